@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.lock
+
+.PHONY: demo test lint lock migrations
+
+demo: .venv/.installed
+	@exec $(BIN)/agentdesk demo $(ARGS)
+
+test: .venv/.installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadscope $(ARGS)
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock: .venv/.installed-dev
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \
+		--custom-compile-command "make lock" --output-file requirements.lock pyproject.toml
+
+migrations: .venv/.installed-dev
+	$(BIN)/django-admin makemigrations --settings agentdesk.settings
+
+.venv/.installed: pyproject.toml requirements.lock
+	@echo "Setting up .venv, which takes about a minute…"
+	@$(PYTHON) -m venv .venv
+	@$(INSTALL) --editable .
+	@touch $@
+
+.venv/.installed-dev: .venv/.installed
+	@$(INSTALL) --editable '.[dev]'
+	@touch $@

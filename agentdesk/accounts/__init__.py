@@ -1,0 +1,1 @@
+"""People and programs that may use the desk, and their tokens."""

@@ -1,0 +1,102 @@
+"""Adding accounts, and issuing, checking and revoking tokens."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils import timezone
+
+from agentdesk.accounts.models import Token, User
+from traces import payloads
+from traces.actors import ANONYMOUS, SYSTEM, Ability, Actor, Channel, Role
+from traces.audit import log
+from traces.audit.events import Event
+from traces.fields import new_id
+from traces.refusals import Conflict, Invalid, NotFound
+from traces.text import one_line
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9@.+_-]{0,149}")
+_LAST_USE_PRECISION = timedelta(minutes=5)
+
+
+def add_user(
+    name: str,
+    role: Role,
+    *,
+    groups: Sequence[str] = (),
+    agent: str = "",
+    password: str | None = None,
+    actor: Actor,
+) -> User:
+    """Without a password, the account can only be used through tokens."""
+    actor.require(Ability.MANAGE)
+    for word in (name, *groups):
+        if not _NAME.fullmatch(word):
+            raise Invalid(f"{one_line(word)!r} cannot be a name. Use letters, digits and @ . + _ -")
+    if name.lower() in (SYSTEM.name, ANONYMOUS.name):
+        raise Invalid(f"The name {name} is reserved for the audit log.")
+    user = User(username=name, role=role, groups=sorted(set(groups)), agent=agent)
+    if password is not None:
+        try:
+            validate_password(password)
+        except ValidationError as error:
+            raise Invalid(" ".join(error.messages)) from None
+    user.set_password(password)
+    with transaction.atomic():
+        if taken := User.objects.filter(username__iexact=name).first():
+            raise Conflict(f"There is already an account named {taken.username}.")
+        user.save()
+        facts = {"user_id": user.pk, "role": role, "groups": user.groups, "tied_to": agent or None}
+        log.append(Event.USER_ADDED, actor=actor, user=name, **facts)  # type: ignore[arg-type]
+    return user
+
+
+def find_user(name: str) -> User:
+    try:
+        return User.objects.get(username=one_line(name))
+    except User.DoesNotExist:
+        raise NotFound(f"There is no account named {one_line(name)}.") from None
+
+
+@transaction.atomic
+def create_token(user: User, label: str = "", *, actor: Actor) -> str:
+    """Returns the secret, which is not kept."""
+    if user.pk != actor.id:
+        actor.require(Ability.MANAGE)
+    secret = f"adk_{secrets.token_urlsafe(32)}"
+    token = Token.objects.create(
+        id=new_id("tok"), user=user, label=one_line(label, 100), hash=_hash(secret)
+    )
+    log.append(Event.TOKEN_CREATED, actor=actor, user=user.username, token=token.id)
+    return secret
+
+
+@transaction.atomic
+def revoke_token(token_id: str, *, actor: Actor) -> None:
+    tokens = Token.objects.filter(pk=token_id)
+    token = (tokens if actor.can(Ability.MANAGE) else tokens.filter(user=actor.id)).first()
+    if token is None:
+        raise NotFound("There is no such token.")
+    if tokens.filter(revoked_at=None).update(revoked_at=timezone.now()):
+        log.append(Event.TOKEN_REVOKED, actor=actor, user=token.user.username, token=token.id)
+
+
+def actor_for_token(secret: str) -> Actor | None:
+    usable = Token.objects.filter(hash=_hash(secret), revoked_at=None, user__is_active=True)
+    token = usable.select_related("user").first()
+    if token is None:
+        return None
+    now = timezone.now()
+    if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
+        Token.objects.filter(pk=token.pk).update(last_used_at=now)
+    return token.user.as_actor(Channel.API, token.id)
+
+
+def _hash(secret: str) -> str:
+    """A fast hash is enough: the secret is 256 random bits, not something a person chose."""
+    return hashlib.sha256(payloads.encodable(secret).encode()).hexdigest()

@@ -1,0 +1,37 @@
+"""Accounts and tokens. Neither is ever deleted, because the record names them."""
+
+from typing import ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.db import models
+from django.utils import timezone
+
+from traces.actors import Actor, Channel, Role
+from traces.fields import PayloadField
+
+
+class User(AbstractBaseUser):
+    username = models.CharField(max_length=150, unique=True)
+    role = models.CharField(max_length=16)
+    groups = PayloadField(default=list)
+    agent = models.CharField(max_length=64, blank=True)
+    is_active = models.BooleanField(default=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    objects: ClassVar[BaseUserManager["User"]] = BaseUserManager()
+
+    USERNAME_FIELD = "username"
+
+    def as_actor(self, channel: Channel | None = None, token: str = "") -> Actor:
+        groups = frozenset(self.groups)
+        return Actor(self.username, self.pk, Role(self.role), groups, self.agent, channel, token)
+
+
+class Token(models.Model):
+    id = models.CharField(primary_key=True, max_length=24)
+    user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
+    label = models.CharField(max_length=100, blank=True)
+    hash = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    last_used_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)

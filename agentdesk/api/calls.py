@@ -1,0 +1,59 @@
+"""Routes for calls, and the requests and decisions that they wait on."""
+
+from django.http import HttpResponse
+from ninja import Query, Router
+
+from agentdesk.api import shapes
+from agentdesk.api.plumbing import ApiRequest, answers, listing, once_changed, respond
+from agentdesk.api.shapes import Listing, Paging, Waiting
+from agentdesk.runtime import decisions
+from approvals.models import Request
+from traces.actors import Ability
+from traces.models import Call
+from traces.text import one_line
+
+router = Router(tags=["Calls and approvals"])
+
+
+@router.get("/approvals", response=answers(Listing[shapes.Approval]))
+def list_approvals(
+    request: ApiRequest,
+    paging: Query[Paging],
+    status: Request.Status | None = None,
+    run: str | None = None,
+) -> HttpResponse:
+    requests = Request.objects.visible_to(request.auth).select_related("call", "asked")
+    if status:
+        requests = requests.filter(status=status)
+    if run:
+        requests = requests.filter(call__run=one_line(run))
+    return listing(requests, ["-created_at", "-id"], paging, shapes.Approval.of)
+
+
+@router.post("/approvals/{slug:id}/decision", response=answers(shapes.Approval))
+def decide(request: ApiRequest, id: str, body: shapes.NewDecision) -> HttpResponse:
+    """The request stays `pending` until it has all the approvals that it needs."""
+    request.auth.require(Ability.CONFIRM)
+    decisions.decide(
+        Request.objects.find(id, request.auth),
+        approve=body.decision == "approve",
+        digest=body.digest,
+        reason=body.reason or "",
+        arguments=body.arguments,
+        actor=request.auth,
+    )
+    return respond(shapes.Approval.of(Request.objects.find(id, request.auth)))
+
+
+@router.get("/calls/{slug:id}", response=answers(shapes.Call))
+async def get_call(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
+    return await once_changed(waiting, lambda: shapes.Call.of(Call.objects.find(id, request.auth)))
+
+
+@router.post("/calls/{slug:id}/resolution", response=answers(shapes.Call))
+def settle_call(request: ApiRequest, id: str, body: shapes.NewResolution) -> HttpResponse:
+    """Say what became of an `unknown` call. `retry` proposes it afresh, as a new call."""
+    request.auth.require(Ability.DECIDE)
+    call = Call.objects.find(id, request.auth)
+    decisions.settle(call, body.outcome, body.reason, actor=request.auth)
+    return respond(shapes.Call.of(Call.objects.find(id, request.auth)))

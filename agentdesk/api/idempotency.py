@@ -1,0 +1,39 @@
+"""`Idempotency-Key`: a request that is sent again gets its first answer, and does nothing."""
+
+import hashlib
+import json
+from collections.abc import Callable
+
+from django.db import transaction
+
+from agentdesk.api import shapes
+from agentdesk.api.plumbing import ApiRequest, plain
+from agentdesk.runtime.models import KeptAnswer
+from traces.models import Run
+from traces.payloads import Json
+from traces.refusals import Conflict
+
+DOCS = {"parameters": [{"in": "header", "name": "Idempotency-Key", "schema": {"type": "string"}}]}
+
+
+def once(request: ApiRequest, act: Callable[[], Run]) -> Json:
+    key = request.headers.get("Idempotency-Key")
+    if not key:
+        return plain(shapes.Run.of(act()))
+    asked = _hash(json.dumps([request.path, json.loads(request.body)], sort_keys=True))
+    with transaction.atomic():
+        # A twin that arrives meanwhile waits on this row's unique index, then finds the answer.
+        kept, is_new = KeptAnswer.objects.get_or_create(
+            user_id=request.auth.id, key=_hash(key), defaults={"request": asked}
+        )
+        if is_new:
+            kept.run = act()
+            kept.answer = plain(shapes.Run.of(kept.run))
+            kept.save()
+    if kept.request != asked:
+        raise Conflict("This Idempotency-Key was already used for a different request.")
+    return kept.answer
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,64 @@
+"""Routes for runs, their steps and their calls."""
+
+from django.http import HttpResponse
+from ninja import Query, Router
+
+from agentdesk.api import idempotency, shapes
+from agentdesk.api.plumbing import ApiRequest, answers, listing, once_changed, respond
+from agentdesk.api.shapes import Listing, Paging, Waiting
+from agentdesk.runtime import actions
+from traces.models import Run
+
+router = Router(tags=["Runs"])
+
+
+@router.post("/runs", response=answers(shapes.Run, 201), openapi_extra=idempotency.DOCS)
+def start_run(request: ApiRequest, body: shapes.NewRun) -> HttpResponse:
+    def start() -> Run:
+        return actions.start_run(body.agent, body.input, body.context or {}, actor=request.auth)
+
+    return respond(idempotency.once(request, start), 201)
+
+
+@router.get("/runs", response=answers(Listing[shapes.Run]))
+def list_runs(request: ApiRequest, paging: Query[Paging]) -> HttpResponse:
+    runs = Run.objects.visible_to(request.auth).select_related("answer", "started_by")
+    return listing(runs, ["-created_at", "-id"], paging, shapes.Run.of)
+
+
+@router.get("/runs/{slug:id}", response=answers(shapes.Run))
+async def get_run(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
+    return await once_changed(waiting, lambda: shapes.Run.of(Run.objects.find(id, request.auth)))
+
+
+@router.get("/runs/{slug:id}/steps", response=answers(Listing[shapes.Step]))
+def list_steps(request: ApiRequest, id: str, paging: Query[Paging]) -> HttpResponse:
+    """Oldest first."""
+    steps = Run.objects.find(id, request.auth).steps.select_related("call")
+    return listing(steps, ["position"], paging, shapes.Step.of)
+
+
+@router.get("/runs/{slug:id}/calls", response=answers(Listing[shapes.Call]))
+def list_calls(request: ApiRequest, id: str, paging: Query[Paging]) -> HttpResponse:
+    """Oldest first."""
+    calls = Run.objects.find(id, request.auth).calls.select_related("outcome")
+    return listing(calls, ["number"], paging, shapes.Call.of)
+
+
+@router.post(
+    "/runs/{slug:id}/messages", response=answers(shapes.Run), openapi_extra=idempotency.DOCS
+)
+def send_message(request: ApiRequest, id: str, body: shapes.NewMessage) -> HttpResponse:
+    """Continue a completed run or, with `interrupt`, a waiting one."""
+    run = Run.objects.find(id, request.auth)
+
+    def send() -> Run:
+        return actions.send_message(run, body.input, interrupt=body.interrupt, actor=request.auth)
+
+    return respond(idempotency.once(request, send))
+
+
+@router.post("/runs/{slug:id}/cancel", response=answers(shapes.Run))
+def cancel_run(request: ApiRequest, id: str) -> HttpResponse:
+    run = actions.cancel_run(Run.objects.find(id, request.auth), actor=request.auth)
+    return respond(shapes.Run.of(run))

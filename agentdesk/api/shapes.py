@@ -1,0 +1,184 @@
+"""The bodies that the API takes and gives, and how rows become them."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from agentdesk.runtime.decisions import Resolution
+from approvals import models as approvals
+from traces import models as traces
+from traces.audit.events import sentence
+
+Item = TypeVar("Item")
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class NewRun(Body):
+    agent: str
+    input: str
+    context: dict[str, Any] | None = Field(None, description="Fixed for the run; not the model's.")
+
+
+class NewMessage(Body):
+    input: str
+    interrupt: bool = Field(False, description="Cancel a waiting run's pending calls.")
+
+
+class NewDecision(Body):
+    decision: Literal["approve", "reject"]
+    digest: str = Field(description="The request's digest, as you read it.")
+    reason: str | None = None
+    arguments: dict[str, Any] | None = Field(None, description="Approve these arguments instead.")
+
+
+class NewResolution(Body):
+    outcome: Resolution
+    reason: str
+
+
+class Paging(BaseModel):
+    limit: int = Field(50, ge=1, le=200)
+    cursor: str | None = None
+
+
+class Waiting(BaseModel):
+    wait: float = Field(0, ge=0, allow_inf_nan=False, description="Seconds to wait, up to 60.")
+    status: str | None = Field(None, description="Wait while it has this status (or its present).")
+
+
+class Listing(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None
+
+
+class Error(BaseModel):
+    type: str
+    message: str
+
+
+class Problem(BaseModel):
+    error: Error
+
+
+class Run(BaseModel):
+    id: str
+    agent: str
+    mode: str
+    context: Any
+    status: str
+    stop_reason: str | None
+    answer: str | None
+    started_by: str | None
+    created_at: datetime
+    ended_at: datetime | None
+    input_tokens: int
+    output_tokens: int
+
+    @classmethod
+    def of(cls, run: traces.Run) -> Self:
+        return _copy(
+            cls,
+            run,
+            stop_reason=run.stop_reason or None,
+            answer=run.answer.body["text"] if run.answer else None,
+            started_by=run.started_by.username if run.started_by else None,
+        )
+
+
+class Step(BaseModel):
+    """Each kind adds fields of its own."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    kind: str
+    at: datetime
+    duration_ms: int | None
+    call: str | None
+    tool: str | None
+
+    @classmethod
+    def of(cls, step: traces.Step) -> Self:
+        tool = step.call.tool if step.call else None
+        return _copy(cls, step, **step.body, id=step.public_id, call=step.call_id, tool=tool)
+
+
+class Call(BaseModel):
+    id: str
+    run: str
+    tool: str
+    arguments: Any
+    risk: str | None
+    status: str
+    result: Any
+    error: Error | None
+    repairs: list[str]
+    proposed_arguments: Any = Field(description="The arguments before any reviewer's edit.")
+    attempts: int
+    follows: str | None = Field(description="The call that this one asks afresh.")
+
+    @classmethod
+    def of(cls, call: traces.Call) -> Self:
+        return _copy(
+            cls,
+            call,
+            run=call.run_id,
+            risk=call.risk or None,
+            result=call.outcome.whole_result if call.outcome else None,
+            proposed_arguments=call.arguments if call.before_edits is None else call.before_edits,
+            follows=call.follows_id,
+        )
+
+
+class Approval(BaseModel):
+    id: str
+    run: str
+    call: str
+    tool: str
+    arguments: Any
+    preview: Any
+    risk: str
+    digest: str
+    status: str
+    why: list[str]
+    created_at: datetime
+    expires_at: datetime
+
+    @classmethod
+    def of(cls, request: approvals.Request) -> Self:
+        call = request.call
+        shown = {key: request.asked.body[key] for key in ("arguments", "preview", "risk", "why")}
+        return _copy(cls, request, run=call.run_id, call=call.id, tool=call.tool, **shown)
+
+
+class AuditRecord(BaseModel):
+    seq: int
+    at: datetime
+    actor: str
+    action: str
+    run: str | None
+    call: str | None
+    tool: str | None
+    hash: str
+    summary: str
+    record: Any = Field(description="Every field of the hashed line.")
+
+    @classmethod
+    def of(cls, record: traces.AuditRecord) -> Self:
+        fields = record.fields
+        links = {key: fields.get(key) for key in ("run", "call", "tool")}
+        summary = f"{record.actor} {sentence(fields)}"
+        return _copy(cls, record, summary=summary, record=fields, **links)
+
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+
+def _copy(shape: type[Shape], row: object, /, **given: Any) -> Shape:
+    """Take each field from the row, unless it is given. Payloads pass through unvalidated."""
+    copied = {name: getattr(row, name) for name in shape.model_fields if name not in given}
+    return shape.model_construct(**copied, **given)

@@ -1,0 +1,40 @@
+"""The ASGI application: Django, behind a limit on the size of request bodies."""
+
+import json
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from django.conf import settings
+from django.core.asgi import get_asgi_application
+
+Message = Mapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+os.environ["DJANGO_SETTINGS_MODULE"] = "agentdesk.settings"
+_django = get_asgi_application()
+
+
+async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:
+    """Django reads a whole body before it looks at its size, so count it on the way in."""
+    limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+    received = 0
+
+    async def receive_within_limit() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received <= limit:
+            return message
+        await _refuse(send, limit)
+        return {"type": "http.disconnect"}
+
+    await _django(scope, receive_within_limit, send)
+
+
+async def _refuse(send: Send, limit: int) -> None:
+    error = {"type": "too_large", "message": f"The request is larger than {limit >> 20} MB."}
+    headers = [(b"content-type", b"application/json")]
+    await send({"type": "http.response.start", "status": 413, "headers": headers})
+    await send({"type": "http.response.body", "body": json.dumps({"error": error}).encode()})

@@ -1,0 +1,57 @@
+"""The `agentdesk` command.
+
+Each command's module is imported only when it is run, and after Django if it needs the desk.
+"""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from traces.refusals import Refusal
+
+# name: (module, whether it opens the desk, summary)
+_COMMANDS = {
+    "demo": ("demo", False, "Serve a sample desk."),
+    "init": ("files", False, "Write a starter agentdesk.toml and tools.py."),
+    "check": ("files", False, "Report mistakes in the settings, and each tool's risk."),
+    "apply": ("serving", True, "Put the settings in force, without a restart."),
+    "serve": ("serving", True, "Serve the pages and the API."),
+    "worker": ("serving", True, "Run agents and tools beside a server (needs Redis)."),
+    "user": ("accounts", True, "Add accounts."),
+    "token": ("accounts", True, "Create API tokens."),
+    "audit": ("audit", True, "Verify the audit log."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, opens_desk, _ = _COMMANDS[cmd_name]
+        if opens_desk:
+            import_module("agentdesk.cli.startup").load_django()
+        command: click.Command = getattr(import_module(f"agentdesk.cli.{module}"), f"{cmd_name}_")
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, _, summary) in _COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Refusal as refusal:
+            raise click.ClickException(str(refusal)) from None
+
+
+@click.group("agentdesk", cls=_Commands)
+@click.version_option(package_name="agentdesk-server")
+def main() -> None:
+    """Run LLM agents, approve their risky tool calls, and keep the record.
+
+    The desk lives in AGENTDESK_HOME, or else in the current folder.
+    """

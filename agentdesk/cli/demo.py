@@ -1,0 +1,48 @@
+"""`demo`."""
+
+import os
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+from agentdesk import environment
+from agentdesk.cli import startup
+from agentdesk.demo import home
+
+
+@click.command("demo")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+@click.option(
+    "--model",
+    metavar="NAME[@URL]",
+    help="Give new runs a real model: one of OpenAI's, or one at an OpenAI-compatible address.",
+)
+def demo_(port: int, model: str | None) -> None:
+    """Serve a sample desk from a temporary folder, which is removed when it stops."""
+    # Sample accounts must never end up in a real database.
+    for variable in (*environment.DESK_SECRETS, "AGENTDESK_URL"):
+        os.environ.pop(variable, None)
+    with tempfile.TemporaryDirectory(prefix="agentdesk-demo-") as folder:
+        os.environ["AGENTDESK_HOME"] = folder
+        home.furnish(Path(folder), model)
+        startup.load_django()
+        serving = import_module("agentdesk.cli.serving")
+        history = import_module("agentdesk.demo.history")
+
+        def open_desk(address: str) -> None:
+            click.echo("Running the sample agent to make some history…")
+            password = history.make()
+            home.open_to_visitors(Path(folder), model)
+            serving.apply_settings()
+            click.echo(
+                f"\nThe sample desk is at {address}\n\n"
+                f"  Sign in as  sample-admin\n  Password    {password}\n\n"
+                "The same password opens sample-approver, sample-operator and sample-auditor.\n"
+                f"Its model is {'real' if model else 'scripted'}; its tools act on "
+                f"{Path(folder) / home.DATABASE}\nCtrl-C stops it and removes the folder."
+            )
+
+        serving.serve("127.0.0.1", port, open_desk)
+    serving.exit_now()

@@ -1,0 +1,60 @@
+"""`init` and `check`: the commands that only touch the settings file."""
+
+from importlib.resources import files
+
+import click
+
+from agentdesk import environment
+from agentdesk.config import Config, Tool
+from agentdesk.settings_file import lint, read
+from approvals import policy
+from traces.refusals import Conflict
+from traces.text import count
+from traces.vocabulary import Risk
+
+
+@click.command("init")
+def init_() -> None:
+    """Write a starter agentdesk.toml and tools.py, which run as they are."""
+    home = environment.home()
+    starters = {name: home / name for name in (read.FILE_NAME, "tools.py")}
+    for path in starters.values():
+        if path.exists():
+            raise Conflict(f"{path} already exists, so nothing was written.")
+    home.mkdir(parents=True, exist_ok=True)
+    for name, path in starters.items():
+        path.write_bytes(files("agentdesk").joinpath("starter", name).read_bytes())
+    click.echo(
+        f"Wrote {' and '.join(starters)} in {home}. Next:\n\n"
+        "  agentdesk user add admin --role admin\n"
+        "  agentdesk serve"
+    )
+
+
+@click.command("check")
+def check_() -> None:
+    """Report every mistake in agentdesk.toml, and each tool's effective risk."""
+    config = read.load(environment.home() / read.FILE_NAME).config
+    width = max(map(len, config.tools), default=0)
+    for name, tool in config.tools.items():
+        first, *more = _explain(name, tool, config)
+        click.echo(f"{name:{width}}  {first}")
+        for line in more:
+            click.echo(f"{'':{width}}      {line}")
+    for warning in lint.warnings(config):
+        click.echo(f"Warning: {warning}")
+    sizes = [count(len(getattr(config, f"{kind}s")), kind) for kind in ("agent", "tool", "rule")]
+    click.echo(f"{read.FILE_NAME} is valid: {', '.join(sizes)}.")
+
+
+def _explain(name: str, tool: Tool, config: Config) -> list[str]:
+    rules = [rule for rule in config.rules if rule.covers(name)]
+    always = policy.judge(name, tool.risk, [rule for rule in rules if not rule.when], dict)
+    if always.denial:
+        effect = "It is always denied."
+    elif not always.quorums:
+        effect = "It runs without asking."
+    else:
+        effect = f"It waits for {'a confirmation' if always.risk == Risk.L2 else 'approval'}."
+    lines = [f"{always.risk}  {always.why[0]} {effect}"]
+    return lines + [f"Rule {rule.name}: {rule.summary}" for rule in rules]

@@ -1,0 +1,124 @@
+"""`apply`, `serve` and `worker`."""
+
+import fcntl
+import os
+import signal
+import socket
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+import click
+import uvicorn
+from django.conf import settings
+from django.db import connection
+
+from agentdesk import environment
+from agentdesk.accounts.models import User
+from agentdesk.cli import startup
+from agentdesk.runtime import in_force, worker
+from agentdesk.settings_file import lint, read
+from traces.actors import SHELL
+from traces.refusals import Conflict
+
+
+@click.command("apply")
+def apply_() -> None:
+    """Check agentdesk.toml and put it in force, without a restart."""
+    changed = apply_settings()
+    state = "are now in force" if changed else "were already in force"
+    click.echo(f"Settings {in_force.current().hash[:12]} {state}.")
+
+
+@click.command("serve")
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+def serve_(host: str, port: int) -> None:
+    """Serve the pages and the API. Without REDIS_URL, this is also the worker."""
+
+    def greet(address: str) -> None:
+        click.echo(f"AgentDesk is serving on {address}")
+        if not User.objects.exists():
+            click.echo("It has no account yet. Make one with: agentdesk user add NAME --role admin")
+
+    serve(host, port, greet)
+    exit_now()
+
+
+@click.command("worker")
+def worker_() -> None:
+    """Run agents and tools. Any number of workers may run."""
+    if not settings.REDIS_URL:
+        raise Conflict("A worker needs REDIS_URL. Without it, `agentdesk serve` is the worker.")
+    startup.migrate()
+    connection.close()
+    with worker.running(), _until_stopped():
+        click.echo("The worker is running.")
+        signal.pause()
+    exit_now()
+
+
+def apply_settings() -> bool:
+    loaded = read.load(environment.home() / read.FILE_NAME)
+    for warning in lint.warnings(loaded.config):
+        click.echo(f"Warning: {warning}", err=True)
+    startup.migrate()
+    return in_force.apply(loaded, actor=SHELL)
+
+
+def serve(host: str, port: int, before_serving: Callable[[str], None]) -> None:
+    """Returns once the server has been told to stop. `before_serving` is given its address."""
+    with ExitStack() as stack:
+        if not settings.REDIS_URL:
+            stack.enter_context(_only_server())
+        listener = stack.enter_context(_listen(host, port))
+        apply_settings()
+        if not settings.REDIS_URL:
+            stack.enter_context(worker.running())
+        name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        name = f"[{name}]" if ":" in name else name
+        settings.ALLOWED_HOSTS.append(name)
+        config = uvicorn.Config(
+            "agentdesk.asgi:application",
+            lifespan="off",
+            log_config=None,
+            timeout_graceful_shutdown=3,
+        )
+        with _until_stopped():
+            before_serving(settings.PUBLIC_URL or f"http://{name}:{listener.getsockname()[1]}")
+            connection.close()
+            uvicorn.Server(config).run([listener])
+
+
+def exit_now() -> None:
+    """Python would wait for the pool's threads, and one may be in a model call for minutes."""
+    sys.stdout.flush()
+    os._exit(0)
+
+
+@contextmanager
+def _until_stopped() -> Iterator[None]:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        yield
+
+
+@contextmanager
+def _only_server() -> Iterator[None]:
+    with (settings.STATE_DIR / "serve.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Conflict("This desk is already being served. A second needs REDIS_URL.") from None
+        yield
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        reason = str(error.strerror).partition(" (")[0]
+        raise Conflict(f"Cannot listen on {host}:{port}: {reason}. Try another --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

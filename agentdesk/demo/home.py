@@ -1,0 +1,68 @@
+"""Laying out the sample desk's folder, with the database that its tools act on."""
+
+import json
+import random
+import shutil
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from agentdesk.settings_file import read
+
+DATABASE = "shop.sqlite3"
+_DESK = Path(__file__).parent / "desk"
+_SCHEMA = """
+CREATE TABLE orders (id INTEGER PRIMARY KEY, customer_id INTEGER, status TEXT, created_at TEXT);
+CREATE TABLE sessions (id INTEGER PRIMARY KEY, customer_id INTEGER, status TEXT, created_at TEXT);
+CREATE TABLE events (id INTEGER PRIMARY KEY, customer_id INTEGER, status TEXT, created_at TEXT);
+CREATE TABLE tickets (id INTEGER PRIMARY KEY, title TEXT, priority TEXT, details TEXT);
+"""
+_STATUSES = {
+    "orders": ["paid", "shipped", "refunded"],
+    "sessions": ["active", "expired"],
+    "events": ["sent", "failed"],
+}
+# Only while the history is made, so that it can show an expiry without waiting a day.
+_SHORT_FUSE = """
+[[rules]]
+name = "short-fuse"
+tools = ["add_index"]
+when = "args.column == 'status'"
+expires_s = 0.5
+"""
+
+
+def furnish(folder: Path, model: str | None) -> None:
+    shutil.copy(_DESK / "tools.py", folder)
+    shutil.copy(_DESK / "runbook.md", folder)
+    (folder / read.FILE_NAME).write_text(_settings() + _SHORT_FUSE + _real_model(model))
+    dice, now = random.Random(0), datetime.now(UTC)
+    with closing(sqlite3.connect(folder / DATABASE)) as database, database:
+        database.executescript(_SCHEMA)
+        for table, statuses in _STATUSES.items():
+            ages = (timedelta(days=dice.uniform(0, 400)) for _ in range(20_000))
+            rows = [
+                (dice.randrange(5000), dice.choice(statuses), f"{now - age:%Y-%m-%d %H:%M:%S}")
+                for age in ages
+            ]
+            database.executemany(f"INSERT INTO {table} VALUES (NULL, ?, ?, ?)", rows)
+
+
+def open_to_visitors(folder: Path, model: str | None) -> None:
+    settings = _settings()
+    if model:
+        settings = settings.replace('model = "scripted"', 'model = "real"')
+    (folder / read.FILE_NAME).write_text(settings + _real_model(model))
+
+
+def _settings() -> str:
+    return (_DESK / read.FILE_NAME).read_text() + (_DESK / "script.toml").read_text()
+
+
+def _real_model(model: str | None) -> str:
+    if not model:
+        return ""
+    name, _, url = model.partition("@")
+    keys = {"provider": "openai-chat", "model": name, "base_url": url}
+    return "\n[models.real]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items() if v)

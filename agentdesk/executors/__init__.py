@@ -1,0 +1,1 @@
+"""Running tools, as Python functions or HTTP endpoints, with time-outs that really stop them."""

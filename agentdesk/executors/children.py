@@ -1,0 +1,125 @@
+"""Child processes for Python tools, kept warm between calls."""
+
+import json
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from agentdesk import environment
+from agentdesk.executors import outcome
+from agentdesk.executors.outcome import Outcome
+from traces import payloads
+from traces.payloads import JsonObject
+
+LOAD_TIMEOUT_S = 60
+_MAX_IDLE = 4
+_idle: list["Child"] = []
+_idle_lock = threading.Lock()
+
+
+class Child:
+    def __init__(self, code_version: str = "") -> None:
+        self.code_version = code_version
+        self.loaded: set[str] = set()
+        watched, self._lifeline = os.pipe()
+        self._process = subprocess.Popen(
+            [
+                sys.executable,
+                "-uPBm",
+                "agentdesk.executors.child",
+                environment.home(),
+                str(watched),
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=[watched],
+            env={k: v for k, v in os.environ.items() if k not in environment.DESK_SECRETS},
+            start_new_session=True,
+        )
+        os.close(watched)
+        self._closed = False
+
+    @property
+    def alive(self) -> bool:
+        return not self._closed and self._process.poll() is None
+
+    def ask(self, order: JsonObject, timeout_s: float) -> Outcome:
+        """Without a whole answer in time, the child and all that it started are killed."""
+        assert self._process.stdin
+        deadline = time.monotonic() + timeout_s
+        line = b""
+        with suppress(BrokenPipeError):
+            os.write(self._lifeline, b"%f\n" % max(timeout_s, 0.001))
+            self._process.stdin.write(json.dumps(order).encode() + b"\n")
+            self._process.stdin.flush()
+            line = self._read_line(deadline)
+            if line.endswith(b"\n"):
+                os.write(self._lifeline, b"0\n")
+        if line.endswith(b"\n"):
+            return _read_answer(line)
+        self.close()
+        if len(line) > outcome.MAX_RESULT_BYTES:
+            return outcome.OVERSIZED
+        if time.monotonic() >= deadline:
+            return outcome.timed_out(timeout_s)
+        return outcome.unanswered("The tool's process ended without an answer.")
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        os.close(self._lifeline)
+        with suppress(BrokenPipeError), self._process:
+            pass  # leaving the block closes the pipes and reaps the process
+
+    def _read_line(self, deadline: float) -> bytes:
+        assert self._process.stdout
+        line = bytearray()
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._process.stdout, selectors.EVENT_READ)
+            while not line.endswith(b"\n") and len(line) <= outcome.MAX_RESULT_BYTES:
+                ready = selector.select(deadline - time.monotonic())
+                chunk = os.read(self._process.stdout.fileno(), 1 << 16) if ready else b""
+                if not chunk:
+                    break
+                line += chunk
+        return bytes(line)
+
+
+@contextmanager
+def borrow(code_version: str) -> Iterator[Child]:
+    """A child to oneself. Those that loaded another version of the user's code are retired."""
+    with _idle_lock:
+        stale = [c for c in _idle if not c.alive or c.code_version != code_version]
+        _idle[:] = [c for c in _idle if c not in stale]
+        child = _idle.pop() if _idle else None
+    for old in stale:
+        old.close()
+    child = child or Child(code_version)
+    try:
+        yield child
+    finally:
+        with _idle_lock:
+            keep = child.alive and len(_idle) < _MAX_IDLE
+            if keep:
+                _idle.append(child)
+        if not keep:
+            child.close()
+
+
+def _read_answer(line: bytes) -> Outcome:
+    try:
+        answer = payloads.loads(line)
+    except ValueError:  # too deeply nested to keep as a value
+        return Outcome(line.decode().removeprefix('{"result": ').removesuffix("}\n"))
+    if "error" in answer:
+        return outcome.failed(answer["error"], passing=answer["passing"])
+    return Outcome(answer.get("result"))

@@ -1,0 +1,57 @@
+"""A model that reads from a script, for demos and tests. `docs/settings.md` has the format."""
+
+import re
+from string import Template
+
+from agentdesk.config import Model, ScriptedTurn
+from agentdesk.providers.errors import ModelError
+from traces import payloads
+from traces.messages import Conversation, ProposedCall, Reply, ToolResult, Turn, UserMessage
+from traces.payloads import Json
+
+
+def complete(model: Model, conversation: Conversation) -> Reply:
+    text, played, values, failed = "", 0, dict[str, str](), False
+    for message in conversation.messages:
+        match message:
+            case UserMessage():
+                text, played, values, failed = message.text, 0, {}, False
+            case Turn():
+                played, failed = played + 1, False
+            case ToolResult():
+                failed |= message.is_error
+                values |= _values(message)
+
+    for scene in model.scenes:
+        if found := re.search(scene.when, text, re.IGNORECASE | re.DOTALL):
+            turn = scene.turns[min(played, len(scene.turns) - 1)]
+            if failed and turn.on_error is not None:
+                turn = ScriptedTurn(say=turn.on_error)
+            return _play(turn, values | found.groupdict(""))
+    examples = "".join(f"\n- {scene.example}" for scene in model.scenes if scene.example)
+    sorry = "I am a scripted model, and my script has nothing for that message."
+    return Reply(Turn(sorry + (f" Try one of these:\n{examples}" if examples else "")), "scripted")
+
+
+def _play(turn: ScriptedTurn, values: dict[str, str]) -> Reply:
+    def fill(leaf: Json) -> Json:
+        return Template(leaf).safe_substitute(values) if isinstance(leaf, str) else leaf
+
+    if turn.fault == "model_error":
+        raise ModelError(turn.say or "The script calls for an error here.")
+    calls = tuple(
+        ProposedCall(call.tool, payloads.as_text(payloads.map_leaves(call.arguments, fill)))
+        for call in turn.calls
+    )
+    flaw = "The reply was cut off at the model's length limit." if turn.fault else ""
+    return Reply(Turn(fill(turn.say), calls), "scripted", flaw=flaw)
+
+
+def _values(result: ToolResult) -> dict[str, str]:
+    """What a script may quote from a result: all of it, its fields, or its error."""
+    match payloads.loads_or_text(result.text):
+        case {"error": {"message": message}} if result.is_error:
+            return {"error": message}
+        case {"result": value, "edited_arguments": _} | value:
+            fields = value if isinstance(value, dict) else {}
+    return {key: payloads.as_text(item) for key, item in ({"result": value} | fields).items()}

@@ -1,0 +1,97 @@
+"""What people and programs do to runs: start them, write to them, and cancel them."""
+
+import json
+
+from django.db import transaction
+
+from agentdesk.runtime import in_force
+from agentdesk.settings_file.mistakes import choices
+from approvals import actions as approvals
+from traces import actions as traces
+from traces.actors import Ability, Actor
+from traces.audit.events import Event
+from traces.models import Run
+from traces.payloads import JsonObject
+from traces.refusals import Conflict, Forbidden, Invalid
+from traces.text import one_line
+from traces.vocabulary import CallStatus, Mode, RunStatus, StepKind, StopReason
+
+MAX_INPUT = 1_000_000
+MAX_CONTEXT = 8_000  # it travels to HTTP tools in a header
+
+
+def start_run(agent: str, text: str, context: JsonObject, *, actor: Actor) -> Run:
+    _require_may_run(actor, agent)
+    config = in_force.current().config
+    startable = [name for name, declared in config.agents.items() if declared.model]
+    if agent not in startable:
+        name = one_line(agent, 80)
+        problem = "has no model" if agent in config.agents else "does not exist"
+        raise Invalid(f"The agent {name!r} {problem}. {choices(name, startable, 'agents')}")
+    _require_sendable(text)
+    if len(json.dumps(context, separators=(",", ":"))) > MAX_CONTEXT:
+        raise Invalid(f"The context is longer than {MAX_CONTEXT:,} characters of JSON.")
+
+    declared = config.agents[agent]
+    with transaction.atomic():
+        created = traces.create_run(
+            agent,
+            text,
+            declared.system,
+            config.declarations(agent),
+            model=declared.model,
+            max_steps=declared.max_steps,
+            context=context,
+            started_by_id=actor.id,
+            started_with_token=actor.token,
+        )
+        with traces.locked(created.id) as run:
+            traces.add_message(run, text, actor=actor)
+    return run
+
+
+def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) -> Run:
+    _require_may_run(actor, run.agent)
+    _require_sendable(text)
+    with traces.locked(run.id) as run:
+        if run.mode != Mode.LIVE or run.status not in (RunStatus.COMPLETED, RunStatus.WAITING):
+            raise Conflict(
+                f"This run is {run.status}. Only completed or waiting runs take messages."
+            )
+        if run.status == RunStatus.WAITING:
+            if not interrupt:
+                raise Conflict("This run is waiting for a decision. Set interrupt to cancel that.")
+            if run.calls.open().exclude(status=CallStatus.PENDING, in_doubt=False).exists():
+                raise Conflict("A call in this run has an unknown outcome. Settle that first.")
+            why = "The user sent a new message before this call was decided; it did not run."
+            approvals.cancel_unclaimed(run, why, actor=actor)
+        traces.add_message(run, text, actor=actor)
+    return run
+
+
+def cancel_run(run: Run, *, actor: Actor) -> Run:
+    """A tool that is already running is left to finish, so that its outcome is known."""
+    _require_may_run(actor, run.agent)
+    with traces.locked(run.id) as run:
+        if run.status == RunStatus.CANCELLED:
+            return run
+        if run.ended_at:
+            raise Conflict(f"This run has already {run.status}.")
+        body = {"text": "The run was cancelled."}
+        traces.record(run, Event.RUN_CANCELLED, StepKind.NOTICE, body, actor=actor)
+        approvals.cancel_unclaimed(run, "The run was cancelled before this call ran.", actor=actor)
+        traces.end_run(run, RunStatus.CANCELLED, StopReason.CANCELLED)
+    return run
+
+
+def _require_may_run(actor: Actor, agent: str) -> None:
+    actor.require(Ability.RUN)
+    if actor.agent and actor.agent != agent:
+        raise Forbidden(f"This account is tied to the agent {actor.agent}.")
+
+
+def _require_sendable(text: str) -> None:
+    if not text.strip():
+        raise Invalid("The input is empty. Say what the agent should do.")
+    if len(text) > MAX_INPUT:
+        raise Invalid(f"The input is longer than {MAX_INPUT:,} characters.")

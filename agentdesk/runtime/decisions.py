@@ -1,0 +1,150 @@
+"""What people do to calls: decide them, and settle those whose outcome is unknown.
+
+The rules are in `approvals`. They are reached from here because an edit, or a second attempt,
+has to go through the gate like anything that a model proposes.
+"""
+
+from enum import StrEnum
+
+from django.utils import timezone
+
+from agentdesk.runtime import in_force
+from agentdesk.runtime.gate import admission, vetting
+from agentdesk.runtime.gate.vetting import Vetted
+from agentdesk.runtime.in_force import Settings
+from approvals import actions as approvals
+from approvals import quorum
+from approvals.models import Request
+from approvals.policy import Ruling
+from traces import actions as traces
+from traces import payloads
+from traces.actors import Actor
+from traces.audit.events import Event
+from traces.messages import Failure
+from traces.models import Call, Run
+from traces.payloads import JsonObject
+from traces.refusals import Conflict, Invalid
+from traces.vocabulary import CallStatus, ErrorType, StepKind
+
+MAX_REASON = 2_000
+
+
+class Resolution(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    RETRY = "retry"
+
+
+def decide(
+    request: Request,
+    *,
+    approve: bool,
+    digest: str,
+    reason: str = "",
+    arguments: JsonObject | None = None,
+    actor: Actor,
+) -> None:
+    """With `arguments` that differ from the call's, an approval is an edit."""
+    quorum.require_may_reject(actor, request, request.call.run)
+    reason = _bounded(reason)
+    if arguments is not None and not approve:
+        raise Invalid("Edited arguments go with an approval, not with a rejection.")
+    if request.overdue:
+        approvals.expire_if_overdue(request)
+    approvals.require_open(request, digest)
+
+    settings = in_force.current()
+    edit = None
+    if arguments is not None and not payloads.same(arguments, request.call.arguments):
+        edit, _ = try_edit(settings, request, arguments, actor=actor)
+    with traces.locked(request.call.run_id) as run:
+        request = approvals.reload_open(run, request.id, digest)
+        if not approve:
+            approvals.reject(run, request, reason, actor=actor)
+        elif edit is None or payloads.same(edit.arguments, request.call.arguments):
+            approvals.approve(run, request, reason, actor=actor)
+        else:
+            ruling = _judge_edit(settings, run, request.call, edit)
+            approvals.edit(run, request, edit.subject(settings), ruling, reason, actor=actor)
+
+
+def try_edit(
+    settings: Settings, request: Request, arguments: JsonObject, *, actor: Actor
+) -> tuple[Vetted, Ruling]:
+    """What an edit would come to. Changes nothing; raises `Invalid` if it could not be made."""
+    call, run = request.call, request.call.run
+    quorum.require_may_approve(actor, request, run)
+    vetted = vetting.vet(settings, run, call.tool, payloads.dumps(arguments))
+    if vetted.failure:
+        raise Invalid(vetted.failure.message)
+    return vetted, _judge_edit(settings, run, call, vetted)
+
+
+def settle(call: Call, resolution: Resolution, reason: str, *, actor: Actor) -> None:
+    quorum.require_may_settle(actor, call, approvals.request_of(call))
+    reason = _bounded(reason)
+    if not reason:
+        raise Invalid("Say how you know: the reason is the only evidence that this call will have.")
+    _require_unsettled(call)
+    settings = in_force.current()
+    vetted = None
+    if resolution == Resolution.RETRY:
+        vetted = vetting.vet(settings, call.run, call.tool, payloads.dumps(call.arguments))
+
+    with traces.locked(call.run_id) as run:
+        call = Call.objects.get(pk=call.pk)
+        _require_unsettled(call)
+        if vetted:
+            _require_may_try_again(run, call, vetted)
+        body = {"decision": resolution, "reason": reason}
+        since = call.outcome.at if call.outcome else None
+        traces.record(
+            run,
+            Event.CALL_SETTLED,
+            StepKind.DECISION,
+            body,
+            actor=actor,
+            call=call,
+            since=since,
+            outcome=resolution,
+        )
+        call.in_doubt = False
+        if vetted:
+            call.ended_at = timezone.now()  # its status stays `unknown`, which is the truth
+            call.save()
+            admission.admit(settings, run, call.turn, call.slot, vetted, follows=call)
+            return
+        said = f"The tool gave no answer, but a person confirmed that it {resolution}: {reason}"
+        failed = resolution == Resolution.FAILED
+        outcome = Failure(ErrorType.REPORTED_FAILED, said) if failed else said
+        traces.end_call(run, call, CallStatus(resolution), outcome, actor=actor)
+
+
+def _require_unsettled(call: Call) -> None:
+    if not call.unsettled:
+        state = "already settled" if call.status == CallStatus.UNKNOWN else call.status
+        raise Conflict(f"This call is {state}. Only one with an unknown outcome can be settled.")
+
+
+def _require_may_try_again(run: Run, call: Call, vetted: Vetted) -> None:
+    if run.ended_at:
+        raise Conflict(f"The run is {run.status}, so its calls cannot be tried again.")
+    if call.deadline and (left_s := (call.deadline - timezone.now()).total_seconds()) > 0:
+        raise Conflict(f"The first attempt may still be running. Try again in {left_s + 1:.0f} s.")
+    if vetted.failure:
+        raise Invalid(f"The call can no longer be made. {vetted.failure.message}")
+
+
+def _judge_edit(settings: Settings, run: Run, call: Call, vetted: Vetted) -> Ruling:
+    if call.in_doubt:
+        raise Conflict("An earlier attempt may have taken effect, so this call cannot be edited.")
+    ruling = admission.judge(settings, run, vetted, call)
+    if ruling.denial:
+        raise Invalid(admission.denial(ruling).message)
+    return ruling
+
+
+def _bounded(reason: str) -> str:
+    if len(reason) > MAX_REASON:
+        raise Invalid(f"The reason is longer than {MAX_REASON:,} characters.")
+    return reason.strip()

@@ -1,0 +1,10 @@
+"""The one path from a proposed call to its result.
+
+    vetting     allowlist → parse → repair → schema → business rule → preview
+    admission   policy → approval
+    claiming    policy again → claim
+    execution   execute → record
+
+Vetting and execution reach outside, so they hold no lock. Admission and claiming are each one
+transaction. An error anywhere before the claim refuses the call.
+"""

@@ -1,0 +1,82 @@
+"""Recording a vetted call, and applying the policy: refuse it, hold it, or let it be claimed."""
+
+from functools import cache
+
+from agentdesk.runtime.gate.vetting import Vetted
+from agentdesk.runtime.in_force import Settings
+from approvals import actions as approvals
+from approvals import policy
+from traces import actions as traces
+from traces.actors import SYSTEM
+from traces.messages import Failure
+from traces.models import Call, Run, Step
+from traces.payloads import JsonObject
+from traces.vocabulary import CallStatus, ErrorType
+
+
+def admit(
+    settings: Settings, run: Run, turn: Step, slot: int, vetted: Vetted, follows: Call | None = None
+) -> Call:
+    """Call this under the run's lock."""
+    ruling = None if vetted.failure else judge(settings, run, vetted, follows)
+    call = traces.add_call(
+        run,
+        turn,
+        slot,
+        vetted.name,
+        arguments=vetted.arguments,
+        repairs=vetted.repairs,
+        risk=ruling.risk if ruling else (vetted.tool and vetted.tool.risk) or "",
+        follows=follows,
+        before_edits=follows.before_edits if follows else None,
+    )
+    if ruling is None:
+        traces.end_call(run, call, CallStatus.INVALID, vetted.failure, actor=SYSTEM)
+    elif ruling.denial:
+        traces.end_call(run, call, CallStatus.DENIED, denial(ruling), actor=SYSTEM)
+    elif ruling.quorums and _was_rejected(run, call):
+        message = "A person already rejected this same call. Do not repeat it; ask the user."
+        failure = Failure(ErrorType.ALREADY_REJECTED, message)
+        traces.end_call(run, call, CallStatus.DENIED, failure, actor=SYSTEM)
+    elif ruling.quorums:
+        again = "The outcome of the first attempt is unknown." if follows else ""
+        approvals.ask(run, call, vetted.subject(settings), ruling, again=again)
+    else:
+        traces.clear_call(call)
+    return call
+
+
+def judge(settings: Settings, run: Run, vetted: Vetted, itself: Call | None) -> policy.Ruling:
+    @cache
+    def facts() -> JsonObject:
+        others = run.calls.exclude(status=CallStatus.INVALID).exclude(pk=itself and itself.pk)
+        starter = run.started_by
+        return {
+            "args": vetted.arguments,
+            "tool": vetted.name,
+            "agent": run.agent,
+            "user": starter.username if starter else "",
+            "context": run.context,
+            "calls": [
+                {
+                    "tool": call.tool,
+                    "args": call.arguments,
+                    "status": call.status,
+                    "risk": call.risk,
+                }
+                for call in others.order_by("number")
+            ],
+        }
+
+    assert vetted.tool
+    return policy.judge(vetted.name, vetted.tool.risk, settings.config.rules, facts)
+
+
+def denial(ruling: policy.Ruling) -> Failure:
+    return Failure(ErrorType.DENIED, f"A rule forbids this call: {ruling.denial}")
+
+
+def _was_rejected(run: Run, call: Call) -> bool:
+    """Whether a person said no to these very arguments since the user last wrote."""
+    rejected = run.calls.filter(round=run.round, tool=call.tool, status=CallStatus.REJECTED)
+    return any(call.arguments in pair for pair in rejected.values_list("arguments", "before_edits"))

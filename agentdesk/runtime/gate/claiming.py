@@ -1,0 +1,98 @@
+"""The last look before a tool starts. The check and the claim are one transaction."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from agentdesk.runtime import in_force, leases
+from agentdesk.runtime.gate import admission
+from agentdesk.runtime.gate.vetting import Vetted
+from agentdesk.runtime.in_force import Settings
+from approvals import actions as approvals
+from approvals import quorum
+from approvals.models import Request
+from approvals.policy import Ruling
+from traces import actions as traces
+from traces import payloads
+from traces.actors import SYSTEM
+from traces.audit import chain, log
+from traces.audit.events import Event
+from traces.models import Call, Run
+from traces.vocabulary import CallStatus, Mode
+
+
+def claim(settings: Settings, seen: Call, vetted: Vetted) -> Call | None:
+    """Returns the call, committed as running, to the one worker that may now start its tool.
+
+    `vetted` is a fresh look at the call as it was when `seen`, under `settings`.
+    """
+    with traces.locked(seen.run_id) as run:
+        unchanged = {"status": CallStatus.APPROVED, "due_at": seen.due_at}
+        call = Call.objects.filter(pk=seen.pk, **unchanged).first()
+        if call is None or run.mode != Mode.LIVE or run.ended_at:
+            return None
+        if in_force.current().hash != settings.hash:
+            traces.clear_call(call)  # look again, under the new settings
+            return None
+        if vetted.failure:
+            approvals.call_off(run, call, CallStatus.DENIED, vetted.failure, actor=SYSTEM)
+            return None
+
+        ruling = admission.judge(settings, run, vetted, call)
+        request = approvals.request_of(call)
+        if ruling.denial:
+            approvals.call_off(run, call, CallStatus.DENIED, admission.denial(ruling), actor=SYSTEM)
+        elif request and request.overdue:
+            approvals.expire(run, call)
+        elif again := _reason_to_ask(settings, run, call, request, vetted, ruling):
+            approvals.ask(run, call, vetted.subject(settings), ruling, again=again)
+        else:
+            _start(settings, run, call, request, vetted, ruling)
+            return call
+    return None
+
+
+def _reason_to_ask(
+    settings: Settings, run: Run, call: Call, request: Request | None, now: Vetted, ruling: Ruling
+) -> str:
+    if not ruling.quorums:
+        return ""
+    if request is None or ruling.risk > call.risk:
+        return "The policy for this call became stricter before it could run."
+    subject = now.subject(settings)
+    if approvals.digest_of(run, call, request.revision, subject) != request.digest:
+        if payloads.dumps(subject.preview) != payloads.dumps(request.asked.body["preview"]):
+            return "Its effect changed after it was approved, so it did not run."
+        return "The tool's settings changed after the call was approved, so it did not run."
+    if not quorum.met(ruling.quorums, quorum.approvers(request), run, call):
+        return "The approvals that it had no longer satisfy the policy, so it did not run."
+    return ""
+
+
+def _start(
+    settings: Settings, run: Run, call: Call, request: Request | None, now: Vetted, ruling: Ruling
+) -> None:
+    assert now.tool
+    call.status, call.risk, call.attempts = CallStatus.RUNNING, ruling.risk, call.attempts + 1
+    call.started_at = timezone.now()
+    call.deadline = call.started_at + timedelta(seconds=now.tool.timeout_s)
+    call.due_at = leases.lapse_time(settings)
+    call.save(update_fields=["status", "risk", "attempts", "started_at", "deadline", "due_at"])
+
+    authority = {"rule": ruling.confirmed_by} if ruling.confirmed_by else {}
+    if request and ruling.quorums:
+        authority = {
+            "digest": request.digest,
+            "quorums": [demand.to_json() for demand in ruling.quorums],
+            "approvers": [person.name for person in quorum.approvers(request)],
+        }
+    log.append(
+        Event.CALL_STARTED,
+        actor=SYSTEM,
+        run=run,
+        call=call,
+        attempt=call.attempts,
+        arguments=chain.seal(run.salt, call.id, payloads.dumps(call.arguments)),
+        settings=settings.hash,
+        **authority,
+    )

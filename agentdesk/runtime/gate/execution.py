@@ -1,0 +1,143 @@
+"""Running a claimed call, and recording how it ended without ever guessing."""
+
+import logging
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import timedelta
+
+from django.utils import timezone
+
+from agentdesk.executors import outcome
+from agentdesk.executors.outcome import Invocation, Outcome
+from agentdesk.executors.run import Executor, prepared
+from agentdesk.runtime import in_force, leases
+from agentdesk.runtime.gate import claiming, vetting
+from agentdesk.runtime.in_force import Settings
+from approvals import actions as approvals
+from traces import actions as traces
+from traces import payloads
+from traces.actors import SYSTEM
+from traces.audit.events import Event
+from traces.messages import Failure
+from traces.models import Call, Run
+from traces.text import clip
+from traces.vocabulary import CallStatus, ErrorType, Risk, StepKind
+
+logger = logging.getLogger(__name__)
+_READ_RETRIES_AFTER_LOST_WORKER = 2
+
+
+def execute(call_id: str) -> None:
+    """Do whatever is due for the call. Safe to run any number of times, anywhere."""
+    due = Call.objects.filter(pk=call_id, due_at__lte=timezone.now())
+    seen = due.select_related("run__setup").first()
+    if seen is None:
+        return
+    settings = in_force.current()
+    if seen.status == CallStatus.RUNNING:
+        _take_over(settings, seen)
+        return
+
+    text = payloads.dumps(seen.arguments)
+    vetted = vetting.vet(settings, seen.run, seen.tool, text, check=False)
+    vetted = replace(vetted, arguments=seen.arguments)  # never as repaired under a newer schema
+    if vetted.failure or not vetted.tool:
+        claiming.claim(settings, seen, vetted)  # which refuses it
+        return
+    with ExitStack() as stack:
+        executor = stack.enter_context(prepared(vetted.tool.target, settings.code_version))
+        if call := claiming.claim(settings, seen, vetted):
+            mine = Call.objects.filter(pk=call.pk, status=call.status, attempts=call.attempts)
+            stack.enter_context(leases.holding(mine))
+            _record(settings, call, _run(settings, executor, call, seen.run))
+
+
+def _run(settings: Settings, executor: Executor, call: Call, run: Run) -> Outcome:
+    assert call.deadline
+    tool = settings.config.tools[call.tool]
+    remaining_s = (call.deadline - timezone.now()).total_seconds()
+    if remaining_s <= 0:  # this worker was frozen, and people may have acted on the deadline
+        return outcome.unreachable("The tool was not started, because its deadline had passed.")
+    given = Invocation(call.arguments, run.context, remaining_s, run.id, call.id, tool.headers_env)
+    try:
+        answer = vetting.invoke(executor, given, settings)
+    except Exception as error:
+        logger.exception("The executor of %s failed", call.id)
+        return outcome.unanswered(f"The desk lost track of the tool ({type(error).__name__}).")
+    timed_out = answer.failure and answer.failure.type == ErrorType.TIMEOUT
+    return outcome.timed_out(tool.timeout_s) if timed_out else answer
+
+
+def _record(settings: Settings, claimed: Call, answer: Outcome) -> None:
+    with traces.locked(claimed.run_id) as run:
+        call = Call.objects.get(pk=claimed.pk)
+        latest = call.attempts == claimed.attempts
+        if latest and call.status == CallStatus.RUNNING:
+            _conclude(settings, run, call, answer)
+        elif not answer.answered:
+            return
+        elif latest and call.unsettled:  # it was given up for lost, but nobody has acted on that
+            call.in_doubt = call.attempts > 1
+            _conclude(settings, run, call, answer)
+        else:
+            _record_late(run, call, answer)
+
+
+def _take_over(settings: Settings, seen: Call) -> None:
+    with traces.locked(seen.run_id) as run:
+        lapsed = {"status": CallStatus.RUNNING, "due_at__lte": timezone.now()}
+        if call := Call.objects.filter(pk=seen.pk, **lapsed).first():
+            message = "The worker went silent while the tool was running."
+            _conclude(settings, run, call, outcome.unanswered(message, ErrorType.WORKER_LOST))
+
+
+def _conclude(settings: Settings, run: Run, call: Call, answer: Outcome) -> None:
+    if not answer.passing:
+        call.in_doubt = False  # the tool's own last word settles its earlier attempts too
+    elif not answer.answered and call.risk != Risk.L1:
+        call.in_doubt = True
+
+    if answer.failure and answer.passing and _may_retry(settings, run, call, answer.failure):
+        delay_s = leases.backoff_s(call.attempts)
+        body = {"error": answer.failure.to_json(), "retry_in_s": delay_s}
+        traces.record(
+            run,
+            Event.CALL_RETRIED,
+            StepKind.ERROR,
+            body,
+            actor=SYSTEM,
+            call=call,
+            since=call.started_at,
+            error=answer.failure.type,
+        )
+        call.status, call.due_at = CallStatus.APPROVED, timezone.now() + timedelta(seconds=delay_s)
+        call.save(update_fields=["status", "due_at", "in_doubt"])
+    else:
+        traces.end_call(
+            run, call, _status(answer), answer.value, actor=SYSTEM, since=call.started_at
+        )
+
+
+def _may_retry(settings: Settings, run: Run, call: Call, failure: Failure) -> bool:
+    tool = settings.config.tools.get(call.tool)
+    if tool is None or run.ended_at or not (call.risk == Risk.L1 or tool.idempotent):
+        return False
+    our_fault = failure.type == ErrorType.WORKER_LOST and call.risk == Risk.L1
+    return call.attempts <= max(tool.retries, _READ_RETRIES_AFTER_LOST_WORKER if our_fault else 0)
+
+
+def _record_late(run: Run, call: Call, answer: Outcome) -> None:
+    """Keep an answer that came after others had moved on. The model's history stays as it is."""
+    status = _status(answer)
+    event = Event.CALL_ANSWERED_LATE
+    traces.record_outcome(run, call, event, StepKind.NOTICE, answer.value, status=status)
+    unclaimed = [CallStatus.PENDING, CallStatus.APPROVED]
+    if retry := Call.objects.filter(follows=call, status__in=unclaimed).first():
+        said = answer.failure.message if answer.failure else payloads.as_text(answer.result)
+        message = f"Not run again, since the first attempt {status} after all: {clip(said, 2000)}"
+        failure = Failure(ErrorType.CANCELLED, message)
+        approvals.call_off(run, retry, CallStatus.CANCELLED, failure, actor=SYSTEM)
+
+
+def _status(answer: Outcome) -> CallStatus:
+    return CallStatus.FAILED if answer.failure else CallStatus.SUCCEEDED

@@ -1,0 +1,109 @@
+"""Is this a call that may even be considered? Reads only, and records nothing."""
+
+import logging
+from dataclasses import dataclass, replace
+
+from agentdesk.config import Tool
+from agentdesk.executors.outcome import Invocation, Outcome
+from agentdesk.executors.run import Executor, prepared
+from agentdesk.runtime import leases
+from agentdesk.runtime.in_force import Settings
+from approvals import arguments
+from approvals.actions import Subject
+from traces import payloads
+from traces.messages import Failure
+from traces.models import Run
+from traces.payloads import Json, JsonObject
+from traces.text import clip, one_line
+from traces.vocabulary import ErrorType
+
+logger = logging.getLogger(__name__)
+_MAX_PREVIEW = 100_000
+
+
+@dataclass(frozen=True)
+class Vetted:
+    name: str
+    arguments: Json
+    tool: Tool | None = None
+    repairs: tuple[str, ...] = ()
+    preview: Json = None
+    failure: Failure | None = None
+
+    def subject(self, settings: Settings) -> Subject:
+        assert self.tool and not self.failure
+        target, note = self.tool.target, self.tool.review_note
+        return Subject(self.arguments, target, self.preview, note, settings.hash)
+
+
+def vet(settings: Settings, run: Run, name: str, text: str, *, check: bool = True) -> Vetted:
+    """`text` is the arguments as they were written. `check` includes the business rule."""
+    declared = {tool["name"] for tool in run.setup.tools}
+    offered = {n: tool for n, tool in settings.config.tools_of(run.agent).items() if n in declared}
+    tool = offered.get(name)
+    if tool is None:
+        # The same words whether or not the tool exists: the model learns only of its own.
+        known = ", ".join(offered) or "none"
+        message = f"This agent has no tool named {one_line(name, 80)!r}. Its tools: {known}."
+        received = arguments.read(text, {}).value
+        return Vetted(name, received, failure=Failure(ErrorType.UNKNOWN_TOOL, message))
+    try:
+        read = arguments.read(text, tool.arguments_schema)
+        vetted = Vetted(name, read.value, tool, read.repairs, failure=read.failure)
+        if not vetted.failure and tool.check and check:
+            answer = _consult(settings, run, tool, tool.check, vetted.arguments)
+            vetted = replace(vetted, failure=_objection(answer))
+        if not vetted.failure and tool.preview:
+            answer = _consult(settings, run, tool, tool.preview, vetted.arguments)
+            vetted = replace(vetted, preview=answer.result, failure=_preview_fault(answer))
+    except Exception as error:
+        logger.exception("Could not vet a call in %s", run.id)
+        failure = Failure(ErrorType.GATE_ERROR, f"Checking the call failed: {type(error).__name__}")
+        return Vetted(name, text, tool, failure=failure)
+    return vetted
+
+
+def invoke(executor: Executor, invocation: Invocation, settings: Settings) -> Outcome:
+    leases.release_connection()
+    answer = executor(invocation)
+    failure = answer.failure
+    if failure:
+        failure = replace(failure, message=settings.redact(failure.message))
+    return replace(answer, result=settings.redact(answer.result), failure=failure)
+
+
+def _consult(settings: Settings, run: Run, tool: Tool, target: str, values: JsonObject) -> Outcome:
+    invocation = Invocation(values, run.context, tool.timeout_s, run.id, "", tool.headers_env)
+    with prepared(target, settings.code_version) as executor:
+        return invoke(executor, invocation, settings)
+
+
+def _objection(answer: Outcome) -> Failure | None:
+    """Only a plain yes lets the call through."""
+    if answer.failure:
+        if answer.passing or answer.broken:
+            message = f"The tool's check could not be run. {answer.failure.message}"
+            return Failure(ErrorType.GATE_ERROR, message)
+        return Failure(ErrorType.BUSINESS_RULE, answer.failure.message)
+    match answer.result:
+        case None | True | "" | {"ok": True}:
+            return None
+        case dict(said) if not said:
+            return None
+        case False:
+            reason = "The tool's check refused these arguments."
+        case {"reason": str(reason)}:
+            pass
+        case said:
+            reason = payloads.as_text(said)
+    return Failure(ErrorType.BUSINESS_RULE, clip(reason, 2000))
+
+
+def _preview_fault(answer: Outcome) -> Failure | None:
+    if answer.failure:
+        fault = answer.failure.message
+    elif len(payloads.dumps(answer.result)) > _MAX_PREVIEW:
+        fault = f"It is longer than {_MAX_PREVIEW:,} characters."
+    else:
+        return None
+    return Failure(ErrorType.GATE_ERROR, f"The tool's preview could not be taken. {fault}")

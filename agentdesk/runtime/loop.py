@@ -1,0 +1,165 @@
+"""One turn of an agent's loop: ask the model, and put what it proposes through the gate.
+
+Nothing here waits for a tool or a person. When the turn's last call ends, the run falls due
+again. Every write is fenced by the lease's epoch, so a worker that lost the run adds nothing.
+"""
+
+import logging
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import partial
+
+from django.db import DatabaseError
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from agentdesk import providers
+from agentdesk.providers.errors import ModelError
+from agentdesk.runtime import in_force, leases
+from agentdesk.runtime.gate import admission, vetting
+from agentdesk.runtime.in_force import Settings
+from traces import actions as traces
+from traces import history
+from traces.actors import SYSTEM
+from traces.audit import log
+from traces.audit.events import Event
+from traces.messages import Reply
+from traces.models import Run
+from traces.payloads import Json, JsonObject
+from traces.text import clip, count, one_line
+from traces.vocabulary import ErrorType, RunStatus, StepKind, StopReason
+
+logger = logging.getLogger(__name__)
+
+MAX_CALLS_PER_TURN = 128
+MAX_TAKEOVERS = 3
+MAX_REPEATED_REJECTIONS = 3
+MAX_RETRY_AFTER_S = 600
+
+
+def advance(run_id: str) -> None:
+    """Take the run's next turn if one is due. Safe to run any number of times, anywhere."""
+    if not Run.objects.filter(pk=run_id, due_at__lte=timezone.now()).exists():
+        return
+    settings = in_force.current()
+    run = _take_lease(settings, run_id)
+    if run is None:
+        return
+    with leases.holding(_mine(run)):
+        write: Callable[[Run], None]
+        try:
+            write = _think(settings, run)
+        except DatabaseError:
+            raise  # the lease lapses, and the turn is taken again
+        except ModelError as error:
+            write = partial(_record_model_error, settings, error)
+        except Exception as error:
+            logger.exception("Could not take a turn of %s", run_id)
+            message = f"The desk itself failed ({type(error).__name__}). Its log has the details."
+            write = partial(_fail, reason=StopReason.INTERNAL_ERROR, message=message)
+        with traces.locked(run_id) as current:
+            if current.leased and current.epoch == run.epoch:
+                current.leased, current.due_at, current.takeovers = False, None, 0
+                write(current)
+
+
+def _mine(run: Run) -> QuerySet[Run]:
+    return Run.objects.filter(pk=run.pk, leased=True, epoch=run.epoch)
+
+
+def _take_lease(settings: Settings, run_id: str) -> Run | None:
+    with traces.locked(run_id) as run:
+        if run.due_at is None or run.due_at > timezone.now():
+            return None
+        run.takeovers += run.leased
+        if stop := _reason_to_stop(run):
+            _fail(run, *stop)
+            return None
+        run.status, run.leased, run.epoch = RunStatus.RUNNING, True, run.epoch + 1
+        run.due_at = leases.lapse_time(settings)
+        return run
+
+
+def _reason_to_stop(run: Run) -> tuple[StopReason, str] | None:
+    if run.takeovers >= MAX_TAKEOVERS:
+        return StopReason.WORKER_LOST, f"{MAX_TAKEOVERS} workers in a row were lost on this turn."
+    repeats = run.calls.filter(round=run.round, error_type=ErrorType.ALREADY_REJECTED)
+    if run.turns > 1 and repeats.count() >= MAX_REPEATED_REJECTIONS:
+        return StopReason.REJECTION_LOOP, "The model kept proposing a call that was rejected."
+    if run.turns >= run.max_steps:
+        limit = count(run.max_steps, "turn")
+        return StopReason.MAX_STEPS, f"The model gave no answer within max_steps ({limit})."
+    return None
+
+
+def _think(settings: Settings, run: Run) -> Callable[[Run], None]:
+    """Do the slow work without a lock, and return what to write once it is taken again."""
+    model = settings.config.models.get(run.model)
+    if model is None:
+        raise ModelError(f"The settings no longer have [models.{run.model}].")
+    conversation = history.conversation(run)
+    leases.release_connection()
+    asked_at = timezone.now()
+    reply = providers.complete(model, conversation)
+    took = timezone.now() - asked_at
+    flaw = _flaw(reply)
+    proposed = () if flaw else reply.turn.calls
+    vetted = [vetting.vet(settings, run, call.name, call.arguments) for call in proposed]
+
+    def write(run: Run) -> None:
+        since = timezone.now() - took  # so that the duration leaves out the vetting
+        run.turns, run.model_failures = run.turns + 1, 0
+        run.input_tokens += reply.input_tokens or 0
+        run.output_tokens += reply.output_tokens or 0
+        if flaw:
+            received = [reply.turn.text, *(f"{c.name}({c.arguments})" for c in reply.turn.calls)]
+            text = clip(settings.redact("\n".join(filter(None, received))), 20_000)
+            _fail(run, StopReason.BAD_REPLY, f"{flaw} Nothing in it was run.", since, received=text)
+            return
+        turn = traces.add_step(run, StepKind.TURN, _turn_body(reply), since=since)
+        for slot, call in enumerate(vetted):
+            admission.admit(settings, run, turn, slot, call)
+        if not vetted:
+            log.append(Event.RUN_COMPLETED, actor=SYSTEM, run=run, step=turn)
+            run.answer = turn
+            traces.end_run(run, RunStatus.COMPLETED, StopReason.ANSWERED)
+
+    return write
+
+
+def _flaw(reply: Reply) -> str:
+    if reply.flaw:
+        return reply.flaw
+    if len(reply.turn.calls) > MAX_CALLS_PER_TURN:
+        return f"The reply has more than {MAX_CALLS_PER_TURN} tool calls."
+    return "" if reply.turn.calls or reply.turn.text.strip() else "The reply is empty."
+
+
+def _turn_body(reply: Reply) -> JsonObject:
+    return reply.turn.to_json() | {
+        "model": one_line(reply.model),
+        "input_tokens": reply.input_tokens,
+        "output_tokens": reply.output_tokens,
+    }
+
+
+def _record_model_error(settings: Settings, error: ModelError, run: Run) -> None:
+    run.model_failures += 1
+    message = settings.redact(str(error))
+    if not error.passing or run.model_failures > settings.config.models[run.model].retries:
+        _fail(run, StopReason.MODEL_ERROR, message)
+        return
+    delay_s = min(max(leases.backoff_s(run.model_failures), error.retry_after_s), MAX_RETRY_AFTER_S)
+    body = {"error": {"type": StopReason.MODEL_ERROR, "message": message}, "retry_in_s": delay_s}
+    traces.record(run, Event.RUN_RETRIED, StepKind.ERROR, body, actor=SYSTEM)
+    run.due_at = timezone.now() + timedelta(seconds=delay_s)
+
+
+def _fail(
+    run: Run, reason: StopReason, message: str, since: datetime | None = None, **more: Json
+) -> None:
+    body = {"error": {"type": reason, "message": message}} | more
+    traces.record(
+        run, Event.RUN_FAILED, StepKind.ERROR, body, actor=SYSTEM, since=since, stop_reason=reason
+    )
+    traces.end_run(run, RunStatus.FAILED, reason)

@@ -1,0 +1,31 @@
+"""The settings that have been in force, and the answers that a repeated request gets again."""
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from traces.fields import PayloadField
+from traces.models import Run
+
+
+class SettingsVersion(models.Model):
+    """The newest row is in force. Older ones stay, because audit records cite their hashes."""
+
+    hash = models.CharField(max_length=64, db_index=True)
+    applied_at = models.DateTimeField(default=timezone.now)
+    document = PayloadField()
+
+
+class KeptAnswer(models.Model):
+    """What the API answered to one user's `Idempotency-Key`."""
+
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False
+    )
+    key = models.CharField(max_length=64)
+    request = models.CharField(max_length=64)  # a hash of the path and body
+    run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="+")
+    answer = PayloadField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "key"], name="one_answer_per_key")]

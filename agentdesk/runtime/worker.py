@@ -1,0 +1,66 @@
+"""A Celery worker with its sweep, as threads of the current process."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from celery.worker import state
+from django.db import connection
+
+from agentdesk.celery import app
+from agentdesk.runtime import in_force, leases
+from agentdesk.runtime.sweep import Sweep
+
+logger = logging.getLogger(__name__)
+
+THREADS = 32
+GRACE_S = 10
+_SWEEP_EVERY_S = 0.5
+_RENEW_EVERY_S = 0.25
+
+
+@contextmanager
+def running() -> Iterator[None]:
+    """On the way out, work in hand gets `GRACE_S` to finish. The caller then ends the process."""
+    worker = app.WorkController(
+        pool="threads",
+        concurrency=THREADS,
+        without_heartbeat=True,
+        without_mingle=True,
+        without_gossip=True,
+    )
+    stopping, stopped = threading.Event(), threading.Event()
+    threading.Thread(target=worker.start, name="celery", daemon=True).start()
+    # Outside the task pool, and apart from each other, so that no backlog can hold them up.
+    _repeat(Sweep(), _SWEEP_EVERY_S, until=stopping)
+    _repeat(_renew_leases, _RENEW_EVERY_S, until=stopped)
+    try:
+        yield
+    finally:
+        stopping.set()
+        state.should_stop = 0  # the exit status with which Celery's loop stops taking messages
+        deadline = time.monotonic() + GRACE_S
+        while state.active_requests and time.monotonic() < deadline:
+            time.sleep(0.05)
+        stopped.set()
+
+
+def _renew_leases() -> None:
+    if leases.any_held():
+        leases.renew_all(in_force.current())
+
+
+def _repeat(job: Callable[[], None], every_s: float, *, until: threading.Event) -> None:
+    def repeat() -> None:
+        while not until.is_set():
+            try:
+                job()
+                leases.release_connection()
+            except Exception:
+                logger.exception("A periodic job failed, and will be tried again")
+                connection.close()
+            until.wait(every_s)
+
+    threading.Thread(target=repeat, daemon=True).start()

@@ -1,0 +1,1 @@
+"""From `agentdesk.toml` to a complete `Config`, or to a list of every mistake in it."""

@@ -1,0 +1,117 @@
+"""Mistakes that span keys: names that point nowhere, and settings that cannot work together."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from fnmatch import filter as matching
+
+from agentdesk.config import Agent, Config, Model, Tool
+from agentdesk.executors.describe import Description
+from agentdesk.executors.functions import GIVEN
+from agentdesk.settings_file.mistakes import choices
+from approvals import schemas
+from approvals.policy import Rule
+from traces.payloads import JsonObject
+from traces.vocabulary import Risk
+
+Functions = Mapping[str, Description | str]
+
+
+def mistakes(config: Config, written: JsonObject, functions: Functions) -> Iterator[str]:
+    """`written` is the file itself, so that a table with a mistake still counts as defined."""
+    models, tools = (
+        written[kind] if isinstance(written.get(kind), dict) else {} for kind in ("models", "tools")
+    )
+    for name, model in config.models.items():
+        yield from _model(f"models.{name}", model)
+    for name, agent in config.agents.items():
+        yield from _agent(f"agents.{name}", agent, models, tools)
+    for name, tool in config.tools.items():
+        in_loop = any(agent.model and agent.allows(name) for agent in config.agents.values())
+        if in_loop and not {"python", "url"} & set(tools[name]):
+            yield f'tools.{name}: needs python = "module:function" or url = "http://…"'
+        yield from _tool(f"tools.{name}", tool, functions)
+    names = [rule.name for rule in config.rules]
+    for rule in config.rules:
+        yield from _rule(f"rules.{rule.name}", rule, config, tools)
+    for name in {name for name in names if names.count(name) > 1}:
+        yield f"rules.{name}: two rules have this name"
+
+
+def warnings(config: Config) -> Iterator[str]:
+    """What is allowed, but will probably not do what was meant."""
+    for variable in sorted(config.secret_variables):
+        if not os.environ.get(variable):
+            yield f"The environment variable {variable} is not set here."
+    for name, tool in config.tools.items():
+        if not any(agent.allows(name) for agent in config.agents.values()):
+            yield f"tools.{name}: no agent lists it."
+        if tool.retries and tool.risk != Risk.L1 and not tool.idempotent:
+            yield f"tools.{name}.retries: applies only to L1 calls and idempotent tools."
+
+
+def _model(key: str, model: Model) -> Iterator[str]:
+    if model.provider == "scripted":
+        for index, scene in enumerate(model.scenes):
+            try:
+                re.compile(scene.when)
+            except re.error as error:
+                yield f"{key}.scenes[{index}].when: is not a regular expression: {error}"
+    else:
+        if not model.model:
+            yield f"{key}.model: is required; give the provider's name for the model"
+        if model.scenes:
+            yield f'{key}.scenes: only provider = "scripted" has scenes'
+    for option in {"messages", "model", "stream", "tools"} & set(model.options):
+        yield f"{key}.options.{option}: is set by the desk, so leave it out"
+
+
+def _agent(key: str, agent: Agent, models: JsonObject, tools: JsonObject) -> Iterator[str]:
+    if agent.model is not None and agent.model not in models:
+        yield f"{key}.model: there is no [models.{agent.model}]. " + choices(
+            agent.model, models, "models"
+        )
+    yield from _patterns(f"{key}.tools", agent.tools, tools)
+    yield from _patterns(f"{key}.exclude_tools", agent.exclude_tools, tools)
+
+
+def _tool(key: str, tool: Tool, functions: Functions) -> Iterator[str]:
+    if tool.python and tool.url:
+        yield f"{key}: give python or url, not both"
+    if flaws := schemas.flaws(tool.arguments_schema):
+        yield from (f"{key}.parameters: {flaw}" for flaw in flaws)
+        return
+    offered = list(tool.arguments_schema.get("properties", {}))
+    for role in ("python", "check", "preview"):
+        target = getattr(tool, role)
+        function = functions.get(target)
+        if isinstance(function, str):
+            yield f"{key}.{role}: cannot load {target}. {function}"
+        elif function:
+            for name in (name for name in function.needs if name not in offered):
+                yield f"{key}.{role}: {target} needs {name}, which the tool lacks. " + choices(
+                    name, offered, "parameters"
+                )
+            for name in offered:
+                if name in GIVEN and name in function.names:
+                    yield f"{key}.{role}: the desk fills in {name}, so rename the parameter"
+                elif role == "python" and name not in function.names and not function.takes_any:
+                    yield f"{key}.parameters: {target} takes no {name}"
+
+
+def _rule(key: str, rule: Rule, config: Config, tools: JsonObject) -> Iterator[str]:
+    yield from _patterns(f"{key}.tools", rule.tools, tools)
+    if not (rule.deny or rule.risk or rule.auto_confirm or rule.quorum or rule.expires_s):
+        yield (
+            f"{key}: does nothing. Give it deny, risk, auto_confirm, approvals, groups, "
+            "self_approval or expires_s."
+        )
+    covered = [tool for name, tool in config.tools.items() if rule.covers(name)]
+    if rule.auto_confirm and covered and all(tool.risk == Risk.L3 for tool in covered):
+        yield f"{key}.auto_confirm: its tools are L3, and no rule can confirm an L3 call"
+
+
+def _patterns(key: str, patterns: list[str], tools: JsonObject) -> Iterator[str]:
+    for pattern in patterns:
+        if not matching(tools, pattern):
+            yield f"{key}: {pattern} matches no tool. {choices(pattern, tools, 'tools')}"

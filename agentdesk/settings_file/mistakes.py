@@ -1,0 +1,60 @@
+"""Wording a mistake so that it names its key and what would be valid there."""
+
+import typing
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import ErrorDetails
+
+from agentdesk.config import Config
+from approvals.schemas import place
+from traces.refusals import Invalid
+from traces.text import clip, count, reveal
+
+_TOML_WORDS = {
+    "dict_type": "must be a table",
+    "model_type": "must be a table",
+    "list_type": 'must be a list, such as ["a", "b"]; or tables in double brackets',
+    "bool_type": "must be true or false",
+}
+
+
+class BadSettings(Invalid):
+    def __init__(self, file: str, mistakes: Sequence[str]) -> None:
+        listed = "".join(f"\n  {reveal(mistake)}" for mistake in mistakes)
+        super().__init__(f"{file} has {count(len(mistakes), 'mistake')}:{listed}")
+
+
+def choices(given: str, valid: Iterable[str], noun: str) -> str:
+    valid = list(valid)
+    guess = "".join(f"Did you mean {close}? " for close in get_close_matches(given, valid, 1))
+    return f"{guess}Valid {noun}: {', '.join(valid) or 'none are defined'}."
+
+
+def explain(error: ErrorDetails) -> str:
+    path = [part for part in error["loc"] if part != "[key]"]
+    key, kind = place(path, "the file"), error["type"]
+    if kind == "extra_forbidden":
+        return f"{key}: unknown key. {choices(str(path[-1]), _keys_at(path[:-1]), 'keys')}"
+    if kind == "missing":
+        field = _table_at(path[:-1]).model_fields[str(path[-1])]
+        options = [a for a in typing.get_args(field.annotation) if isinstance(a, str)]
+        return f"{key}: is required" + (f"; one of {', '.join(options)}" if options else "")
+    if kind == "value_error":  # never quote the value: it may be a secret in the wrong place
+        return f"{key}: {error['ctx']['error']}".splitlines()[0]
+    wanted = _TOML_WORDS.get(kind) or error["msg"].replace("Input should", "must")
+    return f"{key}: {wanted}, not {clip(repr(error['input']), 60)}"
+
+
+def _keys_at(path: Sequence[str | int]) -> list[str]:
+    return list(_table_at(path).model_fields)
+
+
+def _table_at(path: Sequence[str | int]) -> type[BaseModel]:
+    shape: Any = Config
+    for part in path:
+        inner = typing.get_args(shape)  # of a list or a dict
+        shape = inner[-1] if inner else shape.model_fields[part].annotation
+    return typing.cast(type[BaseModel], shape)

@@ -1,0 +1,141 @@
+"""Reading the file, and the prompts, schemas and functions that it points to."""
+
+import hashlib
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from agentdesk.config import Agent, Config, Tool, is_url
+from agentdesk.executors.describe import Description, describe
+from agentdesk.settings_file import lint
+from agentdesk.settings_file.mistakes import BadSettings, explain
+from traces import payloads
+from traces.payloads import Json, JsonObject
+from traces.refusals import NotFound
+
+FILE_NAME = "agentdesk.toml"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    config: Config
+    code_version: str  # a hash of the user's Python modules
+
+
+def load(path: Path) -> Loaded:
+    """Raises `BadSettings` with every mistake that can be found."""
+    if not path.exists():
+        raise NotFound(f"There is no {path}. Write a starter one with: agentdesk init")
+    try:
+        document = tomllib.loads(_text(path))
+    except (ValueError, RecursionError) as error:
+        raise BadSettings(path.name, [f"it is not valid TOML: {error}"]) from None
+
+    config, mistakes = _sound_part(document)
+    functions = describe(
+        target
+        for tool in config.tools.values()
+        for target in (tool.python, tool.check, tool.preview)
+        if target and not is_url(target)
+    )
+    resolver = _Resolver(path.parent, functions, mistakes)
+    config = config.model_copy(
+        update={
+            "agents": {n: resolver.agent(f"agents.{n}", a) for n, a in config.agents.items()},
+            "tools": {n: resolver.tool(f"tools.{n}", t) for n, t in config.tools.items()},
+        }
+    )
+    mistakes += lint.mistakes(config, document, functions)
+    if mistakes:
+        raise BadSettings(path.name, mistakes)
+    sources = {s for f in functions.values() if isinstance(f, Description) for s in f.sources}
+    code = b"".join(Path(source).read_bytes() for source in sorted(sources))
+    return Loaded(config, hashlib.sha256(code).hexdigest())
+
+
+def _sound_part(document: JsonObject) -> tuple[Config, list[str]]:
+    """Leave out what is wrong until the rest validates, so that one mistake hides no other."""
+    mistakes = [
+        f"{key}: must be text, a number, a list or a table" for key in _unstorable(document)
+    ]
+    remaining = payloads.map_leaves(document, lambda leaf: leaf)
+    first = True
+    while True:
+        try:
+            return Config.model_validate(remaining), mistakes
+        except ValidationError as failure:
+            if first:
+                mistakes += map(explain, failure.errors())
+            first = False
+            _drop(remaining, [part for part in failure.errors()[0]["loc"] if part != "[key]"])
+
+
+def _drop(table: Json, path: list[str | int]) -> None:
+    """Remove the deepest entry on the path that exists."""
+    key, *rest = path
+    inner = table[key]
+    if rest and (isinstance(inner, list) or (isinstance(inner, dict) and rest[0] in inner)):
+        _drop(inner, rest)
+    else:
+        del table[key]
+
+
+def _unstorable(value: Json, key: str = "") -> Iterator[str]:
+    """The keys that hold TOML's dates, times, inf or nan, which JSON lacks."""
+    if isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _unstorable(item, f"{key}.{name}".removeprefix("."))
+    elif not isinstance(value, str | int | float) or payloads.finite(value) != value:
+        yield key
+
+
+@dataclass
+class _Resolver:
+    folder: Path
+    functions: dict[str, Description | str]
+    mistakes: list[str]
+
+    def agent(self, key: str, agent: Agent) -> Agent:
+        if agent.system_file is None:
+            return agent
+        if agent.system:
+            self.mistakes.append(f"{key}: give system or system_file, not both")
+        try:
+            return agent.model_copy(update={"system": _text(self.folder / agent.system_file)})
+        except ValueError as error:
+            self.mistakes.append(f"{key}.system_file: {error}")
+            return agent
+
+    def tool(self, key: str, tool: Tool) -> Tool:
+        parameters: Json = tool.parameters
+        if tool.parameters_file is not None:
+            if parameters is not None:
+                self.mistakes.append(f"{key}: give parameters or parameters_file, not both")
+            try:
+                parameters = payloads.loads_strictly(_text(self.folder / tool.parameters_file))
+                if not isinstance(parameters, dict):
+                    raise ValueError("it must hold one JSON Schema object")
+            except ValueError as error:
+                self.mistakes.append(f"{key}.parameters_file: {tool.parameters_file}: {error}")
+                parameters = None
+
+        description = tool.description
+        if isinstance(function := self.functions.get(tool.python or ""), Description):
+            description = description or function.description
+            parameters = function.parameters if parameters is None else parameters
+        if isinstance(parameters, str):
+            self.mistakes.append(f"{key}.parameters: is needed here. {parameters}.")
+            parameters = {"type": "object"}
+        return tool.model_copy(update={"description": description, "parameters": parameters})
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ValueError(f"cannot read {path.name} ({error.strerror})") from None
+    except UnicodeDecodeError:
+        raise ValueError(f"{path.name} must be saved as UTF-8") from None

@@ -1,0 +1,37 @@
+from django.urls import path
+
+from agentdesk.api.root import api
+from agentdesk.web import deciding, errors, health, overview, running, signin, tokens
+from approvals import views as approvals
+from traces.views import audit, runs
+
+urlpatterns = [
+    path("", overview.overview, name="overview"),
+    path("login/", signin.SignIn.as_view(), name="login"),
+    path("logout/", signin.sign_out, name="logout"),
+    path("approvals/", approvals.inbox, name="inbox"),
+    path("approvals/count/", approvals.waiting_count, name="waiting_count"),
+    path("approvals/<slug:request_id>/", approvals.request_card, name="request"),
+    path("approvals/<slug:request_id>/decide/", deciding.decide, name="decide"),
+    path("approvals/<slug:request_id>/try/", deciding.try_edit, name="try_edit"),
+    path("calls/<slug:call_id>/", approvals.call_card, name="call"),
+    path("calls/<slug:call_id>/settle/", deciding.settle, name="settle"),
+    path("runs/", runs.run_list, name="runs"),
+    path("runs/new/", running.start, name="start_run"),
+    path("runs/<slug:run_id>/", runs.run_page, name="run"),
+    path("runs/<slug:run_id>/summary/", runs.run_summary, name="run_summary"),
+    path("runs/<slug:run_id>/steps/", runs.run_steps, name="run_steps"),
+    path("runs/<slug:run_id>/steps/<int:position>/", runs.step_in_full, name="step"),
+    path("runs/<slug:run_id>/steps/<int:position>/download/", runs.download, name="download"),
+    path("runs/<slug:run_id>/message/", running.send_message, name="send_message"),
+    path("runs/<slug:run_id>/cancel/", running.cancel, name="cancel_run"),
+    path("audit/", audit.audit_log, name="audit"),
+    path("tokens/", tokens.tokens, name="tokens"),
+    path("tokens/<slug:token_id>/revoke/", tokens.revoke, name="revoke_token"),
+    path("healthz", health.healthz),
+    path("api/v1/", api.urls),
+]
+
+handler400 = errors.bad_request
+handler404 = errors.not_found
+handler500 = errors.server_error

@@ -1,0 +1,1 @@
+"""The pages that change things, and the frame around all pages."""

@@ -1,0 +1,83 @@
+"""The forms on a call's card. When one is refused, the card comes back with what was typed."""
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from agentdesk.runtime import decisions, in_force
+from approvals import actions as approvals
+from approvals import quorum
+from approvals.card import Card
+from approvals.editing import EditForm
+from approvals.models import Request
+from approvals.views import render_card
+from traces.actors import Ability
+from traces.models import Call
+from traces.refusals import Invalid, Refusal
+from traces.views.access import PageRequest, page
+
+
+@page("POST", needs=Ability.CONFIRM)
+def decide(request: PageRequest, request_id: str) -> HttpResponse:
+    card = _card(request, request_id)
+    assert card.request
+    decision, digest = request.POST.get("decision"), request.POST.get("digest", "")
+    form = _form(request, card)
+    try:
+        if decision not in ("approve", "edit", "reject"):
+            raise Invalid("Choose to approve or to reject.")
+        decisions.decide(
+            card.request,
+            approve=decision != "reject",
+            digest=digest,
+            reason=request.POST.get("reason", ""),
+            arguments=form.arguments() if decision == "edit" else None,
+            actor=request.actor,
+        )
+    except Refusal as refusal:
+        card = _card(request, request_id)
+        same_call = card.request and card.request.digest == digest
+        typed = {"form": form, "editing": True} if decision == "edit" and same_call else {}
+        return render_card(request, card, refusal.status, error=refusal, **typed)
+    return redirect("request", request_id)
+
+
+@page("POST", needs=Ability.CONFIRM)
+def try_edit(request: PageRequest, request_id: str) -> HttpResponse:
+    """Check an edit as it is typed. Nothing is changed."""
+    card = _card(request, request_id)
+    assert card.request
+    try:
+        approvals.require_open(card.request, request.POST.get("digest", ""))
+        edited = _form(request, card).arguments()
+        settings = in_force.current()
+        vetted, ruling = decisions.try_edit(settings, card.request, edited, actor=request.actor)
+    except Refusal as refusal:
+        return render(request, "approvals/edit_check.html", {"error": refusal})
+    stricter = ruling.quorums != card.request.quorums
+    needs = [quorum.describe(demand, ruling.risk) for demand in ruling.quorums if stricter]
+    context = {"call": card.call, "vetted": vetted, "needs": needs}
+    return render(request, "approvals/edit_check.html", context)
+
+
+@page("POST", needs=Ability.DECIDE)
+def settle(request: PageRequest, call_id: str) -> HttpResponse:
+    call = Call.objects.find(call_id, request.actor)
+    outcome, reason = request.POST.get("outcome", ""), request.POST.get("reason", "")
+    try:
+        if outcome not in list(decisions.Resolution):
+            raise Invalid("Choose what became of the call.")
+        decisions.settle(call, decisions.Resolution(outcome), reason, actor=request.actor)
+    except Refusal as refusal:
+        call.refresh_from_db()
+        card = Card(call, approvals.request_of(call), request.actor)
+        return render_card(request, card, refusal.status, error=refusal)
+    return redirect("call", (Call.objects.filter(follows=call).first() or call).id)
+
+
+def _card(request: PageRequest, request_id: str) -> Card:
+    found = Request.objects.find(request_id, request.actor)
+    return Card(found.call, found, request.actor)
+
+
+def _form(request: PageRequest, card: Card) -> EditForm:
+    return EditForm(card.parameters, card.call.arguments, request.POST.dict())

@@ -1,0 +1,19 @@
+"""What the sidebar needs, on every page."""
+
+from functools import cache
+
+from django.http import HttpRequest
+
+from approvals.views import count_waiting
+from traces.actors import Ability, Actor
+
+
+def context(request: HttpRequest) -> dict[str, object]:
+    actor: Actor | None = getattr(request, "actor", None)
+    if actor is None:
+        return {}
+    return {
+        "actor": actor,
+        "can": {ability.name.lower(): actor.can(ability) for ability in Ability},
+        "waiting": cache(lambda: count_waiting(actor)),  # fragments never ask for it
+    }

@@ -1,0 +1,99 @@
+// Small additions to pages that the server renders. Every form also works without them.
+"use strict";
+
+// Times, in the reader's zone.
+
+const formats = {
+  full: new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" }),
+  clock: new Intl.DateTimeFormat(undefined, { timeStyle: "medium" }),
+  title: new Intl.DateTimeFormat(undefined, { dateStyle: "full", timeStyle: "long" }),
+  relative: {
+    format(date) {
+      const seconds = (date - Date.now()) / 1000;
+      if (seconds <= 0 && seconds > -10) return "just now";
+      const units = [["d", 86400, 2], ["h", 3600, 1.5], ["min", 60, 1], ["s", 1, 0]];
+      const [unit, size] = units.find(([, size, from]) => Math.abs(seconds) >= size * from);
+      const amount = `${Math.round(Math.abs(seconds) / size)} ${unit}`;
+      return seconds > 0 ? `in ${amount}` : `${amount} ago`;
+    },
+  },
+};
+
+function showTimes(selector) {
+  for (const time of document.querySelectorAll(selector)) {
+    const date = new Date(time.dateTime);
+    time.textContent = formats[time.dataset.style].format(date);
+    time.title = formats.title.format(date);
+  }
+}
+
+function showWaitingInTitle() {
+  const count = document.querySelector("#waiting .count")?.textContent;
+  document.title = (count ? `(${count}) ` : "") + document.title.replace(/^\(\d+\) /, "");
+}
+
+function refresh() {
+  showTimes("time:not([title])");
+  showWaitingInTitle();
+}
+
+refresh();
+document.addEventListener("htmx:afterSwap", refresh);
+setInterval(() => showTimes("time[data-style=relative]"), 5000);
+
+// Polling.
+
+document.addEventListener("htmx:afterRequest", ({ detail }) => {
+  const offline = document.getElementById("offline");
+  if (offline) offline.hidden = detail.xhr.status > 0 && detail.xhr.status < 500;
+});
+
+// A list that refreshes must not put another row under the pointer. It waits for the next poll.
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (!detail.target.matches("[data-holds-still]") || !matchMedia("(hover)").matches) return;
+  const pointed = detail.target.querySelector("[data-row]:hover");
+  if (!pointed || !detail.shouldSwap) return;
+  const fresh = new DOMParser().parseFromString(detail.serverResponse, "text/html");
+  const ids = (root) => [...root.querySelectorAll("[data-row]")].map((row) => row.id);
+  const [before, after] = [ids(detail.target), ids(fresh)];
+  if (before.indexOf(pointed.id) === after.indexOf(pointed.id)) return;
+  detail.shouldSwap = false;
+  for (const id of before) document.getElementById(id).classList.toggle("gone", !after.includes(id));
+});
+
+// Keys.
+
+document.addEventListener("keydown", (event) => {
+  const typing = event.target.closest("input, textarea, select");
+  const step = { j: 1, k: -1 }[event.key];
+  if (typing || !step || event.ctrlKey || event.metaKey || event.altKey) return;
+  const rows = [...document.querySelectorAll("[data-row]")];
+  const current = rows.indexOf(document.activeElement.closest("[data-row]"));
+  rows[Math.max(0, current + step)]?.focus();
+});
+
+// Buttons and forms.
+
+document.addEventListener("click", async ({ target }) => {
+  const { fills, copies } = target.dataset ?? {};
+  if (fills) {
+    const field = document.getElementById(fills);
+    field.value = target.textContent;
+    field.focus();
+  }
+  if (copies) {
+    const source = document.getElementById(copies);
+    getSelection().selectAllChildren(source);
+    await navigator.clipboard?.writeText(source.textContent);
+    target.textContent = navigator.clipboard ? "Copied" : "Selected";
+  }
+});
+
+// A second tap, while the first is on its way, would start a second run.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  const question = form.dataset.confirm;
+  if (form.dataset.sent || (question && !confirm(question))) return event.preventDefault();
+  form.dataset.sent = "yes";
+  setTimeout(() => delete form.dataset.sent, 2000);
+});

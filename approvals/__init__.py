@@ -1,0 +1,1 @@
+"""Decides whether a call may run: its arguments, the policy, and people's decisions."""

@@ -1,0 +1,181 @@
+"""Asking people about a call, and what their answers do.
+
+An approval names a digest of everything that was shown. Anything that changes the digest voids
+the approvals before it, so what was approved is what runs.
+"""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.utils import timezone
+
+from approvals import quorum
+from approvals.models import Approval, Request
+from approvals.policy import Ruling
+from traces import actions as traces
+from traces import payloads
+from traces.actors import SYSTEM, Actor
+from traces.audit import chain
+from traces.audit.events import Event
+from traces.fields import new_id
+from traces.messages import Failure
+from traces.models import Call, Run
+from traces.payloads import Json, JsonObject
+from traces.refusals import Conflict
+from traces.vocabulary import CallStatus, ErrorType, StepKind
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a reviewer is asked about."""
+
+    arguments: JsonObject
+    target: str  # the function or address that would run it
+    preview: Json
+    review_note: str
+    settings: str  # the hash of the settings in force
+
+
+def request_of(call: Call) -> Request | None:
+    request = Request.objects.filter(call=call).first()
+    if request:
+        request.call = call
+    return request
+
+
+def digest_of(run: Run, call: Call, revision: int, subject: Subject) -> str:
+    covered = [call.id, revision, call.tool, subject.target, subject.arguments, subject.preview]
+    return chain.seal(run.salt, f"{call.id}/{revision}", payloads.dumps(covered))
+
+
+def ask(run: Run, call: Call, subject: Subject, ruling: Ruling, *, again: str = "") -> Request:
+    """Put the call in the inbox; or put it there afresh, saying why in `again`."""
+    request = request_of(call) or Request(id=new_id("req"), call=call)
+    call.status, call.risk, call.due_at = CallStatus.PENDING, ruling.risk, None
+    call.arguments = subject.arguments
+    call.save()
+
+    request.revision += 1
+    request.digest = digest_of(run, call, request.revision, subject)
+    request.demands = [demand.to_json() for demand in ruling.quorums]
+    request.expires_at = timezone.now() + timedelta(seconds=ruling.expires_s)
+    request.status, request.closed_at, request.closed_by = Request.Status.PENDING, None, ""
+    cited = {"request": request.id, "revision": request.revision, "digest": request.digest}
+    shown = vars(subject) | {"risk": ruling.risk, "why": ruling.why, "again": again}
+    request.asked = traces.record(
+        run,
+        Event.CALL_HELD,
+        StepKind.REQUEST,
+        cited | shown,
+        actor=SYSTEM,
+        call=call,
+        quorums=request.demands,
+        requesters=run.requesters,
+        settings=subject.settings,
+        **cited,
+    )
+    request.save(force_insert=request.revision == 1)
+    return request
+
+
+def reload_open(run: Run, request_id: str, digest: str) -> Request:
+    """The request as it is under the run's lock, if a decision on `digest` can still land."""
+    request = Request.objects.select_related("call", "asked").get(pk=request_id, call__run=run)
+    require_open(request, digest)
+    return request
+
+
+def require_open(request: Request, digest: str) -> None:
+    pending = request.status == Request.Status.PENDING
+    if request.status == Request.Status.EXPIRED or (pending and request.overdue):
+        raise Conflict("This request has expired, so the call will not run.")
+    if not pending:
+        raise Conflict(f"This request was already {request.status} by {request.closed_by}.")
+    if digest != request.digest:
+        raise Conflict("The call has changed since you saw it. Read it again before you decide.")
+
+
+def approve(run: Run, request: Request, reason: str, *, actor: Actor) -> None:
+    quorum.require_may_approve(actor, request, run)
+    if request.approvals.filter(digest=request.digest, user=actor.id).exists():
+        raise Conflict(f"{actor.name} has already approved this call. It needs someone else too.")
+    _count_approval(run, request, reason, actor)
+
+
+def edit(
+    run: Run, request: Request, subject: Subject, ruling: Ruling, reason: str, *, actor: Actor
+) -> None:
+    """Replace the arguments, and count that as an approval of them if the editor qualifies."""
+    quorum.require_may_approve(actor, request, run)
+    call = request.call
+    change = {"before": call.arguments, "arguments": subject.arguments, "reason": reason}
+    _record_decision(run, request, Event.CALL_EDITED, {"decision": "edit"} | change, actor)
+    if call.before_edits is None:
+        call.before_edits = call.arguments
+    request = ask(run, call, subject, ruling, again=f"{actor.name} edited the arguments.")
+    if not ruling.quorums or any(quorum.counts(actor, q, run, call) for q in ruling.quorums):
+        _count_approval(run, request, "", actor)
+
+
+def reject(run: Run, request: Request, reason: str, *, actor: Actor) -> None:
+    quorum.require_may_reject(actor, request, run)
+    body = {"decision": "reject", "reason": reason}
+    _record_decision(run, request, Event.CALL_REJECTED, body, actor)
+    said = f"Their reason: {reason}" if reason else "They gave no reason."
+    failure = Failure(ErrorType.REJECTED, f"A person rejected this call; it did not run. {said}")
+    call_off(run, request.call, CallStatus.REJECTED, failure, actor=actor)
+
+
+def expire(run: Run, call: Call) -> None:
+    failure = Failure(ErrorType.EXPIRED, "The request for this call expired; it did not run.")
+    call_off(run, call, CallStatus.EXPIRED, failure, actor=SYSTEM)
+
+
+def expire_if_overdue(request: Request) -> None:
+    with traces.locked(request.call.run_id) as run:
+        request = Request.objects.select_related("call").get(pk=request.pk)
+        if request.status == Request.Status.PENDING and request.overdue:
+            expire(run, request.call)
+
+
+def cancel_unclaimed(run: Run, why: str, *, actor: Actor) -> None:
+    unclaimed = run.calls.open().filter(status__in=[CallStatus.PENDING, CallStatus.APPROVED])
+    for call in unclaimed.order_by("number"):
+        call_off(run, call, CallStatus.CANCELLED, Failure(ErrorType.CANCELLED, why), actor=actor)
+
+
+def call_off(run: Run, call: Call, status: CallStatus, failure: Failure, *, actor: Actor) -> None:
+    """End a call that is not running, and take it out of the inbox."""
+    closed = status if status in Request.Status.values else Request.Status.CANCELLED
+    Request.objects.pending().filter(call=call).update(
+        status=closed, closed_at=timezone.now(), closed_by=actor.name
+    )
+    traces.end_call(run, call, status, failure, actor=actor)
+
+
+def _count_approval(run: Run, request: Request, reason: str, actor: Actor) -> None:
+    assert actor.id is not None
+    Approval.objects.create(request=request, user_id=actor.id, digest=request.digest)
+    body = {"decision": "approve", "reason": reason}
+    _record_decision(run, request, Event.CALL_APPROVED, body, actor)
+    if quorum.met(request.quorums, quorum.approvers(request), run, request.call):
+        request.status = Request.Status.APPROVED
+        request.closed_at, request.closed_by = timezone.now(), actor.name
+        request.save(update_fields=["status", "closed_at", "closed_by"])
+        traces.clear_call(request.call)
+
+
+def _record_decision(
+    run: Run, request: Request, event: Event, body: JsonObject, actor: Actor
+) -> None:
+    traces.record(
+        run,
+        event,
+        StepKind.DECISION,
+        body | {"digest": request.digest},
+        actor=actor,
+        call=request.call,
+        since=request.asked.at,
+        request=request.id,
+        digest=request.digest,
+    )

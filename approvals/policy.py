@@ -1,0 +1,149 @@
+"""What a call needs before it may run. Pure: the same rules and facts give the same ruling.
+
+A condition that cannot be evaluated counts as true wherever that makes the call harder to run,
+and as false wherever it would make it easier.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Self
+
+import cel
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from traces import payloads
+from traces.payloads import JsonObject
+from traces.vocabulary import Risk
+
+DEFAULT_EXPIRY_S = 24 * 3600
+_FUNCTIONS: dict[str, Callable[..., object]] = {"sum": sum, "lowerAscii": str.lower}
+
+
+class Rule(BaseModel):
+    """One `[[rules]]` table of the settings file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+    name: str = Field(pattern=r"^[A-Za-z0-9_. -]{1,64}$")
+    tools: list[str] = Field(default=["*"], min_length=1)
+    when: str | None = None
+    deny: str | None = Field(default=None, min_length=1)
+    risk: Risk | None = Field(default=None, strict=False)
+    auto_confirm: bool = False
+    approvals: int | None = Field(default=None, ge=1, le=20)
+    groups: list[str] = []
+    self_approval: bool = True
+    expires_s: float | None = Field(default=None, gt=0, le=366 * 24 * 3600)
+
+    @field_validator("when")
+    @classmethod
+    def _compiles(cls, when: str | None) -> str | None:
+        if when is not None:
+            _program(when)
+        return when
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.auto_confirm and (self.quorum or self.deny or self.risk == Risk.L3):
+            raise ValueError("auto_confirm is for L2 calls that need nobody; drop it or the rest")
+        return self
+
+    @property
+    def quorum(self) -> "Quorum | None":
+        if self.approvals is None and not self.groups and self.self_approval:
+            return None
+        return Quorum(self.approvals or 1, tuple(self.groups), self.self_approval, self.name)
+
+    @property
+    def summary(self) -> str:
+        effects = self.model_dump(exclude={"name", "tools", "when"}, exclude_defaults=True)
+        said = ", ".join(f"{key} = {payloads.dumps(value)}" for key, value in effects.items())
+        return f"{said} when {self.when}" if self.when else said
+
+    def covers(self, tool: str) -> bool:
+        return any(fnmatchcase(tool, pattern) for pattern in self.tools)
+
+    def holds(self, facts: Callable[[], JsonObject]) -> bool | None:
+        """None when the condition cannot be evaluated."""
+        if self.when is None:
+            return True
+        variables = facts()
+        try:
+            answer = _program(self.when).execute(cel.Context(variables, _FUNCTIONS))
+        except Exception:  # the library raises a different type for each kind of fault
+            return None
+        return answer if isinstance(answer, bool) else None
+
+
+@dataclass(frozen=True)
+class Quorum:
+    approvals: int = 1
+    groups: tuple[str, ...] = ()
+    self_approval: bool = True
+    rule: str = ""  # empty for the one approval that the risk level itself demands
+
+    def to_json(self) -> JsonObject:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, fields: JsonObject) -> Self:
+        return cls(**fields | {"groups": tuple(fields["groups"])})
+
+
+@dataclass(frozen=True)
+class Ruling:
+    risk: Risk
+    why: tuple[str, ...]
+    denial: str = ""
+    quorums: tuple[Quorum, ...] = ()  # each must be met on its own; none means nobody is asked
+    confirmed_by: str = ""  # the rule that stands in for a person's confirmation
+    expires_s: float = DEFAULT_EXPIRY_S
+
+
+def judge(
+    tool: str, declared: Risk | None, rules: Sequence[Rule], facts: Callable[[], JsonObject]
+) -> Ruling:
+    """`facts` gives the variables of a condition, and is only called if there is one."""
+    tested = [(rule, rule.holds(facts)) for rule in rules if rule.covers(tool)]
+    sure = [rule for rule, holds in tested if holds]
+    possible = [rule for rule, holds in tested if holds is not False]
+
+    floor = declared or (Risk.L1 if any(rule.risk for rule in sure) else Risk.L3)
+    quorums = tuple(rule.quorum for rule in possible if rule.quorum)
+    risk = max([floor, *(r.risk for r in possible if r.risk), Risk.L2 if quorums else Risk.L1])
+    confirmed_by = ""
+    if risk == Risk.L2 and not quorums:
+        confirmed_by = next((rule.name for rule in sure if rule.auto_confirm), "")
+    if risk != Risk.L1 and not quorums and not confirmed_by:
+        quorums = (Quorum(),)
+
+    expiries = [rule.expires_s for rule in sure if rule.expires_s] or [DEFAULT_EXPIRY_S]
+    why = [_explain_declared(tool, declared)]
+    why += [_explain(rule, unsure=holds is None) for rule, holds in tested if holds is not False]
+    return Ruling(
+        risk=risk,
+        why=tuple(why),
+        denial=next((f"{r.deny} (rule {r.name})" for r in possible if r.deny), ""),
+        quorums=quorums,
+        confirmed_by=confirmed_by,
+        expires_s=min(expiries + [rule.expires_s for rule in possible if rule.expires_s]),
+    )
+
+
+def _explain_declared(tool: str, declared: Risk | None) -> str:
+    if declared:
+        return f"{tool} is declared {declared} ({declared.label})."
+    return f"{tool} declares no risk, so it is L3 unless a rule names a level."
+
+
+def _explain(rule: Rule, *, unsure: bool) -> str:
+    if unsure:
+        return f"Rule {rule.name} applies because it could not be evaluated: {rule.when}"
+    return f"Rule {rule.name} applies" + (f": {rule.when}" if rule.when else ".")
+
+
+@lru_cache(maxsize=1024)
+def _program(source: str) -> cel.Program:
+    return cel.compile(source)

@@ -1,0 +1,75 @@
+"""Who may decide a request, and whether enough of them have. It counts people, not tokens."""
+
+from collections.abc import Sequence
+
+from approvals.models import Request
+from approvals.policy import Quorum
+from traces.actors import Ability, Actor
+from traces.models import Call, Run
+from traces.refusals import Forbidden
+from traces.text import count
+from traces.vocabulary import Risk
+
+
+def approvers(request: Request) -> list[Actor]:
+    """Everyone who approved the current digest, with the role and groups that they have now."""
+    given = request.approvals.filter(digest=request.digest, user__is_active=True)
+    return [approval.user.as_actor() for approval in given.select_related("user").order_by("id")]
+
+
+def counts(person: Actor, quorum: Quorum, run: Run, call: Call) -> bool:
+    if quorum.groups and person.groups.isdisjoint(quorum.groups):
+        return False
+    if not quorum.self_approval and person.id in run.requesters:
+        return False
+    if person.can(Ability.DECIDE):
+        return True
+    own_write = call.risk == Risk.L2 and not quorum.rule and person.id == run.started_by_id
+    return own_write and person.can(Ability.CONFIRM)
+
+
+def met(quorums: Sequence[Quorum], people: Sequence[Actor], run: Run, call: Call) -> bool:
+    return all(sum(counts(p, q, run, call) for p in people) >= q.approvals for q in quorums)
+
+
+def _require_independence(actor: Actor, run: Run) -> None:
+    """A program that can start a run must not be able to clear that run's calls."""
+    if actor.token and actor.token == run.started_with_token:
+        raise Forbidden("The token that started a run may not decide its calls.")
+
+
+def require_may_reject(actor: Actor, request: Request, run: Run) -> None:
+    actor.require(Ability.CONFIRM)
+    _require_independence(actor, run)
+    groups = sorted({group for quorum in request.quorums for group in quorum.groups})
+    if groups and actor.groups.isdisjoint(groups):
+        raise Forbidden(f"Only members of {' or '.join(groups)} may decide this call.")
+    if not actor.can(Ability.DECIDE) and not _counts_at_all(actor, request, run):
+        raise Forbidden(
+            "This call needs an approver. Operators confirm L2 calls of their own runs."
+        )
+
+
+def require_may_approve(actor: Actor, request: Request, run: Run) -> None:
+    require_may_reject(actor, request, run)
+    if not _counts_at_all(actor, request, run):
+        raise Forbidden("You started or wrote to this run, so someone else must approve this call.")
+
+
+def require_may_settle(actor: Actor, call: Call, request: Request | None) -> None:
+    actor.require(Ability.DECIDE)
+    _require_independence(actor, call.run)
+    if request:
+        require_may_reject(actor, request, call.run)
+
+
+def describe(quorum: Quorum, risk: str) -> str:
+    if risk == Risk.L2 and not quorum.rule:
+        return "A confirmation from an approver or the person who started the run"
+    groups = f" in {' or '.join(quorum.groups)}" if quorum.groups else ""
+    outsider = "" if quorum.self_approval else " who did not start or write to the run"
+    return f"{count(quorum.approvals, 'approver')}{groups}{outsider}"
+
+
+def _counts_at_all(actor: Actor, request: Request, run: Run) -> bool:
+    return any(counts(actor, quorum, run, request.call) for quorum in request.quorums)

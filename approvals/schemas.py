@@ -1,0 +1,135 @@
+"""JSON Schema as the gate applies it: formats checked, ECMAScript patterns, nothing fetched."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+import regress
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
+from jsonschema.exceptions import best_match
+from jsonschema.protocols import Validator
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from traces import payloads
+from traces.payloads import Json, JsonObject
+from traces.text import clip
+
+_MAX_REPORTED = 10
+_FORMATS = FormatChecker()
+
+
+class Schema:
+    def __init__(self, document: JsonObject) -> None:
+        self.document = document
+        self._validator = _dialect(document)(
+            _without_dialect(document), registry=Registry(), format_checker=_FORMATS
+        )
+        resource = DRAFT202012.create_resource(document)
+        self._resolver = Registry().resolver_with_root(resource)
+
+    def accepts(self, value: Json, part: Json = None) -> bool:
+        """Whether the value fits the whole schema, or a `part` of it."""
+        validator = self._validator if part is None else self._validator.evolve(schema=part)
+        return validator.is_valid(value)
+
+    def violations(self, value: Json) -> list[str]:
+        found: list[str] = []
+        for error in self._validator.iter_errors(value):
+            cause = best_match([error])
+            if cause.validator == "type" and cause.parent:  # one branch of many tells too little
+                cause = error
+            message = cause.message
+            if len(message) > 400:  # it quotes the value first, and says what is wrong last
+                message = f"{message[:150]}…{message[-250:]}"
+            found.append(f"{place(cause.absolute_path)}: {message}")
+            if len(found) == _MAX_REPORTED:
+                break
+        return found
+
+    def follow(self, reference: str) -> Json:
+        return self._resolver.lookup(reference).contents
+
+
+def compiled(document: JsonObject) -> Schema:
+    return _compiled(payloads.dumps(document))
+
+
+def flaws(document: JsonObject) -> list[str]:
+    """Why a document cannot be a tool's parameters; empty if it can."""
+    dialect = _dialect(document)
+    meta = dialect(dialect.META_SCHEMA, format_checker=_FORMATS)
+    errors = [best_match([error]) for error in meta.iter_errors(document)]
+    found = [f"at {place(e.absolute_path, 'the top')}: {clip(_explain(e), 300)}" for e in errors]
+    if found:
+        return list(dict.fromkeys(found))
+    if document.get("type", "object") != "object":
+        return ['at type: must be "object", since arguments go by name']
+    schema = Schema(document)
+    for reference in _references(DRAFT202012.create_resource(document)):
+        try:
+            schema.follow(reference)
+        except Unresolvable:
+            found.append(f"$ref {reference!r} must point to a place inside this schema")
+    return found
+
+
+def place(path: Sequence[str | int], root: str = "arguments") -> str:
+    """A path as people write it, such as `items[0].name`."""
+    spelled = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
+    return spelled.removeprefix(".") or root
+
+
+def _explain(error: ValidationError) -> str:
+    if error.absolute_path and error.absolute_path[-1] == "type":
+        types = "string, number, integer, boolean, array, object, null"
+        return f"{error.instance!r} is not a type; use one of {types}"
+    return error.message
+
+
+def _references(resource: Any) -> Iterator[str]:
+    if isinstance(resource.contents, dict):
+        if "$ref" in resource.contents:
+            yield resource.contents["$ref"]
+        for inner in resource.subresources():
+            yield from _references(inner)
+
+
+@lru_cache(maxsize=1024)
+def _compiled(text: str) -> Schema:
+    return Schema(json.loads(text))
+
+
+def _dialect(document: JsonObject) -> Any:
+    known = isinstance(document.get("$schema"), str)
+    base = validators.validator_for(document if known else {}, default=Draft202012Validator)
+    return _with_ecmascript_patterns(base)
+
+
+def _without_dialect(document: JsonObject) -> JsonObject:
+    """On meeting `$schema` again through a `$ref`, jsonschema would go back to its own class."""
+    return {key: value for key, value in document.items() if key != "$schema"}
+
+
+@cache
+def _with_ecmascript_patterns(base: type[Validator]) -> Any:
+    return validators.extend(base, {"pattern": _check_pattern})
+
+
+def _check_pattern(_: Validator, pattern: str, value: Json, __: Json) -> Iterator[ValidationError]:
+    """Python's own `$` also matches before a final newline, and its `\\d` any script's digits."""
+    if isinstance(value, str) and not _regex(pattern).find(value.encode(errors="replace").decode()):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+@lru_cache(maxsize=1024)
+def _regex(pattern: str) -> regress.Regex:
+    # Unicode mode is needed for \p{…}, but refuses everyday escapes such as \_ and \-.
+    return regress.Regex(pattern, "u" if "\\p{" in pattern.lower() else "")
+
+
+@_FORMATS.checks("regex", raises=regress.RegressError)
+def _is_regex(value: object) -> bool:
+    return not isinstance(value, str) or _regex(value) is not None

@@ -1,0 +1,1 @@
+"""Records what happened: runs, their steps and calls, and the audit chain."""

@@ -1,0 +1,256 @@
+"""Every change to a run, its steps and its calls.
+
+All of them happen inside `locked`, which keeps two invariants: a change commits together with
+its audit record, and a run's status and due time always follow from its open calls.
+"""
+
+import hashlib
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import partial
+
+from django.db import transaction
+from django.dispatch import Signal
+from django.utils import timezone
+
+from traces import payloads
+from traces.actors import SYSTEM, Actor
+from traces.audit import log
+from traces.audit.events import Event
+from traces.fields import new_id
+from traces.messages import Declaration, Failure
+from traces.models import Attachment, Call, Run, Setup, Step
+from traces.payloads import Json, JsonObject
+from traces.text import one_line
+from traces.vocabulary import CallStatus, RunStatus, StepKind, StopReason
+
+MAX_INLINE_RESULT = 40_000  # characters; of a longer result, the model gets an excerpt
+
+# Sent after commit with the `id` of a Run or Call (the sender) that a worker should look at.
+became_due = Signal()
+
+_ENDINGS = {
+    CallStatus.INVALID: Event.CALL_REFUSED,
+    CallStatus.DENIED: Event.CALL_REFUSED,
+    CallStatus.EXPIRED: Event.CALL_EXPIRED,
+    CallStatus.CANCELLED: Event.CALL_CANCELLED,
+}
+
+
+@contextmanager
+def locked(run_id: str) -> Iterator[Run]:
+    """One transaction that has the run to itself. Never wait for the network inside it."""
+    with transaction.atomic():
+        run = Run.objects.select_for_update(no_key=True).get(pk=run_id)
+        before = _columns(run)
+        yield run
+        _follow_calls(run)
+        changed = {name: value for name, value in _columns(run).items() if value != before[name]}
+        if changed:
+            Run.objects.filter(pk=run_id).update(**changed)
+
+
+def make_due(row: Run | Call) -> None:
+    row.due_at = timezone.now()
+    transaction.on_commit(partial(became_due.send, type(row), id=row.pk))
+
+
+def create_run(
+    agent: str, title: str, system: str, tools: Sequence[Declaration], **fields: Json
+) -> Run:
+    declared = [vars(tool) for tool in tools]
+    digest = hashlib.sha256(payloads.dumps([system, declared]).encode()).hexdigest()
+    Setup.objects.bulk_create([Setup(digest, system, declared)], ignore_conflicts=True)
+    return Run.objects.create(
+        id=new_id("run"),
+        agent=agent,
+        title=one_line(title),
+        setup_id=digest,
+        salt=secrets.token_hex(32),
+        **fields,
+    )
+
+
+def add_step(
+    run: Run,
+    kind: StepKind,
+    body: JsonObject,
+    *,
+    call: Call | None = None,
+    since: datetime | None = None,
+) -> Step:
+    """The caller seals the step into an audit record; `record` does both."""
+    run.step_count += 1
+    at = timezone.now()
+    duration_ms = max(0, round((at - since).total_seconds() * 1000)) if since else None
+    return Step.objects.create(
+        run=run,
+        position=run.step_count,
+        kind=kind,
+        call=call,
+        at=at,
+        duration_ms=duration_ms,
+        body=body,
+    )
+
+
+def record(
+    run: Run,
+    event: Event,
+    kind: StepKind,
+    body: JsonObject,
+    *,
+    actor: Actor,
+    call: Call | None = None,
+    since: datetime | None = None,
+    **facts: Json,
+) -> Step:
+    """Add a step and the audit record that seals it."""
+    if actor.id:
+        body = body | {"by": actor.name, "role": actor.role, "channel": actor.channel}
+    step = add_step(run, kind, body, call=call, since=since)
+    log.append(event, actor=actor, run=run, call=call, step=step, **facts)
+    return step
+
+
+def add_message(run: Run, text: str, *, actor: Actor) -> None:
+    """Begin a new round: the run is queued again, whatever it was doing."""
+    event = Event.RUN_CONTINUED if run.round else Event.RUN_STARTED
+    body = {"text": text} | ({} if run.round else {"context": run.context})
+    record(run, event, StepKind.MESSAGE, body, actor=actor, setup=run.setup_id)
+    if actor.id not in run.requesters:
+        run.requesters = [*run.requesters, actor.id]
+    run.round += 1
+    run.turns = 0
+    run.status, run.stop_reason, run.ended_at, run.answer = RunStatus.QUEUED, "", None, None
+
+
+def end_run(run: Run, status: RunStatus, reason: StopReason) -> None:
+    """The caller has recorded why. A worker that still holds the lease loses it here."""
+    run.status, run.stop_reason, run.ended_at = status, reason, timezone.now()
+    run.leased, run.due_at = False, None
+
+
+def add_call(run: Run, turn: Step, slot: int, tool: str, **fields: Json) -> Call:
+    run.call_count += 1
+    call = Call.objects.create(
+        id=new_id("call"),
+        run=run,
+        number=run.call_count,
+        round=run.round,
+        turn=turn,
+        slot=slot,
+        tool=one_line(tool),
+        status=CallStatus.PENDING,
+        **fields,
+    )
+    follows = {"follows": call.follows_id} if call.follows_id else {}
+    log.append(Event.CALL_PROPOSED, actor=SYSTEM, run=run, call=call, step=turn, **follows)
+    return call
+
+
+def clear_call(call: Call) -> None:
+    """Let a worker claim the call."""
+    call.status = CallStatus.APPROVED
+    make_due(call)
+    call.save(update_fields=["status", "due_at"])
+
+
+def end_call(
+    run: Run,
+    call: Call,
+    status: CallStatus,
+    outcome: Failure | Json,
+    *,
+    actor: Actor,
+    since: datetime | None = None,
+) -> None:
+    """Give the call its one result.
+
+    A call in doubt cannot simply be called off: it becomes `unknown`, for a person to settle.
+    """
+    if call.in_doubt:
+        if status != CallStatus.FAILED:
+            outcome = Failure(
+                outcome.type, f"An attempt gave no answer, and the retry was {status}."
+            )
+        _doubt(run, call, outcome, since)
+        return
+    facts = {"status": status.value}
+    if isinstance(outcome, Failure):
+        facts["error"] = outcome.type.value
+    event = _ENDINGS.get(status, Event.CALL_ENDED)
+    call.outcome = record_outcome(
+        run, call, event, StepKind.RESULT, outcome, actor=actor, since=since, **facts
+    )
+    call.status, call.error_type = status, facts.get("error", "")
+    call.ended_at, call.due_at = call.outcome.at, None
+    call.save()
+
+
+def _doubt(run: Run, call: Call, failure: Failure, since: datetime | None) -> None:
+    """The call may or may not have taken effect. It stays open until a person says which."""
+    call.outcome = record_outcome(
+        run, call, Event.CALL_UNKNOWN, StepKind.ERROR, failure, since=since, status="unknown"
+    )
+    call.status, call.error_type = CallStatus.UNKNOWN, failure.type
+    call.in_doubt, call.due_at = True, None
+    call.save()
+
+
+def record_outcome(
+    run: Run,
+    call: Call,
+    event: Event,
+    kind: StepKind,
+    outcome: Failure | Json,
+    *,
+    actor: Actor = SYSTEM,
+    since: datetime | None = None,
+    **facts: Json,
+) -> Step:
+    """Record a result or failure, leaving the call as it is."""
+    body = {"status": facts["status"]}
+    if isinstance(outcome, Failure):
+        body["error"] = outcome.to_json()
+    else:
+        body |= _result_fields(outcome)
+    if kind == StepKind.RESULT and call.before_edits is not None:
+        body["edited_arguments"] = call.arguments
+    step = record(run, event, kind, body, actor=actor, call=call, since=since, **facts)
+    if "excerpt" in body:
+        Attachment.objects.create(step=step, value=outcome)
+    return step
+
+
+def _result_fields(result: Json) -> JsonObject:
+    text = payloads.as_text(result)
+    if len(text) <= MAX_INLINE_RESULT:
+        return {"result": result}
+    head, tail = MAX_INLINE_RESULT // 2, MAX_INLINE_RESULT // 8
+    gap = f"\n[… truncated: {len(text) - head - tail:,} of {len(text):,} characters left out …]\n"
+    return {
+        "excerpt": text[:head] + gap + text[-tail:],
+        "characters": len(text),
+        "sha256": hashlib.sha256(payloads.dumps(result).encode()).hexdigest(),
+    }
+
+
+def _follow_calls(run: Run) -> None:
+    if run.ended_at or run.due_at:
+        return
+    statuses = set(run.calls.open().values_list("status", flat=True))
+    if statuses & {CallStatus.APPROVED, CallStatus.RUNNING}:
+        run.status = RunStatus.RUNNING
+    elif statuses:
+        run.status = RunStatus.WAITING
+    else:
+        if run.status == RunStatus.WAITING:
+            run.status = RunStatus.RUNNING
+        make_due(run)
+
+
+def _columns(run: Run) -> JsonObject:
+    return {field.attname: getattr(run, field.attname) for field in Run._meta.concrete_fields}

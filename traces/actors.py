@@ -1,0 +1,73 @@
+"""Who is acting, and what their role lets them do. Every action takes an `Actor`."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from traces.refusals import Forbidden
+
+
+class Role(StrEnum):
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    APPROVER = "approver"
+    AUDITOR = "auditor"
+    ADMIN = "admin"
+    AGENT = "agent"
+
+
+class Ability(StrEnum):
+    """Each value completes the sentence "This role may not …"."""
+
+    READ_ALL = "read other accounts' runs"
+    RUN = "start, continue or cancel runs"
+    CONFIRM = "confirm or decide calls"
+    DECIDE = "decide calls"
+    AUDIT = "read the audit log"
+    MANAGE = "manage other accounts"
+
+
+_ABILITIES = {
+    Role.VIEWER: {Ability.READ_ALL},
+    Role.OPERATOR: {Ability.READ_ALL, Ability.RUN, Ability.CONFIRM},
+    Role.APPROVER: {Ability.READ_ALL, Ability.RUN, Ability.CONFIRM, Ability.DECIDE},
+    Role.AUDITOR: {Ability.READ_ALL, Ability.AUDIT},
+    Role.ADMIN: set(Ability),
+    Role.AGENT: {Ability.RUN},
+}
+
+
+class Channel(StrEnum):
+    WEB = "web"
+    API = "api"
+    CLI = "cli"
+
+
+@dataclass(frozen=True)
+class Actor:
+    name: str
+    id: int | None = None
+    role: Role | None = None
+    groups: frozenset[str] = frozenset()
+    agent: str = ""  # the one agent that this account is tied to, if any
+    channel: Channel | None = None
+    token: str = ""  # the id of the token in use, never its secret
+
+    @property
+    def kind(self) -> str:
+        if self.id is None:
+            return self.name
+        return "token" if self.token else "user"
+
+    def can(self, ability: Ability) -> bool:
+        return self.role is not None and ability in _ABILITIES[self.role]
+
+    def require(self, ability: Ability) -> None:
+        if not self.can(ability):
+            roles = " or ".join(role for role in Role if ability in _ABILITIES[role])
+            raise Forbidden(f"The {self.role} role may not {ability}. That takes {roles}.")
+
+
+SYSTEM = Actor("system")
+# Whoever has a shell on the server holds the database too, so commands need no account.
+SHELL = Actor("system", role=Role.ADMIN, channel=Channel.CLI)
+ANONYMOUS = Actor("anonymous", channel=Channel.WEB)

@@ -1,0 +1,56 @@
+"""Every kind of audit record, and the sentence that it reads as."""
+
+from collections import defaultdict
+from enum import StrEnum
+from typing import Self
+
+from traces.payloads import JsonObject
+
+
+class Event(StrEnum):
+    template: str
+
+    def __new__(cls, action: str, template: str = "") -> Self:
+        event = str.__new__(cls, action)
+        event._value_ = action
+        event.template = template
+        return event
+
+    RUN_STARTED = "run.started", "started a run of {agent}"
+    RUN_CONTINUED = "run.continued", "sent a message to a run of {agent}"
+    RUN_RETRIED = "run.retried", "will ask the model of {agent} again"
+    RUN_COMPLETED = "run.completed", "recorded the answer of {agent}"
+    RUN_FAILED = "run.failed", "stopped a run of {agent}: {stop_reason}"
+    RUN_CANCELLED = "run.cancelled", "cancelled a run of {agent}"
+
+    CALL_PROPOSED = "call.proposed", "recorded a proposal by {agent} to call {tool}"
+    CALL_REFUSED = "call.refused", "refused {tool}: {error}"
+    CALL_HELD = "call.held", "held {tool} for a decision"
+    CALL_APPROVED = "call.approved", "approved {tool}"
+    CALL_EDITED = "call.edited", "edited the arguments of {tool}"
+    CALL_REJECTED = "call.rejected", "rejected {tool}"
+    CALL_EXPIRED = "call.expired", "let the request for {tool} expire"
+    CALL_CANCELLED = "call.cancelled", "cancelled {tool}"
+    CALL_STARTED = "call.started", "started {tool}"
+    CALL_RETRIED = "call.retried", "will try {tool} again after {error}"
+    CALL_UNKNOWN = "call.unknown", "got no answer from {tool}, whose outcome is unknown"
+    CALL_SETTLED = "call.settled", "settled the unknown outcome of {tool}: {outcome}"
+    CALL_ENDED = "call.ended", "closed {tool} as {status}"
+    CALL_ANSWERED_LATE = "call.answered_late", "got a late answer from {tool}: {status}"
+
+    USER_ADDED = "user.added", "added the account {user} as {role}"
+    USER_SIGNED_IN = "user.signed_in", "signed in"
+    USER_SIGN_IN_FAILED = "user.sign_in_failed", "failed to sign in as {user}"
+    USER_SIGNED_OUT = "user.signed_out", "signed out"
+    TOKEN_CREATED = "token.created", "created the token {token} for {user}"
+    TOKEN_REVOKED = "token.revoked", "revoked the token {token} of {user}"
+    SETTINGS_APPLIED = "settings.applied", "put settings {settings:.12} in force"
+
+
+def sentence(fields: JsonObject) -> str:
+    """What the record's actor did."""
+    try:
+        template = Event(fields["action"]).template
+    except (KeyError, ValueError):
+        return "left a record that cannot be read"
+    return template.format_map(defaultdict(lambda: "?", {k: str(v) for k, v in fields.items()}))

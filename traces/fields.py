@@ -1,0 +1,33 @@
+"""Column types and ids shared by every app."""
+
+import base64
+import json
+import secrets
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+
+from traces import payloads
+from traces.payloads import Json
+
+if TYPE_CHECKING:
+    _Field = models.Field[Json, Json]
+else:
+    _Field = models.Field
+
+
+class PayloadField(_Field):
+    """Any JSON value, kept as text: `jsonb` would drop key order and refuse NUL."""
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def get_prep_value(self, value: Json) -> str | None:
+        return None if value is None and self.null else payloads.dumps(value)
+
+    def from_db_value(self, value: str | None, *_: Any) -> Json:
+        return None if value is None else json.loads(value)
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{base64.b32encode(secrets.token_bytes(10)).decode().lower()}"

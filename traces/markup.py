@@ -1,0 +1,68 @@
+"""Untrusted text and JSON as HTML. All of it is escaped, and none of it loads anything."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from django.utils.html import escape
+from django.utils.safestring import SafeString, mark_safe
+from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.token import Token
+
+from traces import payloads
+from traces.payloads import Json
+from traces.text import reveal
+
+_UNSEEN = '<span class="unseen" title="An invisible character">{}</span>'.format
+_JSON_TOKEN = re.compile(
+    r'(?P<key>"(?:[^"\\]|\\.)*+"(?=:))|(?P<string>"(?:[^"\\]|\\.)*+"?)|(?P<atom>[-\w][\w.+-]*)'
+)
+
+
+def plain(text: str) -> SafeString:
+    return mark_safe(reveal(escape(text), _UNSEEN))
+
+
+def json_text(text: str) -> SafeString:
+    """JSON text in colour. It may have been cut short."""
+    coloured = _JSON_TOKEN.sub(
+        lambda token: f'<span class="json-{token.lastgroup}">{plain(token[0])}</span>', text
+    )
+    return mark_safe(coloured)  # between the tokens there is only punctuation and white space
+
+
+def json_value(value: Json) -> str:
+    """Indented, unless it fits on a short line."""
+    line = payloads.dumps(value)
+    indented = payloads.dumps(value, indent=2)
+    return re.sub(r"\n *", " ", indented) if len(line) < 60 else indented
+
+
+def markdown(text: str) -> SafeString:
+    # U+FE0F only asks for an emoji in colour, and models write it all the time.
+    source = text.replace("\ufe0f", "").replace("\0", reveal("\0"))
+    return mark_safe(reveal(_markdown.render(source), _UNSEEN))
+
+
+class _Renderer(RendererHTML):
+    def renderAttrs(self, token: Token) -> str:  # type: ignore[override]
+        """Keep only a list's start and a link's address; no styles, classes or titles."""
+        if "href" in token.attrs:
+            return f' href="{escape(token.attrs["href"])}" rel="noopener noreferrer nofollow"'
+        return f' start="{escape(token.attrs["start"])}"' if "start" in token.attrs else ""
+
+    def link_close(self, tokens: Sequence[Token], index: int, *_: object) -> str:
+        """A link's text can lie, so its host stands beside it."""
+        opening = next(t for t in reversed(tokens[:index]) if t.type == "link_open")
+        host = urlsplit(str(opening.attrs["href"])).netloc.rpartition("@")[2]
+        return f'</a> <span class="muted">({escape(host)})</span>'
+
+
+class _Markdown(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return url.startswith(("https://", "http://"))
+
+
+_markdown = _Markdown("commonmark", {"html": False, "breaks": True}, renderer_cls=_Renderer)
+_markdown.enable(["table", "strikethrough"]).disable(["image", "reference"])

@@ -1,0 +1,225 @@
+"""Runs, their steps and calls, and the audit chain.
+
+Steps and audit records are only ever added. Runs and calls change only inside
+`traces.actions.locked`. A `due_at` says when a worker should next look at the row.
+"""
+
+import json
+from functools import cached_property
+from typing import Self
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from traces.actors import Ability, Actor
+from traces.fields import PayloadField
+from traces.messages import Declaration
+from traces.payloads import Json, JsonObject
+from traces.refusals import NotFound
+from traces.vocabulary import CallStatus, Mode, RunStatus
+
+
+class Setup(models.Model):
+    """The prompt and tool declarations that a run began with, shared by all runs that match."""
+
+    hash = models.CharField(primary_key=True, max_length=64)
+    system = PayloadField()
+    tools = PayloadField()
+
+    @property
+    def declarations(self) -> tuple[Declaration, ...]:
+        return tuple(Declaration(**tool) for tool in self.tools)
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def visible_to(self, actor: Actor) -> Self:
+        return self if actor.can(Ability.READ_ALL) else self.filter(started_by=actor.id)
+
+    def find(self, run_id: str, actor: Actor) -> "Run":
+        try:
+            return self.visible_to(actor).get(pk=run_id)
+        except Run.DoesNotExist:
+            raise NotFound("There is no such run.") from None
+
+
+class Run(models.Model):
+    id = models.CharField(primary_key=True, max_length=24)
+    agent = models.CharField(max_length=200)
+    mode = models.CharField(max_length=16, default=Mode.LIVE.value)
+    title = models.CharField(max_length=200)
+    status = models.CharField(max_length=16, default=RunStatus.QUEUED.value)
+    stop_reason = models.CharField(max_length=32, blank=True)
+    context = PayloadField(default=dict)
+    setup = models.ForeignKey(Setup, models.PROTECT, related_name="+")
+    model = models.CharField(max_length=200, blank=True)
+    max_steps = models.IntegerField(default=0)
+    answer = models.ForeignKey("Step", models.SET_NULL, null=True, related_name="+")
+    salt = models.CharField(max_length=64)
+
+    started_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+"
+    )
+    started_with_token = models.CharField(max_length=24, blank=True)
+    requesters = PayloadField(default=list)  # ids of all users who started it or wrote to it
+    created_at = models.DateTimeField(default=timezone.now)
+    ended_at = models.DateTimeField(null=True)
+
+    step_count = models.IntegerField(default=0)
+    call_count = models.IntegerField(default=0)
+    input_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+    round = models.IntegerField(default=0)  # user messages so far
+    turns = models.IntegerField(default=0)  # model turns in this round
+
+    # The lease on the next model turn. While it is held, `due_at` is when it lapses.
+    due_at = models.DateTimeField(null=True)
+    leased = models.BooleanField(default=False)
+    epoch = models.IntegerField(default=0)
+    takeovers = models.IntegerField(default=0)
+    model_failures = models.IntegerField(default=0)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["created_at", "id"], name="run_by_time"),
+            models.Index(fields=["status", "created_at", "id"], name="run_by_status"),
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
+        ]
+
+    @property
+    def duration_ms(self) -> int:
+        return int(((self.ended_at or timezone.now()) - self.created_at).total_seconds() * 1000)
+
+
+class Step(models.Model):
+    """One entry of a trajectory. `docs/api.md` gives the body of each kind."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False)
+    position = models.IntegerField()
+    kind = models.CharField(max_length=16)
+    call = models.ForeignKey("Call", models.CASCADE, null=True, related_name="steps")
+    at = models.DateTimeField(default=timezone.now)
+    duration_ms = models.BigIntegerField(null=True)  # of the work or the wait that ended `at`
+    body = PayloadField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "position"], name="one_per_position")]
+
+    @property
+    def public_id(self) -> str:
+        return f"{self.run_id}-{self.position}"
+
+    @property
+    def whole_result(self) -> Json:
+        return self.attachment.value if "excerpt" in self.body else self.body.get("result")
+
+
+class Attachment(models.Model):
+    """A result too long for its step, kept apart so that reading a trajectory stays cheap."""
+
+    step = models.OneToOneField(Step, models.CASCADE, primary_key=True)
+    value = PayloadField()
+
+
+class CallQuerySet(models.QuerySet["Call"]):
+    def open(self) -> Self:
+        return self.filter(ended_at__isnull=True)
+
+    def unsettled(self) -> Self:
+        return self.open().filter(status=CallStatus.UNKNOWN)
+
+    def visible_to(self, actor: Actor) -> Self:
+        return self if actor.can(Ability.READ_ALL) else self.filter(run__started_by=actor.id)
+
+    def find(self, call_id: str, actor: Actor) -> "Call":
+        try:
+            return self.visible_to(actor).get(pk=call_id)
+        except Call.DoesNotExist:
+            raise NotFound("There is no such call.") from None
+
+
+class Call(models.Model):
+    id = models.CharField(primary_key=True, max_length=24)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="calls", db_index=False)
+    number = models.IntegerField()
+    round = models.IntegerField()
+    turn = models.ForeignKey(Step, models.CASCADE, related_name="proposed_calls")
+    slot = models.IntegerField()  # which of the turn's calls this one answers
+    follows = models.OneToOneField("self", models.CASCADE, null=True, related_name="successor")
+
+    tool = models.CharField(max_length=200)
+    risk = models.CharField(max_length=2, blank=True)
+    status = models.CharField(max_length=16)
+    error_type = models.CharField(max_length=32, blank=True)
+    arguments = PayloadField()
+    repairs = PayloadField(default=list)
+    before_edits = PayloadField(null=True)  # the model's arguments, once a person has edited them
+    outcome = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
+
+    created_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    attempts = models.IntegerField(default=0)
+    in_doubt = models.BooleanField(default=False)  # an attempt may have taken effect unseen
+    deadline = models.DateTimeField(null=True)  # the latest attempt is stopped by then
+    due_at = models.DateTimeField(null=True)  # approved: when to start; running: the lease's end
+
+    objects = CallQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "number"], name="one_per_number")]
+        indexes = [
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="call_due"),
+            models.Index(fields=["run"], condition=Q(ended_at__isnull=True), name="call_open"),
+            models.Index(
+                fields=["status"], condition=Q(ended_at__isnull=True), name="call_open_by_status"
+            ),
+        ]
+
+    @property
+    def unsettled(self) -> bool:
+        return self.status == CallStatus.UNKNOWN and self.ended_at is None
+
+    @property
+    def error(self) -> JsonObject | None:
+        return self.outcome.body.get("error") if self.outcome else None
+
+
+class AuditRecord(models.Model):
+    """`line` is the record. The other columns repeat parts of it, so that it can be found.
+
+    Nothing here is a foreign key: a record outlives whatever it speaks of.
+    """
+
+    seq = models.BigIntegerField(primary_key=True)
+    at = models.DateTimeField()
+    actor = models.CharField(max_length=150)
+    action = models.CharField(max_length=32)
+    run = models.CharField(max_length=24, blank=True)
+    tool = models.CharField(max_length=200, blank=True)
+    hash = models.CharField(max_length=64)
+    line = models.TextField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=[column, "seq"], name=f"audit_by_{column}")
+            for column in ("actor", "action", "run", "tool")
+        ]
+
+    @cached_property
+    def fields(self) -> JsonObject:
+        """Empty for a line that was damaged, so that the log can still be listed."""
+        try:
+            return dict(json.loads(self.line))
+        except (TypeError, ValueError):
+            return {}
+
+
+class AuditHead(models.Model):
+    """The one row that writers lock to take the next `seq`."""
+
+    seq = models.BigIntegerField()
+    hash = models.CharField(max_length=64)

@@ -1,0 +1,41 @@
+"""Keyset paging: a page costs the same however deep it lies, and new rows never shift it."""
+
+import base64
+import json
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from django.core.exceptions import ValidationError
+from django.db.models import Model, Q, QuerySet
+
+from traces.refusals import Refusal
+from traces.text import one_line
+
+Row = TypeVar("Row", bound=Model)
+
+
+@dataclass(frozen=True)
+class Page(Generic[Row]):
+    items: list[Row]
+    next: str | None
+
+
+def page_of(rows: QuerySet[Row], order: list[str], cursor: str | None, limit: int) -> Page[Row]:
+    """`order` names one unique column, or a column and its tie-breaker, in one direction."""
+    columns = [column.lstrip("-") for column in order]
+    rows = rows.order_by(*order)
+    if cursor:
+        past = "lt" if order[0].startswith("-") else "gt"
+        try:
+            values = [one_line(str(v)) for v in json.loads(base64.urlsafe_b64decode(cursor))]
+            after = Q()
+            for column, value in zip(columns, values, strict=True):
+                after |= Q(**{f"{column}__{past}": value})
+            rows = rows.filter(after, **{f"{columns[0]}__{past}e": values[0]})
+        except (TypeError, ValueError, ValidationError, RecursionError):
+            raise Refusal("The cursor is not one that this list gave out.") from None
+    items = list(rows[: limit + 1])
+    if len(items) <= limit:
+        return Page(items, None)
+    last = [str(getattr(items[limit - 1], column)) for column in columns]
+    return Page(items[:limit], base64.urlsafe_b64encode(json.dumps(last).encode()).decode())

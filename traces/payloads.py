@@ -1,0 +1,96 @@
+"""JSON that loses nothing: NUL, lone surrogates, huge integers and key order all survive.
+
+`dumps` is deterministic, and its output is what gets stored and hashed.
+"""
+
+import json
+import math
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeAlias
+
+Json: TypeAlias = Any
+JsonObject: TypeAlias = dict[str, Any]
+
+MAX_DEPTH = 64
+
+
+def encodable(text: str) -> str:
+    r"""Spell lone surrogates as `\ud83d`, which inside JSON text reads back as the same value."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def dumps(value: Json, *, indent: int | None = None) -> str:
+    separators = (",", ":") if indent is None else None
+    return encodable(json.dumps(value, ensure_ascii=False, indent=indent, separators=separators))
+
+
+def as_text(value: Json, *, indent: int | None = None) -> str:
+    """A string as it is; anything else as standard JSON."""
+    return value if isinstance(value, str) else dumps(finite(value), indent=indent)
+
+
+def loads(text: str | bytes, **options: Any) -> Json:
+    """Parse JSON from outside. Raises ValueError, also when it nests past `MAX_DEPTH`."""
+    too_deep = ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
+    try:
+        value = json.loads(text, **options)
+    except RecursionError:
+        raise too_deep from None
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return value
+        level = [item for c in containers for item in (c.values() if isinstance(c, dict) else c)]
+    raise too_deep
+
+
+def loads_strictly(text: str | bytes) -> Json:
+    """Parse JSON that will be acted on, refusing whatever two parsers could read differently."""
+    return loads(text, object_pairs_hook=_unique, parse_float=_real, parse_constant=_not_finite)
+
+
+def loads_or_text(text: str) -> Json:
+    try:
+        return loads(text)
+    except ValueError:
+        return text
+
+
+def same(one: Json, other: Json) -> bool:
+    """Equal but for key order. Unlike `==`, it tells 1 from 1.0 and from true."""
+    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+
+
+def map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:
+    """A copy with `change` applied to every key and every scalar."""
+    if isinstance(value, dict):
+        return {change(key): map_leaves(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_leaves(item, change) for item in value]
+    return change(value)
+
+
+def finite(value: Json) -> Json:
+    """Turn NaN and the infinities into strings, since standard JSON has no such numbers."""
+    return map_leaves(
+        value, lambda x: json.dumps(x) if isinstance(x, float) and not math.isfinite(x) else x
+    )
+
+
+def _unique(pairs: list[tuple[str, Json]]) -> JsonObject:
+    found: JsonObject = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"the key {dumps(key)} appears twice")
+        found[key] = value
+    return found
+
+
+def _real(digits: str) -> float:
+    number = float(digits)
+    return number if math.isfinite(number) else _not_finite(digits)
+
+
+def _not_finite(word: str) -> NoReturn:
+    raise ValueError(f"{word[:40]} is not a finite number")

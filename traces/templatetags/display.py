@@ -1,0 +1,137 @@
+"""Filters and tags that every template has."""
+
+from datetime import datetime
+
+from django import template
+from django.templatetags.static import static
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from traces import diff, markup, payloads
+from traces.payloads import Json
+from traces.text import clip, count
+from traces.vocabulary import Risk
+
+register = template.Library()
+register.filter("markdown", markup.markdown)
+register.filter("count", count)
+register.filter("clip", clip)
+
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
+
+
+@register.filter
+def visible(text: object) -> SafeString:
+    return markup.plain(str(text))
+
+
+@register.filter
+def words(name: str) -> str:
+    """`schema_violation` as `schema violation`."""
+    return name.replace("_", " ")
+
+
+@register.filter
+def grouped(number: int) -> str:
+    return f"{number:,}"
+
+
+@register.filter
+def duration(milliseconds: float) -> str:
+    if milliseconds < 1000:
+        return f"{milliseconds:.0f} ms"
+    if milliseconds < 10_000:
+        return f"{milliseconds / 1000:.1f} s"
+    seconds, parts = int(milliseconds // 1000), []
+    for unit, size in _UNITS:
+        amount, seconds = divmod(seconds, size)
+        if amount or parts:
+            parts.append(f"{amount} {unit}" if amount else "")
+    return " ".join(parts[:2]).strip()
+
+
+@register.filter
+def when(moment: datetime, style: str = "full") -> SafeString:
+    """The script rewrites this in the reader's zone. Styles: full, clock, relative."""
+    shown = timezone.localtime(moment).strftime("%Y-%m-%d %H:%M:%S UTC")
+    return format_html(
+        '<time datetime="{}" data-style="{}">{}</time>', moment.isoformat(), style, shown
+    )
+
+
+@register.filter
+def signature(arguments: Json, limit: int = 160) -> SafeString:
+    """Arguments on one line, for lists. Never for deciding: long values are cut."""
+    if not isinstance(arguments, dict):
+        return markup.plain(clip(payloads.as_text(arguments), limit))
+    pairs = []
+    for key, value in arguments.items():
+        if limit <= 0:
+            pairs.append(("…", ""))
+            break
+        name, text = clip(key, 40), clip(payloads.dumps(value), max(limit // 2, 24))
+        pairs.append((markup.plain(f"{name}="), markup.plain(text)))
+        limit -= len(name) + len(text)
+    return format_html_join(" ", '<span class="muted">{}</span>{}', pairs)
+
+
+@register.inclusion_tag("components/value.html")
+def value(content: Json, limit: int | None = None) -> dict[str, object]:
+    """A string as text, and anything else as coloured JSON; at most `limit` characters of it."""
+    is_text = isinstance(content, str)
+    text = content if is_text else markup.json_value(content)
+    shown = text[:limit] if limit else text
+    html = markup.plain(shown) if is_text else markup.json_text(shown)
+    return {"html": html, "empty": not text, "cut": len(text) - len(shown)}
+
+
+@register.inclusion_tag("components/fields.html")
+def fields(content: Json) -> dict[str, object]:
+    """An object as a table of names and values, with nothing left out."""
+    return {
+        "content": content,
+        "pairs": list(content.items()) if isinstance(content, dict) else None,
+    }
+
+
+@register.inclusion_tag("components/changes.html")
+def changes(before: Json, after: Json) -> dict[str, object]:
+    return {"changes": diff.changes(before, after)}
+
+
+@register.filter
+def json_type(content: Json) -> str:
+    names = {str: "text", bool: "yes or no", int: "number", float: "number", list: "list"}
+    return "object" if isinstance(content, dict) else names.get(type(content), "null")
+
+
+@register.filter
+def longer_than(content: Json, limit: int) -> bool:
+    return len(content if isinstance(content, str) else markup.json_value(content)) > limit
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    sprite = static("agentdesk/icons.svg")
+    return format_html(
+        '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', sprite, name
+    )
+
+
+@register.simple_tag
+def badge(status: str) -> SafeString:
+    return format_html('<span class="badge is-{}">{}</span>', status, status)
+
+
+@register.simple_tag
+def risk(level: str) -> str:
+    if not level:
+        return ""
+    return format_html('<span class="risk is-{0}">{0} {1}</span>', level, Risk(level).label)
+
+
+@register.simple_tag
+def step_url(run_id: str, position: int) -> str:
+    return f"{reverse('run', args=[run_id])}?at={position}#step-{position}"

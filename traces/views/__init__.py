@@ -1,0 +1,1 @@
+"""The pages that show runs and the audit log. They only read."""

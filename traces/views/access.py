@@ -1,0 +1,67 @@
+"""What every page does first: find out who is asking, and whether they may."""
+
+from collections.abc import Callable
+from functools import wraps
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods
+from django.views.decorators.vary import vary_on_headers
+from django_htmx.http import HttpResponseClientRedirect
+from django_htmx.middleware import HtmxDetails
+
+from traces.actors import Ability, Actor, Channel
+from traces.refusals import Refusal
+
+View = Callable[..., HttpResponse]
+
+
+class PageRequest(HttpRequest):
+    actor: Actor
+    htmx: HtmxDetails
+
+
+def page(*methods: str, needs: Ability | None = None) -> Callable[[View], View]:
+    """For signed-in people only. A `Refusal` that the view lets out becomes an error page."""
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def guarded(request: PageRequest, **parts: Any) -> HttpResponse:
+            if not request.user.is_authenticated:
+                return _ask_to_sign_in(request)
+            request.actor = request.user.as_actor(Channel.WEB)
+            try:
+                if needs:
+                    request.actor.require(needs)
+                return view(request, **parts)
+            except Refusal as refusal:
+                return error_page(request, refusal.status, str(refusal))
+
+        allowed = [*methods, "HEAD"] if "GET" in methods else list(methods)
+        return never_cache(vary_on_headers("HX-Request")(require_http_methods(allowed)(guarded)))
+
+    return decorate
+
+
+def error_page(request: HttpRequest, status: int, message: str) -> HttpResponse:
+    context = {"title": HTTPStatus(status).phrase.capitalize(), "message": message}
+    return render(request, "error.html", context, status=status)
+
+
+def unchanged() -> HttpResponse:
+    """The answer to a poll that has nothing new: htmx leaves the page alone."""
+    return HttpResponse(status=HTTPStatus.NO_CONTENT)
+
+
+def _ask_to_sign_in(request: PageRequest) -> HttpResponse:
+    if request.htmx:  # or the sign-in form would be swapped into the middle of a page
+        back = request.htmx.current_url_abs_path or "/"
+        return HttpResponseClientRedirect(redirect_to_login(back).url)
+    if request.method == "POST":
+        return redirect_to_login(urlsplit(request.headers.get("Referer", "/")).path)
+    return redirect_to_login(request.get_full_path())

@@ -13,7 +13,7 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "agentdesk.settings"
-_django = get_asgi_application()
+_django: Callable[..., Awaitable[None]] = get_asgi_application()
 
 
 async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:

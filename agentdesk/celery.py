@@ -11,18 +11,18 @@ from kombu.transport import memory
 _message_put = threading.Event()
 
 
-class WakingChannel(memory.Channel):  # type: ignore[misc]
+class WakingChannel(memory.Channel):
     def _put(self, queue: str, message: Any, **options: Any) -> None:
         super()._put(queue, message, **options)
         _message_put.set()
 
 
-class WakingTransport(memory.Transport):  # type: ignore[misc]
+class WakingTransport(memory.Transport):
     """kombu's memory transport, woken by a new message instead of polling for one."""
 
     Channel = WakingChannel
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         _message_put.clear()
         with suppress(TimeoutError):
             super().drain_events(connection, timeout=0)

@@ -49,7 +49,10 @@ def _database() -> dict[str, Any]:
             "Leave it unset to use SQLite."
         )
     config: dict[str, Any] = env.db_url_config(url)
-    config.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 12, "timeout": 20}
+    pool = {"min_size": 1, "max_size": 12, "timeout": 20}
+    # A process that freezes inside a transaction must not keep its locks from all the others.
+    bounded = "-c idle_in_transaction_session_timeout=15s"
+    config["OPTIONS"] = {"options": bounded} | config.get("OPTIONS", {}) | {"pool": pool}
     return config | {"CONN_HEALTH_CHECKS": True}
 
 

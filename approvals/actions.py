@@ -60,7 +60,11 @@ def ask(run: Run, call: Call, subject: Subject, ruling: Ruling, *, again: str = 
     request.demands = [demand.to_json() for demand in ruling.quorums]
     request.expires_at = timezone.now() + timedelta(seconds=ruling.expires_s)
     request.status, request.closed_at, request.closed_by = Request.Status.PENDING, None, ""
-    cited = {"request": request.id, "revision": request.revision, "digest": request.digest}
+    cited: JsonObject = {
+        "request": request.id,
+        "revision": request.revision,
+        "digest": request.digest,
+    }
     shown = vars(subject) | {"risk": ruling.risk, "why": ruling.why, "again": again}
     request.asked = traces.record(
         run,

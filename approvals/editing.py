@@ -94,7 +94,7 @@ def _simplest(part: Json, schema: schemas.Schema) -> JsonObject:
     if len(options) == 1 and isinstance(options[0], dict):
         part = options[0] | part
     target = schema.follow(part["$ref"]) if "$ref" in part else {}
-    return (target if isinstance(target, dict) else {}) | part
+    return {**(target if isinstance(target, dict) else {}), **part}
 
 
 def _editable_json(value: Json) -> str:

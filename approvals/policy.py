@@ -5,7 +5,7 @@ and as false wherever it would make it easier.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Self
@@ -89,7 +89,7 @@ class Quorum:
 
     @classmethod
     def from_json(cls, fields: JsonObject) -> Self:
-        return cls(**fields | {"groups": tuple(fields["groups"])})
+        return replace(cls(**fields), groups=tuple(fields["groups"]))
 
 
 @dataclass(frozen=True)

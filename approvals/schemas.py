@@ -33,7 +33,7 @@ class Schema:
     def accepts(self, value: Json, part: Json = None) -> bool:
         """Whether the value fits the whole schema, or a `part` of it."""
         validator = self._validator if part is None else self._validator.evolve(schema=part)
-        return validator.is_valid(value)
+        return bool(validator.is_valid(value))
 
     def violations(self, value: Json) -> list[str]:
         found: list[str] = []

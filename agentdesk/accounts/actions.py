@@ -52,7 +52,7 @@ def add_user(
             raise Conflict(f"There is already an account named {taken.username}.")
         user.save()
         facts = {"user_id": user.pk, "role": role, "groups": user.groups, "tied_to": agent or None}
-        log.append(Event.USER_ADDED, actor=actor, user=name, **facts)  # type: ignore[arg-type]
+        log.append(Event.USER_ADDED, actor=actor, user=name, **facts)
     return user
 
 

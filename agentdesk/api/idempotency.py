@@ -20,6 +20,7 @@ def once(request: ApiRequest, act: Callable[[], Run]) -> Json:
     key = request.headers.get("Idempotency-Key")
     if not key:
         return plain(shapes.Run.of(act()))
+    assert request.auth.id
     asked = _hash(json.dumps([request.path, json.loads(request.body)], sort_keys=True))
     with transaction.atomic():
         # A twin that arrives meanwhile waits on this row's unique index, then finds the answer.

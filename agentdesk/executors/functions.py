@@ -87,7 +87,8 @@ def _schema(function: Function, descriptions: dict[str, str | None]) -> dict[str
     )
     stand_in.__annotations__ = {n: h for n, h in _hints(function).items() if n in offered}
     try:
-        schema = pydantic.TypeAdapter(stand_in).json_schema(schema_generator=Untitled)
+        adapter = pydantic.TypeAdapter[Any](typing.cast(Any, stand_in))
+        schema = adapter.json_schema(schema_generator=Untitled)
     except pydantic.PydanticUserError as error:
         return error.message.split(". ")[0]
     for name, inner in schema["properties"].items():

@@ -19,9 +19,8 @@ Functions = Mapping[str, Description | str]
 
 def mistakes(config: Config, written: JsonObject, functions: Functions) -> Iterator[str]:
     """`written` is the file itself, so that a table with a mistake still counts as defined."""
-    models, tools = (
-        written[kind] if isinstance(written.get(kind), dict) else {} for kind in ("models", "tools")
-    )
+    tables = {kind: table for kind, table in written.items() if isinstance(table, dict)}
+    models, tools = tables.get("models", {}), tables.get("tools", {})
     for name, model in config.models.items():
         yield from _model(f"models.{name}", model)
     for name, agent in config.agents.items():

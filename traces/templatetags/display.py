@@ -44,7 +44,7 @@ def duration(milliseconds: float) -> str:
         return f"{milliseconds:.0f} ms"
     if milliseconds < 10_000:
         return f"{milliseconds / 1000:.1f} s"
-    seconds, parts = int(milliseconds // 1000), []
+    seconds, parts = int(milliseconds // 1000), list[str]()
     for unit, size in _UNITS:
         amount, seconds = divmod(seconds, size)
         if amount or parts:

@@ -18,6 +18,7 @@ from traces.actors import SYSTEM
 from traces.audit import chain, log
 from traces.audit.events import Event
 from traces.models import Call, Run
+from traces.payloads import JsonObject
 from traces.vocabulary import CallStatus, Mode
 
 
@@ -79,7 +80,7 @@ def _start(
     call.due_at = leases.lapse_time(settings)
     call.save(update_fields=["status", "risk", "attempts", "started_at", "deadline", "due_at"])
 
-    authority = {"rule": ruling.confirmed_by} if ruling.confirmed_by else {}
+    authority: JsonObject = {"rule": ruling.confirmed_by} if ruling.confirmed_by else {}
     if request and ruling.quorums:
         authority = {
             "digest": request.digest,

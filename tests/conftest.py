@@ -1,0 +1,77 @@
+"""Every test that takes a desk runs twice: embedded on SQLite, and on PostgreSQL with Redis."""
+
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from hypothesis import settings
+
+from tests.harness.desk import Desk, Template
+from tests.harness.outside import Outside
+from tests.harness.servers import running_servers
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def outside():
+    with Outside() as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def servers():
+    with running_servers() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def open_desk(request, tmp_path_factory, outside):
+    """Whatever a test did, its desk must end with an intact chain and nothing odd in its log."""
+    templates = {}
+
+    @contextmanager
+    def opened(database, settings=None):
+        if database not in templates:
+            servers = request.getfixturevalue("servers") if database == "postgres" else None
+            templates[database] = Template(tmp_path_factory.mktemp("template"), servers)
+        with Desk(templates[database], tmp_path_factory.mktemp("desk"), outside, settings) as desk:
+            desk.may_be_broken = False
+            yield desk
+            assert "Traceback" not in desk.output, desk.output
+            assert outside.complaints == []
+            assert desk.may_be_broken or desk.command("audit", "verify").returncode == 0
+
+    return opened
+
+
+@pytest.fixture(scope="session")
+def shared_desks(open_desk):
+    desks = {}
+    with ExitStack() as stack:
+
+        def shared(database):
+            if database not in desks:
+                desks[database] = stack.enter_context(open_desk(database)).start()
+            return desks[database]
+
+        yield shared
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    return request.param
+
+
+@pytest.fixture
+def desk(shared_desks, database):
+    """A running desk, shared with other tests. Leave its settings and processes alone."""
+    return shared_desks(database)
+
+
+@pytest.fixture
+def own_desk(open_desk, database):
+    """A desk for one test, not yet started."""
+    with open_desk(database) as desk:
+        yield desk

@@ -1,0 +1,56 @@
+"""Waiting, ports, and what a machine may lack."""
+
+import os
+import shutil
+import socket
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PATIENCE_S = 60
+
+
+def eventually(look, what="the condition"):
+    """The first true value of `look()`. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not (value := look()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.03)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def program(*names, folders=()):
+    path = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
+    for name in names:
+        if found := shutil.which(name, path=path):
+            return found
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+
+
+def shared_data(name):
+    """Public data sets are kept beside the checkout, not in it."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"../shared/data/{name} is absent")
+    return path
+
+
+def is_alive(pid):
+    status = Path(f"/proc/{pid}/stat")
+    try:
+        os.kill(pid, 0)
+        return not (status.exists() and status.read_text().rpartition(") ")[2].startswith("Z"))
+    except (ProcessLookupError, FileNotFoundError):
+        return False

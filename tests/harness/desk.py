@@ -1,0 +1,243 @@
+"""A desk as real processes, driven only through its command line, API and pages."""
+
+import json
+import os
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import httpx2
+import psycopg
+
+from tests.harness.accounts import PASSWORD
+from tests.harness.basics import PATIENCE_S, ROOT, eventually, free_port, listening
+
+STANDARD_HOME = Path(__file__).parent / "home"
+SECRETS = {"MODEL_CREDENTIAL": "model-secret-1234", "TOOL_CREDENTIAL": "tool-secret-5678"}
+AGENTDESK = [sys.executable, str(ROOT / "manage.py")]
+
+
+def environment(home, **more):
+    ours = ("AGENTDESK_", "DATABASE_URL", "REDIS_URL", "OPENAI_")
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
+    return inherited | SECRETS | {"AGENTDESK_HOME": str(home)} | more
+
+
+def command(home, *arguments, input="", **variables):
+    return subprocess.run(
+        [*AGENTDESK, *map(str, arguments)],
+        env=environment(home, **variables),
+        input=input,
+        capture_output=True,
+        text=True,
+        timeout=3 * PATIENCE_S,
+    )
+
+
+class Template:
+    """A migrated database with accounts, which is quicker to copy than to make."""
+
+    def __init__(self, home, servers):
+        self.home, self.servers = home, servers
+        self.variables = servers.new_environment() if servers else {}
+        program = [sys.executable, "-m", "tests.harness.accounts"]
+        made = subprocess.check_output(program, cwd=ROOT, env=environment(home, **self.variables))
+        self.tokens = json.loads(made)
+
+
+class Desk(ExitStack):
+    def __init__(self, template, home, outside, settings=None):
+        super().__init__()
+        self.home, self.outside, self.tokens = home, outside, template.tokens
+        servers = template.servers
+        self.variables = servers.new_environment(like=template.variables) if servers else {}
+        self.embedded = not servers
+        for source in (template.home, STANDARD_HOME):
+            shutil.copytree(source, home, dirs_exist_ok=True)
+        self.settings_file = home / "agentdesk.toml"
+        settings = settings or self.settings_file.read_text()
+        self.settings_file.write_text(settings.replace("$outside", outside.url))
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.http = self.enter_context(httpx2.Client(base_url=self.url, timeout=2 * PATIENCE_S))
+        self.log = self.enter_context((home / "log").open("a+"))
+        self.processes, self._sessions = [], {}
+        self.callback(self.kill)
+
+    # Processes
+
+    def start(self):
+        self.web = self.spawn("serve", "--port", self.port)
+        self.worker = self.web if self.embedded else self.spawn("worker")
+        eventually(lambda: listening(self.port) or self.web.poll() is not None, "the server")
+        assert self.web.poll() is None, self.output
+        assert self.http.get("/healthz").status_code == 200
+        return self
+
+    def spawn(self, *arguments):
+        process = subprocess.Popen(
+            [*AGENTDESK, *map(str, arguments)],
+            env=environment(self.home, **self.variables),
+            stdout=self.log,
+            stderr=self.log,
+        )
+        self.processes.append(process)
+        return process
+
+    def kill(self):
+        while self.processes:
+            process = self.processes.pop()
+            process.send_signal(signal.SIGKILL)
+            process.wait()
+
+    def command(self, *arguments, **options):
+        return command(self.home, *arguments, **options, **self.variables)
+
+    def edit_settings(self, old, new):
+        text = self.settings_file.read_text()
+        assert old in text
+        self.settings_file.write_text(text.replace(old, new, 1))
+        return self
+
+    def apply(self, old, new):
+        applied = self.edit_settings(old, new).command("apply")
+        assert "now in force" in applied.stdout, applied.stderr
+
+    def sql(self, statement):
+        """Behind the desk's back."""
+        if self.embedded:
+            connection = sqlite3.connect(self.home / ".agentdesk" / "desk.sqlite3", timeout=30)
+        else:
+            connection = psycopg.connect(self.variables["DATABASE_URL"])
+        with closing(connection), connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+    @property
+    def output(self):
+        return (self.home / "log").read_text()
+
+    # The API
+
+    def api(self, method, path, body=None, *, by="admin", headers=None, **query):
+        token = {"Authorization": f"Bearer {self.tokens.get(by, by)}"} if by else {}
+        content = body if isinstance(body, str | bytes | None) else json.dumps(body)
+        return self.http.request(
+            method, f"/api/v1{path}", content=content, params=query, headers=token | (headers or {})
+        )
+
+    def get(self, path, **options):
+        response = self.api("GET", path, **options)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def list(self, path, **options):
+        page = self.get(path, limit=200, **options)
+        items = page["items"]
+        while page["next"]:
+            page = self.get(path, limit=200, cursor=page["next"], **options)
+            items += page["items"]
+        return items
+
+    def run(self, *replies, answers=None, context=None, by="operator", input="Help."):
+        """Start a run whose model will give `replies`, and whose tools will give `answers`."""
+        script = self.outside.script(*replies)
+        script.answers.update(answers or {})
+        context = {"script": script.key} | (context or {})
+        body = {"agent": "support", "input": f"{input} {script.key}", "context": context}
+        response = self.api("POST", "/runs", body, by=by)
+        assert response.status_code == 201, response.text
+        return Run(self, response.json()["id"], script)
+
+    def decide(self, request, decision="approve", *, by="approver", **more):
+        body = {"decision": decision, "digest": request["digest"]} | more
+        return self.api("POST", f"/approvals/{request['id']}/decision", body, by=by)
+
+    def settle(self, call, outcome, reason="I checked.", *, by="approver"):
+        body = {"outcome": outcome, "reason": reason}
+        return self.api("POST", f"/calls/{call['id']}/resolution", body, by=by)
+
+    # Pages
+
+    def visitor(self):
+        return self.enter_context(Visitor(base_url=self.url, timeout=PATIENCE_S))
+
+    def session(self, name):
+        if name not in self._sessions:
+            self._sessions[name] = self.visitor()
+            assert self._sessions[name].sign_in(name).status_code == 302
+        return self._sessions[name]
+
+    def page(self, path, by="admin"):
+        response = self.session(by).get(path, follow_redirects=True)
+        assert response.status_code == 200, response.text
+        return response.text
+
+
+class Visitor(httpx2.Client):
+    def submit(self, path, files=None, **fields):
+        if "csrftoken" not in self.cookies:
+            self.get("/login/")
+        fields["csrfmiddlewaretoken"] = self.cookies["csrftoken"]
+        return self.post(path, data=fields, files=files)
+
+    def sign_in(self, name, password=PASSWORD):
+        return self.submit("/login/", username=name, password=password)
+
+
+class Run:
+    def __init__(self, desk, run_id, script=None):
+        self.desk, self.id, self.script = desk, run_id, script
+        self.path = f"/runs/{run_id}"
+
+    def until(self, *statuses):
+        """The run, once it is at rest; which must be in one of `statuses`, if any are given."""
+
+        def at_rest():
+            run = self.desk.get(self.path, wait=1, status="running")
+            return run["status"] not in ("queued", "running") and run
+
+        run = eventually(at_rest, f"{self.id} to rest")
+        assert not statuses or run["status"] in statuses, self.steps
+        return run
+
+    def completes(self):
+        """For a run that waits now, but will go on by itself."""
+        eventually(lambda: self.desk.get(self.path)["status"] != "waiting", "the run to go on")
+        return self.until("completed")
+
+    def pending(self):
+        """The requests that the run waits on, in the order of its calls."""
+        self.until("waiting")
+        order = [call["id"] for call in self.calls]
+        requests = self.desk.list("/approvals", run=self.id, status="pending")
+        return sorted(requests, key=lambda request: order.index(request["call"]))
+
+    def approve(self, **more):
+        for request in self.pending():
+            response = self.desk.decide(request, **more)
+            assert response.status_code == 200, response.text
+        return self
+
+    def post(self, action, body=None, by="operator", **options):
+        return self.desk.api("POST", f"{self.path}/{action}", body, by=by, **options)
+
+    @property
+    def steps(self):
+        return self.desk.list(f"{self.path}/steps")
+
+    @property
+    def calls(self):
+        return self.desk.list(f"{self.path}/calls")
+
+    @property
+    def statuses(self):
+        return [call["status"] for call in self.calls]
+
+    @property
+    def audit(self):
+        return self.desk.list("/audit", run=self.id)[::-1]

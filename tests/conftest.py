@@ -1,6 +1,7 @@
 """Every test that takes a desk runs twice: embedded on SQLite, and on PostgreSQL with Redis."""
 
 from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import pytest
 from hypothesis import settings
@@ -22,21 +23,23 @@ def outside():
 
 @pytest.fixture(scope="session")
 def servers():
-    with running_servers() as running:
-        yield running
+    """Call it to get them: they start only if a test needs them."""
+    with ExitStack() as stack:
+        yield cache(lambda: stack.enter_context(running_servers()))
 
 
 @pytest.fixture(scope="session")
-def open_desk(request, tmp_path_factory, outside):
+def open_desk(servers, tmp_path_factory, outside):
     """Whatever a test did, its desk must end with an intact chain and nothing odd in its log."""
     templates = {}
 
     @contextmanager
     def opened(database, settings=None):
         if database not in templates:
-            servers = request.getfixturevalue("servers") if database == "postgres" else None
-            templates[database] = Template(tmp_path_factory.mktemp("template"), servers)
-        with Desk(templates[database], tmp_path_factory.mktemp("desk"), outside, settings) as desk:
+            running = servers() if database == "postgres" else None
+            templates[database] = Template(tmp_path_factory.mktemp("template"), running)
+        with Desk(tmp_path_factory.mktemp("desk")) as desk:
+            templates[database].furnish(desk, outside, settings)
             desk.may_be_broken = False
             yield desk
             assert "Traceback" not in desk.output, desk.output

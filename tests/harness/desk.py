@@ -22,7 +22,7 @@ AGENTDESK = [sys.executable, str(ROOT / "manage.py")]
 
 
 def environment(home, **more):
-    ours = ("AGENTDESK_", "DATABASE_URL", "REDIS_URL", "OPENAI_")
+    ours = ("AGENTDESK_", "DATABASE_URL", "REDIS_URL", "OPENAI_", "PYTHONDONTWRITEBYTECODE")
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
     return inherited | SECRETS | {"AGENTDESK_HOME": str(home)} | more
 
@@ -48,19 +48,21 @@ class Template:
         made = subprocess.check_output(program, cwd=ROOT, env=environment(home, **self.variables))
         self.tokens = json.loads(made)
 
+    def furnish(self, desk, outside, settings=None):
+        desk.outside, desk.tokens = outside, self.tokens
+        if self.servers:
+            desk.variables = self.servers.new_environment(like=self.variables)
+        for source in (self.home, STANDARD_HOME):
+            shutil.copytree(source, desk.home, dirs_exist_ok=True)
+        settings = settings or desk.settings_file.read_text()
+        desk.settings_file.write_text(settings.replace("$outside", outside.url))
+
 
 class Desk(ExitStack):
-    def __init__(self, template, home, outside, settings=None):
+    def __init__(self, home):
         super().__init__()
-        self.home, self.outside, self.tokens = home, outside, template.tokens
-        servers = template.servers
-        self.variables = servers.new_environment(like=template.variables) if servers else {}
-        self.embedded = not servers
-        for source in (template.home, STANDARD_HOME):
-            shutil.copytree(source, home, dirs_exist_ok=True)
-        self.settings_file = home / "agentdesk.toml"
-        settings = settings or self.settings_file.read_text()
-        self.settings_file.write_text(settings.replace("$outside", outside.url))
+        self.home, self.settings_file = home, home / "agentdesk.toml"
+        self.variables, self.tokens, self.program = {}, {}, AGENTDESK
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = self.enter_context(httpx2.Client(base_url=self.url, timeout=2 * PATIENCE_S))
@@ -69,6 +71,10 @@ class Desk(ExitStack):
         self.callback(self.kill)
 
     # Processes
+
+    @property
+    def embedded(self):
+        return not self.variables
 
     def start(self):
         self.web = self.spawn("serve", "--port", self.port)
@@ -80,7 +86,8 @@ class Desk(ExitStack):
 
     def spawn(self, *arguments):
         process = subprocess.Popen(
-            [*AGENTDESK, *map(str, arguments)],
+            [*self.program, *map(str, arguments)],
+            cwd=self.home,
             env=environment(self.home, **self.variables),
             stdout=self.log,
             stderr=self.log,
@@ -185,8 +192,8 @@ class Visitor(httpx2.Client):
         fields["csrfmiddlewaretoken"] = self.cookies["csrftoken"]
         return self.post(path, data=fields, files=files)
 
-    def sign_in(self, name, password=PASSWORD):
-        return self.submit("/login/", username=name, password=password)
+    def sign_in(self, name, password=PASSWORD, **more):
+        return self.submit("/login/", username=name, password=password, **more)
 
 
 class Run:

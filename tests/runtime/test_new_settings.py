@@ -17,7 +17,7 @@ def test_settings_that_change_while_calls_wait(own_desk):
     desk.edit_settings("args.amount > 1000", "args.amount > 100")
     desk.edit_settings("args.amount == 666", "args.amount == 13")
     desk.edit_settings("/tools/idempotent_write", "/tools/elsewhere")
-    desk.edit_settings('risk = "L2"', 'risk = "L3"')
+    desk.edit_settings("auto_confirm = true", 'risk = "L3"')
     desk.apply("You help the support team.", "A new prompt.")
     for request in requests:
         assert desk.decide(request).status_code == 200

@@ -1,0 +1,104 @@
+"""Repair changes only what has one reading."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from approvals import arguments, schemas
+from approvals.editing import EditForm
+from tests.harness.strategies import any_json, objects
+from traces import payloads
+
+INTEGER, NUMBER, TEXT, FLAG = ({"type": t} for t in ("integer", "number", "string", "boolean"))
+TEXTS = {"type": "array", "items": TEXT}
+ACTION = {"enum": ["delete", "keep"]}
+POINT = {"type": "object", "properties": {"x": INTEGER, "unit": {"default": "m"}}}
+PARTS = [
+    INTEGER,
+    NUMBER,
+    TEXT,
+    FLAG,
+    TEXTS,
+    ACTION,
+    {"anyOf": [INTEGER, {"type": "null"}]},
+    {"anyOf": [TEXTS, TEXT]},
+    {"oneOf": [INTEGER, FLAG]},
+    {"type": "array", "items": {"type": "array", "items": NUMBER}},
+]
+
+
+def read(part, value):
+    parameters = {"type": "object", "properties": {"v": part}, "$defs": {"point": POINT}}
+    return arguments.read(json.dumps({"v": value}), parameters)
+
+
+@pytest.mark.parametrize(
+    ("part", "given", "repaired"),
+    [
+        (INTEGER, "10", 10),
+        (INTEGER, 2.0, 2),
+        (FLAG, "true", True),
+        (TEXTS, '["a"]', ["a"]),
+        (TEXTS, "a", ["a"]),
+        (ACTION, "Delete", "delete"),
+        ({"anyOf": [INTEGER, {"type": "null"}]}, "3", 3),
+        ({"$ref": "#/$defs/point"}, '{"x": "1"}', {"x": 1, "unit": "m"}),
+    ],
+)
+def test_what_has_one_reading_is_repaired_and_noted(part, given, repaired):
+    result = read(part, given)
+    assert repr(result.value) == repr({"v": repaired})
+    assert result.repairs
+
+
+@pytest.mark.parametrize(
+    ("part", "given"),
+    [
+        (ACTION, "archive"),
+        ({"enum": ["a", "A", "Ab", "aB"]}, "AB"),
+        (INTEGER, 2.5),
+        (INTEGER, True),
+        (INTEGER | {"maximum": 5}, 6),
+        (NUMBER, "NaN"),
+        (TEXTS, '["a", "b'),
+        (TEXTS, '{"a": 1}'),
+        (TEXT | {"pattern": "^[a-z-]+$"}, "abc\n"),
+        (TEXT | {"pattern": r"^\d+$"}, "١٢"),
+        (TEXT | {"format": "date-time"}, "tomorrow"),
+    ],
+)
+def test_nothing_is_picked_clamped_or_completed(part, given):
+    assert read(part, given).failure.type == "schema_violation"
+
+
+@given(st.sampled_from(PARTS), any_json | any_json.map(json.dumps))
+def test_valid_arguments_are_untouched_and_others_come_out_valid_or_refused(part, value):
+    schema, result = schemas.compiled(part), read(part, value)
+    if schema.accepts(value):
+        assert (result.failure, result.value) == (None, {"v": value})
+    assert result.failure or schema.accepts(result.value["v"])
+
+
+def test_a_schema_may_not_point_outside_itself():
+    (flaw,) = schemas.flaws({"properties": {"a": {"$ref": "http://127.0.0.1:9/a.json"}}})
+    assert "inside this schema" in flaw
+
+
+@given(objects, st.sampled_from(PARTS), st.booleans())
+def test_a_form_that_is_sent_back_untouched_changes_nothing(values, part, as_raw):
+    parameters = {"properties": dict.fromkeys([*values, "extra"], part)}
+    form = EditForm(parameters, values)
+    posted = {field.input_name: field.text.replace("\n", "\r\n") for field in form.fields}
+    posted |= {"raw": form.raw, "as_raw": "on"} if as_raw else {}
+    assert payloads.dumps(EditForm(parameters, values, posted).arguments()) == payloads.dumps(
+        values
+    )
+
+
+def test_a_form_keeps_types():
+    parameters = {"properties": {"zip": TEXT, "n": INTEGER, "dry": FLAG, "tags": TEXTS}}
+    posted = {"arg-0": "007", "arg-1": str(2**64 + 1), "arg-2": "false", "arg-3": '["a"]'}
+    edited = EditForm(parameters, {}, posted).arguments()
+    assert edited == {"zip": "007", "n": 2**64 + 1, "dry": False, "tags": ["a"]}

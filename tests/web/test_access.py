@@ -1,0 +1,137 @@
+"""Every route against every role, and against nobody."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.harness.desk import environment
+from tests.harness.outside import call
+
+ROLES = {"viewer", "operator", "approver", "auditor", "admin", "agent"}
+READERS = ROLES - {"agent"}  # an agent reads only its own runs, and the run here is another's
+RUNNERS = {"operator", "approver", "admin"}
+DECIDERS = {"approver", "admin"}
+AUDITORS = {"auditor", "admin"}
+PUBLIC = {"/login/", "/healthz", "/api/v1/", "/api/v1/docs", "/api/v1/openapi.json"}
+ALLOWED = {
+    "GET /": ROLES,
+    "GET /approvals/": ROLES,
+    "GET /approvals/count/": ROLES,
+    "GET /approvals/{request}/": READERS,
+    "POST /approvals/{request}/decide/": DECIDERS,
+    "POST /approvals/{request}/try/": RUNNERS,
+    "GET /calls/{call}/": READERS,
+    "POST /calls/{call}/settle/": DECIDERS,
+    "GET /runs/": ROLES,
+    "GET /runs/new/": RUNNERS | {"agent"},
+    "POST /runs/new/": RUNNERS | {"agent"},
+    "GET /runs/{run}/": READERS,
+    "GET /runs/{run}/summary/": READERS,
+    "GET /runs/{run}/steps/": READERS,
+    "GET /runs/{run}/steps/{step}/": READERS,
+    "GET /runs/{run}/steps/{step}/download/": READERS,
+    "POST /runs/{run}/message/": RUNNERS,
+    "POST /runs/{run}/cancel/": RUNNERS,
+    "GET /audit/": AUDITORS,
+    "GET /tokens/": ROLES,
+    "POST /tokens/": ROLES,
+    "POST /tokens/{token}/revoke/": {"admin"},
+    "GET /api/v1/runs": ROLES,
+    "POST /api/v1/runs": RUNNERS | {"agent"},
+    "GET /api/v1/runs/{run}": READERS,
+    "GET /api/v1/runs/{run}/steps": READERS,
+    "GET /api/v1/runs/{run}/calls": READERS,
+    "POST /api/v1/runs/{run}/messages": RUNNERS,
+    "POST /api/v1/runs/{run}/cancel": RUNNERS,
+    "GET /api/v1/approvals": ROLES,
+    "POST /api/v1/approvals/{request}/decision": DECIDERS,
+    "GET /api/v1/calls/{call}": READERS,
+    "POST /api/v1/calls/{call}/resolution": DECIDERS,
+    "GET /api/v1/audit": AUDITORS,
+    "POST /logout/": ROLES,
+}
+# Well formed, so that only the role can be the reason for a 403 or a 404.
+BODIES = {
+    "runs": {"agent": "support", "input": ""},
+    "new": {"agent": "support"},
+    "messages": {"input": "More."},
+    "decision": {"decision": "approve", "digest": "stale"},
+    "decide": {"decision": "approve", "digest": "stale"},
+    "resolution": {"outcome": "failed", "reason": "I checked."},
+}
+LIST_ROUTES = """
+import django, json
+django.setup()
+from django.urls import get_resolver
+def walk(patterns, prefix):
+    for each in patterns:
+        route = prefix + str(each.pattern)
+        yield from walk(each.url_patterns, route) if hasattr(each, "url_patterns") else [route]
+print(json.dumps(list(walk(get_resolver().url_patterns, "/"))))
+"""
+
+
+def test_the_table_names_every_route(tmp_path):
+    variables = environment(tmp_path, DJANGO_SETTINGS_MODULE="agentdesk.settings")
+    routes = json.loads(subprocess.check_output([sys.executable, "-c", LIST_ROUTES], env=variables))
+    listed = {re.sub(r"{\w+}", "*", key.split()[1]) for key in ALLOWED}
+    assert {re.sub(r"<.+?>", "*", route) for route in routes} == listed | PUBLIC
+
+
+def test_every_route_against_every_role(own_desk):
+    desk = own_desk.start()
+    run = desk.run(call("refund", amount=1), by="second-operator")
+    (request,) = run.pending()
+    ((token,),) = desk.sql(
+        "SELECT t.id FROM accounts_token t JOIN accounts_user u ON u.id = t.user_id "
+        "WHERE username = 'second-operator'"
+    )
+    ids = {"run": run.id, "request": request["id"], "call": request["call"], "token": token}
+
+    def attempt(method, path, role):
+        body = BODIES.get(path.rstrip("/").rpartition("/")[2], {})
+        if path.startswith("/api/"):
+            return desk.api(method, path.removeprefix("/api/v1"), body or None, by=role)
+        visitor = desk.session(role) if role else desk.visitor()
+        return visitor.get(path) if method == "GET" else visitor.submit(path, **body)
+
+    for route, allowed in ALLOWED.items():
+        method, path = route.format(**ids, step=1).split()
+        stranger = attempt(method, path, None)
+        assert stranger.status_code == 401 or stranger.headers["Location"].startswith("/login/")
+        codes = {role: attempt(method, path, role).status_code for role in sorted(ROLES)}
+        assert {role for role, code in codes.items() if code not in (403, 404)} == allowed, route
+        assert max(codes.values()) < 500
+    assert run.script.effects == []
+
+
+def test_an_agent_sees_only_its_own_and_starts_only_its_agent(desk):
+    theirs, own = (desk.run(call("refund", amount=1), by=name) for name in ("operator", "agent"))
+    theirs.pending()
+    (request,) = own.pending()
+
+    assert {run["started_by"] for run in desk.list("/runs", by="agent")} == {"agent"}
+    assert theirs.id not in [each["run"] for each in desk.list("/approvals", by="agent")]
+    assert theirs.id not in desk.page("/runs/", by="agent")
+    assert desk.decide(request, by="agent").status_code == 403
+    assert (
+        desk.api("POST", "/runs", {"agent": "other", "input": "x"}, by="agent").status_code == 403
+    )
+
+
+@pytest.mark.parametrize("action", ["approvals/{id}/decide", "runs/{run}/cancel"])
+def test_neither_a_link_nor_another_site_changes_anything(desk, action):
+    run = desk.run(call("refund", amount=1))
+    (request,) = run.pending()
+    path, form = (
+        f"/{action.format(**request)}/",
+        {"decision": "approve", "digest": request["digest"]},
+    )
+
+    assert desk.session("admin").get(path, params=form).status_code == 405
+    assert desk.session("admin").post(path, data=form).status_code == 403
+    assert desk.session("admin").post(f"/api/v1{run.path}/cancel").status_code == 401
+    assert run.pending() == [request]

@@ -32,7 +32,7 @@ def demo_(port: int, model: str | None) -> None:
         history = import_module("agentdesk.demo.history")
 
         def open_desk(address: str) -> None:
-            click.echo("Running the sample agent to make some history…")
+            click.echo("Running the sample agent to make some history, with failures on purpose…")
             password = history.make()
             home.open_to_visitors(Path(folder), model)
             serving.apply_settings()

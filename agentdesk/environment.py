@@ -9,7 +9,8 @@ from traces import payloads
 from traces.payloads import Json
 
 DESK_SECRETS = ("AGENTDESK_SECRET_KEY", "DATABASE_URL", "REDIS_URL")
-_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$")
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
+_WORD = re.compile(r"[a-z]{1,11}")
 _SHORTEST_SECRET = 8
 
 
@@ -19,7 +20,11 @@ def home() -> Path:
 
 def redact(value: Json, named: Iterable[str]) -> Json:
     """Blank out the `named` variables' values, and those of any whose name says it is secret."""
-    names = {*named, *DESK_SECRETS, *filter(_SECRET_NAME.search, os.environ)}
+    # A plain word, such as "postgres", would be blanked out of every innocent sentence too.
+    likely = [
+        n for n in os.environ if _SECRET_NAME.search(n) and not _WORD.fullmatch(os.environ[n])
+    ]
+    names = {*named, *DESK_SECRETS, *likely}
     whole = {os.environ.get(name, "") for name in names}
     secrets = whole | {secret.removeprefix("Bearer ") for secret in whole}
     longest_first = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len)[::-1]

@@ -43,8 +43,17 @@ class EditForm:
             replace(field, text=self._posted.get(field.input_name, field.text))
             for field in self._initial
         ]
-        self.raw = self._posted.get("raw", _editable_json(arguments))
         self.as_raw = "as_raw" in self._posted
+
+    @property
+    def raw(self) -> str:
+        """Until it is the one being edited, the JSON follows the fields."""
+        if self.as_raw:
+            return self._posted.get("raw", "")
+        try:
+            return _editable_json(self.arguments())
+        except Invalid:
+            return _editable_json(self._arguments)
 
     def arguments(self) -> JsonObject:
         if self.as_raw:

@@ -125,11 +125,15 @@ def judge(
     return Ruling(
         risk=risk,
         why=tuple(why),
-        denial=next((f"{r.deny} (rule {r.name})" for r in possible if r.deny), ""),
+        denial=next((_denial(rule, unsure=rule not in sure) for rule in possible if rule.deny), ""),
         quorums=quorums,
         confirmed_by=confirmed_by,
         expires_s=min(expiries + [rule.expires_s for rule in possible if rule.expires_s]),
     )
+
+
+def _denial(rule: Rule, *, unsure: bool) -> str:
+    return f"{rule.deny} (rule {rule.name}{', which could not be evaluated' if unsure else ''})"
 
 
 def _explain_declared(tool: str, declared: Risk | None) -> str:

@@ -4,7 +4,6 @@ All of them happen inside `locked`, which keeps two invariants: a change commits
 its audit record, and a run's status and due time always follow from its open calls.
 """
 
-import hashlib
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -61,7 +60,7 @@ def create_run(
     agent: str, title: str, system: str, tools: Sequence[Declaration], **fields: Json
 ) -> Run:
     declared = [vars(tool) for tool in tools]
-    digest = hashlib.sha256(payloads.dumps([system, declared]).encode()).hexdigest()
+    digest = payloads.sha256([system, declared])
     Setup.objects.bulk_create([Setup(digest, system, declared)], ignore_conflicts=True)
     return Run.objects.create(
         id=new_id("run"),
@@ -180,6 +179,9 @@ def end_call(
         return
     facts = {"status": status.value}
     if isinstance(outcome, Failure):
+        if call.follows and call.follows.status == CallStatus.UNKNOWN:
+            earlier = "The first attempt gave no answer, and may have taken effect. The second:"
+            outcome = Failure(outcome.type, f"{earlier} {outcome.message}")
         facts["error"] = outcome.type.value
     event = _ENDINGS.get(status, Event.CALL_ENDED)
     call.outcome = record_outcome(
@@ -234,7 +236,7 @@ def _result_fields(result: Json) -> JsonObject:
     return {
         "excerpt": text[:head] + gap + text[-tail:],
         "characters": len(text),
-        "sha256": hashlib.sha256(payloads.dumps(result).encode()).hexdigest(),
+        "sha256": payloads.sha256(result),
     }
 
 

@@ -32,7 +32,8 @@ def page_of(rows: QuerySet[Row], order: list[str], cursor: str | None, limit: in
             for column, value in zip(columns, values, strict=True):
                 after |= Q(**{f"{column}__{past}": value})
             rows = rows.filter(after, **{f"{columns[0]}__{past}e": values[0]})
-        except (TypeError, ValueError, ValidationError, RecursionError):
+            rows.query.sql_with_params()  # some values are only refused as they become SQL
+        except (TypeError, ValueError, ValidationError, RecursionError, OverflowError):
             raise Refusal("The cursor is not one that this list gave out.") from None
     items = list(rows[: limit + 1])
     if len(items) <= limit:

@@ -3,6 +3,7 @@
 `dumps` is deterministic, and its output is what gets stored and hashed.
 """
 
+import hashlib
 import json
 import math
 from collections.abc import Callable
@@ -22,6 +23,10 @@ def encodable(text: str) -> str:
 def dumps(value: Json, *, indent: int | None = None) -> str:
     separators = (",", ":") if indent is None else None
     return encodable(json.dumps(value, ensure_ascii=False, indent=indent, separators=separators))
+
+
+def sha256(value: Json) -> str:
+    return hashlib.sha256(dumps(value).encode()).hexdigest()
 
 
 def as_text(value: Json, *, indent: int | None = None) -> str:

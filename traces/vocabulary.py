@@ -53,6 +53,15 @@ class CallStatus(StrEnum):
     CANCELLED = "cancelled"
 
 
+NEVER_RAN = (
+    CallStatus.INVALID,
+    CallStatus.DENIED,
+    CallStatus.REJECTED,
+    CallStatus.EXPIRED,
+    CallStatus.CANCELLED,
+)
+
+
 class StepKind(StrEnum):
     MESSAGE = "message"
     TURN = "turn"

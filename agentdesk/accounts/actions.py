@@ -17,7 +17,7 @@ from traces.actors import ANONYMOUS, SYSTEM, Ability, Actor, Channel, Role
 from traces.audit import log
 from traces.audit.events import Event
 from traces.fields import new_id
-from traces.refusals import Conflict, Invalid, NotFound
+from traces.refusals import Conflict, Forbidden, Invalid, NotFound
 from traces.text import one_line
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9@.+_-]{0,149}")
@@ -68,6 +68,8 @@ def create_token(user: User, label: str = "", *, actor: Actor) -> str:
     """Returns the secret, which is not kept."""
     if user.pk != actor.id:
         actor.require(Ability.MANAGE)
+        if actor.id and user.as_actor().can(Ability.CONFIRM):  # or one admin could be any quorum
+            raise Forbidden(f"{user.username} may decide calls, so must make their own tokens.")
     secret = f"adk_{secrets.token_urlsafe(32)}"
     token = Token.objects.create(
         id=new_id("tok"), user=user, label=one_line(label, 100), hash=_hash(secret)

@@ -1,6 +1,7 @@
 """`audit`."""
 
 import click
+from django.db import connection
 
 from agentdesk.cli import startup
 from traces.audit.verify import verify
@@ -18,3 +19,4 @@ def verify_chain() -> None:
         click.echo(f"The audit log is broken. Record {verdict.seq} {verdict.problem}.")
         raise SystemExit(1)
     click.echo(f"The audit log is intact: {count(verdict.seq, 'record')}, head {verdict.hash}")
+    click.echo(f"Database: {connection.settings_dict['NAME']}")

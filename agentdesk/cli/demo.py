@@ -1,5 +1,6 @@
 """`demo`."""
 
+import logging
 import os
 import tempfile
 from importlib import import_module
@@ -32,8 +33,10 @@ def demo_(port: int, model: str | None) -> None:
         history = import_module("agentdesk.demo.history")
 
         def open_desk(address: str) -> None:
-            click.echo("Running the sample agent to make some history, with failures on purpose…")
+            click.echo("Running the sample agent to make some history…")
+            logging.disable(logging.WARNING)  # some of those runs fail on purpose
             password = history.make()
+            logging.disable(logging.NOTSET)
             home.open_to_visitors(Path(folder), model)
             serving.apply_settings()
             click.echo(

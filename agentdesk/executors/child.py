@@ -11,10 +11,12 @@ import select
 import signal
 import sys
 import traceback
-from pathlib import Path
 from typing import Any, NoReturn
 
 from agentdesk.executors import functions
+
+_LOST = (TimeoutError, ConnectionResetError, ConnectionAbortedError, BrokenPipeError)
+_BUGS = (AttributeError, IndexError, KeyError, NameError, TypeError)
 
 
 def main(home: str, lifeline: int) -> None:
@@ -40,15 +42,24 @@ def _obey(order: dict[str, Any]) -> str:
             return json.dumps({"result": functions.describe(function)})
         result = functions.call(function, order["arguments"], order["given"])
     except BaseException as error:  # sys.exit() in a tool is an answer like any other exception
-        if (
-            order["do"] == "call"
-        ):  # the log says where; only the run holds what, since it is content
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            where = f"{Path(place.filename).name}:{place.lineno}"
-            print(f"{order['target']} raised {type(error).__name__} at {where}")
-        passing = isinstance(error, ConnectionError | TimeoutError)
-        return json.dumps({"error": f"{type(error).__name__}: {error}", "passing": passing})
+        stack = "".join(traceback.format_tb(error.__traceback__)[2:])
+        said = f"{type(error).__name__}: {error}"
+        return json.dumps({"error": said, "kind": _kind(error), "stack": stack})
     return functions.encode({"result": result})
+
+
+def _kind(error: BaseException) -> str:
+    """HTTP clients wrap the socket's own exception, so look at all that led to this one."""
+    causes = [error]
+    while cause := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
+        if cause in causes:
+            break
+        causes.append(error := cause)
+    if any(isinstance(cause, _LOST) for cause in causes):
+        return "unanswered"
+    if any(isinstance(cause, ConnectionError) for cause in causes):
+        return "passing"
+    return "broken" if isinstance(causes[0], _BUGS) else "refused"
 
 
 def _watch(lifeline: int) -> NoReturn:

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from agentdesk import environment
 from agentdesk.executors import outcome
@@ -120,6 +121,11 @@ def _read_answer(line: bytes) -> Outcome:
         answer = payloads.loads(line)
     except ValueError:  # too deeply nested to keep as a value
         return Outcome(line.decode().removeprefix('{"result": ').removesuffix("}\n"))
-    if "error" in answer:
-        return outcome.failed(answer["error"], passing=answer["passing"])
-    return Outcome(answer.get("result"))
+    match answer:
+        case {"kind": "unanswered", "error": message}:
+            told = outcome.unanswered(message)
+        case {"kind": kind, "error": message}:
+            told = outcome.failed(message, passing=kind == "passing", broken=kind == "broken")
+        case _:
+            return Outcome(answer.get("result"))
+    return replace(told, stack=answer["stack"])

@@ -27,6 +27,7 @@ class Outcome:
     answered: bool = True  # False if nothing says whether the tool took effect
     passing: bool = False  # True if another attempt might end differently
     broken: bool = False  # True if the tool failed, as opposed to saying no
+    stack: str = ""  # where a Python function raised
 
     @property
     def value(self) -> Failure | Json:

@@ -1,5 +1,6 @@
 """The only way to run a tool, a check or a preview. Only the gate may import it."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -7,6 +8,8 @@ from functools import partial
 from agentdesk.config import is_url
 from agentdesk.executors import children, http, outcome
 from agentdesk.executors.outcome import Invocation, Outcome
+
+logger = logging.getLogger(__name__)
 
 Executor = Callable[[Invocation], Outcome]
 
@@ -30,4 +33,7 @@ def prepared(target: str, code_version: str) -> Iterator[Executor]:
 def _call(child: children.Child, target: str, invocation: Invocation) -> Outcome:
     given = {"context": invocation.context, "idempotency_key": invocation.call_id}
     order = {"do": "call", "target": target, "arguments": invocation.arguments, "given": given}
-    return child.ask(order, invocation.timeout_s)
+    answer = child.ask(order, invocation.timeout_s)
+    if answer.stack:  # the log says where; only the run holds what, which is content
+        logger.warning("%s raised in %s:\n%s", target, invocation.run_id, answer.stack.rstrip())
+    return answer

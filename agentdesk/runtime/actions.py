@@ -14,7 +14,7 @@ from traces.models import Run
 from traces.payloads import JsonObject
 from traces.refusals import Conflict, Forbidden, Invalid
 from traces.text import one_line
-from traces.vocabulary import CallStatus, Mode, RunStatus, StepKind, StopReason
+from traces.vocabulary import Mode, RunStatus, StepKind, StopReason
 
 MAX_INPUT = 1_000_000
 MAX_CONTEXT = 8_000  # it travels to HTTP tools in a header
@@ -61,7 +61,7 @@ def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) 
         if run.status == RunStatus.WAITING:
             if not interrupt:
                 raise Conflict("This run is waiting for a decision. Set interrupt to cancel that.")
-            if run.calls.open().exclude(status=CallStatus.PENDING, in_doubt=False).exists():
+            if run.calls.unsettled().exists():
                 raise Conflict("A call in this run has an unknown outcome. Settle that first.")
             why = "The user sent a new message before this call was decided; it did not run."
             approvals.cancel_unclaimed(run, why, actor=actor)

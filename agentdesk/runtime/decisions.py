@@ -42,9 +42,13 @@ def decide(
     digest: str,
     reason: str = "",
     arguments: JsonObject | None = None,
+    seen_preview: str | None = None,
     actor: Actor,
 ) -> None:
-    """With `arguments` that differ from the call's, an approval is an edit."""
+    """With `arguments` that differ from the call's, an approval is an edit.
+
+    Where the edit's effect was shown to the editor, `seen_preview` is that preview's hash.
+    """
     quorum.require_may_reject(actor, request, request.call.run)
     reason = _bounded(reason)
     if arguments is not None and not approve:
@@ -57,6 +61,8 @@ def decide(
     edit = None
     if arguments is not None and not payloads.same(arguments, request.call.arguments):
         edit, _ = try_edit(settings, request, arguments, actor=actor)
+        if edit.preview is not None and seen_preview not in (None, edit.preview_hash):
+            raise Conflict("You have not seen this edit's present effect. Read it, then decide.")
     with traces.locked(request.call.run_id) as run:
         request = approvals.reload_open(run, request.id, digest)
         if not approve:
@@ -136,8 +142,6 @@ def _require_may_try_again(run: Run, call: Call, vetted: Vetted) -> None:
 
 
 def _judge_edit(settings: Settings, run: Run, call: Call, vetted: Vetted) -> Ruling:
-    if call.in_doubt:
-        raise Conflict("An earlier attempt may have taken effect, so this call cannot be edited.")
     ruling = admission.judge(settings, run, vetted, call)
     if ruling.denial:
         raise Invalid(admission.denial(ruling).message)

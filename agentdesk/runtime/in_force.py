@@ -1,6 +1,5 @@
 """The settings in force. They live in the database, so that every process sees the same ones."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -38,7 +37,7 @@ def apply(loaded: Loaded, *, actor: Actor) -> bool:
     actor.require(Ability.MANAGE)
     config = loaded.config.model_dump(exclude_defaults=True)
     document = {"config": config, "code_version": loaded.code_version}
-    digest = hashlib.sha256(payloads.dumps(document).encode()).hexdigest()
+    digest = payloads.sha256(document)
     if current().hash == digest:
         return False
     SettingsVersion.objects.create(hash=digest, document=document)

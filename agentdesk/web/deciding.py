@@ -10,6 +10,7 @@ from approvals.card import Card
 from approvals.editing import EditForm
 from approvals.models import Request
 from approvals.views import render_card
+from traces import payloads
 from traces.actors import Ability
 from traces.models import Call
 from traces.refusals import Invalid, Refusal
@@ -25,18 +26,22 @@ def decide(request: PageRequest, request_id: str) -> HttpResponse:
     try:
         if decision not in ("approve", "edit", "reject"):
             raise Invalid("Choose to approve or to reject.")
+        edited = form.arguments() if decision == "edit" else None
+        if payloads.same(edited, card.call.arguments):
+            raise Invalid("Nothing was edited. To approve the call as it is, close the editor.")
         decisions.decide(
             card.request,
             approve=decision != "reject",
             digest=digest,
             reason=request.POST.get("reason", ""),
-            arguments=form.arguments() if decision == "edit" else None,
+            arguments=edited,
+            seen_preview=request.POST.get("seen_preview", ""),
             actor=request.actor,
         )
     except Refusal as refusal:
         card = _card(request, request_id)
         same_call = card.request and card.request.digest == digest
-        typed = {"form": form, "editing": True} if decision == "edit" and same_call else {}
+        typed = _trial(request, card) if decision == "edit" and same_call else {}
         return render_card(request, card, refusal.status, error=refusal, **typed)
     return redirect("request", request_id)
 
@@ -44,19 +49,7 @@ def decide(request: PageRequest, request_id: str) -> HttpResponse:
 @page("POST", needs=Ability.CONFIRM)
 def try_edit(request: PageRequest, request_id: str) -> HttpResponse:
     """Check an edit as it is typed. Nothing is changed."""
-    card = _card(request, request_id)
-    assert card.request
-    try:
-        approvals.require_open(card.request, request.POST.get("digest", ""))
-        edited = _form(request, card).arguments()
-        settings = in_force.current()
-        vetted, ruling = decisions.try_edit(settings, card.request, edited, actor=request.actor)
-    except Refusal as refusal:
-        return render(request, "approvals/edit_check.html", {"error": refusal})
-    stricter = ruling.quorums != card.request.quorums
-    needs = [quorum.describe(demand, ruling.risk) for demand in ruling.quorums if stricter]
-    context = {"call": card.call, "vetted": vetted, "needs": needs}
-    return render(request, "approvals/edit_check.html", context)
+    return render(request, "approvals/edit_check.html", _trial(request, _card(request, request_id)))
 
 
 @page("POST", needs=Ability.DECIDE)
@@ -81,3 +74,21 @@ def _card(request: PageRequest, request_id: str) -> Card:
 
 def _form(request: PageRequest, card: Card) -> EditForm:
     return EditForm(card.parameters, card.call.arguments, request.POST.dict())
+
+
+def _trial(request: PageRequest, card: Card) -> dict[str, object]:
+    """The form as it was typed, and what the edit would come to."""
+    assert card.request
+    form = _form(request, card)
+    shown: dict[str, object] = {"form": form, "editing": True, "call": card.call}
+    try:
+        approvals.require_open(card.request, request.POST.get("digest", ""))
+        if payloads.same(edited := form.arguments(), card.call.arguments):
+            return shown
+        settings = in_force.current()
+        vetted, ruling = decisions.try_edit(settings, card.request, edited, actor=request.actor)
+    except Refusal as refusal:
+        return shown | {"objection": refusal}
+    stricter = ruling.quorums != card.request.quorums
+    needs = [quorum.describe(demand, ruling.risk) for demand in ruling.quorums if stricter]
+    return shown | {"vetted": vetted, "needs": needs}

@@ -19,7 +19,8 @@ def tokens(request: PageRequest) -> HttpResponse:
     if not actor.can(Ability.MANAGE):
         users = users.filter(username=actor.name)
     listed = Token.objects.filter(user__in=users).select_related("user").order_by("-created_at")
-    return render(request, "tokens.html", {"tokens": listed, "users": users, "secret": secret})
+    owners = [u for u in users if u.pk == actor.id or not u.as_actor().can(Ability.CONFIRM)]
+    return render(request, "tokens.html", {"tokens": listed, "users": owners, "secret": secret})
 
 
 @page("POST")

@@ -2,6 +2,7 @@
 
 import threading
 import uuid
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
@@ -44,6 +45,7 @@ def test_a_bad_body_is_refused_with_its_cause(desk, body, status, words):
         ("/runs", {"limit": 201}, 422),
         ("/runs", {"cursor": "\0garbage"}, 400),
         ("/audit", {"cursor": "WyJ4Il0="}, 400),
+        ("/runs", {"cursor": b64encode(b'["0001-01-01T00:00:00+23:00", ""]').decode()}, 400),
         ("/approvals", {"status": "maybe"}, 422),
     ],
 )

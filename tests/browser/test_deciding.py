@@ -46,6 +46,7 @@ def test_start_approve_edit_reject_and_read_the_record(page, desk):
     amount.fill("50")
     amount.press("Enter")  # which must not decide
     expect(page.locator("#edit-check ins")).to_have_text("50")
+    page.get_by_label("Edit as raw JSON").check()  # which must carry the edit over
     press(page, "Approve edited")
     see_outcome("succeeded")
 

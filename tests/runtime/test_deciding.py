@@ -1,6 +1,7 @@
 """What was approved is what runs, at most once."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -237,3 +238,32 @@ def test_huge_integers_keep_their_digits_through_an_edit_of_another_field(desk):
     expected = {"amount": -(2**53) - 1, "ledger_id": 2**64 + 1, "note": "b", "method": "card"}
     assert run.script.effects[0].text == json.dumps(expected, separators=(",", ":"))
     assert run.calls[0]["arguments"] == expected
+
+
+def test_the_business_rule_is_checked_again_after_the_wait(desk):
+    run = desk.run(call("purge"), answers={"purge_check": [True, "Spent meanwhile."]}).approve()
+    run.until("completed")
+    assert (run.statuses, run.script.effects) == (["denied"], [])
+
+
+def test_an_edit_on_the_page_is_approved_only_with_the_effect_that_was_shown(desk):
+    previews = ["1 row", "3 rows", *["303 rows"] * 4]
+    run = desk.run(call("purge", days=30), answers={"purge_preview": previews})
+    (request,) = run.pending()
+
+    def submit(action, shown=""):
+        seen = re.findall(r'name="seen_preview" value="(\w+)"', shown)
+        form = {
+            "decision": "edit",
+            "digest": request["digest"],
+            "arg-0": "90",
+            "seen_preview": seen,
+        }
+        return desk.session("admin").submit(f"/approvals/{request['id']}/{action}/", **form)
+
+    refused = submit("decide", submit("try").text)
+    assert (refused.status_code, "303 rows" in refused.text) == (409, True)
+    assert run.pending() == [request]
+    assert submit("decide", refused.text).status_code == 302
+    run.until("completed")
+    assert run.script.ran() == [{"days": 90}]

@@ -67,8 +67,9 @@ def test_reads_and_idempotent_writes_are_retried_with_the_same_key(desk):
     assert [step["kind"] for step in run.steps].count("error") == 2
 
 
-def test_a_refused_retry_does_not_dispel_the_doubt_of_the_attempt_before(desk):
-    answers = {"idempotent_write": [Http("", 504), Http("", 503)]}
+@pytest.mark.parametrize("status", [503, 409])
+def test_a_refused_retry_does_not_dispel_the_doubt_of_the_attempt_before(desk, status):
+    answers = {"idempotent_write": [Http("", 504), Http("", status)]}
     run = desk.run(call("idempotent_write"), answers=answers).approve()
     run.until("waiting")
     assert (run.statuses, len(run.script.effects)) == (["unknown"], 2)
@@ -118,3 +119,24 @@ def test_an_unknown_call_outlives_its_cancelled_run(desk):
     assert desk.settle(run.calls[0], "retry").status_code == 409
     assert desk.settle(run.calls[0], "succeeded").status_code == 200
     run.until("cancelled")
+
+
+def test_the_model_hears_of_the_first_attempt_when_the_second_is_rejected(desk):
+    run = unknown(desk, "impatient_write")
+    eventually(lambda: desk.settle(run.calls[0], "retry").status_code == 200)
+    desk.decide(run.pending()[0], "reject")
+    run.until("completed")
+    assert "may have taken effect" in run.script.heard[0]["error"]["message"]
+
+
+def test_a_python_write_whose_own_request_times_out_is_unknown(desk):
+    run = desk.run(call("wire")).approve()
+    run.until("waiting")
+    assert run.statuses == ["unknown"]
+
+
+def test_a_changed_preview_after_an_unanswered_attempt_is_no_reason_to_ask_again(desk):
+    answers = {"purge_preview": ["3 rows", "3 rows", "0 rows"], "purge": [Http("", 504)]}
+    run = desk.run(call("purge"), answers=answers).approve()
+    run.until("waiting")
+    assert (run.statuses, len(run.script.effects)) == (["unknown"], 1)

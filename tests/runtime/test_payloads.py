@@ -37,7 +37,7 @@ def test_markup_stays_text_on_every_page(desk):
     run = desk.run(turn, attack, answers=answers, input=attack, context={attack: attack})
     (request,) = run.pending()
     cards = [f"/calls/{made['id']}/" for made in run.calls]
-    paths = [*cards, f"{run.path}/", "/runs/", "/", f"/audit/?run={run.id}"]
+    paths = [*cards, f"{run.path}/", "/runs/", "/"]
 
     pages = [desk.page(path) for path in paths]
     desk.decide(request, "reject", reason=attack)

@@ -28,6 +28,13 @@ def test_an_approved_call_is_on_record_with_true_actors_and_no_content(desk):
     assert "private" not in json.dumps(run.audit)
 
 
+def test_a_made_up_tool_name_stays_out_of_the_chain(desk):
+    run = desk.run(call("private name"))
+    run.until("completed")
+    assert "system refused an unknown tool: unknown_tool" in [r["summary"] for r in run.audit]
+    assert "private" not in json.dumps(run.audit)
+
+
 def test_twenty_writers_leave_one_gapless_chain_as_the_manual_describes_it(desk):
     with ThreadPoolExecutor(20) as pool:
         list(pool.map(lambda _: desk.run(call("lookup")).until("completed"), range(20)))

@@ -48,5 +48,6 @@ def test_a_token_is_shown_once_stored_as_a_hash_and_revoked(desk):
     assert secret not in desk.page("/tokens/", by="viewer")
     assert secret not in str(desk.sql("SELECT * FROM accounts_token") + desk.list("/audit"))
     assert viewer.submit("/tokens/", user="admin").status_code == 403
+    assert desk.session("admin").submit("/tokens/", user="approver").status_code == 403
     viewer.submit(f"/tokens/{token}/revoke/")
     assert desk.api("GET", "/runs", by=secret).status_code == 401

@@ -53,4 +53,5 @@ def sentence(fields: JsonObject) -> str:
         template = Event(fields["action"]).template
     except (KeyError, ValueError):
         return "left a record that cannot be read"
-    return template.format_map(defaultdict(lambda: "?", {k: str(v) for k, v in fields.items()}))
+    words = {"tool": "an unknown tool"} | {key: str(value) for key, value in fields.items()}
+    return template.format_map(defaultdict(lambda: "?", words))

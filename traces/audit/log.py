@@ -39,7 +39,8 @@ def append(
     if run:
         fields |= {"run": run.id, "agent": run.agent}
     if call:
-        fields |= {"call": call.id, "tool": call.tool, "risk": call.risk or None}
+        # Only a real tool has a risk. Any other name is the model's own text, which is content.
+        fields |= {"call": call.id} | ({"tool": call.tool, "risk": call.risk} if call.risk else {})
     if run and step:
         content = chain.seal(run.salt, step.public_id, payloads.dumps(step.body))
         fields |= {"step": step.position, "content": content}

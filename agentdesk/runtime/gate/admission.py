@@ -11,7 +11,7 @@ from traces.actors import SYSTEM
 from traces.messages import Failure
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
-from traces.vocabulary import CallStatus, ErrorType
+from traces.vocabulary import NEVER_RAN, CallStatus, ErrorType, Risk
 
 
 def admit(
@@ -26,7 +26,7 @@ def admit(
         vetted.name,
         arguments=vetted.arguments,
         repairs=vetted.repairs,
-        risk=ruling.risk if ruling else (vetted.tool and vetted.tool.risk) or "",
+        risk=ruling.risk if ruling else (vetted.tool.risk or Risk.L3) if vetted.tool else "",
         follows=follows,
         before_edits=follows.before_edits if follows else None,
     )
@@ -49,7 +49,7 @@ def admit(
 def judge(settings: Settings, run: Run, vetted: Vetted, itself: Call | None) -> policy.Ruling:
     @cache
     def facts() -> JsonObject:
-        others = run.calls.exclude(status=CallStatus.INVALID).exclude(pk=itself and itself.pk)
+        others = run.calls.exclude(status__in=NEVER_RAN).exclude(pk=itself and itself.pk)
         starter = run.started_by
         return {
             "args": vetted.arguments,

@@ -17,9 +17,10 @@ from traces import payloads
 from traces.actors import SYSTEM
 from traces.audit import chain, log
 from traces.audit.events import Event
+from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import JsonObject
-from traces.vocabulary import CallStatus, Mode
+from traces.vocabulary import CallStatus, ErrorType, Mode
 
 
 def claim(settings: Settings, seen: Call, vetted: Vetted) -> Call | None:
@@ -45,11 +46,14 @@ def claim(settings: Settings, seen: Call, vetted: Vetted) -> Call | None:
             approvals.call_off(run, call, CallStatus.DENIED, admission.denial(ruling), actor=SYSTEM)
         elif request and request.overdue:
             approvals.expire(run, call)
-        elif again := _reason_to_ask(settings, run, call, request, vetted, ruling):
-            approvals.ask(run, call, vetted.subject(settings), ruling, again=again)
-        else:
+        elif not (again := _reason_to_ask(settings, run, call, request, vetted, ruling)):
             _start(settings, run, call, request, vetted, ruling)
             return call
+        elif call.in_doubt:  # the unanswered attempt may itself be what changed things
+            failure = Failure(ErrorType.NO_ANSWER, again)
+            approvals.call_off(run, call, CallStatus.CANCELLED, failure, actor=SYSTEM)
+        else:
+            approvals.ask(run, call, vetted.subject(settings), ruling, again=again)
     return None
 
 

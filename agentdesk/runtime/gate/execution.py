@@ -39,7 +39,9 @@ def execute(call_id: str) -> None:
         return
 
     text = payloads.dumps(seen.arguments)
-    vetted = vetting.vet(settings, seen.run, seen.tool, text, check=False)
+    # What the business rule said may be a day old, if people were asked since.
+    waited = seen.risk != Risk.L1 and not seen.attempts
+    vetted = vetting.vet(settings, seen.run, seen.tool, text, check=waited)
     vetted = replace(vetted, arguments=seen.arguments)  # never as repaired under a newer schema
     if vetted.failure or not vetted.tool:
         claiming.claim(settings, seen, vetted)  # which refuses it
@@ -92,8 +94,10 @@ def _take_over(settings: Settings, seen: Call) -> None:
 
 
 def _conclude(settings: Settings, run: Run, call: Call, answer: Outcome) -> None:
-    if not answer.passing:
-        call.in_doubt = False  # the tool's own last word settles its earlier attempts too
+    if not answer.failure:
+        call.in_doubt = (
+            False  # only a success settles earlier attempts: a refusal may be their doing
+        )
     elif not answer.answered and call.risk != Risk.L1:
         call.in_doubt = True
 
@@ -130,7 +134,9 @@ def _record_late(run: Run, call: Call, answer: Outcome) -> None:
     """Keep an answer that came after others had moved on. The model's history stays as it is."""
     status = _status(answer)
     event = Event.CALL_ANSWERED_LATE
-    traces.record_outcome(run, call, event, StepKind.NOTICE, answer.value, status=status)
+    step = traces.record_outcome(run, call, event, StepKind.NOTICE, answer.value, status=status)
+    superseded = Call.objects.filter(pk=call.pk, status=CallStatus.UNKNOWN, successor__isnull=False)
+    superseded.update(status=status, outcome=step)
     unclaimed = [CallStatus.PENDING, CallStatus.APPROVED]
     if retry := Call.objects.filter(follows=call, status__in=unclaimed).first():
         said = answer.failure.message if answer.failure else payloads.as_text(answer.result)

@@ -30,6 +30,10 @@ class Vetted:
     preview: Json = None
     failure: Failure | None = None
 
+    @property
+    def preview_hash(self) -> str:
+        return payloads.sha256(self.preview)
+
     def subject(self, settings: Settings) -> Subject:
         assert self.tool and not self.failure
         target, note = self.tool.target, self.tool.review_note

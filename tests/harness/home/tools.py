@@ -27,3 +27,8 @@ def runaway(marker: str):
     with Path(marker).open("a") as file:
         print(os.getpid(), child.pid, file=file)
     sum(range(10**15))
+
+
+def wire():
+    """As an HTTP client does, it wraps the socket's exception in its own."""
+    raise OSError("The bank did not answer.") from TimeoutError()

@@ -12,13 +12,15 @@ Message = Mapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
+_LARGER = dict.fromkeys(["/runs/import/", "/v1/traces"], 64 * 1024 * 1024)
+
 os.environ["DJANGO_SETTINGS_MODULE"] = "agentdesk.settings"
 _django: Callable[..., Awaitable[None]] = get_asgi_application()
 
 
 async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:
     """Django reads a whole body before it looks at its size, so count it on the way in."""
-    limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+    limit = _LARGER.get(scope.get("path", ""), settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
     received = 0
 
     async def receive_within_limit() -> Message:

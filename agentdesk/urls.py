@@ -1,9 +1,10 @@
 from django.urls import path
 
+from agentdesk.api import otlp
 from agentdesk.api.root import api
-from agentdesk.web import deciding, errors, health, overview, running, signin, tokens
+from agentdesk.web import deciding, errors, health, overview, replaying, running, signin, tokens
 from approvals import views as approvals
-from traces.views import audit, runs
+from traces.views import audit, compare, runs, search, transfer
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
@@ -16,19 +17,27 @@ urlpatterns = [
     path("approvals/<slug:request_id>/try/", deciding.try_edit, name="try_edit"),
     path("calls/<slug:call_id>/", approvals.call_card, name="call"),
     path("calls/<slug:call_id>/settle/", deciding.settle, name="settle"),
-    path("runs/", runs.run_list, name="runs"),
+    path("runs/", search.run_list, name="runs"),
+    path("runs/import/", transfer.import_runs, name="import_runs"),
+    path("runs/export/", transfer.export_runs, name="export_runs"),
     path("runs/new/", running.start, name="start_run"),
     path("runs/<slug:run_id>/", runs.run_page, name="run"),
     path("runs/<slug:run_id>/summary/", runs.run_summary, name="run_summary"),
     path("runs/<slug:run_id>/steps/", runs.run_steps, name="run_steps"),
     path("runs/<slug:run_id>/steps/<int:position>/", runs.step_in_full, name="step"),
     path("runs/<slug:run_id>/steps/<int:position>/download/", runs.download, name="download"),
+    path("runs/<slug:run_id>/steps/<int:position>/sent/", runs.sent_to_model, name="sent"),
+    path("runs/<slug:run_id>/matches/", runs.run_matches, name="run_matches"),
+    path("runs/<slug:run_id>/compare/", compare.comparison, name="compare"),
+    path("runs/<slug:run_id>/replay/", replaying.replay, name="replay"),
+    path("runs/<slug:run_id>/review/", runs.review, name="review_run"),
     path("runs/<slug:run_id>/message/", running.send_message, name="send_message"),
     path("runs/<slug:run_id>/cancel/", running.cancel, name="cancel_run"),
     path("audit/", audit.audit_log, name="audit"),
     path("tokens/", tokens.tokens, name="tokens"),
     path("tokens/<slug:token_id>/revoke/", tokens.revoke, name="revoke_token"),
     path("healthz", health.healthz),
+    path("v1/traces", otlp.receive_traces),
     path("api/v1/", api.urls),
 ]
 

@@ -52,7 +52,7 @@ def ask(run: Run, call: Call, subject: Subject, ruling: Ruling, *, again: str = 
     """Put the call in the inbox; or put it there afresh, saying why in `again`."""
     request = request_of(call) or Request(id=new_id("req"), call=call)
     call.status, call.risk, call.due_at = CallStatus.PENDING, ruling.risk, None
-    call.arguments = subject.arguments
+    call.arguments, call.needs = subject.arguments, call.needs or ruling.needs
     call.save()
 
     request.revision += 1

@@ -34,7 +34,7 @@ class Card:
 
     @property
     def pending(self) -> bool:
-        return self.call.status == CallStatus.PENDING
+        return self.request is not None and self.call.status == CallStatus.PENDING
 
     @cached_property
     def version(self) -> str:
@@ -58,7 +58,7 @@ class Card:
         """Each quorum in words, with the approvals that it has and that it takes."""
         return [
             (
-                quorum.describe(demand, self.call.risk),
+                demand.describe(self.call.risk),
                 sum(quorum.counts(p, demand, self.run, self.call) for p in self.approvers),
                 demand.approvals,
             )

@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from traces import payloads
 from traces.payloads import JsonObject
+from traces.text import count
 from traces.vocabulary import Risk
 
 DEFAULT_EXPIRY_S = 24 * 3600
@@ -84,6 +85,13 @@ class Quorum:
     self_approval: bool = True
     rule: str = ""  # empty for the one approval that the risk level itself demands
 
+    def describe(self, risk: str) -> str:
+        if risk == Risk.L2 and not self.rule:
+            return "A confirmation from an approver or the person who started the run"
+        groups = f" in {' or '.join(self.groups)}" if self.groups else ""
+        outsider = "" if self.self_approval else " who did not start or write to the run"
+        return f"{count(self.approvals, 'approver')}{groups}{outsider}"
+
     def to_json(self) -> JsonObject:
         return asdict(self)
 
@@ -100,6 +108,10 @@ class Ruling:
     quorums: tuple[Quorum, ...] = ()  # each must be met on its own; none means nobody is asked
     confirmed_by: str = ""  # the rule that stands in for a person's confirmation
     expires_s: float = DEFAULT_EXPIRY_S
+
+    @property
+    def needs(self) -> str:
+        return "; ".join(quorum.describe(self.risk) for quorum in self.quorums)
 
 
 def judge(

@@ -7,7 +7,6 @@ from approvals.policy import Quorum
 from traces.actors import Ability, Actor
 from traces.models import Call, Run
 from traces.refusals import Forbidden
-from traces.text import count
 from traces.vocabulary import Risk
 
 
@@ -61,14 +60,6 @@ def require_may_settle(actor: Actor, call: Call, request: Request | None) -> Non
     _require_independence(actor, call.run)
     if request:
         require_may_reject(actor, request, call.run)
-
-
-def describe(quorum: Quorum, risk: str) -> str:
-    if risk == Risk.L2 and not quorum.rule:
-        return "A confirmation from an approver or the person who started the run"
-    groups = f" in {' or '.join(quorum.groups)}" if quorum.groups else ""
-    outsider = "" if quorum.self_approval else " who did not start or write to the run"
-    return f"{count(quorum.approvals, 'approver')}{groups}{outsider}"
 
 
 def _counts_at_all(actor: Actor, request: Request, run: Run) -> bool:

@@ -4,7 +4,6 @@ All of them happen inside `locked`, which keeps two invariants: a change commits
 its audit record, and a run's status and due time always follow from its open calls.
 """
 
-import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -14,18 +13,19 @@ from django.db import transaction
 from django.dispatch import Signal
 from django.utils import timezone
 
-from traces import payloads
-from traces.actors import SYSTEM, Actor
+from traces.actors import SYSTEM, Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
 from traces.fields import new_id
 from traces.messages import Declaration, Failure
 from traces.models import Attachment, Call, Run, Setup, Step
 from traces.payloads import Json, JsonObject
+from traces.recording import outcome_body
+from traces.refusals import Invalid
 from traces.text import one_line
-from traces.vocabulary import CallStatus, RunStatus, StepKind, StopReason
+from traces.vocabulary import CallStatus, FailureClass, RunStatus, StepKind, StopReason, Verdict
 
-MAX_INLINE_RESULT = 40_000  # characters; of a longer result, the model gets an excerpt
+MAX_REASON = 2_000
 
 # Sent after commit with the `id` of a Run or Call (the sender) that a worker should look at.
 became_due = Signal()
@@ -59,16 +59,10 @@ def make_due(row: Run | Call) -> None:
 def create_run(
     agent: str, title: str, system: str, tools: Sequence[Declaration], **fields: Json
 ) -> Run:
-    declared = [vars(tool) for tool in tools]
-    digest = payloads.sha256([system, declared])
-    Setup.objects.bulk_create([Setup(digest, system, declared)], ignore_conflicts=True)
+    setup = Setup.of(system, tools)
+    Setup.objects.bulk_create([setup], ignore_conflicts=True)
     return Run.objects.create(
-        id=new_id("run"),
-        agent=agent,
-        title=one_line(title),
-        setup_id=digest,
-        salt=secrets.token_hex(32),
-        **fields,
+        id=new_id("run"), agent=agent, title=one_line(title), setup=setup, **fields
     )
 
 
@@ -119,11 +113,31 @@ def add_message(run: Run, text: str, *, actor: Actor) -> None:
     event = Event.RUN_CONTINUED if run.round else Event.RUN_STARTED
     body = {"text": text} | ({} if run.round else {"context": run.context})
     record(run, event, StepKind.MESSAGE, body, actor=actor, setup=run.setup_id)
-    if actor.id not in run.requesters:
+    if actor.id and actor.id not in run.requesters:
         run.requesters = [*run.requesters, actor.id]
     run.round += 1
     run.turns = 0
     run.status, run.stop_reason, run.ended_at, run.answer = RunStatus.QUEUED, "", None, None
+
+
+def review(
+    run: Run, verdict: Verdict, note: str, failure_class: FailureClass | None, *, actor: Actor
+) -> Run:
+    """A later review replaces the verdict, and the earlier one stays among the steps."""
+    actor.require(Ability.REVIEW)
+    if failure_class and verdict == Verdict.GOOD:
+        raise Invalid("A class of failure goes with a bad run, not with a good one.")
+    body = {"verdict": verdict, "failure_class": failure_class, "note": bounded_reason(note)}
+    with locked(run.id) as run:
+        record(run, Event.RUN_REVIEWED, StepKind.REVIEW, body, actor=actor, verdict=verdict)
+        run.verdict, run.verdict_class = verdict, failure_class or ""
+    return run
+
+
+def bounded_reason(reason: str) -> str:
+    if len(reason) > MAX_REASON:
+        raise Invalid(f"A reason or a note may have up to {MAX_REASON:,} characters.")
+    return reason.strip()
 
 
 def end_run(run: Run, status: RunStatus, reason: StopReason) -> None:
@@ -214,30 +228,13 @@ def record_outcome(
     **facts: Json,
 ) -> Step:
     """Record a result or failure, leaving the call as it is."""
-    body = {"status": facts["status"]}
-    if isinstance(outcome, Failure):
-        body["error"] = outcome.to_json()
-    else:
-        body |= _result_fields(outcome)
+    body = outcome_body(facts["status"], outcome)
     if kind == StepKind.RESULT and call.before_edits is not None:
         body["edited_arguments"] = call.arguments
     step = record(run, event, kind, body, actor=actor, call=call, since=since, **facts)
     if "excerpt" in body:
         Attachment.objects.create(step=step, value=outcome)
     return step
-
-
-def _result_fields(result: Json) -> JsonObject:
-    text = payloads.as_text(result)
-    if len(text) <= MAX_INLINE_RESULT:
-        return {"result": result}
-    head, tail = MAX_INLINE_RESULT // 2, MAX_INLINE_RESULT // 8
-    gap = f"\n[… truncated: {len(text) - head - tail:,} of {len(text):,} characters left out …]\n"
-    return {
-        "excerpt": text[:head] + gap + text[-tail:],
-        "characters": len(text),
-        "sha256": payloads.sha256(result),
-    }
 
 
 def _follow_calls(run: Run) -> None:

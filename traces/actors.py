@@ -19,20 +19,23 @@ class Ability(StrEnum):
     """Each value completes the sentence "This role may not …"."""
 
     READ_ALL = "read other accounts' runs"
-    RUN = "start, continue or cancel runs"
+    RUN = "start, continue, replay or cancel runs"
+    REVIEW = "review runs"
+    IMPORT = "import runs"
     CONFIRM = "confirm or decide calls"
     DECIDE = "decide calls"
     AUDIT = "read the audit log"
     MANAGE = "manage other accounts"
 
 
+_OPERATING = {Ability.READ_ALL, Ability.RUN, Ability.REVIEW, Ability.IMPORT, Ability.CONFIRM}
 _ABILITIES = {
     Role.VIEWER: {Ability.READ_ALL},
-    Role.OPERATOR: {Ability.READ_ALL, Ability.RUN, Ability.CONFIRM},
-    Role.APPROVER: {Ability.READ_ALL, Ability.RUN, Ability.CONFIRM, Ability.DECIDE},
+    Role.OPERATOR: _OPERATING,
+    Role.APPROVER: {*_OPERATING, Ability.DECIDE},
     Role.AUDITOR: {Ability.READ_ALL, Ability.AUDIT},
     Role.ADMIN: set(Ability),
-    Role.AGENT: {Ability.RUN},
+    Role.AGENT: {Ability.RUN, Ability.IMPORT},
 }
 
 

@@ -31,3 +31,7 @@ class PayloadField(_Field):
 
 def new_id(prefix: str) -> str:
     return f"{prefix}_{base64.b32encode(secrets.token_bytes(10)).decode().lower()}"
+
+
+def new_salt() -> str:
+    return secrets.token_hex(32)

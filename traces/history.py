@@ -1,36 +1,55 @@
 """The conversation that a run's steps add up to: each call gets one result, in order."""
 
+from collections.abc import Sequence
+
 from traces import payloads
 from traces.messages import Conversation, Message, ProposedCall, ToolResult, Turn, UserMessage
 from traces.models import Run
 from traces.payloads import JsonObject
+from traces.recording import UNRECORDED, Recording
 from traces.text import clip
 from traces.vocabulary import StepKind
 
+# A step's position, kind and body, and the turn and slot of its call.
+_Row = tuple[int, str, JsonObject, int | None, int | None]
 _MAX_QUOTED_ARGUMENTS = 4_000
+_UNRECORDED = {"error": UNRECORDED.to_json()}
 
 
-def conversation(run: Run) -> Conversation:
+def conversation(run: Run, *, before: int | None = None) -> Conversation:
+    """What the model is sent next, or was sent for the turn at the position `before`."""
     steps = run.steps.filter(kind__in=[StepKind.MESSAGE, StepKind.TURN, StepKind.RESULT])
-    rows = list(
-        steps.order_by("position").values_list("id", "kind", "body", "call__turn", "call__slot")
-    )
+    steps = steps.filter(position__lt=before) if before else steps
+    columns = ("position", "kind", "body", "call__turn__position", "call__slot")
+    messages = _messages(list(steps.order_by("position").values_list(*columns)))
+    return Conversation(run.setup.system, run.setup.declarations, messages)
+
+
+def conversation_in(recording: Recording) -> Conversation:
+    rows: list[_Row] = []
+    for position, step in enumerate(recording.steps, 1):
+        call = recording.calls[step.call - 1] if step.call else None
+        turn, slot = (call.turn, call.slot) if call else (None, None)
+        rows.append((position, step.kind, step.body, turn, slot))
+    return Conversation(recording.system, tuple(recording.tools), _messages(rows))
+
+
+def _messages(rows: Sequence[_Row]) -> tuple[Message, ...]:
     # A call that was asked afresh shares its slot with the first one; the last result stands.
     results = {(turn, slot): body for _, kind, body, turn, slot in rows if kind == StepKind.RESULT}
-
+    said = [row[:3] for row in rows if row[1] in (StepKind.MESSAGE, StepKind.TURN)]
     messages: list[Message] = []
-    for step_id, kind, body, _, _ in rows:
+    for position, kind, body in said:
         if kind == StepKind.MESSAGE:
             messages.append(UserMessage(body["text"]))
-        elif kind == StepKind.TURN:
-            turn = Turn.from_json(body)
-            messages.append(turn)
-            messages += [
-                _tell(slot, call, results[step_id, slot])
-                for slot, call in enumerate(turn.calls)
-                if (step_id, slot) in results
-            ]
-    return Conversation(run.setup.system, run.setup.declarations, tuple(messages))
+            continue
+        messages.append(turn := Turn.from_json(body))
+        messages += [  # only a recording from elsewhere goes on past a call without a result
+            _tell(slot, call, results.get((position, slot), _UNRECORDED))
+            for slot, call in enumerate(turn.calls)
+            if (position, slot) in results or position < said[-1][0]
+        ]
+    return tuple(messages)
 
 
 def _tell(slot: int, call: ProposedCall, body: JsonObject) -> ToolResult:

@@ -18,6 +18,7 @@ _UNSEEN = '<span class="unseen" title="An invisible character">{}</span>'.format
 _JSON_TOKEN = re.compile(
     r'(?P<key>"(?:[^"\\]|\\.)*+"(?=:))|(?P<string>"(?:[^"\\]|\\.)*+"?)|(?P<atom>[-\w][\w.+-]*)'
 )
+_INNERMOST = re.compile(r"[{\[]\n(?:[^\n]{0,80}[^{\[\n]\n){1,8}? *[}\]]")
 
 
 def plain(text: str) -> SafeString:
@@ -33,10 +34,12 @@ def json_text(text: str) -> SafeString:
 
 
 def json_value(value: Json) -> str:
-    """Indented, unless it fits on a short line."""
-    line = payloads.dumps(value)
+    """Indented, but with each short object or list that holds no other on one line."""
     indented = payloads.dumps(value, indent=2)
-    return re.sub(r"\n *", " ", indented) if len(line) < 60 else indented
+    return _INNERMOST.sub(
+        lambda found: line if len(line := re.sub(r"\n *", " ", found[0])) < 80 else found[0],
+        indented,
+    )
 
 
 def markdown(text: str) -> SafeString:

@@ -1,9 +1,9 @@
 """A conversation in terms that belong to no provider."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Self, TypeAlias
 
-from traces.payloads import JsonObject
+from traces.payloads import Json, JsonObject
 from traces.text import clip
 from traces.vocabulary import ErrorType
 
@@ -37,14 +37,17 @@ class Turn:
     text: str = ""
     calls: tuple[ProposedCall, ...] = ()
     opaque: JsonObject = field(default_factory=dict)
+    reasoning: str = ""  # for people to read; it only ever goes back inside `opaque`
 
     def to_json(self) -> JsonObject:
-        return asdict(self, dict_factory=lambda items: {k: v for k, v in items if v != {}})
+        calls = [{k: v for k, v in vars(call).items() if v != {}} for call in self.calls]
+        rare = {"opaque": self.opaque, "reasoning": self.reasoning}
+        return {"text": self.text, "calls": calls} | {k: v for k, v in rare.items() if v}
 
     @classmethod
     def from_json(cls, body: JsonObject) -> Self:
         calls = tuple(ProposedCall(**call) for call in body["calls"])
-        return cls(body["text"], calls, body.get("opaque", {}))
+        return cls(body["text"], calls, body.get("opaque", {}), body.get("reasoning", ""))
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,30 @@ class ToolResult:
     is_error: bool = False
 
 
+@dataclass(frozen=True)
+class Instruction:
+    text: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A tool's result in someone else's recording, which may not say whose it is."""
+
+    value: Json
+    id: str = ""
+    name: str = ""
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Aside:
+    """Something in a recording that was not said to or by the agent."""
+
+    text: str
+
+
 Message: TypeAlias = UserMessage | Turn | ToolResult
+Entry: TypeAlias = Instruction | UserMessage | Turn | Answer | Aside
 
 
 @dataclass(frozen=True)

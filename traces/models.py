@@ -1,24 +1,29 @@
 """Runs, their steps and calls, and the audit chain.
 
-Steps and audit records are only ever added. Runs and calls change only inside
-`traces.actions.locked`. A `due_at` says when a worker should next look at the row.
+Steps and audit records are only ever added, except that a trace's run is rebuilt. Runs and calls
+change only inside `traces.actions.locked`. A `due_at` says when a worker should next look.
 """
 
 import json
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Self
 
 from django.conf import settings
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 
+from traces import payloads
 from traces.actors import Ability, Actor
-from traces.fields import PayloadField
+from traces.fields import PayloadField, new_salt
 from traces.messages import Declaration
 from traces.payloads import Json, JsonObject
 from traces.refusals import NotFound
+from traces.text import one_line
 from traces.vocabulary import CallStatus, Mode, RunStatus
+
+UNINDEXED = Q(indexed__lt=F("step_count"))
 
 
 class Setup(models.Model):
@@ -27,6 +32,11 @@ class Setup(models.Model):
     hash = models.CharField(primary_key=True, max_length=64)
     system = PayloadField()
     tools = PayloadField()
+
+    @classmethod
+    def of(cls, system: str, tools: Sequence[Declaration]) -> Self:
+        declared = [vars(tool) for tool in tools]
+        return cls(payloads.sha256([system, declared]), system, declared)
 
     @property
     def declarations(self) -> tuple[Declaration, ...]:
@@ -39,7 +49,7 @@ class RunQuerySet(models.QuerySet["Run"]):
 
     def find(self, run_id: str, actor: Actor) -> "Run":
         try:
-            return self.visible_to(actor).get(pk=run_id)
+            return self.visible_to(actor).get(pk=one_line(run_id))
         except Run.DoesNotExist:
             raise NotFound("There is no such run.") from None
 
@@ -56,7 +66,7 @@ class Run(models.Model):
     model = models.CharField(max_length=200, blank=True)
     max_steps = models.IntegerField(default=0)
     answer = models.ForeignKey("Step", models.SET_NULL, null=True, related_name="+")
-    salt = models.CharField(max_length=64)
+    salt = models.CharField(max_length=64, default=new_salt)
 
     started_by = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+"
@@ -66,6 +76,21 @@ class Run(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
 
+    # A replay: the run that it was made from, and how many of its first steps are copies.
+    origin = models.ForeignKey("self", models.PROTECT, null=True, related_name="replays")
+    inherited = models.IntegerField(default=0)
+    follows_origin = models.BooleanField(default=False)  # it gets the origin's later messages too
+
+    # An import: where it came from, and what tells that it is here already.
+    source = PayloadField(default=dict)
+    import_key = models.CharField(max_length=64, null=True)
+    reward = models.FloatField(null=True)
+
+    # From the latest review step.
+    verdict = models.CharField(max_length=8, blank=True)
+    verdict_class = models.CharField(max_length=16, blank=True)
+
+    indexed = models.IntegerField(default=0)  # the steps that the search index holds
     step_count = models.IntegerField(default=0)
     call_count = models.IntegerField(default=0)
     input_tokens = models.BigIntegerField(default=0)
@@ -87,7 +112,18 @@ class Run(models.Model):
             models.Index(fields=["created_at", "id"], name="run_by_time"),
             models.Index(fields=["status", "created_at", "id"], name="run_by_status"),
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
+            models.Index(fields=["id"], condition=UNINDEXED, name="run_unindexed"),
         ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["import_key"], condition=Q(import_key__isnull=False), name="imported_once"
+            )
+        ]
+
+    @property
+    def is_real(self) -> bool:
+        """Whether its calls went through this desk's gate, and could take effect."""
+        return self.mode == Mode.LIVE
 
     @property
     def duration_ms(self) -> int:
@@ -152,6 +188,7 @@ class Call(models.Model):
 
     tool = models.CharField(max_length=200)
     risk = models.CharField(max_length=2, blank=True)
+    needs = models.TextField(blank=True)  # in words, whom the policy first asked; empty for nobody
     status = models.CharField(max_length=16)
     error_type = models.CharField(max_length=32, blank=True)
     arguments = PayloadField()
@@ -177,6 +214,10 @@ class Call(models.Model):
             models.Index(
                 fields=["status"], condition=Q(ended_at__isnull=True), name="call_open_by_status"
             ),
+            *(
+                models.Index(fields=[column, "run"], name=f"call_by_{column}")
+                for column in ("tool", "status", "risk", "error_type")
+            ),
         ]
 
     @property
@@ -186,6 +227,25 @@ class Call(models.Model):
     @property
     def error(self) -> JsonObject | None:
         return self.outcome.body.get("error") if self.outcome else None
+
+
+class Passage(models.Model):
+    """One document of the search index. `traces.search.index` keeps its terms."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+")
+    up_to = models.IntegerField()  # the last of the steps that were indexed together
+    checksum = models.BigIntegerField()
+
+
+class TraceSpan(models.Model):
+    """Kept because a trace's run is read afresh from all its spans whenever another arrives."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_index=False)
+    span_id = models.CharField(max_length=64)
+    deflated = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "span_id"], name="one_per_span")]
 
 
 class AuditRecord(models.Model):

@@ -2,21 +2,23 @@
 
 import base64
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from django.core.exceptions import ValidationError
+from django.core.exceptions import EmptyResultSet, ValidationError
 from django.db.models import Model, Q, QuerySet
 
 from traces.refusals import Refusal
 from traces.text import one_line
 
 Row = TypeVar("Row", bound=Model)
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Page(Generic[Row]):
-    items: list[Row]
+class Page(Generic[Item]):
+    items: list[Item]
     next: str | None
 
 
@@ -32,11 +34,16 @@ def page_of(rows: QuerySet[Row], order: list[str], cursor: str | None, limit: in
             for column, value in zip(columns, values, strict=True):
                 after |= Q(**{f"{column}__{past}": value})
             rows = rows.filter(after, **{f"{columns[0]}__{past}e": values[0]})
-            rows.query.sql_with_params()  # some values are only refused as they become SQL
+            with suppress(EmptyResultSet):
+                rows.query.sql_with_params()  # some values are only refused as they become SQL
         except (TypeError, ValueError, ValidationError, RecursionError, OverflowError):
             raise Refusal("The cursor is not one that this list gave out.") from None
     items = list(rows[: limit + 1])
     if len(items) <= limit:
         return Page(items, None)
-    last = [str(getattr(items[limit - 1], column)) for column in columns]
-    return Page(items[:limit], base64.urlsafe_b64encode(json.dumps(last).encode()).decode())
+    return Page(items[:limit], cursor_after(items[limit - 1], order))
+
+
+def cursor_after(row: Model, order: list[str]) -> str:
+    values = [str(getattr(row, column.lstrip("-"))) for column in order]
+    return base64.urlsafe_b64encode(json.dumps(values).encode()).decode()

@@ -13,6 +13,7 @@ Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 
 MAX_DEPTH = 64
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
 
 def encodable(text: str) -> str:
@@ -36,18 +37,20 @@ def as_text(value: Json, *, indent: int | None = None) -> str:
 
 def loads(text: str | bytes, **options: Any) -> Json:
     """Parse JSON from outside. Raises ValueError, also when it nests past `MAX_DEPTH`."""
-    too_deep = ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
     try:
-        value = json.loads(text, **options)
+        return shallow(json.loads(text, **options))
     except RecursionError:
-        raise too_deep from None
+        raise ValueError(TOO_DEEP) from None
+
+
+def shallow(value: Json, depth: int = MAX_DEPTH) -> Json:
     level = [value]
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(depth + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
         if not containers:
             return value
         level = [item for c in containers for item in (c.values() if isinstance(c, dict) else c)]
-    raise too_deep
+    raise ValueError(TOO_DEEP)
 
 
 def loads_strictly(text: str | bytes) -> Json:
@@ -60,6 +63,12 @@ def loads_or_text(text: str) -> Json:
         return loads(text)
     except ValueError:
         return text
+
+
+def structured(value: Json) -> Json:
+    """The object or list that a string spells out; any other value as it is."""
+    spelled = isinstance(value, str) and value.lstrip().startswith(("{", "["))
+    return loads_or_text(value) if spelled else value
 
 
 def same(one: Json, other: Json) -> bool:

@@ -17,6 +17,9 @@ class Risk(StrEnum):
 
 class Mode(StrEnum):
     LIVE = "live"
+    RECORDED = "recorded"
+    DRY = "dry"
+    IMPORTED = "imported"
 
 
 class RunStatus(StrEnum):
@@ -37,6 +40,9 @@ class StopReason(StrEnum):
     REJECTION_LOOP = "rejection_loop"
     WORKER_LOST = "worker_lost"
     INTERNAL_ERROR = "internal_error"
+    DIVERGED = "diverged"
+    END_OF_RECORDING = "end_of_recording"
+    REPORTED_FAILED = "reported_failed"
 
 
 class CallStatus(StrEnum):
@@ -70,6 +76,7 @@ class StepKind(StrEnum):
     RESULT = "result"
     ERROR = "error"
     NOTICE = "notice"
+    REVIEW = "review"
 
 
 class ErrorType(StrEnum):
@@ -91,3 +98,39 @@ class ErrorType(StrEnum):
     NO_ANSWER = "no_answer"
     WORKER_LOST = "worker_lost"
     REPORTED_FAILED = "reported_failed"
+    NO_RECORDING = "no_recording"
+
+
+class Verdict(StrEnum):
+    GOOD = "good"
+    BAD = "bad"
+
+
+class FailureClass(StrEnum):
+    """Where a run went wrong. Only a reviewer can tell that a result was misread."""
+
+    PLANNING = "planning"
+    ARGUMENTS = "arguments"
+    EXECUTION = "execution"
+    MISREAD = "misread"
+
+    @property
+    def label(self) -> str:
+        return "misread the result" if self == FailureClass.MISREAD else self.value
+
+    @property
+    def errors(self) -> list[str]:
+        """The error types and stop reasons in this class. A person's no is in none."""
+        return _ERRORS_BY_CLASS.get(self, "").split()
+
+    @classmethod
+    def of(cls, error: str) -> "FailureClass | None":
+        return next((each for each in cls if error in each.errors), None)
+
+
+_ERRORS_BY_CLASS = {
+    FailureClass.PLANNING: "unknown_tool denied already_rejected max_steps rejection_loop",
+    FailureClass.ARGUMENTS: "bad_json schema_violation business_rule",
+    FailureClass.EXECUTION: "tool_error unreachable timeout no_answer worker_lost reported_failed "
+    "gate_error model_error bad_reply internal_error",
+}

@@ -21,7 +21,7 @@ from agentdesk.api.shapes import Paging, Problem, Waiting
 from approvals.schemas import place
 from traces import payloads
 from traces.actors import Actor
-from traces.paging import Row, page_of
+from traces.paging import Item, Page, Row, page_of
 from traces.payloads import Json
 from traces.refusals import Refusal
 
@@ -82,7 +82,10 @@ def invalid(_: HttpRequest, error: ValidationError) -> HttpResponse:
 def listing(
     rows: QuerySet[Row], order: list[str], paging: Paging, shape: Callable[[Row], BaseModel]
 ) -> HttpResponse:
-    page = page_of(rows, order, paging.cursor, paging.limit)
+    return listed(page_of(rows, order, paging.cursor, paging.limit), shape)
+
+
+def listed(page: Page[Item], shape: Callable[[Item], BaseModel]) -> HttpResponse:
     return respond({"items": [plain(shape(row)) for row in page.items], "next": page.next})
 
 

@@ -4,10 +4,14 @@ from django.http import HttpResponse
 from ninja import Query, Router
 
 from agentdesk.api import idempotency, shapes
-from agentdesk.api.plumbing import ApiRequest, answers, listing, once_changed, respond
+from agentdesk.api.plumbing import ApiRequest, answers, listed, listing, once_changed, respond
 from agentdesk.api.shapes import Listing, Paging, Waiting
-from agentdesk.runtime import actions
+from agentdesk.runtime import actions, replays
+from traces.actions import review
 from traces.models import Run
+from traces.paging import Page
+from traces.search import find, query
+from traces.vocabulary import Mode
 
 router = Router(tags=["Runs"])
 
@@ -20,10 +24,11 @@ def start_run(request: ApiRequest, body: shapes.NewRun) -> HttpResponse:
     return respond(idempotency.once(request, start), 201)
 
 
-@router.get("/runs", response=answers(Listing[shapes.Run]))
-def list_runs(request: ApiRequest, paging: Query[Paging]) -> HttpResponse:
-    runs = Run.objects.visible_to(request.auth).select_related("answer", "started_by")
-    return listing(runs, ["-created_at", "-id"], paging, shapes.Run.of)
+@router.get("/runs", response=answers(Listing[shapes.FoundRun]))
+def list_runs(request: ApiRequest, paging: Query[Paging], q: str = "") -> HttpResponse:
+    """`q` is as in the search box. A page may be short and still have a `next`."""
+    page = find.search(query.parse(q), request.auth, paging.cursor, paging.limit)
+    return listed(page, shapes.FoundRun.found)
 
 
 @router.get("/runs/{slug:id}", response=answers(shapes.Run))
@@ -61,4 +66,32 @@ def send_message(request: ApiRequest, id: str, body: shapes.NewMessage) -> HttpR
 @router.post("/runs/{slug:id}/cancel", response=answers(shapes.Run))
 def cancel_run(request: ApiRequest, id: str) -> HttpResponse:
     run = actions.cancel_run(Run.objects.find(id, request.auth), actor=request.auth)
+    return respond(shapes.Run.of(run))
+
+
+@router.post(
+    "/runs/{slug:id}/replay", response=answers(shapes.Run, 201), openapi_extra=idempotency.DOCS
+)
+def replay_run(request: ApiRequest, id: str, body: shapes.NewReplay) -> HttpResponse:
+    origin = Run.objects.find(id, request.auth)
+    changes = replays.Changes(body.agent, body.model, body.system, body.input)
+
+    def start() -> Run:
+        return replays.replay(origin, Mode(body.mode), body.from_step, changes, actor=request.auth)
+
+    return respond(idempotency.once(request, start), 201)
+
+
+@router.get("/runs/{slug:id}/differences", response=answers(Listing[shapes.Difference]))
+def list_differences(request: ApiRequest, id: str) -> HttpResponse:
+    """Where a replay differs from its origin, in order and on one page. Any other run has none."""
+    run = Run.objects.find(id, request.auth)
+    rows = replays.differences(run) if run.origin_id else []
+    return listed(Page(rows, None), shapes.Difference.of)
+
+
+@router.post("/runs/{slug:id}/review", response=answers(shapes.Run))
+def review_run(request: ApiRequest, id: str, body: shapes.NewReview) -> HttpResponse:
+    run = Run.objects.find(id, request.auth)
+    run = review(run, body.verdict, body.note, body.failure_class, actor=request.auth)
     return respond(shapes.Run.of(run))

@@ -9,6 +9,9 @@ from agentdesk.runtime.decisions import Resolution
 from approvals import models as approvals
 from traces import models as traces
 from traces.audit.events import sentence
+from traces.comparison import Row
+from traces.search.find import Hit
+from traces.vocabulary import FailureClass, Verdict
 
 Item = TypeVar("Item")
 
@@ -26,6 +29,21 @@ class NewRun(Body):
 class NewMessage(Body):
     input: str
     interrupt: bool = Field(False, description="Cancel a waiting run's pending calls.")
+
+
+class NewReplay(Body):
+    mode: Literal["recorded", "dry", "live"]
+    from_step: str | None = Field(None, description="A step's id. Its turn is the first played.")
+    agent: str | None = Field(None, description="Not live: apply this agent's settings.")
+    model: str | None = Field(None, description="Dry only: a name from the settings' models.")
+    system: str | None = Field(None, description="Dry only: another system prompt.")
+    input: str | None = Field(None, description="Dry only: in place of the last user message.")
+
+
+class NewReview(Body):
+    verdict: Verdict
+    failure_class: FailureClass | None = None
+    note: str = ""
 
 
 class NewDecision(Body):
@@ -77,16 +95,50 @@ class Run(BaseModel):
     ended_at: datetime | None
     input_tokens: int
     output_tokens: int
+    origin: str | None = Field(description="The run that this one replays.")
+    verdict: str | None
+    reward: float | None
 
     @classmethod
-    def of(cls, run: traces.Run) -> Self:
+    def of(cls, run: traces.Run, **more: Any) -> Self:
         return _copy(
             cls,
             run,
+            **more,
+            origin=run.origin_id,
+            verdict=run.verdict or None,
             stop_reason=run.stop_reason or None,
             answer=run.answer.body["text"] if run.answer else None,
             started_by=run.started_by.username if run.started_by else None,
         )
+
+
+class Match(BaseModel):
+    step: str | None = Field(description="Null for a match in the run's id or context.")
+    text: str
+
+
+class FoundRun(Run):
+    matches: list[Match]
+
+    @classmethod
+    def found(cls, hit: Hit) -> Self:
+        matches = [
+            {"step": f"{hit.run.id}-{each.position}" if each.position else None, "text": each.text}
+            for each in hit.snippets
+        ]
+        return cls.of(hit.run, matches=matches)
+
+
+class Difference(BaseModel):
+    before: str | None
+    after: str | None
+    wording_only: bool
+
+    @classmethod
+    def of(cls, row: Row) -> Self:
+        before, after = (event.summary if event else None for event in (row.old, row.new))
+        return cls(before=before, after=after, wording_only=not row.differs_in_deed)
 
 
 class Step(BaseModel):
@@ -104,7 +156,9 @@ class Step(BaseModel):
     @classmethod
     def of(cls, step: traces.Step) -> Self:
         tool = step.call.tool if step.call else None
-        return _copy(cls, step, **step.body, id=step.public_id, call=step.call_id, tool=tool)
+        shape = _copy(cls, step, id=step.public_id, call=step.call_id, tool=tool)
+        shape.__pydantic_extra__ = {k: v for k, v in step.body.items() if k not in cls.model_fields}
+        return shape
 
 
 class Call(BaseModel):
@@ -118,6 +172,7 @@ class Call(BaseModel):
     error: Error | None
     repairs: list[str]
     proposed_arguments: Any = Field(description="The arguments before any reviewer's edit.")
+    needs: str | None = Field(description="Whom the policy asked, or in a replay would ask.")
     attempts: int
     follows: str | None = Field(description="The call that this one asks afresh.")
 
@@ -128,6 +183,7 @@ class Call(BaseModel):
             call,
             run=call.run_id,
             risk=call.risk or None,
+            needs=call.needs or None,
             result=call.outcome.whole_result if call.outcome else None,
             proposed_arguments=call.arguments if call.before_edits is None else call.before_edits,
             follows=call.follows_id,

@@ -20,6 +20,9 @@ _COMMANDS = {
     "worker": ("serving", True, "Run agents and tools beside a server (needs Redis)."),
     "user": ("accounts", True, "Add accounts."),
     "token": ("accounts", True, "Create API tokens."),
+    "import": ("transfer", True, "Import runs that were recorded elsewhere."),
+    "export": ("transfer", True, "Write runs out as JSON Lines."),
+    "replay": ("replaying", True, "Replay runs, and report how they differ."),
     "audit": ("audit", True, "Verify the audit log."),
 }
 

@@ -21,14 +21,14 @@ MAX_CONTEXT = 8_000  # it travels to HTTP tools in a header
 
 
 def start_run(agent: str, text: str, context: JsonObject, *, actor: Actor) -> Run:
-    _require_may_run(actor, agent)
+    require_may_run(actor, agent)
     config = in_force.current().config
     startable = [name for name, declared in config.agents.items() if declared.model]
     if agent not in startable:
         name = one_line(agent, 80)
         problem = "has no model" if agent in config.agents else "does not exist"
         raise Invalid(f"The agent {name!r} {problem}. {choices(name, startable, 'agents')}")
-    _require_sendable(text)
+    require_sendable(text)
     if len(json.dumps(context, separators=(",", ":"))) > MAX_CONTEXT:
         raise Invalid(f"The context is longer than {MAX_CONTEXT:,} characters of JSON.")
 
@@ -51,10 +51,12 @@ def start_run(agent: str, text: str, context: JsonObject, *, actor: Actor) -> Ru
 
 
 def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) -> Run:
-    _require_may_run(actor, run.agent)
-    _require_sendable(text)
+    require_may_run(actor, run.agent)
+    require_sendable(text)
     with traces.locked(run.id) as run:
-        if run.mode != Mode.LIVE or run.status not in (RunStatus.COMPLETED, RunStatus.WAITING):
+        if run.mode != Mode.LIVE:
+            raise Conflict(f"This run is {run.mode}. Only live runs take messages.")
+        if run.status not in (RunStatus.COMPLETED, RunStatus.WAITING):
             raise Conflict(
                 f"This run is {run.status}. Only completed or waiting runs take messages."
             )
@@ -66,17 +68,18 @@ def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) 
             why = "The user sent a new message before this call was decided; it did not run."
             approvals.cancel_unclaimed(run, why, actor=actor)
         traces.add_message(run, text, actor=actor)
+        run.follows_origin = False
     return run
 
 
 def cancel_run(run: Run, *, actor: Actor) -> Run:
     """A tool that is already running is left to finish, so that its outcome is known."""
-    _require_may_run(actor, run.agent)
+    require_may_run(actor, run.agent)
     with traces.locked(run.id) as run:
         if run.status == RunStatus.CANCELLED:
             return run
         if run.ended_at:
-            raise Conflict(f"This run has already {run.status}.")
+            raise Conflict("This run has already ended.")
         body = {"text": "The run was cancelled."}
         traces.record(run, Event.RUN_CANCELLED, StepKind.NOTICE, body, actor=actor)
         approvals.cancel_unclaimed(run, "The run was cancelled before this call ran.", actor=actor)
@@ -84,13 +87,13 @@ def cancel_run(run: Run, *, actor: Actor) -> Run:
     return run
 
 
-def _require_may_run(actor: Actor, agent: str) -> None:
+def require_may_run(actor: Actor, agent: str) -> None:
     actor.require(Ability.RUN)
     if actor.agent and actor.agent != agent:
         raise Forbidden(f"This account is tied to the agent {actor.agent}.")
 
 
-def _require_sendable(text: str) -> None:
+def require_sendable(text: str) -> None:
     if not text.strip():
         raise Invalid("The input is empty. Say what the agent should do.")
     if len(text) > MAX_INPUT:

@@ -26,8 +26,6 @@ from traces.payloads import JsonObject
 from traces.refusals import Conflict, Invalid
 from traces.vocabulary import CallStatus, ErrorType, StepKind
 
-MAX_REASON = 2_000
-
 
 class Resolution(StrEnum):
     SUCCEEDED = "succeeded"
@@ -50,7 +48,7 @@ def decide(
     Where the edit's effect was shown to the editor, `seen_preview` is that preview's hash.
     """
     quorum.require_may_reject(actor, request, request.call.run)
-    reason = _bounded(reason)
+    reason = traces.bounded_reason(reason)
     if arguments is not None and not approve:
         raise Invalid("Edited arguments go with an approval, not with a rejection.")
     if request.overdue:
@@ -88,7 +86,7 @@ def try_edit(
 
 def settle(call: Call, resolution: Resolution, reason: str, *, actor: Actor) -> None:
     quorum.require_may_settle(actor, call, approvals.request_of(call))
-    reason = _bounded(reason)
+    reason = traces.bounded_reason(reason)
     if not reason:
         raise Invalid("Say how you know: the reason is the only evidence that this call will have.")
     _require_unsettled(call)
@@ -146,9 +144,3 @@ def _judge_edit(settings: Settings, run: Run, call: Call, vetted: Vetted) -> Rul
     if ruling.denial:
         raise Invalid(admission.denial(ruling).message)
     return ruling
-
-
-def _bounded(reason: str) -> str:
-    if len(reason) > MAX_REASON:
-        raise Invalid(f"The reason is longer than {MAX_REASON:,} characters.")
-    return reason.strip()

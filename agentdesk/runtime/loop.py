@@ -5,7 +5,7 @@ again. Every write is fenced by the lease's epoch, so a worker that lost the run
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -16,16 +16,17 @@ from django.utils import timezone
 from agentdesk import providers
 from agentdesk.providers.errors import ModelError
 from agentdesk.runtime import in_force, leases
-from agentdesk.runtime.gate import admission, vetting
+from agentdesk.runtime.gate import admission, rehearsal, vetting
 from agentdesk.runtime.in_force import Settings
 from traces import actions as traces
-from traces import history
+from traces import history, lineage, recordings
 from traces.actors import SYSTEM
 from traces.audit import log
 from traces.audit.events import Event
-from traces.messages import Reply
-from traces.models import Run
+from traces.messages import ProposedCall, Reply
+from traces.models import Run, Step
 from traces.payloads import Json, JsonObject
+from traces.recording import Recording
 from traces.text import clip, count, one_line
 from traces.vocabulary import ErrorType, RunStatus, StepKind, StopReason
 
@@ -104,7 +105,8 @@ def _think(settings: Settings, run: Run) -> Callable[[Run], None]:
     took = timezone.now() - asked_at
     flaw = _flaw(reply)
     proposed = () if flaw else reply.turn.calls
-    vetted = [vetting.vet(settings, run, call.name, call.arguments) for call in proposed]
+    vetted = [vetting.vet(settings, run, c.name, c.arguments) for c in proposed if run.is_real]
+    origin = recordings.load_one(run.origin_id) if run.follows_origin and run.origin_id else None
 
     def write(run: Run) -> None:
         since = timezone.now() - took  # so that the duration leaves out the vetting
@@ -119,12 +121,32 @@ def _think(settings: Settings, run: Run) -> Callable[[Run], None]:
         turn = traces.add_step(run, StepKind.TURN, _turn_body(reply), since=since)
         for slot, call in enumerate(vetted):
             admission.admit(settings, run, turn, slot, call)
-        if not vetted:
-            log.append(Event.RUN_COMPLETED, actor=SYSTEM, run=run, step=turn)
-            run.answer = turn
-            traces.end_run(run, RunStatus.COMPLETED, StopReason.ANSWERED)
+        if origin and not run.is_real:
+            _rehearse(settings, run, origin, turn, proposed)
+        if not proposed:
+            _complete(run, turn, origin)
 
     return write
+
+
+def _rehearse(
+    settings: Settings, run: Run, origin: Recording, turn: Step, calls: Sequence[ProposedCall]
+) -> None:
+    found = [
+        rehearsal.admit(settings.config, run, origin, turn, *each) for each in enumerate(calls)
+    ]
+    if not all(found):
+        tool = one_line(calls[found.index(False)].name)
+        message = f"The model called {tool} in a way that the recording has no result for."
+        _fail(run, StopReason.DIVERGED, message)
+
+
+def _complete(run: Run, turn: Step, origin: Recording | None) -> None:
+    log.append(Event.RUN_COMPLETED, actor=SYSTEM, run=run, step=turn)
+    run.answer = turn
+    traces.end_run(run, RunStatus.COMPLETED, StopReason.ANSWERED)
+    if origin and (text := lineage.next_message(origin, run.round)) is not None:
+        traces.add_message(run, text, actor=SYSTEM)
 
 
 def _flaw(reply: Reply) -> str:

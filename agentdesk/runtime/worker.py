@@ -12,6 +12,7 @@ from django.db import connection
 from agentdesk.celery import app
 from agentdesk.runtime import in_force, leases
 from agentdesk.runtime.sweep import Sweep
+from traces.search import index
 
 logger = logging.getLogger(__name__)
 
@@ -19,6 +20,7 @@ THREADS = 32
 GRACE_S = 10
 _SWEEP_EVERY_S = 0.5
 _RENEW_EVERY_S = 0.25
+_INDEX_EVERY_S = 2
 
 
 @contextmanager
@@ -35,6 +37,7 @@ def running() -> Iterator[None]:
     threading.Thread(target=worker.start, name="celery", daemon=True).start()
     # Outside the task pool, and apart from each other, so that no backlog can hold them up.
     _repeat(Sweep(), _SWEEP_EVERY_S, until=stopping)
+    _repeat(index.keep_up, _INDEX_EVERY_S, until=stopping)
     _repeat(_renew_leases, _RENEW_EVERY_S, until=stopped)
     try:
         yield

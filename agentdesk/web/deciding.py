@@ -5,7 +5,6 @@ from django.shortcuts import redirect, render
 
 from agentdesk.runtime import decisions, in_force
 from approvals import actions as approvals
-from approvals import quorum
 from approvals.card import Card
 from approvals.editing import EditForm
 from approvals.models import Request
@@ -89,6 +88,5 @@ def _trial(request: PageRequest, card: Card) -> dict[str, object]:
         vetted, ruling = decisions.try_edit(settings, card.request, edited, actor=request.actor)
     except Refusal as refusal:
         return shown | {"objection": refusal}
-    stricter = ruling.quorums != card.request.quorums
-    needs = [quorum.describe(demand, ruling.risk) for demand in ruling.quorums if stricter]
+    needs = ruling.needs if ruling.quorums != card.request.quorums else ""
     return shown | {"vetted": vetted, "needs": needs}

@@ -1,27 +1,58 @@
-"""The first page: what needs a person, and what has happened lately."""
+"""The first page: what needs a person, and charts of what has happened."""
 
-from datetime import timedelta
+from collections import Counter
 
-from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.utils import timezone
 
 from approvals.models import Request
+from traces import statistics
 from traces.models import Call, Run
 from traces.views.access import PageRequest, page
+from traces.vocabulary import RunStatus
 
 
 @page("GET")
 def overview(request: PageRequest) -> HttpResponse:
     runs = Run.objects.visible_to(request.actor)
-    today = runs.filter(created_at__gte=timezone.now() - timedelta(days=1))
+    figures = statistics.Statistics(
+        runs, statistics.choose_period(request.GET.get("period", ""), runs)
+    )
     pending = Request.objects.visible_to(request.actor).pending()
+    outcomes, tokens = figures.over_time()
+    ended = Counter[str]()
+    for amount in (amount for column in outcomes for amount in column.amounts):
+        ended[amount.name] += int(amount.value)
+    failures = figures.failures()
     context = {
         "pending_count": pending.count(),
         "unknown_count": Call.objects.visible_to(request.actor).unsettled().count(),
-        "today": dict(today.values_list("status").annotate(Count("id"))),
+        "ended": [
+            (status, ended[status], figures.query(f"status:{status}"))
+            for status in (RunStatus.COMPLETED, RunStatus.FAILED)
+        ],
         "pending": pending.select_related("call__run").order_by("created_at", "id")[:5],
-        "runs": runs.select_related("started_by").order_by("-created_at", "-id")[:8],
+        "runs": runs.select_related("started_by").order_by("-created_at", "-id")[:6],
+        "period": figures.period,
+        "periods": statistics.PERIODS,
+        "outcomes": outcomes,
+        "tokens": tokens,
+        "failures": failures[: statistics.TOP],
+        "classes": figures.classes(failures),
+        "latency": figures.latency(),
+        "decisions": _time_to_decision(figures),
     }
     return render(request, "overview.html", context)
+
+
+def _time_to_decision(figures: statistics.Statistics) -> list[statistics.Amount]:
+    decided = Request.objects.filter(
+        call__run__in=figures.runs, status__in=[Request.Status.APPROVED, Request.Status.REJECTED]
+    )
+    rows = decided.order_by("-created_at").values_list("call__tool", "created_at", "closed_at")
+    waits = [
+        (tool, (closed - asked).total_seconds() * 1000)
+        for tool, asked, closed in rows[: statistics.SAMPLE]
+        if closed
+    ]
+    return figures.percentiles(waits, "decision")

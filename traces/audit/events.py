@@ -22,6 +22,10 @@ class Event(StrEnum):
     RUN_COMPLETED = "run.completed", "recorded the answer of {agent}"
     RUN_FAILED = "run.failed", "stopped a run of {agent}: {stop_reason}"
     RUN_CANCELLED = "run.cancelled", "cancelled a run of {agent}"
+    RUN_REPLAYED = "run.replayed", "replayed the run {origin}"
+    RUN_IMPORTED = "run.imported", "imported a run from {format}"
+    RUN_REVIEWED = "run.reviewed", "marked a run of {agent} as {verdict}"
+    RUNS_EXPORTED = "runs.exported", "exported runs as {format}"
 
     CALL_PROPOSED = "call.proposed", "recorded a proposal by {agent} to call {tool}"
     CALL_REFUSED = "call.refused", "refused {tool}: {error}"
@@ -53,5 +57,8 @@ def sentence(fields: JsonObject) -> str:
         template = Event(fields["action"]).template
     except (KeyError, ValueError):
         return "left a record that cannot be read"
-    words = {"tool": "an unknown tool"} | {key: str(value) for key, value in fields.items()}
+    words = {"tool": "an unknown tool", "agent": "an outside agent"}
+    words |= {key: str(value) for key, value in fields.items()}
+    if fields.get("mode") in ("dry", "recorded"):
+        template += " (a {mode} replay, in which no tool runs)"
     return template.format_map(defaultdict(lambda: "?", words))

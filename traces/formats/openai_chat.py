@@ -1,12 +1,36 @@
 """OpenAI's Chat Completions format, which llama.cpp, vLLM, Ollama and many hosts also speak."""
 
+from dataclasses import replace
+
 from traces import payloads
-from traces.messages import Conversation, ProposedCall, Reply, ToolResult, Turn, UserMessage
+from traces.formats.fields import (
+    first,
+    objects,
+    others,
+    proposal,
+    result_of,
+    said_by,
+    text_of,
+    usage_of,
+    word,
+)
+from traces.messages import (
+    Answer,
+    Aside,
+    Conversation,
+    Entry,
+    ProposedCall,
+    Reply,
+    ToolResult,
+    Turn,
+    UserMessage,
+)
 from traces.payloads import Json, JsonObject
 
 # Fields that we translate, or that only ever appear in replies. All others are opaque.
 _MESSAGE_FIELDS = {"role", "content", "tool_calls", "refusal", "annotations", "index"}
 _CALL_FIELDS = {"id", "type", "function", "index"}
+_REASONING = ("reasoning_content", "reasoning")
 _FLAWS = {
     "length": "The reply was cut off at the model's length limit.",
     "model_length": "The reply was cut off at the model's length limit.",
@@ -37,48 +61,51 @@ def read_reply(body: Json) -> Reply:
     """Raises ValueError for a body that is not a chat completion."""
     match body:
         case {"choices": [{"message": dict(message)} as choice, *_]}:
-            usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
             flaw = _FLAWS.get(str(choice.get("finish_reason")), "")
             if message.get("refusal"):
                 flaw = f"The model refused: {message['refusal']}"
-            return Reply(
-                turn=read_turn(message),
-                model=str(body.get("model") or ""),
-                input_tokens=_tokens(usage.get("prompt_tokens")),
-                output_tokens=_tokens(usage.get("completion_tokens")),
-                flaw=flaw,
-            )
+            usage = usage_of(body.get("usage"))
+            return Reply(read_turn(message), word(body, "model"), *usage, flaw=flaw)
     raise ValueError("it holds no choice with a message")
 
 
+def read_message(message: JsonObject) -> list[Entry]:
+    """One message of a recorded history. Frameworks that rename its roles are read too."""
+    role, content = first(message, "role", "type"), message.get("content")
+    if role in ("assistant", "ai", "model", "agent"):
+        return [read_turn(message)]
+    if role in ("tool", "function"):
+        if message.get("requestor") == "user":
+            return [Aside(f"The user's own tool answered: {text_of(content)}")]
+        call_id = word(message, "tool_call_id", "id") or text_of(message.get("tool_call_ids"))
+        failed = first(message, "error", "is_error") or message.get("status") == "error"
+        content = first(message, "content", "error")
+        return [Answer(result_of(content), call_id, word(message, "name"), bool(failed))]
+    own_calls = map(_read_call, objects(message.get("tool_calls")))
+    asides = [Aside(f"The user ran {call.name}({call.arguments})") for call in own_calls]
+    return [*said_by(role, text_of(content)), *asides]
+
+
 def read_turn(message: JsonObject) -> Turn:
-    calls = message.get("tool_calls") or []
+    legacy = [message["function_call"]] if word(message.get("function_call"), "name") else []
+    calls = message.get("tool_calls") or legacy
     if not isinstance(calls, list):
         raise ValueError("its tool_calls is not a list")
-    opaque = _others(message, _MESSAGE_FIELDS)
-    content = message.get("content")
+    opaque = others(message, _MESSAGE_FIELDS)
+    content, reasoning = first(message, "content", "refusal"), word(message, *_REASONING)
     if isinstance(content, list):
         opaque["content"] = content  # may hold signed thinking beside the text
-    return Turn(read_text(content), tuple(map(_read_call, calls)), opaque)
-
-
-def read_text(content: Json) -> str:
-    if isinstance(content, list):
-        return "".join(read_text(part.get("text")) for part in content if isinstance(part, dict))
-    return "" if content is None else payloads.as_text(content)
+        thoughts = [part for part in objects(content) if "thinking" in part]
+        reasoning = reasoning or text_of([part["thinking"] for part in thoughts])
+        content = [part for part in content if part not in thoughts]
+    return Turn(text_of(content), tuple(map(_read_call, calls)), opaque, reasoning)
 
 
 def _read_call(call: Json) -> ProposedCall:
-    match call:
-        case {"function": {"name": str(name)} as function}:
-            arguments = function.get("arguments")
-            return ProposedCall(
-                name=name,
-                arguments=arguments if isinstance(arguments, str) else payloads.dumps(arguments),
-                id=str(call.get("id") or ""),
-                opaque=_others(call, _CALL_FIELDS),
-            )
-    raise ValueError("one of its tool calls names no function")
+    function = first(call, "function", "custom") or call
+    arguments = first(function, "arguments", "args", "input")
+    read = proposal(first(function, "name"), arguments, first(call, "id"))
+    return replace(read, opaque=others(call, _CALL_FIELDS))
 
 
 def _write_turn(turn: Turn, ids: list[str]) -> JsonObject:
@@ -114,11 +141,3 @@ def _parsable(arguments: str) -> str:
         return arguments if isinstance(payloads.loads_strictly(arguments), dict) else "{}"
     except ValueError:
         return "{}"
-
-
-def _others(fields: JsonObject, known: set[str]) -> JsonObject:
-    return {key: value for key, value in fields.items() if key not in known and value is not None}
-
-
-def _tokens(value: Json) -> int | None:
-    return value if type(value) is int and 0 <= value < 2**31 else None

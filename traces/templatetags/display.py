@@ -10,14 +10,17 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from traces import diff, markup, payloads
+from traces.models import Run
 from traces.payloads import Json
 from traces.text import clip, count
-from traces.vocabulary import Risk
+from traces.vocabulary import FailureClass, Risk
 
 register = template.Library()
 register.filter("markdown", markup.markdown)
 register.filter("count", count)
 register.filter("clip", clip)
+register.filter("encodable", payloads.encodable)
+register.filter("structured", payloads.structured)
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
@@ -55,7 +58,7 @@ def duration(milliseconds: float) -> str:
 @register.filter
 def when(moment: datetime, style: str = "full") -> SafeString:
     """The script rewrites this in the reader's zone. Styles: full, clock, relative."""
-    shown = timezone.localtime(moment).strftime("%Y-%m-%d %H:%M:%S UTC")
+    shown = timezone.localtime(moment).strftime("%Y-%m-%d %H:%M:%S %Z")
     return format_html(
         '<time datetime="{}" data-style="{}">{}</time>', moment.isoformat(), style, shown
     )
@@ -133,5 +136,26 @@ def risk(level: str) -> str:
 
 
 @register.simple_tag
-def step_url(run_id: str, position: int) -> str:
-    return f"{reverse('run', args=[run_id])}?at={position}#step-{position}"
+def step_url(run_id: str, position: int, words: str = "") -> str:
+    query = {"at": position, "q": words} if words else {"at": position}
+    return reverse("run", args=[run_id], query=query, fragment=f"step-{position}")
+
+
+@register.simple_tag
+def search_url(query: str) -> str:
+    return reverse("runs", query={"q": query} if query else None)
+
+
+@register.filter
+def mode_label(run: Run) -> str:
+    return f"{run.mode} replay" if run.origin_id else run.mode
+
+
+@register.filter
+def class_of(error: str) -> str:
+    return FailureClass.of(error) or ""
+
+
+@register.filter
+def class_label(name: str | None) -> str:
+    return FailureClass(name).label if name else ""

@@ -1,14 +1,17 @@
 """What every page does first: find out who is asking, and whether they may."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import wraps
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
+from asgiref.sync import sync_to_async
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import render
+from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 from django.views.decorators.vary import vary_on_headers
@@ -18,7 +21,7 @@ from django_htmx.middleware import HtmxDetails
 from traces.actors import Ability, Actor, Channel
 from traces.refusals import Refusal
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 
 
 class PageRequest(HttpRequest):
@@ -31,14 +34,15 @@ def page(*methods: str, needs: Ability | None = None) -> Callable[[View], View]:
 
     def decorate(view: View) -> View:
         @wraps(view)
-        def guarded(request: PageRequest, **parts: Any) -> HttpResponse:
+        def guarded(request: PageRequest, **parts: Any) -> HttpResponseBase:
             if not request.user.is_authenticated:
                 return _ask_to_sign_in(request)
             request.actor = request.user.as_actor(Channel.WEB)
             try:
                 if needs:
                     request.actor.require(needs)
-                return view(request, **parts)
+                with timezone.override(_zone(request)):
+                    return view(request, **parts)
             except Refusal as refusal:
                 return error_page(request, refusal.status, str(refusal))
 
@@ -53,9 +57,28 @@ def error_page(request: HttpRequest, status: int, message: str) -> HttpResponse:
     return render(request, "error.html", context, status=status)
 
 
+def attachment(chunks: Iterator[str], name: str, content_type: str) -> StreamingHttpResponse:
+    """A download that is made as it is sent. Django would read a plain iterator whole first."""
+
+    async def stream() -> AsyncIterator[str]:
+        while (chunk := await sync_to_async(lambda: next(chunks, None))()) is not None:
+            yield chunk
+
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingHttpResponse(stream(), content_type=content_type, headers=headers)
+
+
 def unchanged() -> HttpResponse:
     """The answer to a poll that has nothing new: htmx leaves the page alone."""
     return HttpResponse(status=HTTPStatus.NO_CONTENT)
+
+
+def _zone(request: HttpRequest) -> ZoneInfo | None:
+    """The reader's, which the script leaves in a cookie. Days in searches and charts follow it."""
+    try:
+        return ZoneInfo(request.COOKIES.get("zone", "UTC")[:64])
+    except (KeyError, ValueError, OSError):
+        return None
 
 
 def _ask_to_sign_in(request: PageRequest) -> HttpResponse:

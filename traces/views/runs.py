@@ -1,31 +1,34 @@
-"""The run list and the run page, which follows a live run by polling."""
+"""The run page, which follows a live run by polling."""
 
-from django.db.models import Count, Q, QuerySet
+from itertools import islice
+
+from django.db.models import Count, Min, Q, QuerySet
 from django.http import HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 
-from traces import payloads
+from traces import actions, history, payloads
+from traces.actors import Ability
+from traces.formats import openai_chat
 from traces.models import Run, Step
-from traces.paging import page_of
 from traces.payloads import JsonObject
-from traces.refusals import NotFound
+from traces.refusals import Invalid, NotFound, Refusal
+from traces.search import find, query
+from traces.templatetags.display import step_url
+from traces.timeline import timeline
 from traces.views.access import PageRequest, page, unchanged
-from traces.vocabulary import CallStatus, RunStatus, StepKind
+from traces.vocabulary import (
+    NEVER_RAN,
+    CallStatus,
+    FailureClass,
+    Mode,
+    RunStatus,
+    StepKind,
+    Verdict,
+)
 
-RUNS_PER_PAGE = 50
 STEPS_PER_PAGE = 100
 _CALLS_IN_SUMMARY = 12
-
-
-@page("GET")
-def run_list(request: PageRequest) -> HttpResponse:
-    runs = Run.objects.visible_to(request.actor).select_related("started_by")
-    status = request.GET.get("status", "")
-    if status in list(RunStatus):
-        runs = runs.filter(status=status)
-    found = page_of(runs, ["-created_at", "-id"], request.GET.get("cursor"), RUNS_PER_PAGE)
-    context = {"page": found, "status": status, "statuses": list(RunStatus)}
-    return render(request, "traces/runs.html", context)
+_MATCHES_SHOWN = 50
 
 
 @page("GET")
@@ -36,8 +39,46 @@ def run_page(request: PageRequest, run_id: str) -> HttpResponse:
 def render_run(request: PageRequest, run: Run, status: int = 200, **more: object) -> HttpResponse:
     at = min(_number(request, "at"), run.step_count)
     after = 0 if at <= STEPS_PER_PAGE else at - STEPS_PER_PAGE // 5
-    context = _summary(run) | _steps(run, after) | more
+    context = _summary(run) | _steps(run, after) | _matches(request, run) | more
+    context["classes"] = list(FailureClass)
     return render(request, "traces/run.html", context, status=status)
+
+
+@page("GET")
+def run_matches(request: PageRequest, run_id: str) -> HttpResponse:
+    run = Run.objects.find(run_id, request.actor)
+    return render(request, "traces/run_matches.html", _matches(request, run))
+
+
+@page("POST", needs=Ability.REVIEW)
+def review(request: PageRequest, run_id: str) -> HttpResponse:
+    run = Run.objects.find(run_id, request.actor)
+    verdict, kind = request.POST.get("verdict", ""), request.POST.get("failure_class", "")
+    try:
+        if verdict not in list(Verdict) or kind not in ("", *FailureClass):
+            raise Invalid("Mark the run as good or bad.")
+        failure_class = FailureClass(kind) if kind and verdict == Verdict.BAD else None
+        note = request.POST.get("note", "")
+        run = actions.review(run, Verdict(verdict), note, failure_class, actor=request.actor)
+    except Refusal as refusal:
+        return render_run(request, run, refusal.status, error=refusal)
+    return redirect(step_url(run.id, run.step_count))
+
+
+@page("GET")
+def sent_to_model(request: PageRequest, run_id: str, position: int) -> HttpResponse:
+    step = _find_step(request, run_id, position)
+    sent = history.conversation(step.run, before=position)
+    if "download" in request.GET:
+        text = payloads.dumps(openai_chat.write_request(sent), indent=2)
+        return HttpResponse(
+            text, "application/json", headers=_saved_as(f"{step.public_id}-sent.json")
+        )
+    shown = [(type(message).__name__, message) for message in sent.messages[-STEPS_PER_PAGE * 2 :]]
+    context = {"run": step.run, "step": step, "sent": sent, "shown": shown}
+    return render(
+        request, "traces/sent.html", context | {"earlier": len(sent.messages) - len(shown)}
+    )
 
 
 @page("GET")
@@ -72,8 +113,23 @@ def download(request: PageRequest, run_id: str, position: int) -> HttpResponse:
     return HttpResponse(
         value if is_text else payloads.dumps(payloads.finite(value)),
         content_type="text/plain; charset=utf-8" if is_text else "application/json",
-        headers={"Content-Disposition": f'attachment; filename="{name}"'},
+        headers=_saved_as(name),
     )
+
+
+def _saved_as(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
+
+
+def _matches(request: PageRequest, run: Run) -> JsonObject:
+    words = request.GET.get("q", "").strip()
+    try:
+        needles = query.parse(words).wanted
+    except Invalid as error:
+        return {"run": run, "words": words, "search_error": error}
+    found = list(islice(find.within(run, needles), _MATCHES_SHOWN + 1)) if needles else []
+    more = len(found) > _MATCHES_SHOWN
+    return {"run": run, "words": words, "snippets": found[:_MATCHES_SHOWN], "more_matches": more}
 
 
 def _with_calls(steps: QuerySet[Step]) -> QuerySet[Step]:
@@ -82,24 +138,45 @@ def _with_calls(steps: QuerySet[Step]) -> QuerySet[Step]:
 
 
 def _summary(run: Run) -> JsonObject:
-    calls = run.calls.order_by("-risk", "number")
-    ran, refused = Q(attempts__gt=0), Q(attempts=0, ended_at__isnull=False)
+    own = run.calls.filter(turn__position__gt=run.inherited) if run.inherited else run.calls.all()
+    calls = own.order_by("-risk", "number")
+    ran = Q(attempts__gt=0) if run.mode == Mode.LIVE else ~Q(status__in=NEVER_RAN)
+    refused = ~ran & Q(ended_at__isnull=False)
     counts = calls.aggregate(ran=Count("id", filter=ran), refused=Count("id", filter=refused))
-    failed = run.status == RunStatus.FAILED
     messages = run.steps.filter(kind=StepKind.MESSAGE).order_by("position")
+    errors = run.steps.filter(kind=StepKind.ERROR, call=None).order_by("position")
+    stopped = errors.last() if run.status == RunStatus.FAILED else None
     return {
         "run": run,
         "version": _version(run),
         "live": _is_live(run),
         "input": messages.first(),
         "last_message": messages.last() if run.round > 1 else None,
-        "stopped": run.steps.filter(call=None).order_by("position").last() if failed else None,
+        "stopped": stopped,
         "needs_people": calls.open().filter(status__in=[CallStatus.PENDING, CallStatus.UNKNOWN]),
         "ran": calls.filter(ran)[:_CALLS_IN_SUMMARY],
         "more_ran": max(0, counts["ran"] - _CALLS_IN_SUMMARY),
         "refused": calls.filter(refused)[:_CALLS_IN_SUMMARY],
         "more_refused": max(0, counts["refused"] - _CALLS_IN_SUMMARY),
+        "failures": _failures(run, stopped),
+        "timeline": timeline(run),
+        "replays": run.replays.order_by("-created_at")[:10],
     }
+
+
+def _failures(run: Run, stopped: Step | None) -> list[tuple[FailureClass, int, int]]:
+    """Each class with its count and the position of its first step, the earliest first."""
+    grouped = (
+        run.calls.filter(outcome__isnull=False).exclude(error_type="").values_list("error_type")
+    )
+    found = list(grouped.annotate(Count("id"), Min("outcome__position")))
+    found += [(run.stop_reason, 1, stopped.position)] if stopped else []
+    classes = [
+        (kind, sum(number for _, number, _ in rows), min(position for _, _, position in rows))
+        for kind in FailureClass
+        if (rows := [row for row in found if row[0] in kind.errors])
+    ]
+    return sorted(classes, key=lambda each: each[2])
 
 
 def _steps(run: Run, after: int) -> JsonObject:
@@ -115,6 +192,7 @@ def _steps(run: Run, after: int) -> JsonObject:
         "after": after,
         "last": last,
         "left": remaining,
+        "longest": max([1, *(s.duration_ms or 0 for s in steps if s.kind != StepKind.DECISION)]),
     }
 
 

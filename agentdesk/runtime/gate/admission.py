@@ -1,7 +1,12 @@
 """Recording a vetted call, and applying the policy: refuse it, hold it, or let it be claimed."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
 
+from django.utils.functional import SimpleLazyObject
+
+from agentdesk.config import Config
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
@@ -11,7 +16,18 @@ from traces.actors import SYSTEM
 from traces.messages import Failure
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
+from traces.recording import RecordedCall
 from traces.vocabulary import NEVER_RAN, CallStatus, ErrorType, Risk
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What a rule may see besides the call. Nothing is read unless a rule has a condition."""
+
+    agent: str
+    user: object
+    context: JsonObject
+    calls: Iterable[Call | RecordedCall]
 
 
 def admit(
@@ -47,29 +63,29 @@ def admit(
 
 
 def judge(settings: Settings, run: Run, vetted: Vetted, itself: Call | None) -> policy.Ruling:
+    others = run.calls.exclude(pk=itself and itself.pk).order_by("number")
+    user = SimpleLazyObject(lambda: run.started_by.username if run.started_by else "")
+    return judge_among(settings.config, vetted, Circumstances(run.agent, user, run.context, others))
+
+
+def judge_among(config: Config, vetted: Vetted, around: Circumstances) -> policy.Ruling:
     @cache
     def facts() -> JsonObject:
-        others = run.calls.exclude(status__in=NEVER_RAN).exclude(pk=itself and itself.pk)
-        starter = run.started_by
         return {
             "args": vetted.arguments,
             "tool": vetted.name,
-            "agent": run.agent,
-            "user": starter.username if starter else "",
-            "context": run.context,
+            "agent": around.agent,
+            "user": str(around.user),
+            "context": around.context,
             "calls": [
-                {
-                    "tool": call.tool,
-                    "args": call.arguments,
-                    "status": call.status,
-                    "risk": call.risk,
-                }
-                for call in others.order_by("number")
+                {"tool": c.tool, "args": c.arguments, "status": str(c.status), "risk": str(c.risk)}
+                for c in around.calls
+                if c.status not in NEVER_RAN
             ],
         }
 
     assert vetted.tool
-    return policy.judge(vetted.name, vetted.tool.risk, settings.config.rules, facts)
+    return policy.judge(vetted.name, vetted.tool.risk, config.rules, facts)
 
 
 def denial(ruling: policy.Ruling) -> Failure:

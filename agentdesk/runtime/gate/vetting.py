@@ -1,6 +1,7 @@
 """Is this a call that may even be considered? Reads only, and records nothing."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from agentdesk.config import Tool
@@ -44,6 +45,23 @@ def vet(settings: Settings, run: Run, name: str, text: str, *, check: bool = Tru
     """`text` is the arguments as they were written. `check` includes the business rule."""
     declared = {tool["name"] for tool in run.setup.tools}
     offered = {n: tool for n, tool in settings.config.tools_of(run.agent).items() if n in declared}
+    vetted = read(offered, name, text)
+    if not (tool := vetted.tool):
+        return vetted
+    try:
+        if not vetted.failure and tool.check and check:
+            answer = _consult(settings, run, tool, tool.check, vetted.arguments)
+            vetted = replace(vetted, failure=_objection(answer))
+        if not vetted.failure and tool.preview:
+            answer = _consult(settings, run, tool, tool.preview, vetted.arguments)
+            vetted = replace(vetted, preview=answer.result, failure=_preview_fault(answer))
+    except Exception as error:
+        return replace(vetted, failure=_fault(error))
+    return vetted
+
+
+def read(offered: Mapping[str, Tool], name: str, text: str) -> Vetted:
+    """The part that calls nothing: allowlist, parse, repair and schema."""
     tool = offered.get(name)
     if tool is None:
         # The same words whether or not the tool exists: the model learns only of its own.
@@ -52,19 +70,15 @@ def vet(settings: Settings, run: Run, name: str, text: str, *, check: bool = Tru
         received = arguments.read(text, {}).value
         return Vetted(name, received, failure=Failure(ErrorType.UNKNOWN_TOOL, message))
     try:
-        read = arguments.read(text, tool.arguments_schema)
-        vetted = Vetted(name, read.value, tool, read.repairs, failure=read.failure)
-        if not vetted.failure and tool.check and check:
-            answer = _consult(settings, run, tool, tool.check, vetted.arguments)
-            vetted = replace(vetted, failure=_objection(answer))
-        if not vetted.failure and tool.preview:
-            answer = _consult(settings, run, tool, tool.preview, vetted.arguments)
-            vetted = replace(vetted, preview=answer.result, failure=_preview_fault(answer))
+        parsed = arguments.read(text, tool.arguments_schema)
     except Exception as error:
-        logger.exception("Could not vet a call in %s", run.id)
-        failure = Failure(ErrorType.GATE_ERROR, f"Checking the call failed: {type(error).__name__}")
-        return Vetted(name, text, tool, failure=failure)
-    return vetted
+        return Vetted(name, text, tool, failure=_fault(error))
+    return Vetted(name, parsed.value, tool, parsed.repairs, failure=parsed.failure)
+
+
+def _fault(error: Exception) -> Failure:
+    logger.exception("Could not vet a call")
+    return Failure(ErrorType.GATE_ERROR, f"Checking the call failed: {type(error).__name__}")
 
 
 def invoke(executor: Executor, invocation: Invocation, settings: Settings) -> Outcome:

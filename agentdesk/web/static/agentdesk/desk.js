@@ -19,6 +19,8 @@ const formats = {
   },
 };
 
+document.cookie = `zone=${formats.full.resolvedOptions().timeZone}; path=/; max-age=31536000; samesite=lax`;
+
 function showTimes(selector) {
   for (const time of document.querySelectorAll(selector)) {
     const date = new Date(time.dateTime);
@@ -65,16 +67,64 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
 
 document.addEventListener("keydown", (event) => {
   const typing = event.target.closest("input, textarea, select");
+  if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+  const bound = [...document.querySelectorAll("[data-key]")].find((e) => e.dataset.key === event.key);
+  if (bound) {
+    event.preventDefault();
+    return bound.matches("input") ? bound.focus() : bound.click();
+  }
   const step = { j: 1, k: -1 }[event.key];
-  if (typing || !step || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!step) return;
   const rows = [...document.querySelectorAll("[data-row]")];
   const current = rows.indexOf(document.activeElement.closest("[data-row]"));
   rows[Math.max(0, current + step)]?.focus();
 });
 
+// Search as you type. An input method's composition is left alone until it ends.
+
+for (const type of ["input", "compositionend"]) {
+  document.addEventListener(type, ({ target, isComposing }) => {
+    if (isComposing || !target.form?.matches("[data-live-search]")) return;
+    history.replaceState(null, "", target.value ? `?${new URLSearchParams({ q: target.value })}` : "?");
+    htmx.trigger(target.form, "typed");
+  });
+}
+
+// Mark, in the steps themselves, whatever the snippets above them marked.
+function highlight() {
+  const marks = [...document.querySelectorAll("#matches mark")];
+  const words = new Set(marks.map((mark) => mark.textContent.toLowerCase()));
+  const steps = document.querySelector(".steps");
+  if (!steps || !CSS.highlights) return;
+  const found = new Highlight();
+  for (const walker = document.createTreeWalker(steps, NodeFilter.SHOW_TEXT); words.size && walker.nextNode(); ) {
+    const node = walker.currentNode;
+    const text = node.data.toLowerCase();
+    for (const word of words) {
+      for (let at = text.indexOf(word); at >= 0; at = text.indexOf(word, at + 1)) {
+        found.add(new StaticRange({ startContainer: node, startOffset: at, endContainer: node, endOffset: at + word.length }));
+      }
+    }
+  }
+  CSS.highlights.set("found", found);
+}
+
+highlight();
+document.addEventListener("htmx:afterSwap", highlight);
+
 // Buttons and forms.
 
+document.addEventListener("change", ({ target }) => {
+  const { maxMb } = target.dataset;
+  if (!maxMb) return;
+  const size = [...target.files].reduce((sum, file) => sum + file.size + 1000, 0);
+  target.setCustomValidity(size > maxMb * 2 ** 20 ? `These files are larger than ${maxMb} MB.` : "");
+});
+
 document.addEventListener("click", async ({ target }) => {
+  for (const menu of document.querySelectorAll(".menu[open]")) {
+    if (!menu.contains(target) || target.closest("button")) menu.open = false;
+  }
   const { fills, copies } = target.dataset ?? {};
   if (fills) {
     const field = document.getElementById(fills);

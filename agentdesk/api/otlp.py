@@ -1,0 +1,72 @@
+"""OTLP/HTTP. It answers in the encoding that it was sent, once the spans are committed."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterable
+
+from django.db import OperationalError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_POST
+
+from agentdesk.api.plumbing import TokenAuth
+from traces import payloads
+from traces.actors import Ability, Actor
+from traces.readers import protobuf, spans
+from traces.refusals import Refusal
+from traces.transfer import tracing
+
+MAX_BYTES = 64 * 1024 * 1024  # as sent, and again once decompressed
+_PROTOBUF = "application/x-protobuf"
+
+
+@csrf_exempt
+@require_POST
+def receive_traces(request: HttpRequest) -> HttpResponse:
+    actor: Actor | None = TokenAuth()(request)
+    if actor is None:
+        return _answer(request, 401, "Send a valid token as 'Authorization: Bearer TOKEN'.")
+    try:
+        actor.require(Ability.IMPORT)
+        if request.content_type not in (_PROTOBUF, "application/json"):
+            return _answer(request, 415, f"Send {_PROTOBUF} or application/json.")
+        body = _body(request)
+        if len(body) > MAX_BYTES:
+            return _answer(request, 413, f"The body is larger than {MAX_BYTES >> 20} MB.")
+        read = list(_spans(request, body))
+    except Refusal as refusal:
+        return _answer(request, refusal.status, str(refusal))
+    except (ValueError, OSError, EOFError, zlib.error) as error:
+        return _answer(request, 400, f"The body cannot be read: {error}")
+    try:
+        taken = tracing.take((each for each in read if not isinstance(each, str)), actor=actor)
+    except OperationalError:  # exporters send again after a 503, and drop their data after a 500
+        return _answer(request, 503, "The database is busy or cannot be reached.")
+    faults = [each for each in read if isinstance(each, str)]
+    faults += [tracing.TOO_MANY_SPANS] * sum(each.spans_refused for each in taken)
+    return _answer(request, 200, faults[0] if faults else "", len(faults))
+
+
+def _body(request: HttpRequest) -> bytes:
+    sent = io.BytesIO(request.read())
+    zipped = request.headers.get("Content-Encoding", "").lower() == "gzip"
+    return (gzip.GzipFile(fileobj=sent) if zipped else sent).read(MAX_BYTES + 1)
+
+
+def _spans(request: HttpRequest, body: bytes) -> Iterable[spans.Span | str]:
+    if request.content_type == _PROTOBUF:
+        return protobuf.spans_in(body)
+    document = payloads.loads(body)
+    if not isinstance(document, dict) or not isinstance(document.get("resourceSpans", []), list):
+        raise ValueError("it must be an object with a list of resourceSpans")
+    return spans.spans_in(document)
+
+
+def _answer(request: HttpRequest, status: int, message: str, rejected: int = 0) -> HttpResponse:
+    if request.content_type == _PROTOBUF:
+        encoded = protobuf.answer(message, rejected, status == 200)
+        return HttpResponse(encoded, _PROTOBUF, status)
+    partial = {"partialSuccess": {"rejectedSpans": str(rejected), "errorMessage": message}}
+    said = {"message": message} if status != 200 else partial if rejected else {}
+    return JsonResponse(said, status=status)

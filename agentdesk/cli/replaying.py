@@ -1,0 +1,104 @@
+"""`replay`."""
+
+import time
+from pathlib import Path
+
+import click
+
+from agentdesk import environment
+from agentdesk.cli import startup, transfer
+from agentdesk.runtime import in_force, loop, replays
+from agentdesk.settings_file import read
+from traces.actors import SHELL
+from traces.models import Run
+from traces.refusals import NotFound, Refusal
+from traces.text import count, one_line
+from traces.vocabulary import Mode
+
+_SHOWN = 10
+
+
+@click.command("replay")
+@click.argument("targets", nargs=-1, required=True, metavar="RUN_OR_FILE...")
+@click.option(
+    "--mode",
+    type=click.Choice([m.value for m in replays.MODES]),
+    default="recorded",
+    show_default=True,
+)
+@click.option("--from-step", metavar="STEP", help="A step's id or number. By default, the start.")
+@click.option("--agent", help="Apply this agent's settings.")
+@click.option("--model", help="Dry only: another of the settings' models.")
+@click.option("--system", help="Dry only: another system prompt.")
+@click.option("--input", help="Dry only: in place of the last user message.")
+@click.option("--ignore-wording", is_flag=True, help="Compare only the calls and their outcomes.")
+def replay_(
+    targets: tuple[str, ...], mode: str, from_step: str | None, ignore_wording: bool, **changes: str
+) -> None:
+    """Replay runs under today's settings. Exits 1 if any differs from its original.
+
+    A file is imported first. A live replay is run by the desk, and may wait for people.
+    """
+    startup.migrate()
+    _take_settings()
+    ids, faults, differing = list[str](), 0, 0
+    for target in targets:
+        if Path(target).exists():
+            faults += transfer.import_path(Path(target), on_run=ids.append).refused
+        elif Run.objects.filter(pk=one_line(target)).exists():
+            ids.append(target)
+        else:
+            raise NotFound(f"{one_line(target)} is neither a run nor a file.")
+    for run_id in ids:
+        origin = Run.objects.find(run_id, SHELL)
+        try:
+            run = replays.replay(
+                origin, Mode(mode), from_step, replays.Changes(**changes), actor=SHELL
+            )
+        except Refusal as refusal:
+            click.echo(f"refused  {origin.id}  {refusal}", err=True)
+            faults += 1
+        else:
+            _play(run)
+            differing += _report(origin, run, ignore_wording)
+    click.echo(f"{differing} of {count(len(ids), 'run')} differed.")
+    raise SystemExit(bool(differing or faults))
+
+
+def _take_settings() -> None:
+    """On a new home, as in CI, the file is all there is. A desk in use is left as it is."""
+    path, current = environment.home() / read.FILE_NAME, in_force.current()
+    if not current.hash:
+        in_force.apply(read.load(path), actor=SHELL)
+    elif path.exists() and read.load(path).config != current.config:
+        click.echo(
+            f"Warning: {path.name} has changed. To replay under it: agentdesk apply", err=True
+        )
+
+
+def _play(run: Run) -> None:
+    """A dry replay needs no tools, so it needs no desk to be running either."""
+    if run.mode == Mode.LIVE:
+        click.echo(f"Waiting for the desk to run {run.id}…", err=True)
+    while not run.ended_at:
+        if run.mode == Mode.DRY:
+            loop.advance(run.id)
+        time.sleep(0.05)
+        run.refresh_from_db()
+
+
+def _report(origin: Run, run: Run, ignore_wording: bool) -> bool:
+    rows = [row for row in replays.differences(run) if row.differs_in_deed or not ignore_wording]
+    click.echo(f"{'differs' if rows else 'same':7}  {origin.id} → {run.id}  {origin.title[:60]}")
+    for row in rows[:_SHOWN]:
+        for sign, event in (("-", row.old), ("+", row.new)):
+            if event:
+                result = (
+                    f" → {one_line(event.wording, 120)}"
+                    if event.call and not row.differs_in_deed
+                    else ""
+                )
+                click.echo(f"  {sign} {event.summary}{result}")
+    if len(rows) > _SHOWN:
+        click.echo(f"  and {len(rows) - _SHOWN:,} more")
+    return bool(rows)

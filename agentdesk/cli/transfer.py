@@ -1,0 +1,66 @@
+"""`import` and `export`."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+import rich.console
+import rich.progress
+
+from agentdesk.cli import startup
+from traces.actors import SHELL
+from traces.models import Run
+from traces.search import find, query
+from traces.text import one_line
+from traces.transfer import exporting, importing
+
+
+@click.command("import")
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--agent", default="", help="File the runs under this agent's name.")
+def import_(files: tuple[Path, ...], agent: str) -> None:
+    """Import trajectories, finding their format. Exits 1 if anything was refused."""
+    startup.migrate()
+    reports = [import_path(path, agent) for path in files]
+    raise SystemExit(any(report.refused for report in reports))
+
+
+def import_path(
+    path: Path, agent: str = "", on_run: Callable[[str], object] = lambda run_id: None
+) -> importing.Report:
+    name = one_line(str(path)[-200:])
+    console = rich.console.Console(stderr=True, markup=False)
+    try:
+        with rich.progress.open(
+            path,
+            "rb",
+            description="Importing",
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+        ) as file:
+            report = importing.import_file(file, name, agent=agent, on_run=on_run, actor=SHELL)
+    except OSError as error:
+        report = importing.Report(name, refused=1, problems=[f"{name}: {error.strerror}"])
+    for problem in report.problems:
+        click.echo(problem, err=True)
+    click.echo(f"{name}: {report.summary}")
+    return report
+
+
+@click.command("export")
+@click.argument("runs", nargs=-1)
+@click.option("--query", "-q", "text", help="Export what this search finds.")
+@click.option(
+    "--format", type=click.Choice([each.value for each in exporting.Format]), default="agentdesk"
+)
+def export_(runs: tuple[str, ...], text: str | None, format: str) -> None:
+    """Write the given RUNS, or a search, or else all runs, to standard output."""
+    if runs and text is not None:
+        raise click.UsageError("Give run ids or --query, not both.")
+    startup.migrate()
+    named = [Run.objects.find(run_id, SHELL).id for run_id in runs]
+    ids = named or find.every_id(query.parse(text or ""), SHELL)
+    for lines in exporting.export(ids, exporting.Format(format), actor=SHELL):
+        sys.stdout.buffer.write(lines.encode())

@@ -1,0 +1,119 @@
+"""Making a new run from an old one. The old run is never changed, and no approval carries over."""
+
+from dataclasses import dataclass, replace
+
+from django.db import transaction
+
+from agentdesk.config import Agent, Config
+from agentdesk.runtime import actions, in_force
+from agentdesk.runtime.gate import rehearsal
+from agentdesk.settings_file.mistakes import choices
+from traces import actions as traces
+from traces import comparison, lineage, recordings
+from traces.actors import Actor
+from traces.audit import log
+from traces.audit.events import Event
+from traces.fields import new_id
+from traces.models import Run
+from traces.recording import Recording
+from traces.refusals import Conflict, Invalid
+from traces.text import one_line
+from traces.vocabulary import Mode, RunStatus, StepKind
+
+MODES = (Mode.RECORDED, Mode.DRY, Mode.LIVE)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What a replay does otherwise than today's settings and the recording say."""
+
+    agent: str | None = None
+    model: str | None = None
+    system: str | None = None
+    input: str | None = None
+
+
+def replay(
+    origin: Run, mode: Mode, from_step: str | None, changes: Changes, *, actor: Actor
+) -> Run:
+    agent = changes.agent or origin.agent
+    actions.require_may_run(actor, agent)
+    config, old = in_force.current().config, recordings.load_one(origin.id)
+    _require_possible(config, origin, mode, changes)
+    point = lineage.fork_point(old, lineage.position_of(origin, from_step))
+    new = replace(lineage.history_before(old, point), agent=agent, mode=mode)
+    run = Run(
+        id=new_id("run"),
+        origin=origin,
+        inherited=len(new.steps),
+        follows_origin=mode != Mode.RECORDED,
+        started_by_id=actor.id,
+        started_with_token=actor.token,
+        # Whoever wrote the messages that it repeats still counts as having asked.
+        requesters=list(dict.fromkeys(filter(None, [*origin.requesters, actor.id]))),
+    )
+    if mode == Mode.RECORDED:
+        rehearsal.play_back(config, old, new, point)
+    else:
+        run.max_steps = _prepare(config, old, new, changes)
+
+    with transaction.atomic():
+        recordings.store([(run, new)])
+        with traces.locked(run.id) as run:
+            run.ended_at = run.ended_at if mode == Mode.RECORDED else None
+            log.append(
+                Event.RUN_REPLAYED,
+                actor=actor,
+                run=run,
+                origin=origin.id,
+                from_step=point,
+                setup=run.setup_id,
+                steps=run.step_count,
+                content=recordings.seal(run, new.steps),
+            )
+    return run
+
+
+def differences(run: Run) -> list[comparison.Row]:
+    old, new = recordings.load_one(run.origin_id or run.id), recordings.load_one(run.id)
+    return [row for row in comparison.compare(old, new) if row.differs]
+
+
+def _require_possible(config: Config, origin: Run, mode: Mode, changes: Changes) -> None:
+    if mode == Mode.LIVE and origin.mode != Mode.LIVE:
+        raise Conflict(f"This run is {origin.mode}. Only a live run can be replayed live.")
+    if mode != Mode.DRY and replace(changes, agent=None) != Changes():
+        raise Invalid("Only a dry replay takes another model, prompt or message.")
+    if mode == Mode.LIVE and changes.agent not in (None, origin.agent):
+        raise Invalid("A live replay keeps its agent.")
+    name = changes.agent or (origin.agent if mode == Mode.LIVE else None)
+    if name is not None and name not in config.agents:
+        name = one_line(name, 80)
+        raise Invalid(
+            f"The agent {name!r} does not exist. {choices(name, config.agents, 'agents')}"
+        )
+
+
+def _prepare(config: Config, old: Recording, new: Recording, changes: Changes) -> int:
+    """Set the new run up for a real model. Returns its `max_steps`."""
+    turns = sum(step.kind == StepKind.TURN for step in old.steps)
+    agent = config.agents.get(new.agent) or Agent(
+        system=old.system, max_steps=min(turns + 20, 1000)
+    )
+    new.model = changes.model or agent.model or ""
+    if new.model not in config.models:
+        name = one_line(new.model, 80)
+        problem = f"There is no model {name!r}." if name else "Choose a model for this replay."
+        raise Invalid(f"{problem} {choices(name, config.models, 'models')}")
+    known = new.agent in config.agents
+    new.tools = config.declarations(new.agent) if known else rehearsal.declarations(config, old)
+    new.system = agent.system if changes.system is None else changes.system
+    new.status = RunStatus.QUEUED
+
+    messages = [step for step in new.steps if step.kind == StepKind.MESSAGE]
+    if not messages:
+        raise Conflict("This run has no message to give to a model.")
+    if changes.input is not None:
+        actions.require_sendable(changes.input)
+        messages[-1].body = {"text": changes.input}
+    return agent.max_steps

@@ -1,0 +1,24 @@
+from typing import Any
+
+from django.db import migrations
+
+STATEMENTS = {
+    "sqlite": [
+        "CREATE VIRTUAL TABLE traces_terms USING "
+        "fts5(terms, content='', detail=none, columnsize=0, tokenize=ascii)"
+    ],
+    "postgresql": [
+        "CREATE TABLE traces_terms (rowid bigint PRIMARY KEY, terms tsvector NOT NULL)",
+        "CREATE INDEX traces_terms_gin ON traces_terms USING gin (terms)",
+    ],
+}
+
+
+def create_index(apps: Any, schema_editor: Any) -> None:
+    for statement in STATEMENTS[schema_editor.connection.vendor]:
+        schema_editor.execute(statement)
+
+
+class Migration(migrations.Migration):
+    dependencies = [("traces", "0002_audit_head")]
+    operations = [migrations.RunPython(create_index)]

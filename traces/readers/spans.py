@@ -1,0 +1,141 @@
+"""Spans in one shape, from OTLP JSON, Jaeger's JSON and the SDKs' own dumps."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from traces import payloads
+from traces.formats.fields import first, moment, objects, word
+from traces.payloads import Json, JsonObject
+
+_TRACE_ID = ("traceId", "traceID", "trace_id")
+_SPAN_ID = ("spanId", "spanID", "span_id")
+_PARENT_ID = ("parentSpanId", "parentSpanID", "parent_span_id", "parent_id", "parentId")
+_LISTS = (
+    *("resourceSpans", "resource_spans", "batches", "data", "traces", "trace", "result"),
+    *("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "spans"),
+)
+
+
+@dataclass(frozen=True)
+class Span:
+    """Stored as it is, so fields may be added with defaults, but never removed."""
+
+    trace: str
+    id: str
+    parent: str
+    name: str
+    start: float  # seconds since 1970
+    end: float
+    attributes: JsonObject
+    service: str = ""
+    error: str = ""  # not empty if it failed
+    events: list[JsonObject] = field(default_factory=list)  # attributes, with the name as "event"
+
+
+def recognises(value: Json) -> bool:
+    return next(_raw_spans(value, "", {}, 0), None) is not None
+
+
+def spans_in(value: Json) -> Iterator[Span | str]:
+    """A span that cannot be read gives the reason instead."""
+    for number, (raw, service) in enumerate(_raw_spans(value, "", {}, 0), 1):
+        try:
+            yield _read(payloads.shallow(raw), service)
+        except ValueError as error:
+            yield f"span {number}: {error}"
+
+
+def identity(given: Json, size: int, what: str) -> str:
+    """Hex as OTLP demands, or the base64 that protobuf's own JSON gives."""
+    if isinstance(given, bytes):
+        given = given.hex() if len(given) == size else ""
+    text = f"{given:x}" if type(given) is int else str(given or "").removeprefix("0x")
+    if text.endswith("="):
+        with suppress(ValueError):
+            text = base64.b64decode(text, altchars=b"-_").hex()
+    if (
+        not (text.isascii() and text.replace("-", "").isalnum() and text.strip("0"))
+        or len(text) > 64
+    ):
+        raise ValueError(f"it has no valid {what} id")
+    return text.lower().zfill(size * 2)
+
+
+def _raw_spans(
+    value: Json, service: str, processes: Json, depth: int
+) -> Iterator[tuple[JsonObject, str]]:
+    if isinstance(value, list) and depth < 12:
+        for item in value:
+            yield from _raw_spans(item, service, processes, depth + 1)
+    elif isinstance(value, dict) and depth < 12:
+        resource = first(value, "resource")
+        resource = _attributes(first(resource, "attributes") or resource)
+        process = first(processes, word(value, "processID")) or first(value, "process")
+        service = word(resource, "service.name") or word(process, "serviceName") or service
+        ids = value | (value["context"] if isinstance(value.get("context"), dict) else {})
+        if not ids.keys().isdisjoint(_SPAN_ID) and "messages" not in value:
+            yield ids, service
+            return
+        for key in _LISTS:
+            inner = value.get(key)
+            if key == "spans" and first(value, *_TRACE_ID) is None and "scope" in value:
+                inner = [{"spanId": ""} | span for span in objects(inner)]  # broken ones count too
+            yield from _raw_spans(inner, service, value.get("processes", processes), depth + 1)
+
+
+def _read(raw: JsonObject, service: str) -> Span:
+    attributes = _attributes(first(raw, "attributes", "tags"))
+    start = moment(
+        first(raw, "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
+    )
+    end = moment(first(raw, "endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime"))
+    if start is None:
+        raise ValueError("it has no valid start time")
+    microseconds = raw.get("duration")
+    lasted = microseconds / 1e6 if type(microseconds) is int and 0 < microseconds < 1e14 else 0
+    references = [first(reference, *_SPAN_ID) for reference in objects(raw.get("references"))]
+    parent = ""
+    with suppress(ValueError):
+        parent = identity(first(raw, *_PARENT_ID) or next(iter(references), ""), 8, "parent")
+
+    status = raw.get("status")
+    code = word(status, "code", "status_code") or word(raw, "status_code", "status")
+    tagged = attributes.get("error") is True or attributes.get("otel.status_code") == "ERROR"
+    said = word(status, "message", "description") or word(attributes, "otel.status_description")
+    return Span(
+        trace=identity(first(raw, *_TRACE_ID), 16, "trace"),
+        id=identity(first(raw, *_SPAN_ID), 8, "span"),
+        parent=parent,
+        name=word(raw, "name", "operationName"),
+        start=start.timestamp(),
+        end=max(start, end).timestamp() if end else start.timestamp() + lasted,
+        attributes=attributes,
+        service=service,
+        error=(said or "error") if tagged or code == "2" or code.upper().endswith("ERROR") else "",
+        events=[
+            {"event": word(event, "name", "event_name")}
+            | _attributes(first(event, "attributes", "fields"))
+            for event in objects(first(raw, "events", "span_events", "logs"))
+        ],
+    )
+
+
+def _attributes(given: Json) -> JsonObject:
+    if isinstance(given, dict):
+        return given
+    return {word(pair, "key"): _value(pair.get("value")) for pair in objects(given)}
+
+
+def _value(typed: Json) -> Json:
+    if not isinstance(typed, dict):
+        return typed
+    kind, value = next(iter(typed.items()), ("", None))
+    if kind.startswith("array"):
+        return [_value(item) for item in objects(first(value, "values"))]
+    if kind.startswith("kvlist"):
+        return _attributes(objects(first(value, "values")))
+    if kind.startswith(("int", "double")) and isinstance(value, str):
+        return payloads.loads_or_text(value)
+    return value

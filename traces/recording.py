@@ -1,0 +1,118 @@
+"""A whole run as plain values, outside the database. It is also the format of an export.
+
+Fields may be added here, with defaults, but never removed: old exports must keep opening.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from traces import payloads
+from traces.messages import Declaration, Failure
+from traces.payloads import Json, JsonObject
+from traces.vocabulary import CallStatus, ErrorType, Mode, RunStatus, StepKind
+
+MAX_INLINE_RESULT = 40_000  # characters; of a longer result, the model gets an excerpt
+UNRECORDED = Failure(ErrorType.NO_RECORDING, "The recording has no result for this call.")
+
+
+@dataclass
+class RecordedStep:
+    kind: StepKind
+    body: JsonObject
+    call: int | None = None  # a call's number. Calls and steps both count from 1
+    at: datetime | None = None
+    duration_ms: int | None = None
+    attachment: Json = None  # the whole result, where the body holds an excerpt
+
+    @property
+    def whole_result(self) -> Json:
+        return self.attachment if "excerpt" in self.body else self.body.get("result")
+
+
+@dataclass
+class RecordedCall:
+    turn: int
+    slot: int
+    tool: str
+    arguments: Json
+    status: CallStatus = CallStatus.UNKNOWN
+    id: str = ""
+    risk: str = ""
+    needs: str = ""
+    repairs: list[str] = field(default_factory=list)
+    before_edits: JsonObject | None = None
+    follows: int | None = None
+    outcome: int | None = None  # the position of the step that holds its result
+    attempts: int = 0
+    started_at: datetime | None = None
+
+    @property
+    def proposed_arguments(self) -> Json:
+        return self.arguments if self.before_edits is None else self.before_edits
+
+
+@dataclass
+class Recording:
+    id: str = ""
+    agent: str = ""
+    mode: Mode = Mode.IMPORTED
+    status: RunStatus = RunStatus.COMPLETED
+    stop_reason: str = ""
+    model: str = ""
+    system: str = ""
+    tools: list[Declaration] = field(default_factory=list)
+    context: JsonObject = field(default_factory=dict)
+    source: JsonObject = field(default_factory=dict)  # where an imported run came from
+    started_by: str = ""
+    created_at: datetime | None = None
+    ended_at: datetime | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    reward: float | None = None
+    answer: int | None = None  # the position of the turn that answered
+    steps: list[RecordedStep] = field(default_factory=list)
+    calls: list[RecordedCall] = field(default_factory=list)
+
+    @property
+    def user(self) -> str:
+        """Who started the run where it happened, as opposed to who imported it."""
+        return str(self.source.get("started_by", "")) if self.source else self.started_by
+
+    def add(self, step: RecordedStep) -> int:
+        """Returns its position."""
+        self.steps.append(step)
+        return len(self.steps)
+
+    def end_call(self, number: int, step: RecordedStep) -> None:
+        call, step.call = self.calls[number - 1], number
+        call.status, call.outcome = CallStatus(step.body["status"]), self.add(step)
+
+    def calls_by_slot(self) -> dict[tuple[int, int], RecordedCall]:
+        """By turn and slot. Of a call that was asked afresh, the last asking stands."""
+        return {(call.turn, call.slot): call for call in self.calls}
+
+    def outcome_of(self, call: RecordedCall) -> RecordedStep | None:
+        return self.steps[call.outcome - 1] if call.outcome else None
+
+    def error_of(self, call: RecordedCall) -> str:
+        outcome = self.outcome_of(call)
+        return str(outcome.body["error"]["type"]) if outcome and "error" in outcome.body else ""
+
+
+def outcome_body(status: str, outcome: Failure | Json) -> JsonObject:
+    told = {"error": outcome.to_json()} if isinstance(outcome, Failure) else result_fields(outcome)
+    return {"status": status} | told
+
+
+def result_fields(result: Json) -> JsonObject:
+    """What a step's body holds of a result."""
+    text = payloads.as_text(result)
+    if len(text) <= MAX_INLINE_RESULT:
+        return {"result": result}
+    head, tail = MAX_INLINE_RESULT // 2, MAX_INLINE_RESULT // 8
+    gap = f"\n[… truncated: {len(text) - head - tail:,} of {len(text):,} characters left out …]\n"
+    return {
+        "excerpt": text[:head] + gap + text[-tail:],
+        "characters": len(text),
+        "sha256": payloads.sha256(result),
+    }

@@ -1,0 +1,182 @@
+"""Between `Recording`s and rows, many runs at a time and in a constant number of queries."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import accumulate
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from traces import payloads
+from traces.audit import chain
+from traces.fields import new_id
+from traces.models import Attachment, Call, Run, Setup, Step
+from traces.recording import RecordedCall, RecordedStep, Recording
+from traces.text import one_line
+from traces.vocabulary import CallStatus, Mode, RunStatus, StepKind
+
+_COPIED = ("stop_reason", "context", "source", "input_tokens", "output_tokens", "reward")
+_COPIED_OF_CALL = ("slot", "arguments", "risk", "repairs", "before_edits", "attempts", "started_at")
+
+
+def load(runs: QuerySet[Run]) -> list[Recording]:
+    """Each as it was at one moment: whatever a live run adds meanwhile is left out."""
+    found = {run.id: run for run in runs.select_related("setup", "started_by")}
+    steps: dict[str, list[Step]] = {run_id: [] for run_id in found}
+    calls: dict[str, list[Call]] = {run_id: [] for run_id in found}
+    for step in (
+        Step.objects.filter(run__in=found).select_related("attachment").order_by("position")
+    ):
+        if step.position <= found[step.run_id].step_count:
+            steps[step.run_id].append(step)
+    for call in Call.objects.filter(run__in=found).order_by("number"):
+        if call.number <= found[call.run_id].call_count:
+            calls[call.run_id].append(call)
+    return [_recording(run, steps[run.id], calls[run.id]) for run in found.values()]
+
+
+def load_one(run_id: str) -> Recording:
+    return load(Run.objects.filter(pk=run_id))[0]
+
+
+def store(pairs: Sequence[tuple[Run, Recording]]) -> None:
+    """Fill each run from its recording, as a past that nothing is waiting on.
+
+    A run may be new, or one whose steps were removed. The caller adds the audit record.
+    """
+    setups, steps, attachments = {}, {}, []
+    for run, recording in pairs:
+        run.setup = Setup.of(recording.system, recording.tools)
+        setups[run.setup_id] = run.setup
+        for call in recording.calls:
+            call.id = call.id or new_id("call")
+        _fill(run, recording)
+        steps[run.id] = _steps(run, recording)
+        attachments += [
+            Attachment(step=row, value=step.attachment)
+            for row, step in zip(steps[run.id], recording.steps, strict=True)
+            if "excerpt" in step.body
+        ]
+    Setup.objects.bulk_create(setups.values(), ignore_conflicts=True)
+    Step.objects.bulk_create(step for rows in steps.values() for step in rows)  # keys are deferred
+    Attachment.objects.bulk_create(attachments)
+    for run, recording in pairs:
+        run.answer = steps[run.id][recording.answer - 1] if recording.answer else None
+        if not run._state.adding:
+            run.save()
+    Run.objects.bulk_create(run for run, _ in pairs if run._state.adding)
+    Call.objects.bulk_create(
+        call for run, recording in pairs for call in _calls(run, recording, steps[run.id])
+    )
+
+
+def seal(run: Run, steps: Sequence[RecordedStep]) -> str:
+    """One digest for all the steps that were stored together."""
+    return chain.seal(run.salt, run.id, payloads.dumps([step.body for step in steps]))
+
+
+def _recording(run: Run, steps: list[Step], calls: list[Call]) -> Recording:
+    positions = {step.pk: step.position for step in steps}
+    numbers: dict[str | None, int] = {call.id: call.number for call in calls}
+    return Recording(
+        id=run.id,
+        agent=run.agent,
+        mode=Mode(run.mode),
+        status=RunStatus(run.status),
+        model=run.model,
+        system=run.setup.system,
+        tools=list(run.setup.declarations),
+        started_by=run.started_by.username if run.started_by else "",
+        created_at=run.created_at,
+        ended_at=run.ended_at,
+        answer=positions.get(run.answer_id or 0),
+        **{name: getattr(run, name) for name in _COPIED},
+        steps=[
+            RecordedStep(
+                StepKind(step.kind),
+                step.body,
+                numbers.get(step.call_id),
+                step.at,
+                step.duration_ms,
+                step.whole_result if "excerpt" in step.body else None,
+            )
+            for step in steps
+        ],
+        calls=[
+            RecordedCall(
+                turn=positions[call.turn_id],
+                tool=call.tool,
+                status=CallStatus(call.status),
+                id=call.id,
+                needs=call.needs,
+                follows=numbers.get(call.follows_id),
+                outcome=positions.get(call.outcome_id or 0),
+                **{name: getattr(call, name) for name in _COPIED_OF_CALL},
+            )
+            for call in calls
+        ],
+    )
+
+
+def _fill(run: Run, recording: Recording) -> None:
+    def bodies(kind: StepKind) -> list[payloads.JsonObject]:
+        return [step.body for step in recording.steps if step.kind == kind]
+
+    for name in _COPIED:
+        setattr(run, name, getattr(recording, name))
+    said = (body["text"] for body in bodies(StepKind.MESSAGE) + bodies(StepKind.TURN))
+    tools = ", ".join(dict.fromkeys(call.tool for call in recording.calls))
+    run.title = one_line(next(filter(str.strip, said), tools or "A run without a message"))
+    run.agent, run.model = one_line(recording.agent or "imported"), one_line(recording.model)
+    run.mode, run.status = recording.mode, recording.status
+    times = [step.at for step in recording.steps if step.at]
+    run.created_at = recording.created_at or min(times, default=timezone.now())
+    run.ended_at = recording.ended_at or max([*times, run.created_at])
+    run.step_count, run.call_count = len(recording.steps), len(recording.calls)
+    run.round, run.indexed = len(bodies(StepKind.MESSAGE)), 0
+    for review in bodies(StepKind.REVIEW):
+        run.verdict, run.verdict_class = review["verdict"], review.get("failure_class") or ""
+
+
+def _steps(run: Run, recording: Recording) -> list[Step]:
+    rows, at = [], run.created_at
+    for position, step in enumerate(recording.steps, 1):
+        call_id, at = recording.calls[step.call - 1].id if step.call else None, step.at or at
+        rows.append(
+            Step(
+                run_id=run.id,
+                position=position,
+                kind=step.kind,
+                call_id=call_id,
+                at=at,
+                duration_ms=step.duration_ms,
+                body=step.body,
+            )
+        )
+    return rows
+
+
+def _calls(run: Run, recording: Recording, steps: list[Step]) -> list[Call]:
+    def ended_at(call: RecordedCall) -> datetime:
+        return steps[(call.outcome or call.turn) - 1].at
+
+    rounds = list(accumulate(int(step.kind == StepKind.MESSAGE) for step in steps))
+    return [
+        Call(
+            id=call.id,
+            run_id=run.id,
+            number=number,
+            round=rounds[call.turn - 1],
+            turn_id=steps[call.turn - 1].pk,
+            follows_id=recording.calls[call.follows - 1].id if call.follows else None,
+            tool=one_line(call.tool),
+            status=call.status,
+            needs=one_line(call.needs, 2000),
+            error_type=recording.error_of(call),
+            outcome_id=steps[call.outcome - 1].pk if call.outcome else None,
+            created_at=steps[call.turn - 1].at,
+            ended_at=ended_at(call),
+            **{name: getattr(call, name) for name in _COPIED_OF_CALL},
+        )
+        for number, call in enumerate(recording.calls, 1)
+    ]

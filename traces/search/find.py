@@ -1,0 +1,150 @@
+"""Answering a query: narrow the runs in SQL, then read the candidates to be sure."""
+
+import json
+import operator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q, QuerySet, TextField
+from django.db.models.functions import Cast
+
+from traces.actors import Actor
+from traces.audit.events import Event
+from traces.models import UNINDEXED, AuditRecord, Call, Run, Step
+from traces.paging import Page, cursor_after, page_of
+from traces.search import index, snippets, words
+from traces.search.query import Condition, Query
+from traces.search.snippets import Snippet
+from traces.search.words import Needle
+
+_ORDER = ["-created_at", "-id"]
+_FEW = 500  # up to this many runs are picked by id; more are met soon enough by walking the list
+_MAX_READ = 3_000  # candidates read for one page, after which it ends early with a cursor
+_SNIPPETS_PER_RUN = 3
+_TAKING_PART = [
+    *(Event.RUN_STARTED, Event.RUN_CONTINUED, Event.RUN_CANCELLED, Event.RUN_REPLAYED),
+    *(Event.RUN_IMPORTED, Event.RUN_REVIEWED, Event.CALL_APPROVED, Event.CALL_EDITED),
+    *(Event.CALL_REJECTED, Event.CALL_SETTLED),
+]
+# A step's position and label, and its body and attachment as they are stored.
+_Row = tuple[int, str, str, str | None]
+
+
+@dataclass(frozen=True)
+class Hit:
+    run: Run
+    snippets: Sequence[Snippet] = ()
+
+
+def search(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[Hit]:
+    """Newest first."""
+    runs = _candidates(query, actor).select_related("started_by", "answer")
+    if not query.wanted and not query.unwanted:
+        page = page_of(runs, _ORDER, cursor, limit)
+        return Page([Hit(run) for run in page.items], page.next)
+
+    hits: list[Hit] = []
+    read, size = 0, limit + 2
+    while True:
+        page = page_of(runs, _ORDER, cursor, size)
+        rows = _rows(page.items)
+        for run in page.items:
+            if hit := _check(run, rows[run.id], query):
+                if len(hits) == limit:
+                    return Page(hits, cursor_after(hits[-1].run, _ORDER))
+                hits.append(hit)
+        read, size, cursor = read + size, min(size * 4, 500), page.next
+        if not cursor or len(hits) == limit or read >= _MAX_READ:
+            return Page(hits, cursor)
+
+
+def every_id(query: Query, actor: Actor) -> Iterator[str]:
+    page = search(query, actor, None, 200)
+    yield from (hit.run.id for hit in page.items)
+    while page.next:
+        page = search(query, actor, page.next, 200)
+        yield from (hit.run.id for hit in page.items)
+
+
+def within(run: Run, needles: Sequence[Needle]) -> Iterator[Snippet]:
+    """A snippet for each step that has any of the needles."""
+    for position, label, text in _texts(run, _rows([run])[run.id]):
+        folded = words.fold(text)
+        if found := [needle for needle in needles if needle.is_in(folded)]:
+            yield snippets.cut(position, label, text, folded, found)
+
+
+def _candidates(query: Query, actor: Actor) -> QuerySet[Run]:
+    runs = Run.objects.visible_to(actor)
+    for condition in query.conditions:
+        runs = (
+            runs.exclude(_meets(condition)) if condition.negated else runs.filter(_meets(condition))
+        )
+    indexed = [needle for needle in query.wanted if needle.options]
+    behind = (
+        list(Run.objects.filter(UNINDEXED).values_list("id", flat=True)[: _FEW + 1])
+        if indexed
+        else []
+    )
+    for needle in indexed:
+        probed = index.passages_with(needle.options, common=True)
+        having = _having(index.passages_with(needle.options), probed)
+        runs = runs.filter(having | (Q(pk__in=behind) if len(behind) <= _FEW else UNINDEXED))
+    for term in (needle.exact_term for needle in query.unwanted if needle.exact_term):
+        runs = runs.exclude(
+            _having(*(index.passages_with([[term]], common=c) for c in (False, True)))
+        )
+    return runs
+
+
+def _meets(condition: Condition) -> Q:
+    ways = [condition.run] if condition.run else []
+    if condition.call:
+        ways.append(_having(Call.objects.filter(condition.call)))
+    if condition.people:
+        acts = AuditRecord.objects.filter(actor__in=condition.people, action__in=_TAKING_PART)
+        ways.append(_having(acts))
+    return reduce(operator.or_, ways)
+
+
+def _having(rows: QuerySet[Any], probed: QuerySet[Any] | None = None) -> Q:
+    """The runs that have one of the rows. Neither database can tell in advance if they are few."""
+    few = list(rows.values_list("run", flat=True)[: _FEW + 1])
+    if len(few) <= _FEW:
+        return Q(pk__in=few)
+    return Q(Exists((rows if probed is None else probed).filter(run=OuterRef("pk"))))
+
+
+def _rows(runs: list[Run]) -> dict[str, list[_Row]]:
+    """As text, since most steps need not be parsed: reading stops once all words are found."""
+    stored = (Cast(column, TextField()) for column in ("body", "attachment__value"))
+    steps = Step.objects.filter(run__in=runs).order_by("run", "position")
+    rows = defaultdict(list)
+    for run_id, position, kind, tool, body, attachment in steps.values_list(
+        "run", "position", "kind", "call__tool", *stored
+    ):
+        rows[run_id].append((position, f"{tool} {kind}" if tool else kind, body, attachment))
+    return rows
+
+
+def _texts(run: Run, rows: list[_Row]) -> Iterator[tuple[int, str, str]]:
+    for position, label, body, attachment in rows:
+        yield position, label, words.text_of(json.loads(body), json.loads(attachment or "null"))
+    yield 0, "id and context", index.heading(run)
+
+
+def _check(run: Run, rows: list[_Row], query: Query) -> Hit | None:
+    missing, found = list(query.wanted), []
+    for position, label, text in _texts(run, rows):
+        folded = words.fold(text)
+        if any(needle.is_in(folded) for needle in query.unwanted):
+            return None
+        if here := [needle for needle in missing if needle.is_in(folded)]:
+            missing = [needle for needle in missing if needle not in here]
+            found.append((position, label, text, folded, [here[0], *query.wanted]))
+        if not missing and not query.unwanted:
+            break
+    return None if missing else Hit(run, [snippets.cut(*at) for at in found[:_SNIPPETS_PER_RUN]])

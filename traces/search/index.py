@@ -1,0 +1,124 @@
+"""The index: FTS5 on SQLite, GIN on PostgreSQL. It is written after the steps, never with them."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+
+from django.db import connection, transaction
+from django.db.models import F, Q, QuerySet
+from django.db.models.expressions import RawSQL
+
+from traces.models import UNINDEXED, Passage, Run, Step
+from traces.search import words
+from traces.vocabulary import RunStatus
+
+_BATCH = 200
+_LAG = 100  # steps by which a busy run may get ahead
+
+
+def passages_with(options: Sequence[Sequence[str]], *, common: bool = False) -> QuerySet[Passage]:
+    """Those that have all the terms of any option. Say if they are `common`, and will be probed."""
+    if connection.vendor == "sqlite":
+        spelled = [
+            [f'"{t.rstrip("*")}"{"*" * t.endswith("*")}' for t in terms] for terms in options
+        ]
+        query = " OR ".join(f"({' AND '.join(terms)})" for terms in spelled)
+        matching = RawSQL("SELECT rowid FROM traces_terms WHERE traces_terms MATCH %s", [query])
+        if common:  # or SQLite would walk the whole list of matches again for each run
+            return Passage.objects.alias(number=F("id") + 0).filter(number__in=matching)
+    else:
+        spelled = [
+            [f"'{t.rstrip('*')}'{':*' * t.endswith('*')}" for t in terms] for terms in options
+        ]
+        query = " | ".join(f"({' & '.join(terms)})" for terms in spelled)
+        matching = RawSQL("SELECT rowid FROM traces_terms WHERE terms @@ %s::tsquery", [query])
+    return Passage.objects.filter(id__in=matching)
+
+
+def keep_up() -> None:
+    """Index what has come to rest, so that a short run makes a single document."""
+    busy = Q(status__in=[RunStatus.QUEUED, RunStatus.RUNNING], step_count__lt=F("indexed") + _LAG)
+    catch_up(Run.objects.exclude(busy))
+
+
+def catch_up(runs: QuerySet[Run]) -> None:
+    behind = runs.filter(UNINDEXED).only("context", "agent", "salt", "indexed", "step_count")
+    while batch := list(behind.order_by("id")[:_BATCH]):
+        fresh = Q(run__in=batch, position__gt=F("run__indexed"))
+        texts = _texts(Step.objects.filter(fresh))
+        documents = {
+            run: _documents(run, texts[run.id], run.indexed, run.step_count) for run in batch
+        }
+        with transaction.atomic():
+            _add({run: terms for run, terms in documents.items() if _advance(run)})
+        if len(batch) < _BATCH:
+            return
+
+
+def forget(run: Run) -> bool:
+    """Call under the run's lock, before its steps change. False if terms may be left behind.
+
+    SQLite's index keeps no copy of a document, and must be given the same terms to remove it.
+    """
+    passages = list(Passage.objects.filter(run=run).order_by("id"))
+    with connection.cursor() as cursor:
+        if connection.vendor == "sqlite":
+            texts, ends = _texts(run.steps.all())[run.id], sorted({p.up_to for p in passages})
+            batches = zip([0, *ends], ends, strict=False)
+            again = {_checksum(d): d for batch in batches for d in _documents(run, texts, *batch)}
+            rows = [(p.id, again[p.checksum]) for p in passages if p.checksum in again]
+            removal = (
+                "INSERT INTO traces_terms (traces_terms, rowid, terms) VALUES ('delete', %s, %s)"
+            )
+            cursor.executemany(removal, rows)
+        else:
+            rows = [(p.id, "") for p in passages]
+            cursor.execute(
+                "DELETE FROM traces_terms WHERE rowid = ANY(%s)", [[p.id for p in passages]]
+            )
+    Passage.objects.filter(run=run).delete()
+    run.indexed = 0
+    return len(rows) == len(passages)
+
+
+def heading(run: Run) -> str:
+    """What can be searched of a run apart from its steps."""
+    return words.flatten([run.id, run.context])
+
+
+def _texts(steps: QuerySet[Step]) -> dict[str, list[tuple[int, str]]]:
+    texts = defaultdict(list)
+    rows = steps.order_by("position").values_list("run", "position", "body", "attachment__value")
+    for run_id, position, body, attachment in rows:
+        texts[run_id].append((position, words.text_of(body, attachment)))
+    return texts
+
+
+def _documents(run: Run, texts: list[tuple[int, str]], after: int, up_to: int) -> list[str]:
+    within = [text for position, text in texts if after < position <= up_to]
+    return list(words.documents(within if after else [heading(run), *within]))
+
+
+def _advance(run: Run) -> bool:
+    """False if another process was first, or the steps were replaced, which changes the salt."""
+    unchanged = Run.objects.filter(pk=run.pk, indexed=run.indexed, salt=run.salt)
+    return bool(unchanged.update(indexed=run.step_count))
+
+
+def _add(documents: dict[Run, list[str]]) -> None:
+    pairs = [
+        (Passage(run_id=run.id, up_to=run.step_count, checksum=_checksum(terms)), terms)
+        for run, each in documents.items()
+        for terms in each
+    ]
+    Passage.objects.bulk_create(passage for passage, _ in pairs)
+    value = "%s" if connection.vendor == "sqlite" else "array_to_tsvector(string_to_array(%s, ' '))"
+    with connection.cursor() as cursor:
+        cursor.executemany(
+            f"INSERT INTO traces_terms (rowid, terms) VALUES (%s, {value})",
+            [(passage.id, terms) for passage, terms in pairs],
+        )
+
+
+def _checksum(terms: str) -> int:
+    return zlib.crc32(terms.encode())

@@ -1,0 +1,168 @@
+"""The search box's language: words, quoted phrases, `key:value` filters, and `-` to negate."""
+
+import operator
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import reduce
+
+from django.db.models import Q
+from django.utils import timezone
+
+from traces.refusals import Invalid
+from traces.search.words import Needle
+from traces.text import one_line
+from traces.vocabulary import (
+    CallStatus,
+    ErrorType,
+    FailureClass,
+    Mode,
+    Risk,
+    RunStatus,
+    StopReason,
+    Verdict,
+)
+
+MAX_LENGTH, MAX_PARTS = 500, 16
+_PART = re.compile(r'(-?)(?:([A-Za-z]+):(?!//))?(?:"([^"]*)"?|(\S*))')
+_QUOTES = str.maketrans("“”„", '"""')  # as phones type them
+_AGO = re.compile(r"([0-9]{1,4})([mhdw])")
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_COMPARISON = re.compile(r"(<=|>=|<|>|)(-?[0-9]{1,15}(?:\.[0-9]+)?)")
+_LOOKUPS = {"": "exact", "<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A run meets it by its own columns, by one of its calls, or by a person's part in it."""
+
+    run: Q | None = None
+    call: Q | None = None
+    people: tuple[str, ...] = ()
+    negated: bool = False
+
+
+@dataclass
+class Query:
+    wanted: list[Needle] = field(default_factory=list)
+    unwanted: list[Needle] = field(default_factory=list)
+    conditions: list[Condition] = field(default_factory=list)
+
+
+def parse(text: str) -> Query:
+    """Raises `Invalid`, saying what would be valid."""
+    parts = [found for found in _PART.finditer(text[:MAX_LENGTH].translate(_QUOTES)) if found[0]]
+    if len(text) > MAX_LENGTH or len(parts) > MAX_PARTS:
+        raise Invalid(f"A search takes up to {MAX_PARTS} words and {MAX_LENGTH} characters.")
+    query = Query()
+    same_call: dict[str, Condition] = {}
+    for part in parts:
+        sign, key, phrase, word = part.groups()
+        value = word if phrase is None else phrase
+        if key and not value and key.lower() not in FILTERS:  # as in a pasted "Error: …"
+            key, value = None, key
+        if not key and re.fullmatch("call_[a-z2-7]{16}", value):
+            query.conditions.append(Condition(call=Q(id=value), negated=bool(sign)))
+        elif not key and value.strip():
+            needles = query.unwanted if sign else query.wanted
+            needles.append(Needle.of(value.strip(), quoted=phrase is not None))
+        elif key:
+            condition = _condition(key.lower(), value, negated=bool(sign))
+            if condition.call and not sign and key.lower() not in same_call:
+                same_call[key.lower()] = condition
+            else:
+                query.conditions.append(condition)
+    if len(same_call) > 1:  # `tool:refund call:rejected` speaks of one call
+        calls = (condition.call or Q() for condition in same_call.values())
+        query.conditions.append(Condition(call=reduce(operator.and_, calls)))
+    else:
+        query.conditions += same_call.values()
+    return query
+
+
+def _condition(key: str, value: str, *, negated: bool) -> Condition:
+    if key not in FILTERS:
+        raise Invalid(
+            f"There is no filter {key}:. Valid filters: {', '.join(f'{k}:' for k in FILTERS)}. "
+            "To search for this as text, put it in quotes."
+        )
+    try:
+        read = FILTERS[key][1]([one_line(each) for each in value.split(",")])
+    except (ValueError, OverflowError):
+        wrong = f"{one_line(value, 60)!r} is not valid for" if value else "Give a value for"
+        raise Invalid(f"{wrong} {key}:. It takes {FILTERS[key][0]}.") from None
+    return Condition(read.run, read.call, read.people, negated)
+
+
+def _chosen(values: list[str], valid: Iterable[str]) -> list[str]:
+    spellings = {each.lower(): each for each in valid}
+    if not all(value.lower() in spellings for value in values):
+        raise ValueError
+    return [spellings[value.lower()] for value in values]
+
+
+def _named(column: str, values: list[str]) -> Q:
+    """`files__*` is any name that begins so."""
+    if not all(values):
+        raise ValueError
+    exact = Q(**{f"{column}__in": [value for value in values if not value.endswith("*")]})
+    globs = [f"^{re.escape(value[:-1])}" for value in values if value.endswith("*")]
+    return exact | Q(**{f"{column}__regex": "|".join(globs)}) if globs else exact
+
+
+def _error(values: list[str]) -> Condition:
+    chosen = _chosen(values, _ERRORS)
+    classes = [FailureClass(each) for each in chosen if each in list(FailureClass)]
+    errors = [*chosen, *(error for each in classes for error in each.errors)]
+    return Condition(
+        Q(stop_reason__in=errors) | Q(verdict_class__in=classes), Q(error_type__in=errors)
+    )
+
+
+def _verdict(values: list[str]) -> Condition:
+    chosen = _chosen(values, [*Verdict, "none"])
+    return Condition(Q(verdict__in=["" if each == "none" else each for each in chosen]))
+
+
+def _people(values: list[str]) -> Condition:
+    if not all(values):
+        raise ValueError
+    return Condition(people=tuple(values))
+
+
+def _moment(values: list[str]) -> datetime:
+    (value,) = values
+    if ago := _AGO.fullmatch(value):
+        return timezone.now() - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+    read = datetime.fromisoformat(value)
+    if not 1900 < read.year < 9000:
+        raise ValueError
+    return read if read.tzinfo else timezone.make_aware(read)
+
+
+def _reward(values: list[str]) -> Condition:
+    found = _COMPARISON.fullmatch(",".join(values))
+    if not found:
+        raise ValueError
+    return Condition(Q(**{f"reward__{_LOOKUPS[found[1]]}": float(found[2])}))
+
+
+_ERRORS = list(dict.fromkeys([*FailureClass, *ErrorType, *StopReason]))
+_WHEN = "a date such as 2026-03-01, a time such as 2026-03-01T14:00, or an age such as 12h or 7d"
+
+# For each filter, what it takes and how to read that. A comma between values means "or".
+FILTERS: dict[str, tuple[str, Callable[[list[str]], Condition]]] = {
+    "status": (", ".join(RunStatus), lambda v: Condition(Q(status__in=_chosen(v, RunStatus)))),
+    "agent": ("an agent's name", lambda v: Condition(_named("agent", v))),
+    "tool": ("a tool's name, or its start and *", lambda v: Condition(call=_named("tool", v))),
+    "risk": (", ".join(Risk), lambda v: Condition(call=Q(risk__in=_chosen(v, Risk)))),
+    "call": (", ".join(CallStatus), lambda v: Condition(call=Q(status__in=_chosen(v, CallStatus)))),
+    "error": (", ".join(_ERRORS), _error),
+    "by": ("an account that started, wrote to, decided in or reviewed the run", _people),
+    "verdict": ("good, bad, none", _verdict),
+    "after": (_WHEN, lambda v: Condition(Q(created_at__gte=_moment(v)))),
+    "before": (_WHEN, lambda v: Condition(Q(created_at__lt=_moment(v)))),
+    "mode": (", ".join(Mode), lambda v: Condition(Q(mode__in=_chosen(v, Mode)))),
+    "reward": ("a number, or a comparison such as <1", _reward),
+}

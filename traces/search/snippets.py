@@ -1,0 +1,45 @@
+"""A short stretch of a step's text, with what matched marked."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, islice
+
+from traces.search.words import Needle, fold
+
+_BEFORE, _LENGTH = 45, 170
+
+
+@dataclass(frozen=True)
+class Snippet:
+    position: int  # 0 for the run's id and context
+    label: str
+    parts: list[tuple[str, bool]]  # each piece of text, and whether it matched
+
+    @property
+    def text(self) -> str:
+        return "".join(text for text, _ in self.parts)
+
+
+def cut(position: int, label: str, text: str, folded: str, needles: Sequence[Needle]) -> Snippet:
+    """Around the first match of the first needle, which must have one."""
+    first = next(needles[0].spans(folded))
+    begin, end = max(0, first[0] - _BEFORE), max(first[1], first[0] + _LENGTH - _BEFORE)
+    spans = [first]
+    for needle in needles:
+        near = max(0, begin - 80)  # so that a word which is cut is not taken for a whole one
+        found = islice(needle.spans(folded[near : end + 80]), 50)
+        spans += [(near + a, near + b) for a, b in found if begin <= near + a and near + b <= end]
+    if not text.isascii():  # folding may have changed the length, as from ß to ss
+        ends = list(accumulate(len(fold(char)) for char in text[: 2 * end + 100]))
+        spans = [(bisect_right(ends, a), bisect_left(ends, b) + 1) for a, b in spans]
+        begin, end = bisect_right(ends, begin), bisect_left(ends, end) + 1
+
+    parts, at = [("…" if begin else "", False)], begin
+    for start, stop in sorted(spans):
+        if stop > at:
+            parts += [(text[at:start], False), (text[max(at, start) : stop], True)]
+            at = stop
+    parts += [(text[at:end], False), ("…" if end < len(text) else "", False)]
+    return Snippet(position, label, [(re.sub(r"\s+", " ", t), hit) for t, hit in parts if t])

@@ -1,0 +1,169 @@
+"""What counts as a word, what matches it, and the terms by which the index knows a text."""
+
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from traces import payloads
+from traces.payloads import Json, JsonObject
+
+# In these scripts no space marks a word's end, so each character is a word. So is each emoji.
+_SOLO = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2600-\u27bf\u3040-\u30ff\u3130-\u318f"
+    "\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U0001f300-\U0001faff\U00020000-\U0003ffff"
+)
+_LETTER = rf"[^\W_{_SOLO}]"
+_GAP = rf"(?:[^\w{_SOLO}]|_)"
+_WORD = re.compile(rf"{_LETTER}+|[{_SOLO}]")
+_IS_SOLO = re.compile(f"[{_SOLO}]").match
+_COMPOUND = re.compile(r"[a-z0-9_-]{3,}")
+_HAS_DIGIT = re.compile(r"[0-9]").search
+_WORD_END = re.compile(rf"(?!{_LETTER}|[_-])")
+_LONGEST_TERM, _LONGEST_ID = 24, 80
+_SLICE, _OVERLAP = 30_000, 1_000  # PostgreSQL holds at most 1 MB of terms in a document
+_SHOWN = ("text", "reasoning", "result", "reason", "note", "preview", "received")
+
+
+class _Folding(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        plain = unicodedata.normalize("NFKD", chr(code).casefold()).casefold()
+        self[code] = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", plain))
+        return self[code]
+
+
+_FOLDING = _Folding()
+
+
+def fold(text: str) -> str:
+    """Without case, accents or wide forms. It works character by character."""
+    return text.lower() if text.isascii() else text.translate(_FOLDING)
+
+
+def text_of(body: JsonObject, attachment: Json = None) -> str:
+    """All that can be searched in a step, as it reads."""
+    parts = [body[key] for key in _SHOWN if key in body]
+    for call in body.get("calls", ()):
+        parts += [call["name"], call["arguments"]]
+    if body.get("decision") == "edit":
+        parts.append(body.get("arguments"))
+    if "error" in body:
+        parts += [body["error"]["type"], body["error"]["message"]]
+    return flatten([*parts, attachment])
+
+
+def flatten(value: Json) -> str:
+    return unicodedata.normalize("NFC", " ".join(filter(None, _leaves(value, 0))))
+
+
+def _leaves(value: Json, depth: int) -> Iterator[str]:
+    """JSON inside a string is opened too, since its escapes would hide words."""
+    if isinstance(value, str) and depth < 4 and "\\" in value:
+        value, depth = payloads.structured(value), depth + 1
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield f"{key}:"
+            yield from _leaves(item, depth)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item, depth)
+    elif value is not None:
+        yield payloads.as_text(value) if isinstance(value, str | bool) else str(value)
+
+
+def documents(texts: list[str]) -> Iterator[str]:
+    """The index's terms for some texts, in documents that each hold any phrase whole."""
+    text, start = fold("\n".join(texts)), 0
+    while start < len(text):
+        end = _word_end(text, start + _SLICE + _OVERLAP)
+        yield " ".join(sorted(_terms(text[start:end])))
+        start = end if end == len(text) else _word_end(text, end - _OVERLAP)
+
+
+def _word_end(text: str, at: int) -> int:
+    found = _WORD_END.search(text, at)
+    return found.start() if found else len(text)
+
+
+def _terms(text: str) -> set[str]:
+    words = _WORD.findall(text)
+    distinct = set(words)
+    hashed = {f"{a} {b}" for a, b in pairwise(words)}
+    hashed |= {f"^{word[:length]}" for word in distinct for length in (1, 2)}
+    hashed |= {
+        gram for each in set(_COMPOUND.findall(text)) if _is_id(each) for gram in _grams(each)
+    }
+    return {word[:_LONGEST_TERM] for word in distinct} | set(map(_hash, hashed))
+
+
+def _is_id(compound: str) -> bool:
+    return len(compound) <= _LONGEST_ID and (len(compound) >= 16 or bool(_HAS_DIGIT(compound)))
+
+
+def _grams(text: str) -> list[str]:
+    return [f"#{text[start : start + 3]}" for start in range(len(text) - 2)]
+
+
+def _hash(text: str) -> str:
+    """Pairs of words are countless, so they share a million terms. No word begins with a dot."""
+    return f"·{zlib.crc32(text.encode()) & 0xFFFFF:x}"
+
+
+@dataclass(frozen=True)
+class Needle:
+    """One word or phrase of a query."""
+
+    text: str  # as it is typed
+    pattern: re.Pattern[str]
+    fragment: str  # what may also lie anywhere inside an id
+    options: list[list[str]]  # a match has all the terms of one option; a prefix ends in *
+    exact_term: str  # a term that no text has without matching
+
+    @classmethod
+    def of(cls, text: str, *, quoted: bool) -> "Needle":
+        folded = fold(unicodedata.normalize("NFC", text)) or text
+        text = f'"{text}"' if quoted else text
+        found = list(_WORD.finditer(folded))
+        if not found:  # only signs, of which the index knows nothing
+            return cls(text, re.compile(re.escape(folded)), "", [], "")
+        words = [each[0] for each in found]
+        is_prefix = not quoted and not _IS_SOLO(words[-1])
+        whole, last = (words[:-1], words[-1]) if is_prefix else (words, "")
+        terms = [word[:_LONGEST_TERM] for word in whole]
+        terms += [_hash(f"{a} {b}") for a, b in pairwise(whole)]
+        if last:
+            terms.append(f"{last[:_LONGEST_TERM]}*" if len(last) > 2 else _hash(f"^{last}"))
+        telling = len(folded) >= 5 or _HAS_DIGIT(folded)
+        fragment = folded if not quoted and telling and _COMPOUND.fullmatch(folded) else ""
+        options = [terms, *([list(map(_hash, _grams(fragment)))] if fragment else [])]
+        exact = len(words) == 1 and len(words[0]) < _LONGEST_TERM and not terms[0].startswith("·")
+        return cls(text, _pattern(found, is_prefix), fragment, options, terms[0] if exact else "")
+
+    def spans(self, folded: str) -> Iterator[tuple[int, int]]:
+        """Where it matches in a folded text: as words first, and then inside ids."""
+        yield from (found.span() for found in self.pattern.finditer(folded))
+        if self.fragment and self.fragment in folded:
+            for each in _COMPOUND.finditer(folded):
+                if self.fragment in each[0] and _is_id(each[0]):
+                    start = each.start() + each[0].index(self.fragment)
+                    yield start, start + len(self.fragment)
+
+    def is_in(self, folded: str) -> bool:
+        return next(self.spans(folded), None) is not None
+
+
+def _pattern(words: list[re.Match[str]], is_prefix: bool) -> re.Pattern[str]:
+    source = re.escape(words[0][0])
+    if not _IS_SOLO(words[0][0]):  # looking back afterwards lets the engine scan for the word
+        source += f"(?<!{_LETTER}{source})"
+    for before, word in pairwise(words):
+        if _IS_SOLO(before[0]) or _IS_SOLO(word[0]):
+            joined = before.end() == word.start() and _IS_SOLO(before[0]) and _IS_SOLO(word[0])
+            source += "" if joined else f"{_GAP}{{0,40}}"
+        else:
+            source += f"{_GAP}{{1,40}}"
+        source += re.escape(word[0])
+    ends_word = not is_prefix and not _IS_SOLO(words[-1][0])
+    return re.compile(source + (f"(?!{_LETTER})" if ends_word else ""))

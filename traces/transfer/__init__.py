@@ -1,0 +1,1 @@
+"""Bringing runs in from files and spans, and writing them out."""

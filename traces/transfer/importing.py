@@ -1,0 +1,200 @@
+"""Importing a file. Good records land whatever is wrong with the others, and only once."""
+
+import re
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import IO
+
+from traces import payloads, recordings
+from traces.actors import Ability, Actor
+from traces.fields import new_id
+from traces.formats import native
+from traces.models import Call, Run
+from traces.payloads import Json
+from traces.readers import conversations, records, spans, wrappers
+from traces.recording import Recording
+from traces.search import index
+from traces.text import count, one_line
+from traces.transfer import arrivals, tracing
+
+MAX_LISTED_PROBLEMS = 100
+_BATCH_STEPS, _BATCH_BYTES = 2_000, 8 * 1024 * 1024
+_OUR_ID = re.compile("(run|call)_[a-z2-7]{16}")
+
+
+@dataclass
+class Report:
+    file: str
+    runs: int = 0
+    calls: int = 0
+    already_here: int = 0
+    refused: int = 0
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def summary(self) -> str:
+        said = f"imported {count(self.runs, 'run')} with {count(self.calls, 'call')}"
+        said += f"; {self.already_here:,} already here" if self.already_here else ""
+        said += f"; refused {count(self.refused, 'record')}" if self.refused else ""
+        unlisted = self.refused > len(self.problems)
+        return said + (
+            f", of which the first {len(self.problems)} are listed." if unlisted else "."
+        )
+
+
+def import_file(
+    file: IO[bytes],
+    name: str,
+    *,
+    agent: str = "",
+    on_run: Callable[[str], object] = lambda run_id: None,
+    actor: Actor,
+) -> Report:
+    """Returns once the runs are searchable. `on_run` hears of each, new or already here."""
+    actor.require(Ability.IMPORT)
+    # What has been met in this file is counted on disk, so that memory stays flat.
+    with closing(sqlite3.connect("")) as scratch:
+        scratch.execute("CREATE TABLE met (what TEXT PRIMARY KEY, times INTEGER)")
+        importer = _Importer(Report(one_line(name)), scratch, agent, on_run, actor)
+        importer.read(file)
+    return importer.report
+
+
+@dataclass
+class _Importer:
+    report: Report
+    scratch: sqlite3.Connection
+    agent: str
+    on_run: Callable[[str], object]
+    actor: Actor
+    waiting: dict[str, Recording] = field(default_factory=dict)  # by import key
+    waiting_spans: list[spans.Span] = field(default_factory=list)
+    waiting_steps: int = 0
+
+    def read(self, file: IO[bytes]) -> None:
+        loose, flushed_at = [], 0  # a file may hold one conversation, a message to a line
+        others: list[records.Record] = []
+        for record in records.records(file):
+            value = record.value
+            if record.problem:
+                self._refuse(f"line {record.line}", record.problem)
+            elif spans.recognises(value):
+                self._add_spans(record)
+            elif conversations.message_in(value) and not conversations.history_in(value):
+                loose.append(value)
+            elif _is_log_event(value):
+                others.append(replace(record, value=None))
+            else:
+                self._add_runs(record)
+            if file.tell() - flushed_at > _BATCH_BYTES:
+                flushed_at = file.tell()
+                self._flush()
+        for record in [records.Record(1, loose)] if loose else others:
+            self._add_runs(record)
+        self._flush()
+        if not (self.report.runs or self.report.already_here or self.report.refused):
+            self._refuse("line 1", "it holds no run")
+
+    def _add_spans(self, record: records.Record) -> None:
+        for span in spans.spans_in(record.value):
+            if isinstance(span, str):
+                self._refuse(f"line {record.line}", span)
+            else:
+                self.waiting_spans.append(span)
+
+    def _add_runs(self, record: records.Record) -> None:
+        for found in wrappers.runs_in(record.value):
+            try:
+                payloads.shallow(found.value, payloads.MAX_DEPTH + 8)  # a result, and its wrapping
+                recording = found.read()
+            except ValueError as error:
+                self._refuse(f"line {record.line}, {found.place}".removesuffix(", "), str(error))
+                continue
+            # Equal records in one file are separate runs, such as two trials that went alike.
+            content = payloads.sha256(found.value)
+            self.waiting[arrivals.key_of([content, self._count(content)], self.actor)] = recording
+            self.waiting_steps += len(recording.steps)
+            if self.waiting_steps > _BATCH_STEPS:
+                self._flush()
+
+    def _flush(self) -> None:
+        landed = arrivals.atomically(self._store) if self.waiting else []
+        if self.waiting_spans:
+            landed += tracing.take(self.waiting_spans, agent=self.agent, actor=self.actor)
+        self.waiting, self.waiting_spans, self.waiting_steps = {}, [], 0
+        index.catch_up(Run.objects.filter(pk__in=[each.run for each in landed]))
+        for each in landed:
+            self.report.calls += each.calls_added
+            if each.spans_refused:
+                self._refuse(each.run, tracing.TOO_MANY_SPANS)
+            if self._count(each.run) == 1:
+                self.report.runs += each.is_new
+                self.report.already_here += not each.is_new
+                self.on_run(each.run)
+
+    def _store(self) -> list[tracing.Taken]:
+        here = dict(Run.objects.filter(import_key__in=self.waiting).values_list("import_key", "id"))
+        exported = [
+            recording.id for recording in self.waiting.values() if _OUR_ID.fullmatch(recording.id)
+        ]
+        visible = Run.objects.visible_to(self.actor).filter(pk__in=exported)
+        originals = {
+            each.id: payloads.dumps(native.write(each)) for each in recordings.load(visible)
+        }
+        taken = set(Run.objects.filter(pk__in=exported).values_list("id", flat=True))
+
+        landed, pairs = [], []
+        for key, recording in self.waiting.items():
+            came_from_here = recording.id in originals and (
+                originals[recording.id] == payloads.dumps(native.write(recording))
+            )
+            if key in here or came_from_here:
+                landed.append(tracing.Taken(here.get(key, recording.id), False, 0, 0, 0))
+                continue
+            recording = self._as_imported(recording, taken)
+            pairs.append(
+                (Run(id=recording.id, import_key=key, started_by_id=self.actor.id), recording)
+            )
+            landed.append(tracing.Taken(recording.id, True, len(recording.calls), 0, 0))
+        if pairs:
+            arrivals.admit(pairs, self.actor)
+        return landed
+
+    def _as_imported(self, recording: Recording, taken: set[str]) -> Recording:
+        """An exported run keeps its ids, so that links to it hold, unless they are in use."""
+        ids = [recording.id, *(call.id for call in recording.calls)]
+        keep = (
+            all(map(_OUR_ID.fullmatch, ids))
+            and len(set(ids)) == len(ids)
+            and taken.isdisjoint(ids)
+            and not Call.objects.filter(pk__in=ids).exists()
+        )
+        taken.update(ids)
+        source = recording.source
+        if recording.id:
+            first = {"mode": recording.mode, "started_by": recording.started_by}
+            source = first | source | {"format": "agentdesk"}
+        return replace(
+            recording,
+            id=recording.id if keep else new_id("run"),
+            agent=self.agent or recording.agent,
+            source=source | {"file": PurePath(self.report.file).name},
+            calls=[replace(call, id=call.id if keep else "") for call in recording.calls],
+        )
+
+    def _count(self, what: str) -> int:
+        counting = "INSERT INTO met VALUES (?, 1) ON CONFLICT DO UPDATE SET times = times + 1"
+        return int(self.scratch.execute(f"{counting} RETURNING times", [what]).fetchone()[0])
+
+    def _refuse(self, place: str, why: str) -> None:
+        self.report.refused += 1
+        if len(self.report.problems) < MAX_LISTED_PROBLEMS:
+            self.report.problems.append(f"{self.report.file}, {place}: {one_line(why, 400)}")
+
+
+def _is_log_event(value: Json) -> bool:
+    """Such as the summaries between the messages of a log; passed over if there are messages."""
+    return isinstance(value, dict) and "type" in value and not wrappers.holds_runs(value)

@@ -1,0 +1,34 @@
+"""Uploading files of runs, and downloading runs."""
+
+from django.http import HttpResponse, HttpResponseBase
+from django.shortcuts import render
+
+from traces.actors import Ability
+from traces.models import Run
+from traces.refusals import Invalid
+from traces.search import find, query
+from traces.transfer import exporting, importing
+from traces.views.access import PageRequest, attachment, page
+
+
+@page("GET", "POST", needs=Ability.IMPORT)
+def import_runs(request: PageRequest) -> HttpResponse:
+    agent = request.POST.get("agent", "").strip()
+    reports = [
+        importing.import_file(upload, upload.name or "", agent=agent, actor=request.actor)
+        for upload in request.FILES.getlist("files")
+    ]
+    return render(request, "traces/import.html", {"reports": reports})
+
+
+@page("POST")
+def export_runs(request: PageRequest) -> HttpResponseBase:
+    """A POST, because an export goes on record."""
+    if (format := request.POST.get("format", "")) not in list(exporting.Format):
+        raise Invalid(f"Choose a format: {', '.join(exporting.Format)}.")
+    name, ids = "runs", find.every_id(query.parse(request.POST.get("q", "")), request.actor)
+    if "run" in request.POST:
+        name = Run.objects.find(request.POST["run"], request.actor).id
+        ids = iter([name])
+    lines = exporting.export(ids, exporting.Format(format), actor=request.actor)
+    return attachment(lines, f"{name}.{format}.jsonl", "application/jsonl")

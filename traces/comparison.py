@@ -73,7 +73,7 @@ class Row:
 def compare(old: Recording, new: Recording) -> list[Row]:
     # A recorded replay always plays to the end, so how it ends tells nothing.
     endings = Mode.RECORDED not in (old.mode, new.mode) and bool(new.ended_at)
-    before, after = _events(old, endings), _events(new, endings)
+    before, after = _events(old), _events(new)
     lengths = min(len(before), len(after))
     start = next((n for n in range(lengths) if before[n].identity != after[n].identity), lengths)
     rows = [Row(*pair) for pair in zip(before[:start], after[:start], strict=True)]
@@ -81,10 +81,17 @@ def compare(old: Recording, new: Recording) -> list[Row]:
     matcher = SequenceMatcher(a=[e.identity for e in before], b=[e.identity for e in after])
     for _, a, b, c, d in matcher.get_opcodes():
         rows += [Row(*pair) for pair in zip_longest(before[a:b], after[c:d])]
-    return rows
+    return rows + ([Row(_ending(old), _ending(new))] if endings else [])
 
 
-def _events(recording: Recording, with_ending: bool) -> list[Event]:
+def _ending(recording: Recording) -> Event:
+    ending = str(recording.status)
+    if recording.status == RunStatus.FAILED:
+        ending += f" ({recording.stop_reason})"
+    return Event("ending", len(recording.steps), ending, ending)
+
+
+def _events(recording: Recording) -> list[Event]:
     calls = recording.calls_by_slot()
     last_turn = max(
         (n for n, s in enumerate(recording.steps, 1) if s.kind == StepKind.TURN), default=1
@@ -105,9 +112,4 @@ def _events(recording: Recording, with_ending: bool) -> list[Event]:
                     events.append(
                         Event("call", call.outcome or position, identity, "", call, outcome)
                     )
-    if with_ending:
-        ending = str(recording.status)
-        if recording.status == RunStatus.FAILED:
-            ending += f" ({recording.stop_reason})"
-        events.append(Event("ending", len(recording.steps), f"ending {ending}", ending))
     return events

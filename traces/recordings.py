@@ -127,7 +127,7 @@ def _fill(run: Run, recording: Recording) -> None:
     said = (body["text"] for body in bodies(StepKind.MESSAGE) + bodies(StepKind.TURN))
     tools = ", ".join(dict.fromkeys(call.tool for call in recording.calls))
     run.title = one_line(next(filter(str.strip, said), tools or "A run without a message"))
-    run.agent, run.model = one_line(recording.agent or "imported"), one_line(recording.model)
+    run.agent, run.model = one_line(recording.agent or "unnamed"), one_line(recording.model)
     run.mode, run.status = recording.mode, recording.status
     times = [step.at for step in recording.steps if step.at]
     run.created_at = recording.created_at or min(times, default=timezone.now())

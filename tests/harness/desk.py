@@ -133,8 +133,9 @@ class Desk(ExitStack):
     def api(self, method, path, body=None, *, by="admin", headers=None, **query):
         token = {"Authorization": f"Bearer {self.tokens.get(by, by)}"} if by else {}
         content = body if isinstance(body, str | bytes | None) else json.dumps(body)
+        path = path if path.startswith("/v1/") else f"/api/v1{path}"
         return self.http.request(
-            method, f"/api/v1{path}", content=content, params=query, headers=token | (headers or {})
+            method, path, content=content, params=query, headers=token | (headers or {})
         )
 
     def get(self, path, **options):
@@ -168,7 +169,22 @@ class Desk(ExitStack):
         body = {"outcome": outcome, "reason": reason}
         return self.api("POST", f"/calls/{call['id']}/resolution", body, by=by)
 
+    def search(self, text, **options):
+        return [run["id"] for run in self.list("/runs", q=text, **options)]
+
     # Pages
+
+    def upload(self, content, by="operator", **fields):
+        """Import bytes, text, or records as JSON Lines. Returns the page's report."""
+        if isinstance(content, list):
+            content = "".join(json.dumps(record) + "\n" for record in content)
+        files = {"files": ("upload.jsonl", content)}
+        response = self.session(by).submit("/runs/import/", files=files, **fields)
+        assert response.status_code == 200, response.text
+        return response.text.partition('<form class="panel')[0].partition("upload.jsonl")[2]
+
+    def export(self, format="agentdesk", by="viewer", **which):
+        return self.session(by).submit("/runs/export/", format=format, **which).text
 
     def visitor(self):
         return self.enter_context(Visitor(base_url=self.url, timeout=PATIENCE_S))
@@ -232,6 +248,18 @@ class Run:
 
     def post(self, action, body=None, by="operator", **options):
         return self.desk.api("POST", f"{self.path}/{action}", body, by=by, **options)
+
+    def replay(self, mode, *replies, **more):
+        """The new run shares this one's script, which gets `replies` for it."""
+        if self.script:
+            self.script.replies = list(replies)
+        response = self.post("replay", {"mode": mode} | more)
+        assert response.status_code == 201, response.text
+        return Run(self.desk, response.json()["id"], self.script)
+
+    @property
+    def differences(self):
+        return self.desk.list(f"{self.path}/differences")
 
     @property
     def steps(self):

@@ -1,8 +1,8 @@
 """Whatever a model or a tool says is kept whole, and stays text."""
 
 import json
+import uuid
 
-from tests.harness.basics import eventually
 from tests.harness.outside import call
 
 AWKWARD = {"z": "nul\0", "a": "half \ud83d", "\ud800": 2**64 + 1, "far": float("inf"), "": "退款"}
@@ -20,6 +20,9 @@ def test_an_awkward_result_is_stored_shown_and_sent_on(desk):
     for shown in (r"nul\u0000", r"half \ud83d", "18446744073709551617", "Infinity", "U+D83D"):
         assert shown in page
     assert "U+DC00" in desk.page("/runs/")
+    assert desk.search(f"{run.script.key} nul half infinity 18446744073709551617 款") == [run.id]
+    exported = json.loads(desk.export(run=run.id))["steps"][2]["body"]["result"]
+    assert list(exported.items()) == list(AWKWARD.items())
 
 
 def test_awkward_arguments_reach_a_python_tool_and_come_back(desk):
@@ -37,7 +40,9 @@ def test_markup_stays_text_on_every_page(desk):
     run = desk.run(turn, attack, answers=answers, input=attack, context={attack: attack})
     (request,) = run.pending()
     cards = [f"/calls/{made['id']}/" for made in run.calls]
-    paths = [*cards, f"{run.path}/", "/runs/", "/"]
+    paths = [*cards, f"{run.path}/", "/runs/?q=onerror", "/", f"{run.path}/steps/2/sent/"]
+    paths += [f"{run.path}/replay/", f"{run.replay('recorded').path}/compare/"]
+    run.script.replies = [attack]
 
     pages = [desk.page(path) for path in paths]
     desk.decide(request, "reject", reason=attack)
@@ -48,25 +53,35 @@ def test_markup_stays_text_on_every_page(desk):
         assert "<script>alert" not in page
 
 
-def test_a_long_run_with_a_huge_result_loads_in_parts(own_desk):
-    """5,000 steps, of which one is a result of 10 MB."""
-    desk = own_desk.edit_settings("max_steps = 8", "max_steps = 100").start()
-    huge = "start " + "x" * 10_000_000 + " end"
-    turns = [[call("nonesuch") for _ in range(124)] for _ in range(40)]
-    run = desk.run(call("lookup"), *turns, answers={"lookup": [huge]})
-    for turn in range(1, 43):
-        eventually(lambda turn=turn: len(run.script.requests) >= turn)
+def test_a_huge_result_is_kept_whole_and_the_model_gets_an_excerpt(desk):
+    word = f"w{uuid.uuid4().hex}"
+    huge = "start " + "x" * 5_000_000 + f" {word} " + "x" * 5_000_000 + " end"
+    run = desk.run(call("lookup"), answers={"lookup": [huge]})
     run.until("completed")
 
     excerpt = run.script.heard[0]
     assert len(excerpt) < 30_000
     assert "truncated" in excerpt
     assert (excerpt[:6], excerpt[-4:]) == ("start ", " end")
-    first_page = desk.page(f"{run.path}/")
-    assert len(first_page) < 400_000
-    assert first_page.count('<li id="step-') == 100
-    assert "4,904 left" in first_page
-    assert 'id="step-5004"' in desk.page(f"{run.path}/?at=5004")
+    assert len(desk.page(f"{run.path}/")) < 50_000
     assert excerpt in desk.page(f"{run.path}/steps/3/")
     assert desk.page(f"{run.path}/steps/3/download/") == huge
-    assert desk.get(f"{run.path}/calls", limit=1)["items"][0]["result"] == huge
+    assert run.calls[0]["result"] == huge
+    assert desk.search(word) == [run.id]
+    assert json.loads(desk.export(run=run.id))["steps"][2]["attachment"] == huge
+
+
+def test_a_run_of_five_thousand_steps_loads_in_parts(desk):
+    word = f"w{uuid.uuid4().hex}"
+    pair = [
+        {"role": "assistant", "tool_calls": [call("lookup")]},
+        {"role": "tool", "content": "ok"},
+    ]
+    desk.upload([[{"role": "user", "content": word}, *pair * 2500]])
+    (run,) = desk.search(word)
+
+    first_page = desk.page(f"/runs/{run}/")
+    assert len(first_page) < 400_000
+    assert first_page.count('<li id="step-') == 100
+    assert "4,901 left" in first_page
+    assert 'id="step-5001"' in desk.page(f"/runs/{run}/?at=5001")

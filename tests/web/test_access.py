@@ -33,6 +33,19 @@ ALLOWED = {
     "GET /runs/{run}/steps/": READERS,
     "GET /runs/{run}/steps/{step}/": READERS,
     "GET /runs/{run}/steps/{step}/download/": READERS,
+    "GET /runs/{run}/steps/{step}/sent/": READERS,
+    "GET /runs/{run}/matches/": READERS,
+    "GET /runs/{replay}/compare/": READERS,
+    "GET /runs/{run}/replay/": RUNNERS,
+    "POST /runs/{run}/replay/": RUNNERS,
+    "POST /runs/{run}/review/": RUNNERS,
+    "GET /runs/import/": RUNNERS | {"agent"},
+    "POST /runs/import/": RUNNERS | {"agent"},
+    "POST /runs/export/": ROLES,
+    "POST /v1/traces": RUNNERS | {"agent"},
+    "POST /api/v1/runs/{run}/replay": RUNNERS,
+    "GET /api/v1/runs/{replay}/differences": READERS,
+    "POST /api/v1/runs/{run}/review": RUNNERS,
     "POST /runs/{run}/message/": RUNNERS,
     "POST /runs/{run}/cancel/": RUNNERS,
     "GET /audit/": AUDITORS,
@@ -57,6 +70,8 @@ ALLOWED = {
 BODIES = {
     "runs": {"agent": "support", "input": ""},
     "new": {"agent": "support"},
+    "replay": {"mode": "recorded"},
+    "review": {"verdict": "good"},
     "messages": {"input": "More."},
     "decision": {"decision": "approve", "digest": "stale"},
     "decide": {"decision": "approve", "digest": "stale"},
@@ -90,10 +105,11 @@ def test_every_route_against_every_role(own_desk):
         "WHERE username = 'second-operator'"
     )
     ids = {"run": run.id, "request": request["id"], "call": request["call"], "token": token}
+    ids["replay"] = run.replay("recorded").id
 
     def attempt(method, path, role):
         body = BODIES.get(path.rstrip("/").rpartition("/")[2], {})
-        if path.startswith("/api/"):
+        if path.startswith(("/api/", "/v1/")):
             return desk.api(method, path.removeprefix("/api/v1"), body or None, by=role)
         visitor = desk.session(role) if role else desk.visitor()
         return visitor.get(path) if method == "GET" else visitor.submit(path, **body)

@@ -18,7 +18,7 @@ def test_sign_in_is_throttled_and_on_record(own_desk):
 
 
 def test_signing_in_leads_back_to_the_link_but_never_off_the_desk(desk):
-    for target, landing in [("/runs/?status=failed", None), ("https://elsewhere.test/", "/")]:
+    for target, landing in [("/runs/?q=refund", None), ("https://elsewhere.test/", "/")]:
         visitor = desk.visitor()
         answer = visitor.sign_in("viewer", next=target)
         assert answer.headers["Location"] == (landing or target)

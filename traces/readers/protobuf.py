@@ -102,4 +102,7 @@ def _value(typed: Any) -> Json:
 
 
 def _text(data: bytes) -> str:
-    return data.decode("utf-8", "backslashreplace")
+    try:
+        return data.decode("utf-8", "surrogatepass")
+    except UnicodeDecodeError:  # such as half a character, where text was cut by its bytes
+        return data.decode("utf-8", "backslashreplace")

@@ -60,6 +60,7 @@ def _values(lines: list[bytes], line: int) -> Iterator[Record]:
     except (ValueError, RecursionError) as error:
         problem = payloads.TOO_DEEP if isinstance(error, RecursionError) else str(error)
     yield Record(line, problem=problem)
-    for number, each in enumerate(lines[line - first + 1 :], line + 1):
-        if each.startswith(b"{") and each.rstrip().endswith(b"}"):  # after a line that was cut
+    rest = lines[line - first + 1 :]
+    if any(each.startswith(b"{") and each.rstrip().endswith(b"}") for each in rest):
+        for number, each in enumerate(rest, line + 1):  # JSON Lines, after a line that was cut
             yield from _values([each], number)

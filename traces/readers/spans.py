@@ -80,8 +80,10 @@ def _raw_spans(
             return
         for key in _LISTS:
             inner = value.get(key)
-            if key == "spans" and first(value, *_TRACE_ID) is None and "scope" in value:
-                inner = [{"spanId": ""} | span for span in objects(inner)]  # broken ones count too
+            if key == "spans" and depth > 1 and any(s.keys() & _SPAN_ID for s in objects(inner)):
+                inner = [
+                    {"spanId": None} | span for span in objects(inner)
+                ]  # broken ones count too
             yield from _raw_spans(inner, service, value.get("processes", processes), depth + 1)
 
 

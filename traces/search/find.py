@@ -24,6 +24,7 @@ _ORDER = ["-created_at", "-id"]
 _FEW = 500  # up to this many runs are picked by id; more are met soon enough by walking the list
 _MAX_READ = 3_000  # candidates read for one page, after which it ends early with a cursor
 _SNIPPETS_PER_RUN = 3
+_LABELS = {"message": "the user", "turn": "the model"}
 _TAKING_PART = [
     *(Event.RUN_STARTED, Event.RUN_CONTINUED, Event.RUN_CANCELLED, Event.RUN_REPLAYED),
     *(Event.RUN_IMPORTED, Event.RUN_REVIEWED, Event.CALL_APPROVED, Event.CALL_EDITED),
@@ -126,7 +127,7 @@ def _rows(runs: list[Run]) -> dict[str, list[_Row]]:
     for run_id, position, kind, tool, body, attachment in steps.values_list(
         "run", "position", "kind", "call__tool", *stored
     ):
-        rows[run_id].append((position, f"{tool} {kind}" if tool else kind, body, attachment))
+        rows[run_id].append((position, tool or _LABELS.get(kind, kind), body, attachment))
     return rows
 
 

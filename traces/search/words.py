@@ -1,5 +1,6 @@
 """What counts as a word, what matches it, and the terms by which the index knows a text."""
 
+import json
 import re
 import unicodedata
 import zlib
@@ -60,7 +61,7 @@ def flatten(value: Json) -> str:
 
 def _leaves(value: Json, depth: int) -> Iterator[str]:
     """JSON inside a string is opened too, since its escapes would hide words."""
-    if isinstance(value, str) and depth < 4 and "\\" in value:
+    if isinstance(value, str) and depth < 4:
         value, depth = payloads.structured(value), depth + 1
     if isinstance(value, dict):
         for key, item in value.items():
@@ -70,7 +71,7 @@ def _leaves(value: Json, depth: int) -> Iterator[str]:
         for item in value:
             yield from _leaves(item, depth)
     elif value is not None:
-        yield payloads.as_text(value) if isinstance(value, str | bool) else str(value)
+        yield value if isinstance(value, str) else json.dumps(value)
 
 
 def documents(texts: list[str]) -> Iterator[str]:

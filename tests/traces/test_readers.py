@@ -1,0 +1,221 @@
+"""Shapes are recognised, whoever wrote them."""
+
+import contextlib
+import copy
+import io
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.harness.outside import call
+from tests.harness.strategies import any_json
+from traces.formats import native
+from traces.readers import records, spans, trace, wrappers
+
+ASK, DONE = {"role": "user", "content": "Pay."}, {"role": "assistant", "content": "Done."}
+CHAT = [
+    ASK,
+    {"role": "assistant", "tool_calls": [call("pay", id="", n=1)]},
+    {"role": "tool", "content": "no funds", "is_error": True},
+    DONE,
+]
+USE = {"type": "tool_use", "id": "t", "name": "pay", "input": {"n": 1}}
+RESULT = {"type": "tool_result", "tool_use_id": "t", "content": "no funds", "is_error": True}
+ITEMS = [
+    {"type": "reasoning", "summary": [{"text": "Hm."}]},
+    {"type": "web_search_call", "id": "w"},
+    {"type": "function_call", "call_id": "c", "name": "pay", "arguments": '{"n": 1}'},
+    {"type": "function_call_output", "call_id": "c", "output": "no funds", "status": "failed"},
+    {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]},
+]
+CONTENTS = [
+    {"parts": [{"text": "Pay."}]},
+    {"role": "model", "parts": [{"functionCall": {"name": "pay", "args": {"n": 1}}}]},
+    {
+        "role": "user",
+        "parts": [{"function_response": {"name": "pay", "response": {"error": "no funds"}}}],
+    },
+]
+ATIF = {
+    "schema_version": "ATIF-v1.6",
+    "steps": [
+        {"source": "user", "message": [{"type": "text", "text": "Pay."}]},
+        {
+            "source": "agent",
+            "tool_calls": [{"tool_call_id": "c", "function_name": "pay", "arguments": {"n": 1}}],
+            "observation": {"results": [{"content": "no funds", "extra": {"is_error": True}}]},
+        },
+        {"source": "agent", "message": "Done."},
+    ],
+}
+SHAPES = {
+    "bare": CHAT,
+    "string": {"id": 7, "messages": json.dumps(CHAT)},
+    "any key": {"result": {"dialogue": CHAT}},
+    "log": {
+        "request": {"body": {"messages": CHAT[:-1]}},
+        "response": {"body": {"choices": [{"message": DONE}]}},
+    },
+    "results": {"info": {}, "episodes": [{"transcript": CHAT}]},
+    "legacy": [
+        ASK,
+        {"role": "assistant", "function_call": {"name": "pay", "arguments": '{"n": 1}'}},
+        {"role": "function", "name": "pay", "content": "no funds", "error": True},
+        DONE,
+    ],
+    "langchain": [
+        {"type": "human", "data": {"type": "human", "content": "Pay."}},
+        {"type": "ai", "content": "", "tool_calls": [{"name": "pay", "args": {"n": 1}, "id": "c"}]},
+        {"type": "tool", "content": "no funds", "tool_call_id": "c", "status": "error"},
+        {"type": "ai", "content": "Done."},
+    ],
+    "anthropic": {
+        "request": {
+            "messages": [
+                ASK,
+                {"role": "assistant", "content": [USE]},
+                {"role": "user", "content": [RESULT]},
+            ]
+        },
+        "response": {"role": "assistant", "content": [{"type": "text", "text": "Done."}]},
+    },
+    "responses": {"request": {"model": "m", "input": "Pay."}, "response": {"output": ITEMS}},
+    "gemini": {
+        "contents": CONTENTS,
+        "response": {"candidates": [{"content": {"role": "model", "parts": [{"text": "Done."}]}}]},
+    },
+    "atif": {"trajectory": ATIF},
+}
+
+TOOL = {
+    "gen_ai.operation.name": "execute_tool",
+    "gen_ai.tool.name": "pay",
+    "gen_ai.tool.call.arguments": '{"n": 1}',
+}
+MODEL = {
+    "openinference.span.kind": "LLM",
+    "llm.input_messages.0.message.role": "user",
+    "llm.input_messages.0.message.content": "Pay.",
+    "llm.output_messages.0.message.tool_calls.0.tool_call.function.name": "pay",
+    "llm.output_messages.0.message.tool_calls.0.tool_call.function.arguments": '{"n": 1}',
+}
+TRACE = "ab" * 16
+SPANS = {
+    "jaeger": {
+        "data": [
+            {
+                "traceID": TRACE,
+                "processes": {"p1": {"serviceName": "shop"}},
+                "spans": [
+                    {
+                        "traceID": TRACE,
+                        "spanID": f"{n}",
+                        "operationName": "x",
+                        "processID": "p1",
+                        "startTime": (1_800_000_000 + n) * 10**6,
+                        "duration": 250_000,
+                        "tags": [{"key": k, "value": v} for k, v in attributes.items()],
+                    }
+                    for n, attributes in [(1, MODEL), (2, TOOL | {"error": True})]
+                ],
+            }
+        ]
+    },
+    "sdk": [
+        {
+            "name": "x",
+            "context": {"trace_id": f"0x{TRACE}", "span_id": f"0x{n:016x}"},
+            "parent_id": None,
+            "start_time": f"2027-01-15T08:00:0{n}.000000Z",
+            "end_time": f"2027-01-15T08:00:0{n}.250000Z",
+            "status": {"status_code": status},
+            "attributes": attributes,
+            "resource": {"attributes": {"service.name": "shop"}},
+        }
+        for n, attributes, status in [(1, MODEL, "UNSET"), (2, TOOL, "ERROR")]
+    ],
+}
+
+
+def read(value):
+    if spans.recognises(value):
+        found = [span for span in spans.spans_in(value) if not isinstance(span, str)]
+        return [trace.read(found)] if found else []
+    return [found.read() for found in wrappers.runs_in(value)]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_one_conversation_in_many_shapes(shape):
+    (run,) = read(SHAPES[shape])
+    assert (run.steps[0].body["text"], run.steps[run.answer - 1].body["text"]) == ("Pay.", "Done.")
+    ((made),) = run.calls
+    assert (made.tool, made.arguments, made.status) == ("pay", {"n": 1}, "failed")
+    assert "no funds" in run.outcome_of(made).body["error"]["message"]
+
+
+@pytest.mark.parametrize("shape", SPANS)
+def test_one_trace_in_many_shapes(shape):
+    (run,) = read(SPANS[shape])
+    assert [step.kind for step in run.steps] == ["message", "turn", "result"]
+    assert (run.agent, run.calls[0].status, run.steps[2].duration_ms) == ("shop", "failed", 250)
+
+
+def test_a_trace_without_tool_spans_takes_its_calls_from_the_replies():
+    (run,) = read(SPANS["sdk"][:1])
+    assert [(made.tool, made.status) for made in run.calls] == [("pay", "unknown")]
+
+
+def test_repeated_ids_are_answered_in_order_within_their_own_turn():
+    def turn(*names):
+        return {"role": "assistant", "tool_calls": [call(name, id="same") for name in names]}
+
+    answers = [{"role": "tool", "tool_call_id": "same", "content": text} for text in "12"]
+    (run,) = read([ASK, turn("lost"), turn("a", "b"), *answers])
+    results = [(step := run.outcome_of(made)) and step.whole_result for made in run.calls]
+    assert results == [None, "1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (b'\xef\xbb\xbf\r\n{"a": 1}\r\n\r\n[2]\r\n', [(2, {"a": 1}), (4, [2])]),
+        (b'{\n  "a": 1\n}\n{\n  "a": 2\n}', [(1, {"a": 1}), (4, {"a": 2})]),
+        (b'[\n{"a": 1},\n{"a": 2}\n]', [(1, [{"a": 1}, {"a": 2}])]),
+        (
+            b'{"a": 1,\n{"a": 2}\noops\n{"a": "\xff"}\n[3]',
+            [(1, None), (2, {"a": 2}), (3, None), (4, None), (5, [3])],
+        ),
+        (b"[" * 100_000, [(1, None)]),
+    ],
+    ids=["windows", "one after another", "unindented", "broken lines", "deep"],
+)
+def test_the_values_in_a_file(content, expected):
+    assert [(each.line, each.value) for each in records.records(io.BytesIO(content))] == expected
+
+
+def places(value, path=()):
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield (*path, key)
+            yield from places(item, (*path, key))
+
+
+EXPORT = json.loads(json.dumps(native.write(read(CHAT)[0]) | {"id": "run_a"}))
+SAMPLES = [*SHAPES.values(), *SPANS.values(), EXPORT]
+
+
+@settings(max_examples=1500)
+@given(st.sampled_from([(sample, path) for sample in SAMPLES for path in places(sample)]), any_json)
+def test_a_damaged_record_is_refused_or_gives_a_sound_run(where, junk):
+    sample, (*path, last) = where
+    holder = damaged = copy.deepcopy(sample)
+    for key in path:
+        holder = holder[key]
+    holder[last] = junk
+    runs = []
+    with contextlib.suppress(ValueError):
+        runs = read(damaged)
+    for run in runs:
+        assert native.read(json.loads(json.dumps(native.write(run) | {"id": "run_a"})))

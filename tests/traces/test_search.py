@@ -1,0 +1,210 @@
+"""Search gives the same answers on both databases, before and after a run is indexed."""
+
+import json
+import random
+import uuid
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.harness.basics import eventually
+from tests.harness.outside import Http, call
+from traces.search import snippets, words
+
+TEXTS = {
+    "english": "The Refunded orders were re-opened at the Café on Hauptstraße.",
+    "ids": "Flight HAT229 for mia_li_3668, ref 9f3c2a71-77be.",
+    "chinese": json.dumps({"note": json.dumps({"text": "客户要求退款并道歉"})}),
+    "japanese": "注文をキャンセルしました",
+    "korean": "환불을 요청합니다 🚀",
+    "apart": "orders came late, and nothing was refunded; 退货，款式 $$$",
+}
+PIECES = [
+    "re",
+    "fund",
+    "é",
+    "ß",
+    "A1",
+    "23",
+    "退",
+    "款",
+    " ",
+    " ",
+    "-",
+    "_",
+    "\0",
+    "\ud800",
+    "İ",
+    "Ａ",
+]
+texts = st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join)
+
+
+@pytest.fixture(scope="module")
+def corpora():
+    return {}
+
+
+@pytest.fixture
+def find(desk, corpora):
+    """Searches among runs that each hold one of the texts, and gives their names."""
+    if desk not in corpora:
+        corpora[desk] = agent = uuid.uuid4().hex
+        chats = [
+            {"name": name, "messages": [{"role": "user", "content": text}]}
+            for name, text in TEXTS.items()
+        ]
+        desk.upload(chats, agent=agent)
+    return lambda q: {
+        r["context"]["name"] for r in desk.list("/runs", q=f"agent:{corpora[desk]} {q}")
+    }
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("REFUND order", "english apart"),
+        ("funded", ""),
+        ("ca", "english apart"),
+        ('"refunded orders"', "english"),
+        ("“refunded orders”", "english"),
+        ('"refunded order"', ""),
+        ('refund -"refunded orders"', "apart"),
+        ("refund -late", "english"),
+        ("cafe HAUPTSTRASSE re-open", "english"),
+        ("T229", "ids"),
+        ("ia_li_36 2a71-77", "ids"),
+        ("退款", "chinese"),
+        ("款", "chinese apart"),
+        ("要求退款并", "chinese"),
+        ("キャンセル", "japanese"),
+        ("환 요청 🚀", "korean"),
+        ("$$$", "apart"),
+    ],
+)
+def test_words(find, query, expected):
+    assert find(query) == set(expected.split())
+
+
+def test_every_part_of_a_run_is_found_and_leads_to_its_step(desk):
+    turn = {"content": "inturn", "tool_calls": [call("lookup", q="inarguments"), call("lookup")]}
+    answers = {"lookup": [{"a": ["inresult"]}, Http("inerror", 400)]}
+    run = desk.run(turn, call("refund", amount=1), answers=answers, context={"k": "incontext"})
+    desk.decide(run.pending()[0], "reject", reason="inreason")
+    run.until("completed")
+    run.post("review", {"verdict": "bad", "failure_class": "misread", "note": "innote"})
+
+    everything = f"inturn inarguments inresult inerror incontext inreason innote {run.id[6:14]}"
+    assert desk.search(everything) == [run.id]
+    eventually(
+        lambda: desk.sql(f"SELECT 1 FROM traces_run WHERE id = '{run.id}' AND indexed = step_count")
+    )
+    assert desk.search(everything) == [run.id]
+    assert desk.search(run.calls[0]["id"]) == [run.id]
+    (found,) = desk.list("/runs", q="inreason")
+    decision = next(step for step in run.steps if step["kind"] == "decision")
+    assert found["matches"] == [{"step": decision["id"], "text": "inreason"}]
+    page = desk.page("/runs/?q=inreas")
+    assert "<mark>inreas</mark>on" in page
+    assert f"#step-{decision['id'].rpartition('-')[2]}" in page
+    assert desk.search("inreason", by="agent") == []
+
+
+def test_filters(desk):
+    word = f"w{uuid.uuid4().hex}"
+    rejected = desk.run([call("lookup"), call("refund", amount=1)], input=word)
+    desk.decide(rejected.pending()[0], "reject")
+    rejected.until("completed")
+    rejected.post("review", {"verdict": "bad", "failure_class": "misread"}, by="admin")
+    failed = desk.run(call("nonesuch"), Http("", 401), input=word, by="agent")
+    failed.until("failed")
+
+    for query, expected in {
+        "status:FAILED": [failed],
+        "status:failed,completed": [failed, rejected],
+        "-status:failed": [rejected],
+        "agent:support": [failed, rejected],
+        "agent:other": [],
+        "tool:ref*": [rejected],
+        "tool:lookup tool:refund": [rejected],
+        "tool:refund call:rejected risk:l3": [rejected],
+        "tool:lookup call:rejected": [],
+        "-risk:L3": [failed],
+        "error:unknown_tool error:model_error error:planning": [failed],
+        "error:misread verdict:bad": [rejected],
+        "verdict:none": [failed],
+        "by:approver by:operator by:admin": [rejected],
+        "-by:operator": [failed],
+        "after:1h before:2999-01-01 mode:live": [failed, rejected],
+        "before:1d": [],
+    }.items():
+        assert desk.search(f"{word} {query}") == [run.id for run in expected], query
+
+
+@pytest.mark.parametrize(
+    ("query", "words"),
+    [
+        ("colour:red", "Valid filters: status:, agent:"),
+        ("status:done", "queued, running, waiting"),
+        ("after:0001-01-01T00:00+23:00", "2026-03-01"),
+        ("tool:", "Give a value"),
+        ("a " * 17, "16 words"),
+    ],
+)
+def test_a_wrong_filter_says_what_is_valid(desk, query, words):
+    refusal = desk.api("GET", "/runs", q=query)
+    assert (refusal.status_code, words in refusal.json()["error"]["message"]) == (422, True)
+    assert words in desk.session("viewer").get("/runs/", params={"q": query}).text
+
+
+def test_no_query_breaks_it(desk, find):
+    bits = [
+        *"\"'-*:,\\%_()&|!^ \0\n\u0301",
+        "tool:",
+        "agent:",
+        "by:",
+        "after:",
+        "NEAR",
+        "退",
+        "9" * 30,
+        "a",
+    ]
+    dice = random.Random(0)
+    for _ in range(150):
+        query = "".join(dice.choices(bits, k=dice.randint(1, 6)))
+        assert desk.api(
+            "GET", "/runs", q=f"mode:imported after:1h {query}", limit=1
+        ).status_code in (200, 422), query
+
+
+def test_common_words_and_filters_page_through_everything(desk):
+    word = f"w{uuid.uuid4().hex}"
+    turn = {"role": "assistant", "tool_calls": [call(word)]}
+    desk.upload(
+        [[{"role": "user", "content": f"{word} {word[::-1] * (n > 6)}"}, turn] for n in range(520)]
+    )
+    assert len(set(desk.search(f"{word} tool:{word}"))) == 520
+    assert len(desk.search(f"{word} -{word[::-1][:20]}")) == 7
+
+
+@given(texts, texts, st.booleans())
+def test_the_index_never_hides_a_match_and_a_snippet_marks_it(text, sought, quoted):
+    needle, folded = words.Needle.of(sought, quoted=quoted), words.fold(text)
+    terms = " ".join(words.documents([text])).split()
+
+    def has(term):
+        return any(t == term or (term[-1] == "*" and t.startswith(term[:-1])) for t in terms)
+
+    if needle.is_in(folded):
+        assert not needle.options or any(all(map(has, option)) for option in needle.options)
+        assert any(marked for _, marked in snippets.cut(1, "", text, folded, [needle]).parts)
+    else:
+        assert not (needle.exact_term and has(needle.exact_term))
+
+
+def test_a_phrase_is_whole_in_some_document_wherever_a_long_text_is_cut():
+    terms = set(words.Needle.of("red green blue", quoted=True).options[0])
+    for before in range(30_900, 31_020, 3):
+        documents = words.documents(["x " * (before // 2) + "red green blue " + "y " * 900])
+        assert any(terms <= set(document.split()) for document in documents)

@@ -1,0 +1,116 @@
+"""Importing and exporting, by command and by page."""
+
+import json
+import uuid
+from collections import Counter
+
+from tests.harness.basics import shared_data
+from tests.harness.desk import Run
+from tests.harness.outside import call
+
+
+def chat(text, **more):
+    return {"messages": [{"role": "user", "content": text}]} | more
+
+
+def test_every_public_file_gives_the_expected_runs_and_calls_once(own_desk):
+    expected = json.loads(shared_data("expected.json").read_text())["files"]
+    paths = [shared_data(name) for name in expected]
+    imported = own_desk.command("import", *paths)
+    assert imported.returncode == 0, imported.stderr
+
+    for line, counts in zip(imported.stdout.splitlines(), expected.values(), strict=True):
+        assert f"imported {counts['runs']} run" in line
+        assert f"with {counts['tool_calls']:,} call" in line
+    by_name = sum((Counter(each["tool_calls_by_name"]) for each in expected.values()), Counter())
+    assert dict(own_desk.sql("SELECT tool, count(*) FROM traces_call GROUP BY tool")) == by_name
+    assert own_desk.command("import", *paths).stdout.count("imported 0 runs with 0 calls") == len(
+        paths
+    )
+
+    desk = own_desk.start()
+    assert (
+        len(desk.search("agent:unnamed reward:1 mia_li_3668"))
+        == 0
+        < len(desk.search("reward:<1 mia_li_3668"))
+    )
+    assert len(desk.search("agent:retail call:failed")) > 0
+    for run in desk.list("/runs", q="-reward:>=0")[::6]:
+        assert "nothing in it was run or approved on this desk" in desk.page(f"/runs/{run['id']}/")
+    assert 'class="count"' not in desk.page("/?period=year")
+
+
+def test_bad_records_are_named_and_good_ones_land(desk, tmp_path):
+    word = f"w{uuid.uuid4().hex}"
+    nameless = {"messages": [{"role": "assistant", "tool_calls": [{"id": "x"}]}]}
+    lines = [chat(word), '{"messages": [', {"unrelated": 1}, [chat(word), nameless], chat(word)]
+    file = tmp_path / "mixed.jsonl"
+    file.write_text(
+        "\n".join(each if isinstance(each, str) else json.dumps(each) for each in lines)
+    )
+
+    done = desk.command("import", file, tmp_path / "absent.json")
+    assert done.returncode == 1
+    for problem in [
+        "mixed.jsonl, line 2: it is not valid JSON",
+        "mixed.jsonl, line 3: it holds no conversation",
+        "mixed.jsonl, line 4, item 2: one of its tool calls names no function",
+        "absent.json: No such file",
+    ]:
+        assert problem in done.stderr
+    assert len(desk.search(word)) == 3
+    assert "imported 0 runs with 0 calls; 3 already here; refused 3 records" in desk.upload(
+        file.read_bytes()
+    )
+
+
+def test_a_log_with_a_message_to_a_line_is_one_run(desk):
+    word = f"w{uuid.uuid4().hex}"
+    said = [
+        {"type": role, "message": {"role": role, "content": word}} for role in ("user", "assistant")
+    ]
+    assert "imported 1 run with 0 calls." in desk.upload([{"type": "summary"}, *said])
+
+
+def test_an_export_gives_the_same_runs_on_another_desk_and_nothing_in_them_is_open(shared_desks):
+    here, there = shared_desks("sqlite"), shared_desks("postgres")
+    word, awkward = f"w{uuid.uuid4().hex}", {"\ud800": ["\0", 2**70, float("inf")], "a": 1.0}
+    done = here.run(
+        [call("refund", amount="5"), call("lookup")], answers={"lookup": [awkward]}, input=word
+    )
+    done.approve(arguments={"amount": 4}, reason="Less.").until("completed")
+    done.post("review", {"verdict": "good"})
+    waiting = here.run(call("refund", amount=1), input=word)
+    waiting.pending()
+
+    exported = here.export(q=word)
+    assert "2 already here" in here.upload(exported)
+    assert "imported 2 runs with 3 calls." in there.upload(exported)
+    for run in (done, waiting):
+        copy = Run(there, run.id)
+        assert (copy.steps, copy.calls) == (run.steps, run.calls)
+        assert there.get(run.path)["mode"] == "imported"
+        assert [record["action"] for record in copy.audit] == ["run.imported"]
+        assert there.list("/approvals", run=run.id) == []
+        assert "Approve" not in there.page(f"/calls/{copy.calls[0]['id']}/").replace(
+            "Approvals", ""
+        )
+    assert there.search(f"{word} verdict:good") == [done.id]
+
+    for first, second in zip(exported.splitlines(), there.export(q=word).splitlines(), strict=True):
+        marks = dict.fromkeys(["mode", "source", "started_by", "ended_at"])
+        assert json.loads(first) | marks == json.loads(second) | marks
+    assert here.list("/audit", action="runs.exported")[0]["record"]["runs"] == [waiting.id, done.id]
+
+
+def test_the_chat_export_is_the_conversation_and_imports_again(desk):
+    run = desk.run(call("lookup"), "Done.")
+    run.until("completed")
+    exported = desk.export("openai-chat", run=run.id)
+    answer = {"role": "assistant", "content": "Done."}
+    assert json.loads(exported)["messages"] == [*run.script.requests[-1]["messages"], answer]
+    assert "imported 1 run with 1 call." in desk.upload(exported)
+
+
+def test_an_export_of_a_later_version_is_refused(desk):
+    assert "this desk reads 1" in desk.upload([{"agentdesk_run": 2}])

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from html import escape
 from urllib.parse import urlsplit
 
-from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
@@ -52,8 +52,8 @@ class _Renderer(RendererHTML):
     def renderAttrs(self, token: Token) -> str:  # type: ignore[override]
         """Keep only a list's start and a link's address; no styles, classes or titles."""
         if "href" in token.attrs:
-            return f' href="{escape(token.attrs["href"])}" rel="noopener noreferrer nofollow"'
-        return f' start="{escape(token.attrs["start"])}"' if "start" in token.attrs else ""
+            return f' href="{escape(str(token.attrs["href"]))}" rel="noopener noreferrer nofollow"'
+        return f' start="{escape(str(token.attrs["start"]))}"' if "start" in token.attrs else ""
 
     def link_close(self, tokens: Sequence[Token], index: int, *_: object) -> str:
         """A link's text can lie, so its host stands beside it."""

@@ -72,7 +72,7 @@ def every_id(query: Query, actor: Actor) -> Iterator[str]:
 
 def within(run: Run, needles: Sequence[Needle]) -> Iterator[Snippet]:
     """A snippet for each step that has any of the needles."""
-    for position, label, text in _texts(run, _rows([run])[run.id]):
+    for position, label, text in _texts(run, _rows([run])[run.id], needles):
         folded = words.fold(text)
         if found := [needle for needle in needles if needle.is_in(folded)]:
             yield snippets.cut(position, label, text, folded, found)
@@ -131,21 +131,27 @@ def _rows(runs: list[Run]) -> dict[str, list[_Row]]:
     return rows
 
 
-def _texts(run: Run, rows: list[_Row]) -> Iterator[tuple[int, str, str]]:
+def _texts(run: Run, rows: list[_Row], sought: Sequence[Needle]) -> Iterator[tuple[int, str, str]]:
+    """Steps that plainly have none of what is `sought` by then are passed over unparsed."""
     for position, label, body, attachment in rows:
+        plain = body.lower() if body.isascii() and not attachment and "\\u" not in body else None
+        if plain is not None and not any(needle.clue in plain for needle in sought):
+            continue
         yield position, label, words.text_of(json.loads(body), json.loads(attachment or "null"))
     yield 0, "id and context", index.heading(run)
 
 
 def _check(run: Run, rows: list[_Row], query: Query) -> Hit | None:
-    missing, found = list(query.wanted), []
-    for position, label, text in _texts(run, rows):
+    sought, found = [*query.wanted, *query.unwanted], []
+    for position, label, text in _texts(run, rows, sought):
         folded = words.fold(text)
         if any(needle.is_in(folded) for needle in query.unwanted):
             return None
-        if here := [needle for needle in missing if needle.is_in(folded)]:
-            missing = [needle for needle in missing if needle not in here]
+        if here := [needle for needle in query.wanted if needle in sought and needle.is_in(folded)]:
+            sought[:] = [needle for needle in sought if needle not in here]
             found.append((position, label, text, folded, [here[0], *query.wanted]))
-        if not missing and not query.unwanted:
+        if not sought:
             break
-    return None if missing else Hit(run, [snippets.cut(*at) for at in found[:_SNIPPETS_PER_RUN]])
+    if len(sought) > len(query.unwanted):
+        return None
+    return Hit(run, [snippets.cut(*at) for at in found[:_SNIPPETS_PER_RUN]])

@@ -112,12 +112,13 @@ def _hash(text: str) -> str:
     return f"·{zlib.crc32(text.encode()) & 0xFFFFF:x}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Needle:
     """One word or phrase of a query."""
 
     text: str  # as it is typed
     pattern: re.Pattern[str]
+    clue: str  # a stretch that every match holds
     fragment: str  # what may also lie anywhere inside an id
     options: list[list[str]]  # a match has all the terms of one option; a prefix ends in *
     exact_term: str  # a term that no text has without matching
@@ -128,7 +129,7 @@ class Needle:
         text = f'"{text}"' if quoted else text
         found = list(_WORD.finditer(folded))
         if not found:  # only signs, of which the index knows nothing
-            return cls(text, re.compile(re.escape(folded)), "", [], "")
+            return cls(text, re.compile(re.escape(folded)), "", "", [], "")
         words = [each[0] for each in found]
         is_prefix = not quoted and not _IS_SOLO(words[-1])
         whole, last = (words[:-1], words[-1]) if is_prefix else (words, "")
@@ -140,7 +141,8 @@ class Needle:
         fragment = folded if not quoted and telling and _COMPOUND.fullmatch(folded) else ""
         options = [terms, *([list(map(_hash, _grams(fragment)))] if fragment else [])]
         exact = len(words) == 1 and len(words[0]) < _LONGEST_TERM and not terms[0].startswith("·")
-        return cls(text, _pattern(found, is_prefix), fragment, options, terms[0] if exact else "")
+        pattern, clue = _pattern(found, is_prefix), max(words, key=len)
+        return cls(text, pattern, clue, fragment, options, terms[0] if exact else "")
 
     def spans(self, folded: str) -> Iterator[tuple[int, int]]:
         """Where it matches in a folded text: as words first, and then inside ids."""

@@ -1,13 +1,15 @@
 """Filters and tags that every template has."""
 
 from datetime import datetime
+from functools import cache, lru_cache
+from urllib.parse import quote_plus
 
 from django import template
 from django.templatetags.static import static
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
-from django.utils.safestring import SafeString
+from django.utils.safestring import SafeString, mark_safe
 
 from traces import diff, markup, payloads
 from traces.models import Run
@@ -116,6 +118,7 @@ def longer_than(content: Json, limit: int) -> bool:
 
 
 @register.simple_tag
+@cache
 def icon(name: str) -> SafeString:
     sprite = static("agentdesk/icons.svg")
     return format_html(
@@ -124,11 +127,13 @@ def icon(name: str) -> SafeString:
 
 
 @register.simple_tag
+@cache
 def badge(status: str) -> SafeString:
     return format_html('<span class="badge is-{}">{}</span>', status, status)
 
 
 @register.simple_tag
+@cache
 def risk(level: str) -> str:
     if not level:
         return ""
@@ -137,8 +142,23 @@ def risk(level: str) -> str:
 
 @register.simple_tag
 def step_url(run_id: str, position: int, words: str = "") -> str:
-    query = {"at": position, "q": words} if words else {"at": position}
-    return reverse("run", args=[run_id], query=query, fragment=f"step-{position}")
+    search = f"&q={quote_plus(words)}" if words else ""
+    return f"{run_url(run_id)}?at={position}{search}#step-{position}"
+
+
+@register.simple_tag
+@lru_cache(maxsize=64)
+def run_url(run_id: str) -> str:
+    """A page may link to one run hundreds of times, and reversing is slow."""
+    return reverse("run", args=[run_id])
+
+
+@register.filter
+def marked(parts: list[tuple[str, bool]]) -> SafeString:
+    shown = ((markup.plain(text), matched) for text, matched in parts)
+    return mark_safe(
+        "".join(f"<mark>{html}</mark>" if matched else html for html, matched in shown)
+    )
 
 
 @register.simple_tag

@@ -64,6 +64,12 @@ class Server(Table):
     lease_s: float = Field(default=30, ge=1, le=3600)
 
 
+class Audit(Table):
+    checkpoint_to: Annotated[str, AfterValidator(lambda t: _url(t) if "://" in t else t)] = ""
+    checkpoint_every_s: float = Field(default=3600, ge=1)
+    erase_after_days: float | None = Field(default=None, gt=0, le=36_500)
+
+
 class ScriptedCall(Table):
     tool: str
     arguments: Json = {}  # a string is sent as it is, so a script can also be malformed
@@ -138,6 +144,7 @@ class Tool(Table):
 
 class Config(Table):
     server: Server = Server()
+    audit: Audit = Audit()
     models: dict[Name, Model] = {}
     agents: dict[Name, Agent] = {}
     tools: dict[Name, Tool] = {}

@@ -8,7 +8,7 @@ from pathlib import Path
 from traces import payloads
 from traces.payloads import Json
 
-DESK_SECRETS = ("AGENTDESK_SECRET_KEY", "DATABASE_URL", "REDIS_URL")
+DESK_SECRETS = ("AGENTDESK_SECRET_KEY", "AGENTDESK_SIGNING_KEY_FILE", "DATABASE_URL", "REDIS_URL")
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
 _WORD = re.compile(r"[a-z]{1,11}")
 _SHORTEST_SECRET = 8

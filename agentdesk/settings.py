@@ -3,6 +3,7 @@
 import os
 import secrets
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -13,6 +14,7 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from agentdesk import environment
+from traces.audit import signing
 
 env = environ.Env()
 PACKAGE_DIR = Path(__file__).parent
@@ -20,15 +22,15 @@ STATE_DIR = environment.home() / ".agentdesk"
 STATE_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
-def _generated_secret_key() -> str:
-    path = STATE_DIR / "secret_key"
+def _generated(name: str, make: Callable[[], bytes]) -> Path:
+    path = STATE_DIR / name
     if not path.exists():
         # Linking a finished file means that processes starting together all read the same key.
         with tempfile.NamedTemporaryFile(dir=STATE_DIR) as draft, suppress(FileExistsError):
-            draft.write(secrets.token_urlsafe(50).encode())
+            draft.write(make())
             draft.flush()
             os.link(draft.name, path)
-    return path.read_text()
+    return path
 
 
 def _database() -> dict[str, Any]:
@@ -38,7 +40,7 @@ def _database() -> dict[str, Any]:
             "ENGINE": "django.db.backends.sqlite3",
             "NAME": STATE_DIR / "desk.sqlite3",
             "OPTIONS": {
-                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
                 "transaction_mode": "IMMEDIATE",
                 "timeout": 30,
             },
@@ -57,7 +59,13 @@ def _database() -> dict[str, Any]:
 
 
 DEBUG = False
-SECRET_KEY = env.str("AGENTDESK_SECRET_KEY", "") or _generated_secret_key()
+SECRET_KEY = env.str("AGENTDESK_SECRET_KEY", "") or (
+    _generated("secret_key", lambda: secrets.token_urlsafe(50).encode()).read_text()
+)
+SIGNING_KEY_FILE = Path(
+    env.str("AGENTDESK_SIGNING_KEY_FILE", "")
+    or _generated("signing_key.pem", signing.new_private_key)
+)
 DATABASES = {"default": _database()}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 REDIS_URL = env.str("REDIS_URL", "")

@@ -2,9 +2,22 @@ from django.urls import path
 
 from agentdesk.api import otlp
 from agentdesk.api.root import api
-from agentdesk.web import deciding, errors, health, overview, replaying, running, signin, tokens
+from agentdesk.web import (
+    auditing,
+    deciding,
+    erasing,
+    errors,
+    halting,
+    health,
+    overview,
+    receipts,
+    replaying,
+    running,
+    signin,
+    tokens,
+)
 from approvals import views as approvals
-from traces.views import audit, compare, runs, search, transfer
+from traces.views import compare, runs, search, transfer
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
@@ -33,7 +46,14 @@ urlpatterns = [
     path("runs/<slug:run_id>/review/", runs.review, name="review_run"),
     path("runs/<slug:run_id>/message/", running.send_message, name="send_message"),
     path("runs/<slug:run_id>/cancel/", running.cancel, name="cancel_run"),
-    path("audit/", audit.audit_log, name="audit"),
+    path("runs/<slug:run_id>/erase/", erasing.erase, name="erase"),
+    path("audit/", auditing.audit_log, name="audit"),
+    path("audit/executions/", auditing.executions, name="executions"),
+    path("audit/reconciliation/", auditing.reconciliation, name="reconciliation"),
+    path("audit/download/", auditing.download, name="audit_download"),
+    path("audit/key/", auditing.public_key, name="audit_key"),
+    path("audit/receipts/<slug:run_id>/<slug:call_id>/", receipts.receipt, name="receipt"),
+    path("halt/", halting.halt, name="halt"),
     path("tokens/", tokens.tokens, name="tokens"),
     path("tokens/<slug:token_id>/revoke/", tokens.revoke, name="revoke_token"),
     path("healthz", health.healthz),

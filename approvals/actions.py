@@ -15,7 +15,7 @@ from approvals.policy import Ruling
 from traces import actions as traces
 from traces import payloads
 from traces.actors import SYSTEM, Actor
-from traces.audit import chain
+from traces.audit import chain, log
 from traces.audit.events import Event
 from traces.fields import new_id
 from traces.messages import Failure
@@ -73,6 +73,7 @@ def ask(run: Run, call: Call, subject: Subject, ruling: Ruling, *, again: str = 
         cited | shown,
         actor=SYSTEM,
         call=call,
+        arguments=log.seal_arguments(run, call, call.arguments),
         quorums=request.demands,
         requesters=run.requesters,
         settings=subject.settings,

@@ -78,3 +78,23 @@ class Approval(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["request", "digest", "user"], name="one_yes_each")
         ]
+
+
+class Halt(models.Model):
+    """The stop switch, for as long as it is pulled. With no agent and no tool, it stops all."""
+
+    agent = models.CharField(max_length=64, blank=True)
+    tool = models.CharField(max_length=64, blank=True)
+    reason = models.CharField(max_length=200, blank=True)
+    by = models.CharField(max_length=150)
+    at = models.DateTimeField(default=timezone.now)
+    after_restore = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "tool"], name="one_halt_each")]
+
+    @property
+    def scope(self) -> str:
+        if self.tool:
+            return f"the tool {self.tool}"
+        return f"the agent {self.agent}" if self.agent else "everything"

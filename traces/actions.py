@@ -21,7 +21,7 @@ from traces.messages import Declaration, Failure
 from traces.models import Attachment, Call, Run, Setup, Step
 from traces.payloads import Json, JsonObject
 from traces.recording import outcome_body
-from traces.refusals import Invalid
+from traces.refusals import Conflict, Invalid
 from traces.text import one_line
 from traces.vocabulary import CallStatus, FailureClass, RunStatus, StepKind, StopReason, Verdict
 
@@ -129,9 +129,15 @@ def review(
         raise Invalid("A class of failure goes with a bad run, not with a good one.")
     body = {"verdict": verdict, "failure_class": failure_class, "note": bounded_reason(note)}
     with locked(run.id) as run:
+        require_content(run)
         record(run, Event.RUN_REVIEWED, StepKind.REVIEW, body, actor=actor, verdict=verdict)
         run.verdict, run.verdict_class = verdict, failure_class or ""
     return run
+
+
+def require_content(run: Run) -> None:
+    if run.erased_at:
+        raise Conflict("This run was erased.")
 
 
 def bounded_reason(reason: str) -> str:
@@ -160,7 +166,16 @@ def add_call(run: Run, turn: Step, slot: int, tool: str, **fields: Json) -> Call
         **fields,
     )
     follows = {"follows": call.follows_id} if call.follows_id else {}
-    log.append(Event.CALL_PROPOSED, actor=SYSTEM, run=run, call=call, step=turn, **follows)
+    sealed = log.seal_arguments(run, call, call.proposed_arguments)
+    log.append(
+        Event.CALL_PROPOSED,
+        actor=SYSTEM,
+        run=run,
+        call=call,
+        step=turn,
+        arguments=sealed,
+        **follows,
+    )
     return call
 
 
@@ -192,6 +207,8 @@ def end_call(
         _doubt(run, call, outcome, since)
         return
     facts = {"status": status.value}
+    if call.before_edits is not None:  # any others are sealed already, as they were proposed
+        facts["arguments"] = log.seal_arguments(run, call, call.arguments)
     if isinstance(outcome, Failure):
         if call.follows and call.follows.status == CallStatus.UNKNOWN:
             earlier = "The first attempt gave no answer, and may have taken effect. The second:"

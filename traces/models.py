@@ -21,7 +21,7 @@ from traces.messages import Declaration
 from traces.payloads import Json, JsonObject
 from traces.refusals import NotFound
 from traces.text import one_line
-from traces.vocabulary import CallStatus, Mode, RunStatus
+from traces.vocabulary import REAL_MODES, CallStatus, Mode, RunStatus
 
 UNINDEXED = Q(indexed__lt=F("step_count"))
 
@@ -75,6 +75,7 @@ class Run(models.Model):
     requesters = PayloadField(default=list)  # ids of all users who started it or wrote to it
     created_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
+    erased_at = models.DateTimeField(null=True)  # then only this row is left, without content
 
     # A replay: the run that it was made from, and how many of its first steps are copies.
     origin = models.ForeignKey("self", models.PROTECT, null=True, related_name="replays")
@@ -122,8 +123,7 @@ class Run(models.Model):
 
     @property
     def is_real(self) -> bool:
-        """Whether its calls went through this desk's gate, and could take effect."""
-        return self.mode == Mode.LIVE
+        return self.mode in REAL_MODES
 
     @property
     def duration_ms(self) -> int:
@@ -221,6 +221,10 @@ class Call(models.Model):
         ]
 
     @property
+    def proposed_arguments(self) -> Json:
+        return self.arguments if self.before_edits is None else self.before_edits
+
+    @property
     def unsettled(self) -> bool:
         return self.status == CallStatus.UNKNOWN and self.ended_at is None
 
@@ -251,7 +255,8 @@ class TraceSpan(models.Model):
 class AuditRecord(models.Model):
     """`line` is the record. The other columns repeat parts of it, so that it can be found.
 
-    Nothing here is a foreign key: a record outlives whatever it speaks of.
+    Nothing here is a foreign key: a record outlives whatever it speaks of. Triggers refuse
+    updates and deletes; a migration that rebuilds this table must put them back.
     """
 
     seq = models.BigIntegerField(primary_key=True)
@@ -260,13 +265,17 @@ class AuditRecord(models.Model):
     action = models.CharField(max_length=32)
     run = models.CharField(max_length=24, blank=True)
     tool = models.CharField(max_length=200, blank=True)
+    agent = models.CharField(max_length=64, blank=True)
+    risk = models.CharField(max_length=2, blank=True)
+    call = models.CharField(max_length=24, blank=True)
+    step = models.IntegerField(default=0)  # the last step that it seals
     hash = models.CharField(max_length=64)
     line = models.TextField()
 
     class Meta:
         indexes = [
             models.Index(fields=[column, "seq"], name=f"audit_by_{column}")
-            for column in ("actor", "action", "run", "tool")
+            for column in ("actor", "action", "run", "tool", "agent", "risk", "at")
         ]
 
     @cached_property

@@ -82,7 +82,9 @@ class Column:
 class Statistics:
     def __init__(self, runs: QuerySet[Run], period: Period) -> None:
         self.period, self.edges = period, period.edges
-        self.runs = runs.exclude(mode__in=REHEARSALS).filter(created_at__gte=self.edges[0])
+        self.runs = runs.exclude(mode__in=REHEARSALS).filter(
+            created_at__gte=self.edges[0], erased_at=None
+        )
         self.calls = Call.objects.filter(run__in=self.runs)
 
     def query(

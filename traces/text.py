@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 _NOT_PLAIN_ASCII = re.compile(r"[^\t\n\x20-\x7e]")
 _UNSEEN_CATEGORIES = {"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp", "Zs"}
 # Letters and marks that draw nothing: fillers, joiners, variation selectors, the Braille blank.
@@ -35,3 +36,16 @@ def one_line(text: str, limit: int = 200) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(milliseconds: float) -> str:
+    if milliseconds < 1000:
+        return f"{milliseconds:.0f} ms"
+    if milliseconds < 10_000:
+        return f"{milliseconds / 1000:.1f} s"
+    seconds, parts = int(milliseconds // 1000), list[str]()
+    for unit, size in _UNITS:
+        amount, seconds = divmod(seconds, size)
+        if amount or parts:
+            parts.append(f"{amount} {unit}" if amount else "")
+    return " ".join(parts[:2]).strip()

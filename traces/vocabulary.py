@@ -22,6 +22,9 @@ class Mode(StrEnum):
     IMPORTED = "imported"
 
 
+REAL_MODES = (Mode.LIVE,)  # in which calls pass this desk's gate, and can take effect
+
+
 class RunStatus(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Sequence
 from datetime import timedelta
 
+from django.contrib.auth.hashers import make_password
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -17,6 +18,7 @@ from traces.actors import ANONYMOUS, SYSTEM, Ability, Actor, Channel, Role
 from traces.audit import log
 from traces.audit.events import Event
 from traces.fields import new_id
+from traces.payloads import JsonObject
 from traces.refusals import Conflict, Forbidden, Invalid, NotFound
 from traces.text import one_line
 
@@ -35,18 +37,11 @@ def add_user(
 ) -> User:
     """Without a password, the account can only be used through tokens."""
     actor.require(Ability.MANAGE)
-    for word in (name, *groups):
-        if not _NAME.fullmatch(word):
-            raise Invalid(f"{one_line(word)!r} cannot be a name. Use letters, digits and @ . + _ -")
+    _require_names(name, *groups)
     if name.lower() in (SYSTEM.name, ANONYMOUS.name):
         raise Invalid(f"The name {name} is reserved for the audit log.")
     user = User(username=name, role=role, groups=sorted(set(groups)), agent=agent)
-    if password is not None:
-        try:
-            validate_password(password)
-        except ValidationError as error:
-            raise Invalid(" ".join(error.messages)) from None
-    user.set_password(password)
+    user.password = _hashed(password)
     with transaction.atomic():
         if taken := User.objects.filter(username__iexact=name).first():
             raise Conflict(f"There is already an account named {taken.username}.")
@@ -54,6 +49,48 @@ def add_user(
         facts = {"user_id": user.pk, "role": role, "groups": user.groups, "tied_to": agent or None}
         log.append(Event.USER_ADDED, actor=actor, user=name, **facts)
     return user
+
+
+def change_user(
+    user: User,
+    *,
+    role: Role | None = None,
+    groups: Sequence[str] | None = None,
+    active: bool | None = None,
+    password: str | None = None,
+    actor: Actor,
+) -> None:
+    """None leaves a thing as it is. Anyone may set their own password, and nothing else."""
+    if user.pk != actor.id or (role, groups, active) != (None, None, None):
+        actor.require(Ability.MANAGE)
+    if user.pk == actor.id and (active is False or role not in (None, user.role)):
+        raise Conflict("You cannot disable your own account or change its role. Ask another admin.")
+    _require_names(*groups or ())
+    wanted = {
+        "role": role,
+        "groups": None if groups is None else sorted(set(groups)),
+        "is_active": active,
+    }
+    hashed = None if password is None else _hashed(password)
+    with transaction.atomic():
+        user.refresh_from_db(from_queryset=User.objects.select_for_update(no_key=True))
+        changes: JsonObject = {
+            name.removeprefix("is_"): [getattr(user, name), value]
+            for name, value in wanted.items()
+            if value is not None and value != getattr(user, name)
+        }
+        for name, value in (wanted | {"password": hashed}).items():
+            setattr(user, name, getattr(user, name) if value is None else value)
+        changes |= {"password": ["old", "new"]} if hashed else {}
+        if not changes:
+            return
+        if active is False:  # enabling it again must bring back neither
+            user.session_epoch += 1
+            user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
+        user.save()
+        log.append(
+            Event.USER_CHANGED, actor=actor, user=user.username, user_id=user.pk, changes=changes
+        )
 
 
 def find_user(name: str) -> User:
@@ -97,6 +134,21 @@ def actor_for_token(secret: str) -> Actor | None:
     if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)
     return token.user.as_actor(Channel.API, token.id)
+
+
+def _require_names(*words: str) -> None:
+    for word in words:
+        if not _NAME.fullmatch(word):
+            raise Invalid(f"{one_line(word)!r} cannot be a name. Use letters, digits and @ . + _ -")
+
+
+def _hashed(password: str | None) -> str:
+    if password is not None:
+        try:
+            validate_password(password)
+        except ValidationError as error:
+            raise Invalid(" ".join(error.messages)) from None
+    return make_password(password)
 
 
 def _hash(secret: str) -> str:

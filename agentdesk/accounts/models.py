@@ -14,11 +14,15 @@ class User(AbstractBaseUser):
     groups = PayloadField(default=list)
     agent = models.CharField(max_length=64, blank=True)
     is_active = models.BooleanField(default=True)
+    session_epoch = models.IntegerField(default=0)  # raising it ends every session
     created_at = models.DateTimeField(default=timezone.now)
 
     objects = BaseUserManager["User"]()
 
     USERNAME_FIELD = "username"
+
+    def get_session_auth_hash(self) -> str:
+        return f"{super().get_session_auth_hash()}-{self.session_epoch}"
 
     def as_actor(self, channel: Channel | None = None, token: str = "") -> Actor:
         groups = frozenset(self.groups)

@@ -6,20 +6,16 @@ from ninja import Query, Router
 from agentdesk.api import shapes
 from agentdesk.api.plumbing import ApiRequest, answers, listing
 from traces.actors import Ability
-from traces.audit import log
+from traces.audit import selection
+from traces.audit.filters import Filters
 
 router = Router(tags=["Audit"])
 
 
 @router.get("/audit", response=answers(shapes.Listing[shapes.AuditRecord]))
 def list_audit_records(
-    request: ApiRequest,
-    paging: Query[shapes.Paging],
-    run: str | None = None,
-    actor: str | None = None,
-    action: str | None = None,
-    tool: str | None = None,
+    request: ApiRequest, paging: Query[shapes.Paging], asked: Query[shapes.AuditFilters]
 ) -> HttpResponse:
     request.auth.require(Ability.AUDIT)
-    records = log.matching(run=run, actor=actor, action=action, tool=tool)
+    records = selection.records(Filters.read(asked.model_dump()))
     return listing(records, ["-seq"], paging, shapes.AuditRecord.of)

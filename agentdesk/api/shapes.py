@@ -63,6 +63,17 @@ class Paging(BaseModel):
     cursor: str | None = None
 
 
+class AuditFilters(BaseModel):
+    run: str = ""
+    actor: str = ""
+    action: str = ""
+    tool: str = ""
+    risk: str = ""
+    agent: str = ""
+    since: str = Field("", description="A date or a time; in UTC unless it says otherwise.")
+    until: str = Field("", description="A date, which is included, or a time, which is not.")
+
+
 class Waiting(BaseModel):
     wait: float = Field(0, ge=0, allow_inf_nan=False, description="Seconds to wait, up to 60.")
     status: str | None = Field(None, description="Wait while it has this status (or its present).")
@@ -95,6 +106,7 @@ class Run(BaseModel):
     ended_at: datetime | None
     input_tokens: int
     output_tokens: int
+    erased_at: datetime | None
     origin: str | None = Field(description="The run that this one replays.")
     verdict: str | None
     reward: float | None
@@ -185,7 +197,6 @@ class Call(BaseModel):
             risk=call.risk or None,
             needs=call.needs or None,
             result=call.outcome.whole_result if call.outcome else None,
-            proposed_arguments=call.arguments if call.before_edits is None else call.before_edits,
             follows=call.follows_id,
         )
 

@@ -18,12 +18,16 @@ _COMMANDS = {
     "apply": ("serving", True, "Put the settings in force, without a restart."),
     "serve": ("serving", True, "Serve the pages and the API."),
     "worker": ("serving", True, "Run agents and tools beside a server (needs Redis)."),
-    "user": ("accounts", True, "Add accounts."),
+    "user": ("accounts", True, "Add and change accounts."),
     "token": ("accounts", True, "Create API tokens."),
     "import": ("transfer", True, "Import runs that were recorded elsewhere."),
     "export": ("transfer", True, "Write runs out as JSON Lines."),
     "replay": ("replaying", True, "Replay runs, and report how they differ."),
-    "audit": ("audit", True, "Verify the audit log."),
+    "audit": ("audit", False, "Verify, export and reconcile the audit log."),
+    "erase": ("keeping", True, "Erase the content of runs."),
+    "backup": ("keeping", True, "Copy an embedded desk while it runs."),
+    "halt": ("keeping", True, "Start nothing new, for a tool, an agent or everything."),
+    "resume": ("keeping", True, "Lift a halt."),
 }
 
 

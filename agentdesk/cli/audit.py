@@ -1,22 +1,143 @@
-"""`audit`."""
+"""`audit`. Verifying a file opens no desk, so whatever needs one is imported only when it does."""
+
+import sys
+from collections.abc import Iterable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 import click
-from django.db import connection
 
-from agentdesk.cli import startup
-from traces.audit.verify import verify
-from traces.text import count
+from traces.actors import SHELL
+from traces.audit import offline, signing
+from traces.audit.filters import Filters
+from traces.audit.reconcile import Reconciliation
+from traces.text import count, duration, one_line
 
-audit_ = click.Group("audit", help="Verify the audit log.")
+audit_ = click.Group("audit", help="Verify, export and reconcile the audit log.")
+_EXISTING = click.Path(exists=True, path_type=Path)
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_KINDS = {
+    "log": "the whole log",
+    "evidence": "the whole log, with the content of the executions asked for",
+    "extract": "an extract, which does not prove that nothing is left out",
+    "executions": "a list of executions, which does not prove that nothing is left out",
+    "receipt": "the receipt of one call",
+    "checkpoint": "a checkpoint",
+}
 
 
 @audit_.command("verify")
-def verify_chain() -> None:
-    """Check the whole chain. Exits 1 and names the first bad record if it is not intact."""
+@click.option("--file", type=_FILE, help="Verify this export or receipt, with no database.")
+@click.option(
+    "--checkpoint", "checkpoints", type=_EXISTING, multiple=True, help="A file or folder."
+)
+@click.option("--key", type=_FILE, help="The public key that must have signed them.")
+def verify(file: Path | None, checkpoints: tuple[Path, ...], key: Path | None) -> None:
+    """Exits 1 and names the first bad record if the log is not intact."""
+    trusted = signing.read_public_key(key) if key else None
+    try:
+        statements = offline.read_checkpoints(checkpoints, trusted)
+        if file:
+            verified = offline.verify_file(file, trusted, statements)
+            statements = [verified.statement, *statements]
+        else:
+            head = _open("verify").verify(statements)
+    except offline.Broken as broken:
+        click.echo(
+            f"{'The file' if file else 'The audit log'} does not verify. {one_line(str(broken), 500)}"
+        )
+        raise SystemExit(1) from None
+
+    if file:
+        _describe(verified)
+    else:
+        database = import_module("django.db").connection.settings_dict["NAME"]
+        click.echo(
+            f"The audit log in {database} is intact: {count(head.seq, 'record')}, head {head.hash}"
+        )
+    if checkpoints:
+        click.echo(f"It agrees with {count(len(statements) - bool(file), 'checkpoint')}.")
+    for key_id in sorted({statement.key_id for statement in statements}):
+        unchecked = " Anyone can make a key: give --key, or compare this id with the desk's."
+        click.echo(f"Signed with the key {key_id}.{'' if trusted else unchecked}")
+    if file and verified.reconciliation:
+        _report(verified.reconciliation)
+
+
+@audit_.command("export")
+def export() -> None:
+    """Write the whole log to standard output, as signed JSON Lines."""
+    _write(_open("exports").records_as_lines(Filters(), actor=SHELL))
+
+
+@audit_.command("checkpoint")
+def checkpoint() -> None:
+    """Write the log's head, signed, to standard output."""
+    exports = _open("exports")
+    _write([exports.checkpoint(exports.AuditHead.objects.get())])
+
+
+@audit_.command("key")
+def key() -> None:
+    """Write the public key to standard output."""
+    _write([signing.public_pem(_open("exports").own_key())])
+
+
+@audit_.command("reconcile")
+@click.option("--since", metavar="DATE", help="The first day, in UTC.")
+@click.option("--until", metavar="DATE", help="The last day.")
+def reconcile(**dates: str | None) -> None:
+    """Check that every L3 execution had its approvals. Exits 1 on an exception."""
+    period = Filters.read(dates)
+    try:
+        _open("verify").verify()
+    except offline.Broken as broken:
+        raise click.ClickException(f"The audit log does not verify. {broken}") from None
+    _report(_open("selection").reconcile(period))
+
+
+def _open(module: str) -> Any:
+    startup = import_module("agentdesk.cli.startup")
+    startup.load_django()
     startup.migrate()
-    verdict = verify()
-    if verdict.problem:
-        click.echo(f"The audit log is broken. Record {verdict.seq} {verdict.problem}.")
+    return import_module(f"traces.audit.{module}")
+
+
+def _write(chunks: Iterable[str]) -> None:
+    sys.stdout.buffer.writelines(chunk.encode() for chunk in chunks)
+
+
+def _describe(verified: offline.Verified) -> None:
+    statement = verified.statement
+    asked = ", ".join(f"{name} {value}" for name, value in statement.filters.items())
+    click.echo(f"The file is intact. It is {_KINDS.get(statement.signed, 'of an unknown kind')}.")
+    click.echo(
+        one_line(
+            f"Signed at {statement.at}, when record {statement.seq} was the head: {statement.hash}"
+        )
+    )
+    if verified.records:
+        opened = f"; {count(verified.opened, 'piece')} of content match their seals" * bool(
+            verified.opened
+        )
+        click.echo(f"It holds {count(verified.records, 'record')}{opened}.")
+    if asked:
+        click.echo(f"Asked for: {one_line(asked, 500)}")
+
+
+def _report(found: Reconciliation) -> None:
+    totals = [count(found.executions, "L3 execution"), count(found.exception_count, "exception")]
+    click.echo(f"{', '.join(totals)}, {count(len(found.unsettled), 'unsettled outcome')}.")
+    for kind, findings in (("Exception", found.exceptions), ("Unsettled", found.unsettled)):
+        for each in findings:
+            record = each.record
+            where = f"record {record['seq']}, {record.get('tool')}, {record['call']}"
+            click.echo(one_line(f"{kind}: {where}. {each.why}", 400))
+    for name, reviewer in sorted(found.reviewers.items()):
+        click.echo(
+            f"{one_line(name)}: {count(reviewer.decisions, 'decision')}, "
+            f"{reviewer.approval_rate} approved, median {duration(reviewer.median_ms)}"
+        )
+    if found.exception_count:
         raise SystemExit(1)
-    click.echo(f"The audit log is intact: {count(verdict.seq, 'record')}, head {verdict.hash}")
-    click.echo(f"Database: {connection.settings_dict['NAME']}")

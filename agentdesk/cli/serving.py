@@ -16,7 +16,7 @@ from django.db import connection
 from agentdesk import environment
 from agentdesk.accounts.models import User
 from agentdesk.cli import startup
-from agentdesk.runtime import in_force, worker
+from agentdesk.runtime import backups, in_force, worker
 from agentdesk.settings_file import lint, read
 from traces.actors import SHELL
 from traces.refusals import Conflict
@@ -73,6 +73,10 @@ def serve(host: str, port: int, before_serving: Callable[[str], None]) -> None:
             stack.enter_context(_only_server())
         listener = stack.enter_context(_listen(host, port))
         apply_settings()
+        if backups.take_up_if_copy():
+            click.echo(
+                "This desk is a backup. It starts nothing until an admin lifts the halt.", err=True
+            )
         if not settings.REDIS_URL:
             stack.enter_context(worker.running())
         name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)

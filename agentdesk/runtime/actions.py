@@ -7,6 +7,8 @@ from django.db import transaction
 from agentdesk.runtime import in_force
 from agentdesk.settings_file.mistakes import choices
 from approvals import actions as approvals
+from approvals import halts
+from approvals.models import Halt
 from traces import actions as traces
 from traces.actors import Ability, Actor
 from traces.audit.events import Event
@@ -54,6 +56,7 @@ def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) 
     require_may_run(actor, run.agent)
     require_sendable(text)
     with traces.locked(run.id) as run:
+        traces.require_content(run)
         if run.mode != Mode.LIVE:
             raise Conflict(f"This run is {run.mode}. Only live runs take messages.")
         if run.status not in (RunStatus.COMPLETED, RunStatus.WAITING):
@@ -85,6 +88,17 @@ def cancel_run(run: Run, *, actor: Actor) -> Run:
         approvals.cancel_unclaimed(run, "The run was cancelled before this call ran.", actor=actor)
         traces.end_run(run, RunStatus.CANCELLED, StopReason.CANCELLED)
     return run
+
+
+def halt(agent: str, tool: str, reason: str, *, actor: Actor) -> Halt:
+    """A misspelt name would halt nothing, while seeming to."""
+    actor.require(Ability.DECIDE)
+    config = in_force.current().config
+    for kind, name, known in (("agent", agent, config.agents), ("tool", tool, config.tools)):
+        if name and name not in known:
+            shown = one_line(name, 80)
+            raise Invalid(f"There is no {kind} {shown!r}. {choices(shown, known, f'{kind}s')}")
+    return halts.pull(agent=agent, tool=tool, reason=reason, actor=actor)
 
 
 def require_may_run(actor: Actor, agent: str) -> None:

@@ -8,6 +8,7 @@ from django.db import transaction
 from agentdesk import environment
 from agentdesk.config import Config
 from agentdesk.runtime.models import SettingsVersion
+from agentdesk.settings_file import changes
 from agentdesk.settings_file.read import Loaded
 from traces import payloads
 from traces.actors import Ability, Actor
@@ -28,7 +29,7 @@ class Settings:
 
 def current() -> Settings:
     newest = SettingsVersion.objects.order_by("-id").values_list("hash", flat=True).first()
-    return _stored(newest) if newest else Settings(Config())
+    return version(newest) if newest else Settings(Config())
 
 
 @transaction.atomic
@@ -40,12 +41,14 @@ def apply(loaded: Loaded, *, actor: Actor) -> bool:
     digest = payloads.sha256(document)
     if current().hash == digest:
         return False
+    previous = SettingsVersion.objects.order_by("id").last()
+    changed = changes.between(previous.document if previous else {}, document)
     SettingsVersion.objects.create(hash=digest, document=document)
-    log.append(Event.SETTINGS_APPLIED, actor=actor, settings=digest)
+    log.append(Event.SETTINGS_APPLIED, actor=actor, settings=digest, changes=changed)
     return True
 
 
 @lru_cache(maxsize=8)
-def _stored(digest: str) -> Settings:
+def version(digest: str) -> Settings:
     document = SettingsVersion.objects.filter(hash=digest).latest("id").document
     return Settings(Config.model_validate(document["config"]), digest, document["code_version"])

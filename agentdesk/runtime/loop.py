@@ -18,6 +18,7 @@ from agentdesk.providers.errors import ModelError
 from agentdesk.runtime import in_force, leases
 from agentdesk.runtime.gate import admission, rehearsal, vetting
 from agentdesk.runtime.in_force import Settings
+from approvals import halts
 from traces import actions as traces
 from traces import history, lineage, recordings
 from traces.actors import SYSTEM
@@ -40,7 +41,7 @@ MAX_RETRY_AFTER_S = 600
 
 def advance(run_id: str) -> None:
     """Take the run's next turn if one is due. Safe to run any number of times, anywhere."""
-    if not Run.objects.filter(pk=run_id, due_at__lte=timezone.now()).exists():
+    if not halts.free_runs(Run.objects.filter(pk=run_id, due_at__lte=timezone.now())).exists():
         return
     settings = in_force.current()
     run = _take_lease(settings, run_id)

@@ -2,8 +2,10 @@
 
 from django.conf import settings
 from django.db import models
+from django.dispatch import receiver
 from django.utils import timezone
 
+from traces.erasure import erasing
 from traces.fields import PayloadField
 from traces.models import Run
 
@@ -29,3 +31,9 @@ class KeptAnswer(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["user", "key"], name="one_answer_per_key")]
+
+
+@receiver(erasing)
+def _forget_answers(run: Run, **_: object) -> None:
+    """The key stays taken, so that a request sent again still starts nothing."""
+    KeptAnswer.objects.filter(run=run).update(request="", answer=None)

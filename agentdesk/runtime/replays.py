@@ -38,6 +38,7 @@ def replay(
 ) -> Run:
     agent = changes.agent or origin.agent
     actions.require_may_run(actor, agent)
+    traces.require_content(origin)
     config, old = in_force.current().config, recordings.load_one(origin.id)
     _require_possible(config, origin, mode, changes)
     point = lineage.fork_point(old, lineage.position_of(origin, from_step))

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from agentdesk.runtime import tasks
 from approvals import actions as approvals
+from approvals import halts
 from approvals.models import Request
 from traces.models import Call, Run
 
@@ -24,9 +25,9 @@ class Sweep:
             approvals.expire_if_overdue(request)
 
         self._nudged = {k: at for k, at in self._nudged.items() if clock - at < _REPEAT_AFTER_S}
-        for model in (Call, Run):
-            due = model.objects.filter(due_at__lte=now).order_by("due_at")
+        for free in (halts.free_calls(Call.objects.all()), halts.free_runs(Run.objects.all())):
+            due = free.filter(due_at__lte=now).order_by("due_at")
             for row in due.values_list("id", "due_at")[:_BATCH]:
                 if row not in self._nudged:
                     self._nudged[row] = clock
-                    tasks.nudge(model, row[0])
+                    tasks.nudge(free.model, row[0])

@@ -12,6 +12,7 @@ from django.db import connection
 from agentdesk.celery import app
 from agentdesk.runtime import in_force, leases
 from agentdesk.runtime.sweep import Sweep
+from agentdesk.runtime.upkeep import Upkeep
 from traces.search import index
 
 logger = logging.getLogger(__name__)
@@ -20,7 +21,7 @@ THREADS = 32
 GRACE_S = 10
 _SWEEP_EVERY_S = 0.5
 _RENEW_EVERY_S = 0.25
-_INDEX_EVERY_S = 2
+_INDEX_EVERY_S = _UPKEEP_EVERY_S = 2
 
 
 @contextmanager
@@ -38,6 +39,7 @@ def running() -> Iterator[None]:
     # Outside the task pool, and apart from each other, so that no backlog can hold them up.
     _repeat(Sweep(), _SWEEP_EVERY_S, until=stopping)
     _repeat(index.keep_up, _INDEX_EVERY_S, until=stopping)
+    _repeat(Upkeep(), _UPKEEP_EVERY_S, until=stopping)
     _repeat(_renew_leases, _RENEW_EVERY_S, until=stopped)
     try:
         yield

@@ -23,6 +23,7 @@ FILE_NAME = "agentdesk.toml"
 class Loaded:
     config: Config
     code_version: str  # a hash of the user's Python modules
+    files: tuple[Path, ...]  # all that it was read from
 
 
 def load(path: Path) -> Loaded:
@@ -53,7 +54,10 @@ def load(path: Path) -> Loaded:
         raise BadSettings(path.name, mistakes)
     sources = {s for f in functions.values() if isinstance(f, Description) for s in f.sources}
     code = b"".join(Path(source).read_bytes() for source in sorted(sources))
-    return Loaded(config, hashlib.sha256(code).hexdigest())
+    named = [agent.system_file for agent in config.agents.values()]
+    named += [tool.parameters_file for tool in config.tools.values()]
+    files = [path, *(path.parent / name for name in [*sorted(sources), *named] if name)]
+    return Loaded(config, hashlib.sha256(code).hexdigest(), tuple(files))
 
 
 def _sound_part(document: JsonObject) -> tuple[Config, list[str]]:

@@ -32,7 +32,9 @@ def overview(request: PageRequest) -> HttpResponse:
             for status in (RunStatus.COMPLETED, RunStatus.FAILED)
         ],
         "pending": pending.select_related("call__run").order_by("created_at", "id")[:5],
-        "runs": runs.select_related("started_by").order_by("-created_at", "-id")[:6],
+        "runs": runs.filter(erased_at=None)
+        .select_related("started_by")
+        .order_by("-created_at", "-id")[:6],
         "period": figures.period,
         "periods": statistics.PERIODS,
         "outcomes": outcomes,

@@ -4,6 +4,7 @@ from functools import cache
 
 from django.http import HttpRequest
 
+from approvals.models import Halt
 from approvals.views import count_waiting
 from traces.actors import Ability, Actor
 
@@ -16,4 +17,5 @@ def context(request: HttpRequest) -> dict[str, object]:
         "actor": actor,
         "can": {ability.name.lower(): actor.can(ability) for ability in Ability},
         "waiting": cache(lambda: count_waiting(actor)),  # fragments never ask for it
+        "halts": Halt.objects.order_by("at"),
     }

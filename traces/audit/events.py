@@ -4,6 +4,7 @@ from collections import defaultdict
 from enum import StrEnum
 from typing import Self
 
+from traces import payloads
 from traces.payloads import JsonObject
 
 
@@ -25,6 +26,7 @@ class Event(StrEnum):
     RUN_REPLAYED = "run.replayed", "replayed the run {origin}"
     RUN_IMPORTED = "run.imported", "imported a run from {format}"
     RUN_REVIEWED = "run.reviewed", "marked a run of {agent} as {verdict}"
+    RUN_ERASED = "run.erased", "erased the content of a run, {cause}"
     RUNS_EXPORTED = "runs.exported", "exported runs as {format}"
 
     CALL_PROPOSED = "call.proposed", "recorded a proposal by {agent} to call {tool}"
@@ -36,6 +38,7 @@ class Event(StrEnum):
     CALL_EXPIRED = "call.expired", "let the request for {tool} expire"
     CALL_CANCELLED = "call.cancelled", "cancelled {tool}"
     CALL_STARTED = "call.started", "started {tool}"
+    CALL_RESTARTED = "call.restarted", "started attempt {attempt} of {tool}"
     CALL_RETRIED = "call.retried", "will try {tool} again after {error}"
     CALL_UNKNOWN = "call.unknown", "got no answer from {tool}, whose outcome is unknown"
     CALL_SETTLED = "call.settled", "settled the unknown outcome of {tool}: {outcome}"
@@ -43,12 +46,21 @@ class Event(StrEnum):
     CALL_ANSWERED_LATE = "call.answered_late", "got a late answer from {tool}: {status}"
 
     USER_ADDED = "user.added", "added the account {user} as {role}"
+    USER_CHANGED = "user.changed", "changed the account {user}: {changes}"
     USER_SIGNED_IN = "user.signed_in", "signed in"
     USER_SIGN_IN_FAILED = "user.sign_in_failed", "failed to sign in as {user}"
     USER_SIGNED_OUT = "user.signed_out", "signed out"
     TOKEN_CREATED = "token.created", "created the token {token} for {user}"
     TOKEN_REVOKED = "token.revoked", "revoked the token {token} of {user}"
-    SETTINGS_APPLIED = "settings.applied", "put settings {settings:.12} in force"
+    SETTINGS_APPLIED = "settings.applied", "put settings {settings:.12} in force: {changes}"
+    HALT_PULLED = "halt.pulled", "halted {scope}"
+    HALT_LIFTED = "halt.lifted", "lifted the halt on {scope}"
+    DESK_BACKED_UP = "desk.backed_up", "took a backup"
+    DESK_RESTORED = "desk.restored", "found the desk restored from a backup"
+    AUDIT_EXPORTED = "audit.exported", "exported the audit's {what}"
+
+
+ENDINGS = (Event.CALL_ENDED, Event.CALL_REFUSED, Event.CALL_EXPIRED, Event.CALL_CANCELLED)
 
 
 def sentence(fields: JsonObject) -> str:
@@ -59,6 +71,24 @@ def sentence(fields: JsonObject) -> str:
         return "left a record that cannot be read"
     words = {"tool": "an unknown tool", "agent": "an outside agent"}
     words |= {key: str(value) for key, value in fields.items()}
+    if isinstance(changes := fields.get("changes"), dict):
+        words["changes"] = _describe(changes)
+    if fields.get("approvers"):
+        template += f", on the word of {' and '.join(fields['approvers'])}"
     if fields.get("mode") in ("dry", "recorded"):
         template += " (a {mode} replay, in which no tool runs)"
     return template.format_map(defaultdict(lambda: "?", words))
+
+
+def _describe(changes: JsonObject) -> str:
+    """Each change is what a key was before, and what it is after."""
+    said = [
+        f"{key} {'added' if before is None else 'removed'}"
+        if isinstance(before, dict) or isinstance(after, dict)
+        else f"{key} {payloads.as_text('unset' if before is None else before)} → "
+        + payloads.as_text("unset" if after is None else after)
+        for key, (before, after) in changes.items()
+    ]
+    return (
+        ", ".join(said[:4]) + (f" and {len(said) - 4} more" if len(said) > 4 else "") or "no change"
+    )

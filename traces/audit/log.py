@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from django.db.models import QuerySet
+from django.db import connection
 from django.utils import timezone
 
 from traces import payloads
@@ -13,7 +13,8 @@ from traces.audit import chain
 from traces.audit.events import Event
 from traces.models import AuditHead, AuditRecord, Call, Run, Step
 from traces.payloads import Json, JsonObject
-from traces.text import one_line
+
+COLUMNS = ("actor", "step", "action", "run", "tool", "agent", "risk", "call")
 
 
 def append(
@@ -49,18 +50,29 @@ def batch() -> Iterator[Callable[..., None]]:
         fields = stamp | _describe(event, **about)
         line = json.dumps(fields, separators=(",", ":"))
         head.seq, head.hash = head.seq + 1, chain.link(head.hash, line)
-        columns = {key: fields.get(key, "") for key in ("action", "run", "tool")}
-        name = about["actor"].name
-        records.append(AuditRecord(head.seq, at, name, hash=head.hash, line=line, **columns))
+        columns = dict(zip(COLUMNS, columns_of(fields), strict=True))
+        records.append(AuditRecord(head.seq, at, hash=head.hash, line=line, **columns))
 
     yield add
     AuditRecord.objects.bulk_create(records)
     AuditHead.objects.update(seq=head.seq, hash=head.hash)
 
 
-def matching(**filters: str | None) -> QuerySet[AuditRecord]:
-    """The records whose columns equal each filter that has a value."""
-    return AuditRecord.objects.filter(**{k: one_line(v) for k, v in filters.items() if v})
+def take_turn() -> None:
+    """Until commit, no other change can be recorded, and so none can be made."""
+    if connection.features.has_select_for_update:  # on SQLite every transaction is alone anyway
+        AuditHead.objects.select_for_update().get()
+
+
+def columns_of(fields: JsonObject) -> tuple[object, ...]:
+    """The values of `COLUMNS` that a record's fields call for."""
+    named = (fields.get(key, "") for key in COLUMNS[2:])
+    return fields["actor"]["name"], fields.get("step") or fields.get("steps", 0), *named
+
+
+def seal_arguments(run: Run, call: Call, arguments: Json) -> str:
+    """One label for all of a call's arguments, so the chain alone shows when they were the same."""
+    return chain.seal(run.salt, call.id, payloads.dumps(arguments))
 
 
 def _describe(

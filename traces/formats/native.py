@@ -9,6 +9,7 @@ from typing import Annotated, NotRequired
 from pydantic import Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
+from traces import payloads
 from traces.formats.fields import moment
 from traces.payloads import Json, JsonObject
 from traces.recording import Recording
@@ -88,6 +89,12 @@ def read(record: JsonObject) -> Recording:
             needs_call = step.kind in (StepKind.REQUEST, StepKind.DECISION, StepKind.RESULT)
             if not any(keys <= set(step.body) for keys in _REQUIRED.get(step.kind, [set()])):
                 raise ValueError(f"{place}its body lacks what a {step.kind} has")
+            if "excerpt" in step.body and payloads.sha256(step.attachment) != step.body.get(
+                "sha256"
+            ):
+                raise ValueError(
+                    f"{place}its attachment does not have the hash that its body gives"
+                )
             if (needs_call or step.call is not None) and not _within(step.call, recording.calls):
                 raise ValueError(f"{place}it names no call of this run")
     except ValidationError as error:

@@ -79,7 +79,7 @@ def within(run: Run, needles: Sequence[Needle]) -> Iterator[Snippet]:
 
 
 def _candidates(query: Query, actor: Actor) -> QuerySet[Run]:
-    runs = Run.objects.visible_to(actor)
+    runs = Run.objects.visible_to(actor).filter(erased_at=None)
     for condition in query.conditions:
         runs = (
             runs.exclude(_meets(condition)) if condition.negated else runs.filter(_meets(condition))

@@ -81,6 +81,25 @@ def forget(run: Run) -> bool:
     return len(rows) == len(passages)
 
 
+def purge(*, rebuild: bool) -> None:
+    """SQLite only marks removed terms, until it merges the pages that hold them."""
+    if connection.vendor != "sqlite":
+        return
+    with connection.cursor() as cursor:
+        if rebuild:
+            with transaction.atomic():
+                cursor.execute("INSERT INTO traces_terms (traces_terms) VALUES ('delete-all')")
+                Passage.objects.all().delete()
+                Run.objects.update(indexed=0)
+        # In short steps, so that runs go on meanwhile. A step that changes nothing is the last.
+        pages, changes = -500, -2
+        while changes + 1 < (changes := connection.connection.total_changes):
+            cursor.execute(
+                f"INSERT INTO traces_terms (traces_terms, rank) VALUES ('merge', {pages})"
+            )
+            pages = 500
+
+
 def heading(run: Run) -> str:
     """What can be searched of a run apart from its steps."""
     return words.flatten([run.id, run.context])

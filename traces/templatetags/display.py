@@ -14,17 +14,16 @@ from django.utils.safestring import SafeString, mark_safe
 from traces import diff, markup, payloads
 from traces.models import Run
 from traces.payloads import Json
-from traces.text import clip, count
+from traces.text import clip, count, duration
 from traces.vocabulary import FailureClass, Risk
 
 register = template.Library()
 register.filter("markdown", markup.markdown)
 register.filter("count", count)
 register.filter("clip", clip)
+register.filter("duration", duration)
 register.filter("encodable", payloads.encodable)
 register.filter("structured", payloads.structured)
-
-_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
 
 @register.filter
@@ -44,22 +43,9 @@ def grouped(number: int) -> str:
 
 
 @register.filter
-def duration(milliseconds: float) -> str:
-    if milliseconds < 1000:
-        return f"{milliseconds:.0f} ms"
-    if milliseconds < 10_000:
-        return f"{milliseconds / 1000:.1f} s"
-    seconds, parts = int(milliseconds // 1000), list[str]()
-    for unit, size in _UNITS:
-        amount, seconds = divmod(seconds, size)
-        if amount or parts:
-            parts.append(f"{amount} {unit}" if amount else "")
-    return " ".join(parts[:2]).strip()
-
-
-@register.filter
-def when(moment: datetime, style: str = "full") -> SafeString:
+def when(moment: datetime | str, style: str = "full") -> SafeString:
     """The script rewrites this in the reader's zone. Styles: full, clock, relative."""
+    moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
     shown = timezone.localtime(moment).strftime("%Y-%m-%d %H:%M:%S %Z")
     return format_html(
         '<time datetime="{}" data-style="{}">{}</time>', moment.isoformat(), style, shown
@@ -104,6 +90,11 @@ def fields(content: Json) -> dict[str, object]:
 @register.inclusion_tag("components/changes.html")
 def changes(before: Json, after: Json) -> dict[str, object]:
     return {"changes": diff.changes(before, after)}
+
+
+@register.filter
+def as_json(content: Json) -> SafeString:
+    return markup.plain(payloads.dumps(content, indent=2))
 
 
 @register.filter

@@ -26,7 +26,7 @@ def export(run_ids: Iterable[str], format: Format, *, actor: Actor) -> Iterator[
     """The audit log names each batch of runs before any of it leaves."""
     remaining = iter(run_ids)
     while ids := list(islice(remaining, _BATCH)):
-        runs = Run.objects.visible_to(actor).filter(pk__in=ids)
+        runs = Run.objects.visible_to(actor).filter(pk__in=ids, erased_at=None)
         loaded = sorted(recordings.load(runs), key=lambda recording: ids.index(recording.id))
         with transaction.atomic():
             exported = [recording.id for recording in loaded]

@@ -1,1 +1,1 @@
-"""The pages that show runs and the audit log. They only read."""
+"""The pages that show runs, and bring them in and out."""

@@ -6,7 +6,7 @@ from django.db.models import Count, Min, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from traces import actions, history, payloads
+from traces import actions, erasure, history, payloads
 from traces.actors import Ability
 from traces.formats import openai_chat
 from traces.models import Run, Step
@@ -37,6 +37,9 @@ def run_page(request: PageRequest, run_id: str) -> HttpResponse:
 
 
 def render_run(request: PageRequest, run: Run, status: int = 200, **more: object) -> HttpResponse:
+    if run.erased_at:
+        shown = {"run": run, "runs": erasure.replays_of(run)} | more
+        return render(request, "traces/erased.html", shown, status=status)
     at = min(_number(request, "at"), run.step_count)
     after = 0 if at <= STEPS_PER_PAGE else at - STEPS_PER_PAGE // 5
     context = _summary(run) | _steps(run, after) | _matches(request, run) | more

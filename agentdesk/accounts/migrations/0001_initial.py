@@ -31,6 +31,7 @@ class Migration(migrations.Migration):
                 ("groups", traces.fields.PayloadField(default=list)),
                 ("agent", models.CharField(blank=True, max_length=64)),
                 ("is_active", models.BooleanField(default=True)),
+                ("session_epoch", models.IntegerField(default=0)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
             ],
             options={

@@ -9,13 +9,13 @@ from agentdesk.runtime.gate import admission
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
-from approvals import quorum
+from approvals import halts, quorum
 from approvals.models import Request
 from approvals.policy import Ruling
 from traces import actions as traces
 from traces import payloads
 from traces.actors import SYSTEM
-from traces.audit import chain, log
+from traces.audit import log
 from traces.audit.events import Event
 from traces.messages import Failure
 from traces.models import Call, Run
@@ -32,6 +32,9 @@ def claim(settings: Settings, seen: Call, vetted: Vetted) -> Call | None:
         unchanged = {"status": CallStatus.APPROVED, "due_at": seen.due_at}
         call = Call.objects.filter(pk=seen.pk, **unchanged).first()
         if call is None or run.mode != Mode.LIVE or run.ended_at:
+            return None
+        log.take_turn()  # so that a halt or new settings are either seen here, or come after
+        if halts.hold(run.agent, call.tool):
             return None
         if in_force.current().hash != settings.hash:
             traces.clear_call(call)  # look again, under the new settings
@@ -92,12 +95,12 @@ def _start(
             "approvers": [person.name for person in quorum.approvers(request)],
         }
     log.append(
-        Event.CALL_STARTED,
+        Event.CALL_STARTED if call.attempts == 1 else Event.CALL_RESTARTED,
         actor=SYSTEM,
         run=run,
         call=call,
         attempt=call.attempts,
-        arguments=chain.seal(run.salt, call.id, payloads.dumps(call.arguments)),
+        arguments=log.seal_arguments(run, call, call.arguments),
         settings=settings.hash,
         **authority,
     )

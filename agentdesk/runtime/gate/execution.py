@@ -14,6 +14,7 @@ from agentdesk.runtime import in_force, leases
 from agentdesk.runtime.gate import claiming, vetting
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
+from approvals import halts
 from traces import actions as traces
 from traces import payloads
 from traces.actors import SYSTEM
@@ -36,6 +37,8 @@ def execute(call_id: str) -> None:
     settings = in_force.current()
     if seen.status == CallStatus.RUNNING:
         _take_over(settings, seen)
+        return
+    if halts.hold(seen.run.agent, seen.tool):
         return
 
     text = payloads.dumps(seen.arguments)

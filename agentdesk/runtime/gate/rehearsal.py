@@ -61,10 +61,7 @@ def admit(
         return read is not None and payloads.same(read.arguments, vetted.arguments)
 
     calls = list(run.calls.order_by("number"))
-    used = sum(
-        is_same(call.tool, call.arguments if call.before_edits is None else call.before_edits)
-        for call in calls
-    )
+    used = sum(is_same(call.tool, call.proposed_arguments) for call in calls)
     twins = [c for c in old.calls_by_slot().values() if is_same(c.tool, c.proposed_arguments)]
     around = Circumstances(run.agent, old.user, run.context, calls)
     played, outcome = _rehearse(config, around, vetted, old, next(iter(twins[used:]), None))

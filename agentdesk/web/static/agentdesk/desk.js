@@ -125,7 +125,8 @@ document.addEventListener("click", async ({ target }) => {
   for (const menu of document.querySelectorAll(".menu[open]")) {
     if (!menu.contains(target) || target.closest("button")) menu.open = false;
   }
-  const { fills, copies } = target.dataset ?? {};
+  const { fills, copies, prints } = target.dataset ?? {};
+  if (prints) print();
   if (fills) {
     const field = document.getElementById(fills);
     field.value = target.textContent;

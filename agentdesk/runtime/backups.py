@@ -1,0 +1,74 @@
+"""Copying an embedded desk, and taking up a copy again without repeating what was done since."""
+
+import shutil
+import sqlite3
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from django.conf import settings
+from django.db import connection, transaction
+
+from agentdesk import environment
+from approvals import actions as approvals
+from approvals import halts
+from traces import actions as traces
+from traces.actors import SHELL, SYSTEM, Actor
+from traces.audit import log
+from traces.audit.events import Event
+from traces.messages import Failure
+from traces.models import Call
+from traces.refusals import Conflict
+from traces.vocabulary import CallStatus, ErrorType, Risk
+
+_A_COPY = 1  # as SQLite's user_version. It lies in the file itself, however that is put back
+
+
+def back_up(folder: Path, settings_files: Iterable[Path], *, actor: Actor) -> None:
+    """The folder becomes a home of its own."""
+    if connection.vendor != "sqlite":
+        raise Conflict("This desk is on PostgreSQL. Back it up with pg_dump.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise Conflict(f"{folder} is not an empty folder, so nothing was written.")
+    home = environment.home()
+    state = folder / settings.STATE_DIR.name
+    state.mkdir(mode=0o700, parents=True)
+    keys = (settings.STATE_DIR / name for name in ("secret_key", "signing_key.pem"))
+    for source in (*keys, *settings_files):
+        if source.exists() and source.resolve().is_relative_to(home):
+            (target := folder / source.resolve().relative_to(home)).parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            shutil.copy2(source, target)
+    with transaction.atomic():
+        log.append(Event.DESK_BACKED_UP, actor=actor)
+    with closing(sqlite3.connect(state / "partial")) as copy:
+        connection.connection.backup(copy)
+        copy.execute(f"PRAGMA user_version={_A_COPY}")
+    (state / "partial").rename(state / Path(connection.settings_dict["NAME"]).name)
+
+
+def take_up_if_copy() -> bool:
+    if connection.vendor != "sqlite":
+        return False
+    with connection.cursor() as cursor:
+        if cursor.execute("PRAGMA user_version").fetchone()[0] != _A_COPY:
+            return False
+        take_up()
+        cursor.execute("PRAGMA user_version=0")
+    return True
+
+
+def take_up() -> None:
+    """Whatever was open when the copy was taken may have been approved and executed since."""
+    with transaction.atomic():
+        log.append(Event.DESK_RESTORED, actor=SYSTEM)
+        halts.pull(reason="It was restored from a backup.", after_restore=True, actor=SHELL)
+    why = "The desk was restored from a backup, and this call may have run after that was taken."
+    risky = Call.objects.open().exclude(risk=Risk.L1).exclude(status=CallStatus.UNKNOWN)
+    for run_id in set(risky.values_list("run", flat=True)):
+        with traces.locked(run_id) as run:
+            for call in risky.filter(run=run).order_by("number"):
+                call.in_doubt = True
+                failure = Failure(ErrorType.NO_ANSWER, why)
+                approvals.call_off(run, call, CallStatus.FAILED, failure, actor=SYSTEM)

@@ -1,0 +1,85 @@
+"""The audit's chores: writing checkpoints, and erasing runs that have grown too old."""
+
+import logging
+import time
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+import httpx2
+from django.utils import timezone
+
+from agentdesk import environment
+from agentdesk.config import Audit, is_url
+from agentdesk.runtime import in_force
+from approvals.models import Halt
+from traces import erasure
+from traces.actors import SYSTEM
+from traces.audit import exports
+from traces.models import AuditHead, Call, Run
+from traces.refusals import Conflict
+
+logger = logging.getLogger(__name__)
+_RETRY_S = 60
+_ERASE_EVERY_S = 3600
+_ERASED_AT_ONCE = 1_000
+
+
+def checkpoint_folder(audit: Audit) -> Path | None:
+    is_folder = audit.checkpoint_to and not is_url(audit.checkpoint_to)
+    return environment.home() / Path(audit.checkpoint_to).expanduser() if is_folder else None
+
+
+class Upkeep:
+    """Each chore is done at start, whenever its settings change, and then on its schedule."""
+
+    def __init__(self) -> None:
+        self._audit = Audit()
+        self._next_checkpoint = self._next_erasure = 0.0
+        self._signed = ""
+
+    def __call__(self) -> None:
+        audit, now = in_force.current().config.audit, time.monotonic()
+        if audit != self._audit:
+            self._audit, self._signed, self._next_checkpoint, self._next_erasure = audit, "", 0, 0
+        if audit.checkpoint_to and now >= self._next_checkpoint:
+            wait_s = audit.checkpoint_every_s
+            self._next_checkpoint = now + (wait_s if self._checkpoint() else min(wait_s, _RETRY_S))
+        if now >= self._next_erasure and not Halt.objects.filter(after_restore=True).exists():
+            self._next_erasure = now + _ERASE_EVERY_S
+            if audit.erase_after_days and _erase_old(audit.erase_after_days) == _ERASED_AT_ONCE:
+                self._next_erasure = now
+
+    def _checkpoint(self) -> bool:
+        head = AuditHead.objects.get()
+        if head.hash == self._signed:
+            return True
+        line = exports.checkpoint(head)
+        try:
+            if folder := checkpoint_folder(self._audit):
+                folder.mkdir(parents=True, exist_ok=True)
+                path = folder / f"{head.seq:012}-{head.hash[:8]}.json"
+                with suppress(FileExistsError), path.open("x") as file:  # another worker was first
+                    file.write(line)
+            else:
+                headers = {"Content-Type": "application/json"}
+                httpx2.post(
+                    self._audit.checkpoint_to, content=line, headers=headers
+                ).raise_for_status()
+        except (OSError, httpx2.HTTPError) as error:
+            logger.warning(
+                "Could not write a checkpoint, and will try again: %s", type(error).__name__
+            )
+            return False
+        self._signed = head.hash
+        return True
+
+
+def _erase_old(days: float) -> int:
+    """An imported run is as old as its recording says, so it may go as soon as it has come."""
+    old = Run.objects.filter(erased_at=None, ended_at__lt=timezone.now() - timedelta(days=days))
+    runs = list(old.exclude(pk__in=Call.objects.open().values("run"))[:_ERASED_AT_ONCE])
+    if runs:
+        with suppress(Conflict):  # one of them was written to just now; the rest go next time
+            erasure.erase(runs, f"as it was older than {days:g} days", actor=SYSTEM)
+    return len(runs)

@@ -1,0 +1,83 @@
+"""The auditor's pages: the log, executions and the reconciliation, and their downloads."""
+
+from django.http import HttpResponse, HttpResponseBase
+from django.shortcuts import render
+from django.utils import timezone
+
+from agentdesk.runtime import in_force, upkeep
+from traces.actors import Ability
+from traces.audit import exports, offline, selection, signing
+from traces.audit.events import Event, sentence
+from traces.audit.filters import Filters
+from traces.audit.verify import verify
+from traces.paging import page_of
+from traces.refusals import Invalid
+from traces.views.access import PageRequest, attachment, page
+from traces.vocabulary import Risk
+
+ROWS_PER_PAGE = 50
+_CHECKED_ON_EVERY_VISIT = 300
+_DOWNLOADS = {
+    "audit.jsonl": exports.records_as_lines,
+    "audit.csv": exports.records_as_csv,
+    "executions.jsonl": exports.executions_as_lines,
+    "executions.csv": exports.executions_as_csv,
+    "evidence.jsonl": exports.evidence,
+}
+
+
+@page("GET", needs=Ability.AUDIT)
+def audit_log(request: PageRequest) -> HttpResponse:
+    records = selection.records(_filters(request))
+    found = page_of(records, ["-seq"], request.GET.get("cursor"), ROWS_PER_PAGE)
+    sentences = [(record, sentence(record.fields)) for record in found.items]
+    return _render(request, "log", page=found, records=sentences, actions=sorted(Event))
+
+
+@page("GET", needs=Ability.AUDIT)
+def executions(request: PageRequest) -> HttpResponse:
+    starts = selection.starts(_filters(request))
+    found = page_of(starts, ["-seq"], request.GET.get("cursor"), ROWS_PER_PAGE)
+    rows = selection.executions([record.fields for record in found.items if record.fields])
+    return _render(request, "executions", page=found, executions=rows)
+
+
+@page("GET", needs=Ability.AUDIT)
+def reconciliation(request: PageRequest) -> HttpResponse:
+    found = selection.reconcile(_filters(request))
+    return _render(
+        request, "reconciliation", found=found, reviewers=sorted(found.reviewers.items())
+    )
+
+
+@page("POST", needs=Ability.AUDIT)
+def download(request: PageRequest) -> HttpResponseBase:
+    """A POST, because an export goes on record."""
+    if (name := request.POST.get("file", "")) not in _DOWNLOADS:
+        raise Invalid(f"Choose one of {', '.join(_DOWNLOADS)}.")
+    kind = "text/csv; charset=utf-8" if name.endswith(".csv") else "application/jsonl"
+    return attachment(_DOWNLOADS[name](_filters(request), actor=request.actor), name, kind)
+
+
+@page("GET", needs=Ability.AUDIT)
+def public_key(request: PageRequest) -> HttpResponseBase:
+    pem = signing.public_pem(exports.own_key())
+    return attachment(iter([pem]), "agentdesk-key.pem", "application/x-pem-file")
+
+
+def _filters(request: PageRequest) -> Filters:
+    return Filters.read(request.GET.dict(), timezone.get_current_timezone())
+
+
+def _render(request: PageRequest, tab: str, **context: object) -> HttpResponse:
+    audit, own = in_force.current().config.audit, signing.public_key(exports.own_key())
+    folder = upkeep.checkpoint_folder(audit)
+    newest = max(folder.glob("*.json"), default=None) if folder else None
+    context |= {"tab": tab, "risks": list(Risk), "key_id": signing.key_id(own), "audit": audit}
+    try:
+        context["checkpoints"] = signed = offline.read_checkpoints([newest] if newest else [], None)
+        context["head"] = verify(signed, newest=_CHECKED_ON_EVERY_VISIT)
+    except offline.Broken as broken:
+        context["broken"] = broken
+    context["filtered"] = bool(_filters(request).given)
+    return render(request, f"audit/{tab}.html", context)

@@ -1,0 +1,160 @@
+"""Whether what is stored of runs is still what the records sealed."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import lru_cache
+
+from django.db.models import F, Max, OuterRef, Q, Subquery, TextField
+from django.db.models.functions import Cast, Coalesce
+
+from traces import payloads
+from traces.audit import chain
+from traces.audit.events import ENDINGS, Event
+from traces.audit.offline import Broken
+from traces.models import Attachment, AuditRecord, Call, Run, Setup, Step
+from traces.payloads import JsonObject
+from traces.vocabulary import REAL_MODES, StepKind
+
+
+def check(records: Sequence[JsonObject]) -> None:
+    records = [record for record in records if "run" in record]
+    stored = Stored(records)
+    for record in records:
+        # Look twice: the run may have been erased or rebuilt between two of the queries.
+        if stored.fault(record) and (fault := Stored([record]).fault(record)):
+            raise Broken(f"Record {record['seq']} no longer matches what is stored: {fault}.")
+
+
+def check_nothing_is_unrecorded() -> None:
+    about_run = AuditRecord.objects.filter(run=OuterRef("pk")).values("run")
+    sealed = Subquery(about_run.annotate(last=Max("step")).values("last"))
+    held = Step.objects.filter(run=OuterRef("pk")).order_by("-position").values("position")[:1]
+    runs = Run.objects.alias(sealed=Coalesce(sealed, 0), held=Subquery(held))
+    if run := runs.filter(held__gt=F("sealed")).values_list("id", flat=True).first():
+        raise Broken(f"The run {run} has a step that no record seals.")
+    starts = AuditRecord.objects.filter(action=Event.CALL_STARTED).values("call")
+    executed = Call.objects.filter(run__mode__in=REAL_MODES, attempts__gt=0).values_list("id")
+    if unrecorded := list(executed.difference(starts)[:1]):
+        raise Broken(f"The call {unrecorded[0][0]} was executed, but no record says so.")
+
+
+class Stored:
+    """The rows that some records speak of. Payloads are kept as the text that was sealed."""
+
+    def __init__(self, records: Sequence[JsonObject]) -> None:
+        ids = {record["run"] for record in records}
+        columns = ("id", "salt", "started_by", "agent", "setup", "mode")
+        runs = Run.objects.filter(pk__in=ids).values(*columns, labels=_raw("context"))
+        self.runs = {run["id"]: run for run in runs}
+
+        # Erasing a run, or reading a trace afresh, ends the say of all the records before.
+        changed = [run["id"] for run in runs if not run["salt"] or run["mode"] == "imported"]
+        later = AuditRecord.objects.filter(
+            run__in=changed, action__in=[Event.RUN_ERASED, Event.RUN_IMPORTED]
+        )
+        self.anew = dict(later.values_list("run").annotate(Max("seq")))
+
+        sealed = [record for record in records if "content" in record]
+        whole = {record["run"] for record in sealed if "steps" in record}
+        positions = [record["step"] for record in sealed if "step" in record]
+        near = Q(
+            run__in=ids,
+            position__gte=min(positions, default=1),
+            position__lte=max(positions, default=0),
+        )
+        steps = Step.objects.filter(near | Q(run__in=whole) if whole else near)
+        rows = steps.values_list("run", "position", "id", "call", "kind", _raw("body"))
+        self.steps = {row[:2]: row[2:] for row in rows}
+        calls = Call.objects.filter(
+            pk__in={record["call"] for record in records if "call" in record}
+        )
+        columns_of_call = ("tool", "status", "outcome", _raw("arguments"), _raw("before_edits"))
+        self.calls = {row[0]: row[1:] for row in calls.values_list("id", *columns_of_call)}
+
+    def salt(self, record: JsonObject) -> str:
+        return str(self.runs.get(record["run"], {}).get("salt", ""))
+
+    def body(self, record: JsonObject) -> str:
+        return str(self.steps.get((record["run"], record["step"]), [0, "", "", "{}"])[3])
+
+    def arguments(self, record: JsonObject) -> str:
+        """Those that the record sealed."""
+        *_, arguments, before_edits = self.calls[record["call"]]
+        if record["action"] == Event.CALL_HELD:
+            return payloads.dumps(json.loads(self.body(record)).get("arguments"))
+        return str(
+            before_edits or arguments if record["action"] == Event.CALL_PROPOSED else arguments
+        )
+
+    def fault(self, record: JsonObject) -> str:
+        run_id = record["run"]
+        if record["seq"] < self.anew.get(run_id, 0) or record["action"] == Event.RUN_ERASED:
+            return ""
+        if not (salt := self.salt(record)):
+            return f"the content of {run_id} is gone, and no record says that it was erased"
+        if "steps" in record:
+            rows = [self.steps.get((run_id, n + 1)) for n in range(record["steps"])]
+            text = f"[{','.join(row[3] for row in rows if row)}]"
+            if chain.seal(salt, run_id, text) != record["content"] or not all(map(_is_whole, rows)):
+                return f"a step of {run_id} was changed or removed"
+        elif "step" in record:
+            label, row = f"{run_id}-{record['step']}", self.steps.get((run_id, record["step"]))
+            if (
+                not row
+                or chain.seal(salt, label, row[3]) != record["content"]
+                or not _is_whole(row)
+            ):
+                return f"the step {label} was changed or removed"
+            if row[2] != StepKind.TURN and row[1] != record.get("call"):
+                return f"the step {label} was moved to another call"
+        if record["action"] == Event.RUN_STARTED and not self._began_so(record):
+            return f"the agent, prompt, context or starter of {run_id} was changed"
+        return self._call_fault(record, salt) if "call" in record else ""
+
+    def _began_so(self, record: JsonObject) -> bool:
+        run = self.runs[record["run"]]
+        context = payloads.dumps(json.loads(self.body(record)).get("context", {}))
+        stored = (run["started_by"], run["agent"], run["setup"], run["labels"])
+        recorded = (record["actor"].get("id"), record["agent"], record["setup"], context)
+        return stored == recorded and _setup_holds(run["setup"])
+
+    def _call_fault(self, record: JsonObject, salt: str) -> str:
+        call_id = record["call"]
+        if call_id not in self.calls:
+            return f"the call {call_id} was removed"
+        tool, status, outcome, *_ = self.calls[call_id]
+        if record.get("tool", tool) != tool:
+            return f"the tool of {call_id} was changed"
+        if (
+            "arguments" in record
+            and chain.seal(salt, call_id, self.arguments(record)) != record["arguments"]
+        ):
+            return f"the arguments of {call_id} were changed"
+        if record["action"] in ENDINGS:
+            if (status, outcome) != (
+                record["status"],
+                self.steps[record["run"], record["step"]][0],
+            ):
+                return f"the outcome of {call_id} was changed"
+            if "arguments" not in record and self.calls[call_id][4] is not None:
+                return f"the arguments of {call_id} were changed"
+        return ""
+
+
+def _raw(column: str) -> Cast:
+    return Cast(column, TextField())
+
+
+def _is_whole(row: tuple[int, str, str, str] | None) -> bool:
+    """A long result lies apart from its step, which holds its hash."""
+    if row is None or '"excerpt":' not in row[3] or "excerpt" not in (body := json.loads(row[3])):
+        return row is not None
+    kept = Attachment.objects.filter(step=row[0]).values_list(_raw("value"), flat=True).first()
+    return hashlib.sha256((kept or "").encode()).hexdigest() == str(body.get("sha256"))
+
+
+@lru_cache(maxsize=1024)
+def _setup_holds(digest: str) -> bool:
+    rows = Setup.objects.filter(pk=digest).values_list(_raw("system"), _raw("tools"))
+    return any(hashlib.sha256(f"[{s},{t}]".encode()).hexdigest() == digest for s, t in rows)

@@ -1,0 +1,177 @@
+"""The audit's downloads. Each goes on record first, and is then made a batch at a time."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields, replace
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from django.conf import settings
+from django.db import transaction
+from django.db.models import QuerySet
+
+from traces import payloads
+from traces.actors import Ability, Actor
+from traces.audit import chain, log, selection, signing
+from traces.audit.contents import Stored
+from traces.audit.events import Event, sentence
+from traces.audit.filters import Filters
+from traces.audit.selection import Execution
+from traces.audit.verify import batches
+from traces.models import AuditHead, AuditRecord
+from traces.payloads import Json, JsonObject
+from traces.text import reveal
+
+_RECORD_COLUMNS = ("seq", "at", "actor", "role", "channel", "action", "summary")
+_RECORD_LINKS = ("agent", "tool", "risk", "run", "call")
+# What a spreadsheet would run as a formula, or turn into a number or a date.
+_NOT_TEXT = re.compile(r"[\s=+\-@]|[\d.,/: eE+%-]+$|(?i:true|false)$")
+
+
+def own_key() -> Ed25519PrivateKey:
+    return signing.read_private_key(settings.SIGNING_KEY_FILE)
+
+
+def checkpoint(head: AuditHead) -> str:
+    return "".join(signing.signed([], own_key(), "checkpoint", head.seq, head.hash))
+
+
+def records_as_lines(filters: Filters, *, actor: Actor) -> Iterator[str]:
+    """Without filters it is the whole log, which also proves that nothing is left out."""
+    kind = "extract" if filters.given else "log"
+    head = _on_record(kind, filters, actor)
+    found = selection.records(filters).filter(seq__lte=head.seq)
+    chunks = ("".join(_line(*row[1:]) for row in rows) for rows in batches(found, "line", "hash"))
+    return signing.signed(chunks, own_key(), kind, head.seq, head.hash, filters.given)
+
+
+def records_as_csv(filters: Filters, *, actor: Actor) -> Iterator[str]:
+    def cells(line: str, hash: str) -> list[Json]:
+        record = AuditRecord(line=line).fields
+        who = record.get("actor", {})
+        person = [who.get(key) for key in ("name", "role", "channel")]
+        what = [record.get("action"), sentence(record), *map(record.get, _RECORD_LINKS)]
+        return [record.get("seq"), record.get("at"), *person, *what, hash]
+
+    found = selection.records(filters).filter(seq__lte=_on_record("log as CSV", filters, actor).seq)
+    rows = ([cells(*row[1:]) for row in rows] for rows in batches(found, "line", "hash"))
+    return _csv([*_RECORD_COLUMNS, *_RECORD_LINKS, "hash"], rows)
+
+
+def executions_as_lines(filters: Filters, *, actor: Actor) -> Iterator[str]:
+    head = _on_record("executions", filters, actor)
+    chunks = (
+        "".join(f"{payloads.dumps(vars(each))}\n" for each in batch)
+        for batch in _executions(filters, head)
+    )
+    return signing.signed(chunks, own_key(), "executions", head.seq, head.hash, filters.given)
+
+
+def executions_as_csv(filters: Filters, *, actor: Actor) -> Iterator[str]:
+    head = _on_record("executions as CSV", filters, actor)
+    rows = (
+        [
+            list((vars(each) | {"approved_by": ", ".join(each.approved_by)}).values())
+            for each in batch
+        ]
+        for batch in _executions(filters, head)
+    )
+    return _csv([field.name for field in fields(Execution)], rows)
+
+
+def evidence(filters: Filters, *, actor: Actor) -> Iterator[str]:
+    """The whole log, with the content behind every record of the executions that match."""
+    filters = replace(filters, actor="", action="")
+    head = _on_record("evidence", filters, actor)
+
+    def chunks() -> Iterator[str]:
+        for rows in batches(AuditRecord.objects.filter(seq__lte=head.seq), "line", "hash", "run"):
+            runs = {row[3] for row in rows}
+            calls = set(
+                selection.starts(filters).filter(run__in=runs).values_list("call", flat=True)
+            )
+            yield "".join(_opened([row[1:3] for row in rows], calls))
+
+    return signing.signed(chunks(), own_key(), "evidence", head.seq, head.hash, filters.given)
+
+
+def receipt(
+    call_id: str, records: QuerySet[AuditRecord], summary: JsonObject, *, actor: Actor
+) -> Iterator[str]:
+    head = _on_record("receipt", Filters(), actor, of=call_id)
+    rows = list(records.order_by("seq").values_list("line", "hash"))
+    lines = [f"{payloads.dumps({'receipt': summary})}\n", *_opened(rows, {call_id})]
+    return signing.signed(lines, own_key(), "receipt", head.seq, head.hash)
+
+
+@transaction.atomic
+def _on_record(what: str, filters: Filters, actor: Actor, **more: Json) -> AuditHead:
+    actor.require(Ability.AUDIT)
+    own_key()  # if it cannot be read, say so before the download begins
+    dates: JsonObject = {
+        name: value for name, value in filters.given.items() if name in ("since", "until")
+    }
+    # Only the names of the other filters: their values are whatever someone typed.
+    log.append(
+        Event.AUDIT_EXPORTED,
+        actor=actor,
+        what=what,
+        filtered_by=list(filters.given),
+        **dates | more,
+    )
+    return AuditHead.objects.get()
+
+
+def _executions(filters: Filters, head: AuditHead) -> Iterator[list[Execution]]:
+    return map(
+        selection.executions, selection.parsed(selection.starts(filters).filter(seq__lte=head.seq))
+    )
+
+
+def _line(line: str, hash: str) -> str:
+    return chain.with_field(line, "hash", hash) + "\n"
+
+
+def _opened(rows: Sequence[tuple[str, str]], calls: set[str]) -> Iterator[str]:
+    """Each record; and after each of those `calls`' records, what it sealed and the key to it."""
+    records = [AuditRecord(line=line).fields for line, _ in rows]
+    stored = Stored([record for record in records if record.get("call") in calls])
+    for row, record in zip(rows, records, strict=True):
+        yield _line(*row)
+        if record.get("call") in calls and record["call"] in stored.calls:
+            for name, label, text in _sealed_in(record, stored):
+                key = chain.key_for(stored.salt(record), label).hex()
+                opening = {"opens": record["seq"], "field": name, "key": key, "text": text}
+                yield json.dumps(opening, separators=(",", ":")) + "\n"
+
+
+def _sealed_in(record: JsonObject, stored: Stored) -> Iterator[tuple[str, str, str]]:
+    call = record["call"]
+    if "content" in record:
+        yield "content", f"{record['run']}-{record['step']}", stored.body(record)
+    if "arguments" in record:
+        yield "arguments", call, stored.arguments(record)
+    if record["action"] == Event.CALL_HELD:
+        shown = json.loads(stored.body(record))
+        covered = [
+            call,
+            record["revision"],
+            record["tool"],
+            *map(shown.get, ("target", "arguments", "preview")),
+        ]
+        yield "digest", f"{call}/{record['revision']}", payloads.dumps(covered)
+
+
+def _csv(header: list[str], batches: Iterable[list[list[Json]]]) -> Iterator[str]:
+    def cell(value: Json) -> object:
+        text = "" if value is None else reveal(payloads.as_text(value))
+        return f"'{text}" if isinstance(value, str) and _NOT_TEXT.match(text) else text
+
+    yield f"\ufeff{','.join(header)}\r\n"  # the mark tells Excel that it is UTF-8
+    for rows in batches:
+        csv.writer(buffer := io.StringIO()).writerows(
+            [cell(value) for value in row] for row in rows
+        )
+        yield buffer.getvalue()

@@ -1,0 +1,151 @@
+"""Did every L3 execution have its approvals? Worked out from the records, and from nothing else.
+
+It shares no code with the gate on purpose: it is the check on the gate.
+"""
+
+import statistics
+from array import array
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from traces.audit.events import ENDINGS, Event
+from traces.audit.filters import Filters
+from traces.payloads import JsonObject
+
+_DECIDING_ROLES = ("approver", "admin")
+_MAX_LISTED = 1_000
+
+
+@dataclass(frozen=True)
+class Finding:
+    record: JsonObject
+    why: str = ""
+
+
+@dataclass
+class Reviewer:
+    approved: int = 0
+    rejected: int = 0
+    edited: int = 0
+    seconds: "array[float]" = field(default_factory=lambda: array("f"))
+
+    @property
+    def decisions(self) -> int:
+        return self.approved + self.rejected
+
+    @property
+    def approval_rate(self) -> str:
+        return f"{self.approved / self.decisions:.0%}" if self.decisions else "—"
+
+    @property
+    def median_ms(self) -> float:
+        return 1000 * statistics.median(self.seconds or [0])
+
+
+@dataclass
+class _Open:
+    """What is known of a call that has not ended."""
+
+    held: JsonObject | None = None
+    approvals: dict[int, JsonObject] = field(default_factory=dict)  # the actors, by their ids
+    editor: tuple[str, str] = ("", "")  # who edited it last, and since when they had been asked
+    rejected: bool = False
+    running: JsonObject | None = None
+    unknown: JsonObject | None = None
+
+
+class Reconciliation:
+    """Give it records in order. It counts only those in the period, but needs the earlier ones."""
+
+    def __init__(self, period: Filters) -> None:
+        self.period = period
+        self.executions = 0
+        self.exception_count = 0
+        self.exceptions: list[Finding] = []
+        self.reviewers: dict[str, Reviewer] = defaultdict(Reviewer)
+        self._open: dict[str, _Open] = defaultdict(_Open)
+
+    @property
+    def unsettled(self) -> list[Finding]:
+        """Calls whose outcome nobody knows yet."""
+        return [
+            Finding(record, "Its outcome is unknown." if call.unknown else "It has not ended.")
+            for call in self._open.values()
+            if (record := call.unknown or call.running) and self.period.in_period(record["at"])
+        ]
+
+    def add(self, record: JsonObject) -> None:
+        if "call" not in record or record.get("mode") not in (None, "external"):
+            return
+        action = record["action"]
+        if action in (*ENDINGS, Event.CALL_SETTLED):
+            self._open.pop(record["call"], None)
+        elif action == Event.CALL_HELD:
+            call = self._open[record["call"]]
+            call.held, call.approvals = record, {}
+        elif action in (Event.CALL_APPROVED, Event.CALL_REJECTED, Event.CALL_EDITED):
+            self._decide(self._open[record["call"]], record)
+        elif action in (Event.CALL_STARTED, Event.CALL_RESTARTED):
+            self._start(self._open[record["call"]], record)
+        elif action == Event.CALL_RETRIED:
+            self._open[record["call"]].running = None
+        elif action == Event.CALL_UNKNOWN:
+            self._open[record["call"]].unknown = record
+
+    def _decide(self, call: _Open, record: JsonObject) -> None:
+        action, actor = record["action"], record["actor"]
+        asked = call.held["at"] if call.held else record["at"]
+        if action == Event.CALL_EDITED:
+            call.editor = (actor["name"], asked)
+        elif action == Event.CALL_REJECTED:
+            call.rejected = True
+        elif call.held and record.get("digest") == call.held["digest"] and "id" in actor:
+            call.approvals[actor["id"]] = actor
+        if not self.period.in_period(record["at"]):
+            return
+        reviewer = self.reviewers[actor["name"]]
+        reviewer.approved += action == Event.CALL_APPROVED
+        reviewer.rejected += action == Event.CALL_REJECTED
+        reviewer.edited += action == Event.CALL_EDITED
+        if action != Event.CALL_EDITED:
+            since = call.editor[1] if call.editor[0] == actor["name"] else asked
+            waited = datetime.fromisoformat(record["at"]) - datetime.fromisoformat(since)
+            reviewer.seconds.append(waited.total_seconds())
+
+    def _start(self, call: _Open, record: JsonObject) -> None:
+        is_l3 = "L3" in (record.get("risk"), (call.held or {}).get("risk"))
+        if is_l3 and self.period.in_period(record["at"]):
+            self.executions += record["action"] == Event.CALL_STARTED
+            if why := _fault(call, record):
+                self.exception_count += 1
+                if len(self.exceptions) < _MAX_LISTED:
+                    self.exceptions.append(Finding(record, why))
+        call.running = record
+
+
+def _fault(call: _Open, started: JsonObject) -> str:
+    held = call.held
+    if held is None:
+        return "It ran without an open request."
+    if call.rejected:
+        return "It ran after it was rejected."
+    if call.running or call.unknown:
+        return "It was started again while an earlier attempt was unaccounted for."
+    if started.get("digest", held["digest"]) != held["digest"]:
+        return "The digest that ran is not the one that was last put to people."
+    if started.get("arguments") != held.get("arguments"):
+        return "The arguments that ran are not those that were approved."
+    at_least: JsonObject = {"approvals": 1, "groups": [], "self_approval": True}
+    for quorum in [at_least, *held["quorums"], *started.get("quorums", [])]:
+        counting = [
+            actor
+            for actor in call.approvals.values()
+            if actor.get("role") in _DECIDING_ROLES
+            and (not quorum["groups"] or set(quorum["groups"]) & set(actor.get("groups", ())))
+            and (quorum["self_approval"] or actor["id"] not in held["requesters"])
+        ]
+        if len(counting) < quorum["approvals"]:
+            rule = f" by the rule {quorum['rule']}" if quorum.get("rule") else ""
+            return f"It had {len(counting)} of the {quorum['approvals']} approvals demanded{rule}."
+    return ""

@@ -1,0 +1,130 @@
+"""Signed files: lines of JSON, then one that signs them all. `docs/audit.md` has the format."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from traces.audit import chain
+from traces.payloads import Json, JsonObject
+from traces.refusals import Invalid
+
+_PEM = serialization.Encoding.PEM
+
+
+@dataclass(frozen=True)
+class Statement:
+    """What a signature vouches for."""
+
+    signed: str  # the kind of file
+    seq: int  # the head of the log at the time, and its hash
+    hash: str
+    at: str
+    sha256: str  # of all the lines before it
+    filters: JsonObject
+    public_key: str
+
+    @property
+    def key_id(self) -> str:
+        return key_id(self.public_key)
+
+
+def new_private_key() -> bytes:
+    plain = serialization.NoEncryption()
+    return Ed25519PrivateKey.generate().private_bytes(
+        _PEM, serialization.PrivateFormat.PKCS8, plain
+    )
+
+
+def read_private_key(path: Path) -> Ed25519PrivateKey:
+    try:
+        key = serialization.load_pem_private_key(path.read_bytes(), None)
+    except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, Ed25519PrivateKey):
+        raise Invalid(f"{path} must hold an unencrypted Ed25519 private key, as PEM.")
+    return key
+
+
+def read_public_key(path: Path) -> str:
+    try:
+        key = serialization.load_pem_public_key(path.read_text("utf-8-sig").encode())
+    except (OSError, ValueError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, Ed25519PublicKey):
+        raise Invalid(
+            f"{path} must hold an Ed25519 public key, as `agentdesk audit key` prints it."
+        )
+    return key.public_bytes_raw().hex()
+
+
+def public_key(key: Ed25519PrivateKey) -> str:
+    return key.public_key().public_bytes_raw().hex()
+
+
+def public_pem(key: Ed25519PrivateKey) -> str:
+    return (
+        key.public_key()
+        .public_bytes(_PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+        .decode()
+    )
+
+
+def key_id(public: str) -> str:
+    return hashlib.sha256(bytes.fromhex(public)).hexdigest()[:16]
+
+
+def signed(
+    chunks: Iterable[str],
+    key: Ed25519PrivateKey,
+    kind: str,
+    seq: int,
+    hash: str,
+    filters: Json = None,
+) -> Iterator[str]:
+    """The chunks, each of whole lines, and then the line that signs them."""
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk.encode())
+        yield chunk
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    statement = Statement(kind, seq, hash, now, digest.hexdigest(), filters or {}, public_key(key))
+    fields = {"v": chain.VERSION, **vars(statement), "key_id": statement.key_id}
+    line = json.dumps(fields, separators=(",", ":"))
+    yield chain.with_field(line, "signature", key.sign(line.encode()).hex()) + "\n"
+
+
+def read_statement(line: str, trusted: str | None) -> Statement:
+    """Raises ValueError unless the line is signed: by `trusted`, or else by the key it names."""
+    text, signature = chain.without_field(line, "signature")
+    match json.loads(text):
+        case {
+            "v": chain.VERSION,
+            "signed": str(kind),
+            "seq": int(seq),
+            "hash": str(hash),
+            "at": str(at),
+            "sha256": str(sha256),
+            "filters": dict(filters),
+            "public_key": str(public),
+        }:
+            statement = Statement(kind, seq, hash, at, sha256, filters, public)
+        case _:
+            raise ValueError(f"it is not a signature of version {chain.VERSION}")
+    if trusted and public != trusted:
+        raise ValueError(f"it was made with the key {key_id(public)}, not with {key_id(trusted)}")
+    try:
+        if bytes.fromhex(signature).hex() != signature:
+            raise InvalidSignature
+        Ed25519PublicKey.from_public_bytes(bytes.fromhex(public)).verify(
+            bytes.fromhex(signature), text.encode()
+        )
+    except InvalidSignature:
+        raise ValueError("its signature does not match") from None
+    return statement

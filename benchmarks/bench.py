@@ -17,6 +17,8 @@ import httpx2
 
 from agentdesk.cli import startup
 
+MANAGE = Path(__file__).parents[1] / "manage.py"
+
 
 @contextmanager
 def scratch_desk(description: str, noun: str) -> Iterator[int]:
@@ -75,8 +77,7 @@ def time_pages(groups: dict[str, Sequence[str]]) -> None:
 def _server() -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    manage = Path(__file__).parents[1] / "manage.py"
-    command = [sys.executable, str(manage), "serve", "--port", str(port)]
+    command = [sys.executable, str(MANAGE), "serve", "--port", str(port)]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, env=os.environ | {"PYTHONUNBUFFERED": "1"}
     ) as server:

@@ -71,8 +71,9 @@ class Row:
 
 
 def compare(old: Recording, new: Recording) -> list[Row]:
-    # A recorded replay always plays to the end, so how it ends tells nothing.
+    # A recorded replay always plays to the end, and a run that was stopped never reached it.
     endings = Mode.RECORDED not in (old.mode, new.mode) and bool(new.ended_at)
+    endings &= old.status in (RunStatus.COMPLETED, RunStatus.FAILED)
     before, after = _events(old), _events(new)
     lengths = min(len(before), len(after))
     start = next((n for n in range(lengths) if before[n].identity != after[n].identity), lengths)

@@ -6,7 +6,7 @@ from django.db import connection
 from django.dispatch import Signal
 from django.utils import timezone
 
-from traces import actions
+from traces import actions, lineage
 from traces.actors import Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
@@ -41,10 +41,7 @@ def require_erasable(run: Run) -> None:
 
 def replays_of(run: Run) -> list[Run]:
     """Its replays and theirs, which hold copies of its content, unless they are erased too."""
-    found, level = [], [run]
-    while level := list(Run.objects.filter(origin__in=level).order_by("created_at")):
-        found += [each for each in level if not each.erased_at]
-    return found
+    return [each for each in lineage.descendants(run) if not each.erased_at]
 
 
 def _erase(run_id: str, cause: str, actor: Actor) -> bool:

@@ -37,6 +37,7 @@ def conversation_in(recording: Recording) -> Conversation:
 def _messages(rows: Sequence[_Row]) -> tuple[Message, ...]:
     # A call that was asked afresh shares its slot with the first one; the last result stands.
     results = {(turn, slot): body for _, kind, body, turn, slot in rows if kind == StepKind.RESULT}
+    answered = {turn for turn, _ in results}
     said = [row[:3] for row in rows if row[1] in (StepKind.MESSAGE, StepKind.TURN)]
     messages: list[Message] = []
     for position, kind, body in said:
@@ -47,7 +48,7 @@ def _messages(rows: Sequence[_Row]) -> tuple[Message, ...]:
         messages += [  # only a recording from elsewhere goes on past a call without a result
             _tell(slot, call, results.get((position, slot), _UNRECORDED))
             for slot, call in enumerate(turn.calls)
-            if (position, slot) in results or position < said[-1][0]
+            if position in answered or position < said[-1][0]
         ]
     return tuple(messages)
 
@@ -59,6 +60,9 @@ def _tell(slot: int, call: ProposedCall, body: JsonObject) -> ToolResult:
             "note": "A person edited the arguments of this call while reviewing it.",
             "edited_arguments": body["edited_arguments"],
         }
+    if "error" in body and body.get("verbatim"):  # as a recording says that the model heard it
+        whole = body.get("excerpt") or body.get("result") or body["error"]["message"]
+        return ToolResult(slot, payloads.as_text(whole), is_error=True)
     if "error" in body:
         received = payloads.loads_or_text(clip(call.arguments, _MAX_QUOTED_ARGUMENTS))
         error = body["error"] | {"tool": call.name, "arguments": received}

@@ -62,3 +62,18 @@ def next_message(old: Recording, heard: int) -> str | None:
         said.pop()
     messages = [str(step.body["text"]) for step in said if step.kind == StepKind.MESSAGE]
     return next(iter(messages[heard:]), None)
+
+
+def descendants(run: Run) -> list[Run]:
+    """Its replays, and theirs."""
+    found, level = [], [run]
+    while level := list(Run.objects.filter(origin__in=level).order_by("created_at")):
+        found += level
+    return found
+
+
+def family(run: Run) -> list[Run]:
+    """The run that it all began with, and every replay that came of that."""
+    while run.origin:
+        run = run.origin
+    return [run, *descendants(run)]

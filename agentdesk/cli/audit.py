@@ -44,9 +44,8 @@ def verify(file: Path | None, checkpoints: tuple[Path, ...], key: Path | None) -
         else:
             head = _open("verify").verify(statements)
     except offline.Broken as broken:
-        click.echo(
-            f"{'The file' if file else 'The audit log'} does not verify. {one_line(str(broken), 500)}"
-        )
+        what = "The file" if file else "The audit log"
+        click.echo(f"{what} does not verify. {one_line(str(broken), 500)}")
         raise SystemExit(1) from None
 
     if file:

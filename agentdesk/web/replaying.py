@@ -34,10 +34,8 @@ def _describe(run: Run, from_step: str | None) -> JsonObject:
     point = lineage.fork_point(old, lineage.position_of(run, from_step))
     said = [step.body["text"] for step in old.steps[: point - 1] if step.kind == StepKind.MESSAGE]
     agent = config.agents.get(run.agent)
-    # Earlier replays, and the run that this one replays, have had their effects too.
-    family = Run.objects.filter(mode=Mode.LIVE, origin=run.origin_id or run.id)
-    ids = [run.id, run.origin_id, *family.values_list("id", flat=True)]
-    effects = Call.objects.filter(run__in=ids, attempts__gt=0).exclude(risk=Risk.L1)
+    live = [each for each in lineage.family(run) if each.mode == Mode.LIVE]
+    effects = Call.objects.filter(run__in=live, attempts__gt=0).exclude(risk=Risk.L1)
     return {
         "run": run,
         "point": point if from_step else None,

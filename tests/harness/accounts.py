@@ -1,10 +1,10 @@
-"""Run as a program in a new home: adds the tests' accounts, and prints their tokens as JSON."""
+"""Run as a program in a new home: adds the tests' accounts, and prints tokens and sessions."""
 
 import json
 
 from click.testing import CliRunner
 
-from agentdesk.cli import main
+from agentdesk.cli import main, startup
 
 PASSWORD = "correct horse battery"
 ACCOUNTS = {
@@ -15,8 +15,15 @@ ACCOUNTS = {
 }
 
 if __name__ == "__main__":
-    tokens = {}
+    startup.load_django()
+    from django.contrib.auth import get_user_model
+    from django.test import Client
+
+    tokens, cookies = {}, {}
     for name, options in ACCOUNTS.items():
         CliRunner().invoke(main, ["user", "add", name, *options, "--password-stdin"], PASSWORD)
         tokens[name] = CliRunner().invoke(main, ["token", "create", name]).stdout.strip()
-    print(json.dumps(tokens))
+        user, client = get_user_model().objects.get(username=name), Client()
+        client.force_login(user, "django.contrib.auth.backends.ModelBackend")
+        cookies[name] = client.cookies["sessionid"].value
+    print(json.dumps([tokens, cookies]))

@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -15,10 +16,10 @@ import psycopg
 
 from tests.harness.accounts import PASSWORD
 from tests.harness.basics import PATIENCE_S, ROOT, eventually, free_port, listening
+from tests.harness.processes import Process
 
 STANDARD_HOME = Path(__file__).parent / "home"
 SECRETS = {"MODEL_CREDENTIAL": "model-secret-1234", "TOOL_CREDENTIAL": "tool-secret-5678"}
-AGENTDESK = [sys.executable, str(ROOT / "manage.py")]
 
 
 def environment(home, **more):
@@ -28,14 +29,16 @@ def environment(home, **more):
 
 
 def command(home, *arguments, input="", **variables):
-    return subprocess.run(
-        [*AGENTDESK, *map(str, arguments)],
-        env=environment(home, **variables),
-        input=input,
-        capture_output=True,
-        text=True,
-        timeout=3 * PATIENCE_S,
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        streams = [Path(folder, name) for name in ("in", "out", "err")]
+        streams[0].write_text(input)
+        arguments = list(map(str, arguments))
+        process = Process(arguments, folder, environment(home, **variables), streams)
+        try:
+            status = process.wait(3 * PATIENCE_S)
+        finally:
+            process.kill()
+        return subprocess.CompletedProcess(arguments, status, *map(Path.read_text, streams[1:]))
 
 
 class Template:
@@ -46,10 +49,10 @@ class Template:
         self.variables = servers.new_environment() if servers else {}
         program = [sys.executable, "-m", "tests.harness.accounts"]
         made = subprocess.check_output(program, cwd=ROOT, env=environment(home, **self.variables))
-        self.tokens = json.loads(made)
+        self.tokens, self.cookies = json.loads(made)
 
     def furnish(self, desk, outside, settings=None):
-        desk.outside, desk.tokens = outside, self.tokens
+        desk.outside, desk.tokens, desk.cookies = outside, self.tokens, self.cookies
         if self.servers:
             desk.variables = self.servers.new_environment(like=self.variables)
         for source in (self.home, STANDARD_HOME):
@@ -62,7 +65,7 @@ class Desk(ExitStack):
     def __init__(self, home):
         super().__init__()
         self.home, self.settings_file = home, home / "agentdesk.toml"
-        self.variables, self.tokens, self.program = {}, {}, AGENTDESK
+        self.variables, self.tokens, self.program = {}, {}, None
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = self.enter_context(httpx2.Client(base_url=self.url, timeout=2 * PATIENCE_S))
@@ -85,13 +88,15 @@ class Desk(ExitStack):
         return self
 
     def spawn(self, *arguments):
-        process = subprocess.Popen(
-            [*self.program, *map(str, arguments)],
-            cwd=self.home,
-            env=environment(self.home, **self.variables),
-            stdout=self.log,
-            stderr=self.log,
-        )
+        """Set `program` to run another installation than this checkout."""
+        arguments, variables = list(map(str, arguments)), environment(self.home, **self.variables)
+        if self.program:
+            output = {"stdout": self.log, "stderr": self.log}
+            process = subprocess.Popen(
+                [*self.program, *arguments], cwd=self.home, env=variables, **output
+            )
+        else:
+            process = Process(arguments, self.home, variables, [os.devnull, *[self.log.name] * 2])
         self.processes.append(process)
         return process
 
@@ -123,6 +128,13 @@ class Desk(ExitStack):
         with closing(connection), connection:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
+
+    def unguard_audit(self):
+        """As someone who holds the database can."""
+        self.may_be_broken = True
+        on_sqlite = ["audit_no_update", "audit_no_delete", "audit_no_replace"]
+        for trigger in on_sqlite if self.embedded else ["audit_append_only ON traces_auditrecord"]:
+            self.sql(f"DROP TRIGGER {trigger}")
 
     @property
     def output(self):
@@ -192,7 +204,7 @@ class Desk(ExitStack):
     def session(self, name):
         if name not in self._sessions:
             self._sessions[name] = self.visitor()
-            assert self._sessions[name].sign_in(name).status_code == 302
+            self._sessions[name].cookies["sessionid"] = self.cookies[name]
         return self._sessions[name]
 
     def page(self, path, by="admin"):

@@ -156,3 +156,15 @@ def test_what_the_model_was_sent_is_what_it_was_sent(desk):
     turns = [step["id"].rpartition("-")[2] for step in run.steps if step["kind"] == "turn"]
     shown = [json.loads(desk.page(f"{run.path}/steps/{turn}/sent/?download")) for turn in turns]
     assert [each | {"model": "loopback"} for each in shown] == run.script.requests
+
+
+def test_a_recorded_replay_judges_edits_and_sees_a_turn_as_the_gate_did(own_desk):
+    desk = own_desk.start()
+    edited = desk.run(call("refund", amount=500)).approve(arguments={"amount": 50})
+    both = desk.run([call("refund", amount=1), call("refund", amount=2)])
+    desk.decide(both.pending()[0], "reject")
+    both.approve().until("completed")
+    edited.until("completed")
+    desk.apply("args.amount == 666", "args.amount == 50 || calls.exists(c, c.status == 'pending')")
+    assert edited.replay("recorded").statuses == ["denied"]
+    assert both.replay("recorded").statuses == ["rejected", "denied"]

@@ -4,7 +4,13 @@ import hashlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from tests.harness.basics import eventually
 from tests.harness.outside import call
+
+TABLE = "traces_auditrecord"
+CHECKPOINTS = '[audit]\ncheckpoint_to = "witness"\ncheckpoint_every_s = 1\n[server]'
 
 
 def test_an_approved_call_is_on_record_with_true_actors_and_no_content(desk):
@@ -47,17 +53,90 @@ def test_twenty_writers_leave_one_gapless_chain_as_the_manual_describes_it(desk)
     assert len(rows) > 100
 
 
+@pytest.mark.parametrize("change", ["UPDATE {} SET actor = 'x'", "DELETE FROM {} WHERE seq = 1"])
+def test_the_database_refuses_to_change_a_record(desk, change):
+    with pytest.raises(Exception, match="cannot be changed or removed"):
+        desk.sql(change.format(TABLE))
+
+
 def test_verify_names_the_first_bad_record(own_desk):
-    desk, table = own_desk, "traces_auditrecord"
+    desk = own_desk
     assert desk.command("audit", "verify").returncode == 0
-    desk.may_be_broken = True
+    desk.unguard_audit()
     for statement, finding in [
-        (f"DELETE FROM {table} WHERE seq >= 12", "Record 12 is missing"),
-        (f"DELETE FROM {table} WHERE seq = 9", "Record 9 is missing"),
-        (f"UPDATE {table} SET actor = 'admin' WHERE seq = 7", "Record 7 was changed"),
-        (f"UPDATE {table} SET line = 'x' WHERE seq = 3", "Record 3 was changed"),
+        (f"UPDATE {TABLE} SET seq = 99 WHERE seq = 16", "Record 16 is missing"),
+        (f"DELETE FROM {TABLE} WHERE seq >= 12", "Record 12 is missing"),
+        (f"DELETE FROM {TABLE} WHERE seq = 9", "Record 9 is missing"),
+        (f"UPDATE {TABLE} SET actor = 'admin' WHERE seq = 7", "Record 7 was changed"),
+        (f"UPDATE {TABLE} SET line = 'x' WHERE seq = 3", "Record 3 was changed"),
     ]:
         desk.sql(statement)
         verified = desk.command("audit", "verify")
         assert (verified.returncode, finding in verified.stdout) == (1, True)
     assert "The chain is broken." in desk.start().page("/audit/")
+
+
+def test_verify_notices_stored_content_that_left_its_record(own_desk):
+    desk = own_desk.start()
+    run = desk.run(call("refund", amount=51), answers={"refund": ["paid out"]}, input="Kindly")
+    run.approve(reason="looks fine").until("completed")
+    seq = {record["action"]: record["seq"] for record in run.audit}
+    desk.kill()
+    for table, column, old, new, action in [
+        ("step", "body", "paid out", "bounced", "call.ended"),
+        ("step", "body", "looks fine", "forced", "call.approved"),
+        ("call", "arguments", "51", "15", "call.proposed"),
+        ("call", "status", "succeeded", "failed", "call.ended"),
+        ("run", "context", "script", "scrypt", "run.started"),
+    ]:
+        change = f"UPDATE traces_{table} SET {column} = replace({column}, '%s', '%s')"
+        desk.sql(change % (old, new))
+        assert f"Record {seq[action]} no longer matches" in desk.command("audit", "verify").stdout
+        desk.sql(change % (new, old))
+
+
+def test_a_checkpoint_exposes_a_cut_tail_and_a_rewritten_chain(own_desk):
+    desk = own_desk.edit_settings("[server]", CHECKPOINTS).start()
+    run = desk.run(call("refund", amount=1, order="hurry"))
+    eventually(lambda: desk.get(run.path)["status"] == "completed")
+    expired = desk.list("/audit", action="call.expired")
+    assert [record["actor"] for record in expired] == ["system"]
+    ((head,),) = desk.sql("SELECT seq FROM traces_audithead")
+    folder = desk.home / "witness"
+    eventually(lambda: list(folder.glob(f"{head:012}-*")))
+    assert "agrees with the checkpoint" in desk.page("/audit/")
+    desk.kill()
+    assert desk.command("audit", "verify", "--checkpoint", folder).returncode == 0
+
+    desk.unguard_audit()
+    desk.sql(f"DELETE FROM {TABLE} WHERE seq = {head}")
+    last = f"(SELECT hash FROM {TABLE} WHERE seq = {head - 1})"
+    desk.sql(f"UPDATE traces_audithead SET seq = {head - 1}, hash = {last}")
+    verified = desk.command("audit", "verify", "--checkpoint", folder)
+    assert (verified.returncode, f"Record {head} is missing" in verified.stdout) == (1, True)
+    desk.command("token", "create", "admin")
+    assert "rewritten" in desk.command("audit", "verify", "--checkpoint", folder).stdout
+
+
+def test_changes_to_settings_and_accounts_say_what_changed(own_desk):
+    desk = own_desk.start()
+    desk.apply("approvals = 2", "approvals = 3")
+    desk.command("user", "change", "viewer", "--role", "approver", "--disable")
+    account, settings = (record["summary"] for record in desk.list("/audit")[:2])
+    assert "rules.large.approvals 2 → 3" in settings
+    assert "role viewer → approver, active true → false" in account
+    assert desk.api("GET", "/runs", by="viewer").status_code == 401
+    assert desk.session("viewer").get("/").status_code == 302
+
+
+def test_the_log_is_filtered(desk):
+    run = desk.run([call("lookup"), call("refund", amount=1)]).approve()
+    run.until("completed")
+
+    def found(**filters):
+        return [(r["action"], r["tool"]) for r in desk.list("/audit", run=run.id, **filters)]
+
+    assert found(actor="approver") == [("call.approved", "refund")]
+    assert found(risk="L1", action="call.started", agent="support") == [("call.started", "lookup")]
+    assert found(since="2020-01-01") == found() != found(until="2020-01-01") == []
+    assert desk.api("GET", "/audit", since="last week").status_code == 422

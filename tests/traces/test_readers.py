@@ -87,6 +87,31 @@ SHAPES = {
         "response": {"candidates": [{"content": {"role": "model", "parts": [{"text": "Done."}]}}]},
     },
     "atif": {"trajectory": ATIF},
+    "completion": {"prompt": CHAT[:1], "completion": CHAT[1:]},
+    "evaluation": {"input": {"messages": CHAT[:1]}, "output": {"messages": CHAT}},
+    "strings": {"request": json.dumps({"messages": CHAT[:-1]}), "response": json.dumps(DONE)},
+    "capitals": [{"role": "agent", "messages": [m | {"role": m["role"].title()} for m in CHAT]}],
+    "bedrock": [
+        {"role": "user", "content": [{"text": "Pay."}]},
+        {"role": "assistant", "content": [{"toolUse": {"name": "pay", "input": {"n": 1}}}]},
+        {
+            "role": "user",
+            "content": [{"toolResult": {"content": [{"text": "no funds"}], "status": "error"}}],
+        },
+        DONE,
+    ],
+    "vercel": [
+        ASK,
+        {
+            "role": "assistant",
+            "content": [{"type": "tool-call", "toolName": "pay", "input": {"n": 1}}],
+        },
+        {
+            "role": "tool",
+            "content": [{"type": "tool-result", "result": "no funds", "isError": True}],
+        },
+        DONE,
+    ],
 }
 
 TOOL = {
@@ -136,6 +161,27 @@ SPANS = {
         }
         for n, attributes, status in [(1, MODEL, "UNSET"), (2, TOOL, "ERROR")]
     ],
+    "javascript": [
+        {
+            "traceId": TRACE,
+            "id": f"{n:016x}",
+            "timestamp": (1_800_000_000 + n) * 10**6,
+            "duration": 250_000.4,
+            "status": {"code": n},
+            "attributes": attributes,
+            "resource": {"attributes": {"service.name": "shop"}},
+        }
+        for n, attributes in enumerate(
+            [
+                {
+                    "ai.prompt.messages": json.dumps([ASK]),
+                    "ai.response.toolCalls": '[{"toolName": "pay", "args": {"n": 1}}]',
+                },
+                {"ai.toolCall.name": "pay", "ai.toolCall.args": '{"n": 1}'},
+            ],
+            1,
+        )
+    ],
 }
 
 
@@ -160,6 +206,28 @@ def test_one_trace_in_many_shapes(shape):
     (run,) = read(SPANS[shape])
     assert [step.kind for step in run.steps] == ["message", "turn", "result"]
     assert (run.agent, run.calls[0].status, run.steps[2].duration_ms) == ("shop", "failed", 250)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        {"task-1": {"messages": CHAT}, "task-2": {"messages": CHAT}},
+        {"task-1": CHAT, "task-2": CHAT},
+        {"train": [{"messages": CHAT}], "test": [{"messages": CHAT}]},
+        {"first": ATIF, "second": ATIF},
+    ],
+)
+def test_runs_side_by_side_are_all_found(file):
+    assert [len(run.calls) for run in read(file)] == [1, 1]
+
+
+def test_rewards_and_failure_flags_are_kept():
+    wrapped = [
+        {"reward": "0.5", "status": "no_error"},
+        {"result": {"rewards": {"reward": 1}}, "is_error": True},
+    ]
+    runs = read([{"messages": CHAT} | more for more in wrapped])
+    assert [(run.reward, run.status) for run in runs] == [(0.5, "completed"), (1, "failed")]
 
 
 def test_a_trace_without_tool_spans_takes_its_calls_from_the_replies():
@@ -187,9 +255,10 @@ def test_repeated_ids_are_answered_in_order_within_their_own_turn():
             b'{"a": 1,\n{"a": 2}\noops\n{"a": "\xff"}\n[3]',
             [(1, None), (2, {"a": 2}), (3, None), (4, None), (5, [3])],
         ),
+        (b'{"a": "long enough to be cut",\n{"a": 2}', [(1, None), (2, {"a": 2})]),
         (b"[" * 100_000, [(1, None)]),
     ],
-    ids=["windows", "one after another", "unindented", "broken lines", "deep"],
+    ids=["windows", "one after another", "unindented", "broken lines", "cut", "deep"],
 )
 def test_the_values_in_a_file(content, expected):
     assert [(each.line, each.value) for each in records.records(io.BytesIO(content))] == expected

@@ -122,6 +122,10 @@ def test_filters(desk):
 
     for query, expected in {
         "status:FAILED": [failed],
+        "error:misread tool:refund": [rejected],
+        "error:model_error tool:refund": [],
+        "tool:refund tool:lookup call:rejected": [],
+        "tool:lookup tool:refund call:rejected,succeeded": [rejected],
         "status:failed,completed": [failed, rejected],
         "-status:failed": [rejected],
         "agent:support": [failed, rejected],

@@ -69,7 +69,7 @@ def test_a_log_with_a_message_to_a_line_is_one_run(desk):
     said = [
         {"type": role, "message": {"role": role, "content": word}} for role in ("user", "assistant")
     ]
-    assert "imported 1 run with 0 calls." in desk.upload([{"type": "summary"}, *said])
+    assert "imported 1 run with 0 calls;" in desk.upload([{"type": "summary"}, *said])
 
 
 def test_an_export_gives_the_same_runs_on_another_desk_and_nothing_in_them_is_open(shared_desks):
@@ -114,3 +114,21 @@ def test_the_chat_export_is_the_conversation_and_imports_again(desk):
 
 def test_an_export_of_a_later_version_is_refused(desk):
     assert "this desk reads 1" in desk.upload([{"agentdesk_run": 2}])
+
+
+def test_a_log_gives_a_run_for_each_session_and_names_its_bad_lines(desk):
+    word = f"w{uuid.uuid4().hex}"
+    log = [{"sessionId": s, "message": {"role": "user", "content": f"{word} {s}"}} for s in "aba"]
+    log += [{"type": "summary"}, {"sessionId": "a", "role": "assistant", "tool_calls": [{}]}]
+    report = desk.upload(log)
+    for words in ("imported 2 runs", "passed over 1 other line", "line 5: one of its tool calls"):
+        assert words in report.lower()
+
+
+def test_a_failed_result_leaves_as_it_came(desk):
+    word = f"w{uuid.uuid4().hex}"
+    turn = {"role": "assistant", "tool_calls": [call("a", id="a"), call("b", id="b")]}
+    failed = {"role": "tool", "tool_call_id": "a", "content": "no funds", "is_error": True}
+    desk.upload([{"messages": [*chat(word)["messages"], turn, failed]}])
+    *_, first, second = json.loads(desk.export("openai-chat", q=word))["messages"]
+    assert (first["content"], "no_recording" in second["content"]) == ("no funds", True)

@@ -48,7 +48,17 @@ ALLOWED = {
     "POST /api/v1/runs/{run}/review": RUNNERS,
     "POST /runs/{run}/message/": RUNNERS,
     "POST /runs/{run}/cancel/": RUNNERS,
+    "GET /runs/{done}/erase/": {"admin"},
+    "POST /runs/{done}/erase/": {"admin"},
     "GET /audit/": AUDITORS,
+    "GET /audit/executions/": AUDITORS,
+    "GET /audit/reconciliation/": AUDITORS,
+    "POST /audit/download/": AUDITORS,
+    "GET /audit/key/": AUDITORS,
+    "GET /audit/receipts/{done}/{executed}/": AUDITORS,
+    "POST /audit/receipts/{done}/{executed}/": AUDITORS,
+    "GET /halt/": DECIDERS,
+    "POST /halt/": DECIDERS,
     "GET /tokens/": ROLES,
     "POST /tokens/": ROLES,
     "POST /tokens/{token}/revoke/": {"admin"},
@@ -69,6 +79,7 @@ ALLOWED = {
 # Well formed, so that only the role can be the reason for a 403 or a 404.
 BODIES = {
     "runs": {"agent": "support", "input": ""},
+    "halt": {"scope": "tool:hidden"},
     "new": {"agent": "support"},
     "replay": {"mode": "recorded"},
     "review": {"verdict": "good"},
@@ -106,6 +117,8 @@ def test_every_route_against_every_role(own_desk):
     )
     ids = {"run": run.id, "request": request["id"], "call": request["call"], "token": token}
     ids["replay"] = run.replay("recorded").id
+    done = desk.run(call("lookup"))
+    ids["done"], ids["executed"] = done.until("completed")["id"], done.calls[0]["id"]
 
     def attempt(method, path, role):
         body = BODIES.get(path.rstrip("/").rpartition("/")[2], {})

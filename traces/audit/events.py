@@ -75,7 +75,7 @@ def sentence(fields: JsonObject) -> str:
         words["changes"] = _describe(changes)
     if fields.get("approvers"):
         template += f", on the word of {' and '.join(fields['approvers'])}"
-    if fields.get("mode") in ("dry", "recorded"):
+    if fields.get("mode") in ("dry", "recorded") and "erased" not in template:
         template += " (a {mode} replay, in which no tool runs)"
     return template.format_map(defaultdict(lambda: "?", words))
 

@@ -10,7 +10,7 @@ _CODE = ("executableCode", "executable_code", "codeExecutionResult", "code_execu
 
 
 def recognises(message: JsonObject) -> bool:
-    return "parts" in message
+    return message.get("parts") is not None
 
 
 def read_message(message: JsonObject) -> list[Entry]:

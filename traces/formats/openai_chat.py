@@ -72,7 +72,10 @@ def read_reply(body: Json) -> Reply:
 def read_message(message: JsonObject) -> list[Entry]:
     """One message of a recorded history. Frameworks that rename its roles are read too."""
     role, content = first(message, "role", "type"), message.get("content")
-    if role in ("assistant", "ai", "model", "agent"):
+    others_role = role in ("user", "human", "system", "developer", "tool", "function")
+    if role in ("assistant", "ai", "model", "agent") or (
+        message.get("tool_calls") and not others_role
+    ):
         return [read_turn(message)]
     if role in ("tool", "function"):
         if message.get("requestor") == "user":
@@ -103,6 +106,8 @@ def read_turn(message: JsonObject) -> Turn:
 
 def _read_call(call: Json) -> ProposedCall:
     function = first(call, "function", "custom") or call
+    if isinstance(function, str):
+        function = call | {"name": function}
     arguments = first(function, "arguments", "args", "input")
     read = proposal(first(function, "name"), arguments, first(call, "id"))
     return replace(read, opaque=others(call, _CALL_FIELDS))

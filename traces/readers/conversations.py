@@ -7,16 +7,28 @@ from traces.formats import anthropic, gemini, openai_chat, openai_responses
 from traces.formats.fields import declarations, first, moment, objects, text_of, usage_of, word
 from traces.messages import Entry, Instruction, Turn
 from traces.payloads import Json, JsonObject
+from traces.readers import parts
 from traces.readers.transcript import Transcript
 
 _FORMATS = {"gemini": gemini, "openai-responses": openai_responses, "anthropic": anthropic}
-_HISTORIES = ("messages", "contents", "input", "history", "traj", "events")
+_HISTORIES = ("messages", "contents", "history", "traj", "events", "input", "prompt")
+REPLIES = (
+    "output",
+    "outputs",
+    "completion",
+    "response",
+    "output_messages",
+    "choices",
+    "candidates",
+)
 _PROMPTS = ("system", "instructions", "systemInstruction", "system_instruction", "system_prompt")
 
 
 def message_in(item: Json) -> JsonObject | None:
     """The item if it is a message, or the message that it wraps, as a log's event does."""
-    for inner in (item, first(item, "message"), first(item, "content"), first(item, "data")):
+    if objects(first(item, "messages", "history", "traj")):
+        return None
+    for inner in (item, *(first(item, key) for key in ("message", "content", "data", "payload"))):
         match inner:
             case {"role": str()} | {"parts": list()} | {"type": "human" | "ai", "content": _}:
                 return dict(inner)
@@ -32,17 +44,17 @@ def are_messages(value: Json) -> bool:
 
 
 def history_in(holder: JsonObject) -> list[Json] | None:
-    """Data sets often keep the list as a string of JSON."""
-    for key in (*_HISTORIES, *holder):
-        value = holder.get(key)
-        if key in _HISTORIES and isinstance(value, str):
-            value = payloads.structured(value)
-        if key not in ("choices", "candidates", "output") and are_messages(value):
-            return list(value or ())
-    prompt = first(holder, "input", "contents")
+    """Under a usual name, or else the only list of messages. It may be kept as a string of JSON."""
+    usual = (payloads.structured(holder.get(key)) for key in _HISTORIES)
+    if history := next(filter(are_messages, usual), None):
+        return list(history)
+    lists = [value for key, value in holder.items() if key not in REPLIES and are_messages(value)]
+    if len(lists) == 1:
+        return list(lists[0])
+    prompt = first(holder, "input", "contents", "prompt")
     if isinstance(prompt, str) and ("model" in holder or reply_in(holder)):
         return [{"role": "user", "content": prompt}]
-    return None
+    return [prompt] if message_in(prompt) else None
 
 
 def reply_in(holder: Json) -> list[Json]:
@@ -50,19 +62,29 @@ def reply_in(holder: Json) -> list[Json]:
     match holder:
         case {"choices": [only, *_]} | {"candidates": [only, *_]}:
             return [only] if message_in(only) else []
-        case {"output": list(items)} if are_messages(items):
-            return items
-    return [holder] if first(holder, "role") in ("assistant", "model") else []
+    if first(holder, "role") in ("assistant", "model"):
+        return [holder]
+    for said in (first(holder, key) for key in REPLIES):
+        if are_messages(said := first(said, "messages") or said):
+            return list(said)
+    return []
 
 
 def entries_of(message: JsonObject) -> list[Entry]:
+    pieces = parts.as_chat(message)
+    return [entry for each in pieces for entry in _read_message(each)]
+
+
+def _read_message(message: JsonObject) -> list[Entry]:
+    if isinstance(message.get("role"), str):
+        message = message | {"role": message["role"].lower()}
     reader = next((f for f in _FORMATS.values() if f.recognises(message)), openai_chat)
     entries: list[Entry] = reader.read_message(message)
     return entries
 
 
 def read(request: JsonObject, history: list[Json], reply: Json = None) -> Transcript:
-    items = history + reply_in(reply)
+    items = _joined(history, reply_in(reply))
     messages = [message for item in items if (message := message_in(item))]
     known = (name for name, f in _FORMATS.items() if any(map(f.recognises, messages)))
     transcript = Transcript(
@@ -88,6 +110,15 @@ def read(request: JsonObject, history: list[Json], reply: Json = None) -> Transc
                 transcript.add(entry, at)
         before = at
     return transcript
+
+
+def _joined(history: list[Json], reply: list[Json]) -> list[Json]:
+    """Some logs end the history with the reply already, and some begin the reply with it."""
+    if reply and history[-len(reply) :] == reply:
+        return history
+    opening = word(message_in(reply[0]), "role", "type") if reply else ""
+    repeats = opening in ("user", "human", "system") and len(reply) >= len(history)
+    return reply if repeats else history + reply
 
 
 def _numbered(items: list[Json]) -> Iterator[tuple[JsonObject, JsonObject]]:

@@ -12,25 +12,28 @@ from traces.readers import conversations
 from traces.readers.spans import Span
 
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
-_MODEL_MARKS = ("llm.request.type", "gen_ai.prompt.0.role", "gen_ai.output.messages")
+_MODEL_MARKS = (
+    *("llm.request.type", "gen_ai.prompt.0.role", "gen_ai.output.messages"),
+    *("ai.prompt.messages", "gcp.vertex.agent.llm_request"),
+)
 _TOOL_ARGUMENTS = (
     *("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments"),
-    *("input.value", "tool.parameters"),
+    *("ai.toolCall.args", "traceloop.entity.input", "input.value", "tool.parameters"),
 )
 _TOOL_RESULTS = (
     *("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response"),
-    "output.value",
+    *("ai.toolCall.result", "traceloop.entity.output", "output.value"),
 )
 
 
 def is_tool(span: Span) -> bool:
-    return _kind(span) in ("execute_tool", "tool")
+    return _kind(span) in ("execute_tool", "tool") or "ai.toolCall.name" in span.attributes
 
 
 def is_model(span: Span) -> bool:
     if kind := _kind(span):
         return kind in ("llm", *_MODEL_OPERATIONS)
-    return first(span.attributes, *_MODEL_MARKS, "gcp.vertex.agent.llm_request") is not None
+    return first(span.attributes, *_MODEL_MARKS) is not None
 
 
 def agent_of(span: Span) -> str:
@@ -38,14 +41,14 @@ def agent_of(span: Span) -> str:
 
 
 def call_of(span: Span) -> ProposedCall:
-    name = word(span.attributes, "gen_ai.tool.name", "tool.name")
+    names = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
     arguments = first(span.attributes, *_TOOL_ARGUMENTS)
     if arguments is None:
         arguments = _event_field(span, "gen_ai.tool.message", "content")
     return ProposedCall(
-        name or span.name.removeprefix("execute_tool "),
+        word(span.attributes, *names) or span.name.removeprefix("execute_tool "),
         payloads.as_text(_python_literal({} if arguments is None else arguments)),
-        word(span.attributes, "gen_ai.tool.call.id", "tool.id", "tool_call.id"),
+        word(span.attributes, "gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id"),
     )
 
 
@@ -58,7 +61,10 @@ def answer_of(span: Span) -> Answer:
 
 
 def error_of(span: Span) -> str:
-    if not span.error and "error.type" not in span.attributes:
+    flagged = (
+        "error.type" in span.attributes or span.attributes.get("gen_ai.tool.status") == "error"
+    )
+    if not span.error and not flagged:
         return ""
     raised = _event_field(span, "exception", "exception.message")
     said = span.error if span.error not in ("", "error") else raised
@@ -79,6 +85,7 @@ def inputs_of(span: Span) -> list[Entry]:
     ]
     messages = (
         _listed(span, "gen_ai.input.messages")
+        or _listed(span, "ai.prompt.messages")
         or _flattened(attributes, "llm.input_messages")
         or _flattened(attributes, "gen_ai.prompt")
         or objects(first(request, "contents"))
@@ -99,6 +106,9 @@ def outputs_of(span: Span) -> list[Entry]:
         or objects([choice])
         or ([{"content": choice}] if choice else [])
     )
+    if word(attributes, "ai.response.text") or _listed(span, "ai.response.toolCalls"):
+        calls = [call | {"type": "tool-call"} for call in _listed(span, "ai.response.toolCalls")]
+        messages = [{"content": [{"text": word(attributes, "ai.response.text")}, *calls]}]
     return list(_entries(messages, "assistant"))
 
 
@@ -126,7 +136,7 @@ def about_turn(span: Span) -> JsonObject:
 
 
 def _kind(span: Span) -> str:
-    if span.attributes.get("openinference.span.kind") == "TOOL":
+    if word(span.attributes, "openinference.span.kind", "traceloop.span.kind").lower() == "tool":
         return "tool"
     return word(span.attributes, "gen_ai.operation.name", "openinference.span.kind").lower()
 
@@ -161,30 +171,10 @@ def _flattened(attributes: JsonObject, prefix: str) -> list[JsonObject]:
 def _entries(messages: list[JsonObject], role: str) -> Iterator[Entry]:
     for message in messages:
         with suppress(ValueError):  # a span's other facts are worth keeping without this message
-            for each in _as_chat({"role": role} | message):
-                yield from conversations.entries_of(each)
+            yield from conversations.entries_of(_unflattened({"role": role} | message))
 
 
-def _as_chat(message: JsonObject) -> list[JsonObject]:
-    """The conventions' own forms of a message, as the Chat Completions messages that they mean."""
-    parts = objects(message.get("parts"))
-    if any("type" in part for part in parts):
-
-        def typed(*kinds: str) -> list[JsonObject]:
-            return [part for part in parts if part.get("type") in kinds]
-
-        answers = [
-            {"role": "tool", "id": part.get("id"), "content": first(part, "response", "result")}
-            for part in typed("tool_call_response")
-        ]
-        apart = typed("tool_call", "tool_call_response", "reasoning", "thinking")
-        rest = {
-            "role": message["role"],
-            "content": text_of([part for part in parts if part not in apart]),
-            "tool_calls": typed("tool_call"),
-            "reasoning": text_of([part.get("content") for part in typed("reasoning", "thinking")]),
-        }
-        return answers if message["role"] == "tool" else [*answers, rest]
+def _unflattened(message: JsonObject) -> JsonObject:
     calls = [
         {
             "id": call.get("id"),
@@ -195,7 +185,7 @@ def _as_chat(message: JsonObject) -> list[JsonObject]:
     ]
     content = payloads.structured(message.get("content")) if "event" in message else None
     flat = {"tool_calls": calls, "content": content or _flattened(message, "contents")}
-    return [message | {key: value for key, value in flat.items() if value}]
+    return message | {key: value for key, value in flat.items() if value}
 
 
 def _python_literal(value: Json) -> Json:

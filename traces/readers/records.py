@@ -28,7 +28,9 @@ def records(file: IO[bytes]) -> Iterator[Record]:
     lines: list[bytes] = []
     start, size, goes_on = 1, 0, False
     for number, line in enumerate(iter(lambda: file.readline(MAX_VALUE_BYTES + 1), b""), 1):
-        if line.startswith((b"{", b"[")) and not goes_on:
+        # A pretty-printed value's first line is short. A long one was cut, wherever it ends.
+        is_cut = len(lines) == 1 and size > 16 and line.rstrip().endswith(b"}")
+        if line.startswith((b"{", b"[")) and (not goes_on or (is_cut and lines[0][:1] == b"{")):
             yield from _values(lines, start)
             lines, start, size = [], number, 0
         lines.append(line)
@@ -61,6 +63,7 @@ def _values(lines: list[bytes], line: int) -> Iterator[Record]:
         problem = payloads.TOO_DEEP if isinstance(error, RecursionError) else str(error)
     yield Record(line, problem=problem)
     rest = lines[line - first + 1 :]
-    if any(each.startswith(b"{") and each.rstrip().endswith(b"}") for each in rest):
+    alone = (each.strip() for each in rest)
+    if any(each.startswith(b"{") and each.endswith(b"}") for each in alone):
         for number, each in enumerate(rest, line + 1):  # JSON Lines, after a line that was cut
             yield from _values([each], number)

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from traces import payloads
 from traces.formats.fields import first, moment, objects, word
@@ -12,6 +13,8 @@ from traces.payloads import Json, JsonObject
 _TRACE_ID = ("traceId", "traceID", "trace_id")
 _SPAN_ID = ("spanId", "spanID", "span_id")
 _PARENT_ID = ("parentSpanId", "parentSpanID", "parent_span_id", "parent_id", "parentId")
+_START = ("startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
+_END = ("endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")
 _LISTS = (
     *("resourceSpans", "resource_spans", "batches", "data", "traces", "trace", "result"),
     *("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "spans"),
@@ -74,8 +77,9 @@ def _raw_spans(
         resource = _attributes(first(resource, "attributes") or resource)
         process = first(processes, word(value, "processID")) or first(value, "process")
         service = word(resource, "service.name") or word(process, "serviceName") or service
-        ids = value | (value["context"] if isinstance(value.get("context"), dict) else {})
-        if not ids.keys().isdisjoint(_SPAN_ID) and "messages" not in value:
+        ids = _with_ids(value)
+        timed = first(ids, *_START) is not None or "attributes" in ids
+        if not ids.keys().isdisjoint(_SPAN_ID) and "messages" not in value and (timed or depth):
             yield ids, service
             return
         for key in _LISTS:
@@ -87,16 +91,26 @@ def _raw_spans(
             yield from _raw_spans(inner, service, value.get("processes", processes), depth + 1)
 
 
+def _with_ids(span: JsonObject) -> JsonObject:
+    """SDKs keep a span's ids in a context; JavaScript's console exporter calls its own `id`."""
+    context = first(span, "context", "_spanContext", "spanContext")
+    own = {"spanId": span["id"]} if {"id", "traceId", "attributes"} <= set(span) else {}
+    parent = first(span.get("parentSpanContext"), "spanId")
+    inherited = {"parentSpanId": parent} if parent else {}
+    return span | own | inherited | (context if isinstance(context, dict) else {})
+
+
 def _read(raw: JsonObject, service: str) -> Span:
     attributes = _attributes(first(raw, "attributes", "tags"))
-    start = moment(
-        first(raw, "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
-    )
-    end = moment(first(raw, "endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime"))
+    if kind := first(raw, "span_kind"):  # Phoenix's export nests what the conventions keep flat
+        attributes = {"openinference.span.kind": kind} | dict(_dotted(attributes, ""))
+    start, end = _moment(first(raw, *_START, "timestamp")), _moment(first(raw, *_END))
     if start is None:
         raise ValueError("it has no valid start time")
-    microseconds = raw.get("duration")
-    lasted = microseconds / 1e6 if type(microseconds) is int and 0 < microseconds < 1e14 else 0
+    microseconds: Json = raw.get("duration")
+    lasted = (
+        microseconds / 1e6 if type(microseconds) in (int, float) and 0 < microseconds < 1e14 else 0
+    )
     references = [first(reference, *_SPAN_ID) for reference in objects(raw.get("references"))]
     parent = ""
     with suppress(ValueError):
@@ -122,6 +136,21 @@ def _read(raw: JsonObject, service: str) -> Span:
             for event in objects(first(raw, "events", "span_events", "logs"))
         ],
     )
+
+
+def _moment(value: Json) -> datetime | None:
+    match value:
+        case [int(seconds), int(nanoseconds)]:
+            return moment(seconds * 10**9 + nanoseconds)
+    return moment(value)
+
+
+def _dotted(value: Json, prefix: str) -> Iterator[tuple[str, Json]]:
+    if not (isinstance(value, dict) or objects(value)):
+        yield prefix.removeprefix("."), value
+        return
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from _dotted(item, f"{prefix}.{key}")
 
 
 def _attributes(given: Json) -> JsonObject:

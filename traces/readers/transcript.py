@@ -57,7 +57,7 @@ class Transcript:
         body: JsonObject = {"status": CallStatus.FAILED if answer.failed else CallStatus.SUCCEEDED}
         said = payloads.as_text(answer.value) if answer.failed else ""
         if answer.failed:
-            body["error"] = Failure(ErrorType.TOOL_ERROR, said).to_json()
+            body |= {"error": Failure(ErrorType.TOOL_ERROR, said).to_json(), "verbatim": True}
         if not answer.failed or body["error"]["message"] != said:  # a long one is kept whole too
             body |= result_fields(answer.value)
         whole = answer.value if "excerpt" in body else None

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,10 +15,12 @@ from traces.readers import atif, conversations
 from traces.readers.transcript import Transcript
 from traces.recording import Recording
 
-_MAX_WRAPPING = 3
+_MAX_WRAPPING = 5
+_EXCHANGE = ("request", "response", "input", "output")  # loggers keep these as strings of JSON
 _MAX_LABELS, _MAX_LABEL = 40, 200
+_ABOUT = ("reward_info", "info", "metadata", "extra", "result", "verifier_result")
 _ENDINGS = ("exit_status", "termination_reason", "terminal_state", "status")
-_BAD_ENDING = re.compile("error|fail|crash|max_steps|timeout|exit_", re.IGNORECASE)
+_BAD_ENDING = re.compile("(?<!no.)(error|fail|crash|max_steps|timeout|exit_)", re.IGNORECASE)
 _NOT_A_RUN = (
     "it holds no conversation. Expected OpenAI, Anthropic or Gemini messages, an ATIF "
     "trajectory, OpenTelemetry spans, or an AgentDesk export"
@@ -31,12 +34,8 @@ class Found:
     read: Callable[[], Recording]  # raises ValueError if it cannot be read
 
 
-def runs_in(value: Json) -> Iterator[Found]:
-    if isinstance(value, list) and not conversations.are_messages(value):
-        for number, item in enumerate(value, 1):
-            yield from _search(item, f"item {number}", {}, 0) or [_nothing(item, f"item {number}")]
-    else:
-        yield from _search(value, "", {}, 0) or [_nothing(value, "")]
+def runs_in(value: Json) -> list[Found]:
+    return _search(value, "", {}, 0) or [_nothing(value, "")]
 
 
 def holds_runs(value: Json) -> bool:
@@ -45,41 +44,57 @@ def holds_runs(value: Json) -> bool:
 
 def _search(value: Json, place: str, outer: JsonObject, depth: int) -> list[Found]:
     if conversations.are_messages(value):
-        return [
-            Found(place, value, partial(_finish, partial(conversations.read, {}, value), outer))
-        ]
-    if not isinstance(value, dict) or depth > _MAX_WRAPPING:
+        read = partial(conversations.read, {}, value)
+        return [Found(place, value, partial(_finish, read, outer))]
+    if depth > _MAX_WRAPPING:
+        return []
+    if isinstance(value, list):  # if it is a list of runs, whatever else it holds is a bad one
+        places = [f"{place or 'item'} {number}" for number in range(1, len(value) + 1)]
+        items = list(zip(value, places, strict=True))
+        found = [_search(*item, outer, depth + 1) for item in items]
+        listed = (runs or [_nothing(*item)] for runs, item in zip(found, items, strict=True))
+        return [each for runs in listed for each in runs] if any(found) else []
+    if not isinstance(value, dict):
         return []
     if native.recognises(value):
         return [Found(place, value, partial(native.read, value))]
-    if read := _reader(value):
-        return [Found(place, value, partial(_finish, read, outer | value))]
-    for key, inner in value.items():  # a file of results: the runs are in one of its lists
-        listed = list(enumerate(inner, 1)) if isinstance(inner, list) else []
-        within = f"{place} {key[:40]}".strip()
-        found = [_search(item, f"{within} {n}", _shared(value), depth + 1) for n, item in listed]
-        if any(found):
-            broken = [[_nothing(item, f"{within} {n}")] for n, item in listed]
-            return [
-                each for runs, fault in zip(found, broken, strict=True) for each in runs or fault
-            ]
-        if isinstance(inner, dict) and (runs := _search(inner, within, _shared(value), depth + 1)):
-            return runs
-    return []
+    if reader := _reader(value):
+        return [Found(place, value, partial(_finish, reader, outer | value))]
+    keys = ["simulations"] if "simulations" in value else value  # its tasks hold messages too
+    return [
+        each
+        for key in keys
+        for each in _search(value[key], f"{place} {key[:40]}".strip(), _shared(value), depth + 1)
+    ]
 
 
 def _reader(record: JsonObject) -> Callable[[], Transcript] | None:
-    """The request and its reply may each be the record itself, or lie a level or two inside."""
-    inner = objects(list(record.values()))
-    holders = [record, *inner, *objects([first(holder, "body") for holder in inner])]
-    if trajectory := next(filter(atif.recognises, holders), None):
-        return partial(atif.read, trajectory)
-    reply = next(filter(conversations.reply_in, holders), None)
-    for holder in holders:
-        if history := conversations.history_in(holder):
-            repeated = reply and history[-1:] == conversations.reply_in(reply)[-1:]
-            return partial(conversations.read, holder, history, None if repeated else reply)
-    return partial(conversations.read, record, [], reply) if reply else None
+    """None unless it is one run. Its request and reply may each lie a level or two inside."""
+    if atif.recognises(record):
+        return partial(atif.read, record)
+    inner = {key: payloads.structured(v) if key in _EXCHANGE else v for key, v in record.items()}
+    inner = {key: payloads.structured(first(v, "body")) or v for key, v in inner.items()}
+    holders = {key: holder for key, holder in inner.items() if isinstance(holder, dict)}
+    requests = (
+        [record]
+        if conversations.history_in(record)
+        else [
+            holder
+            for key, holder in holders.items()
+            if atif.recognises(holder)
+            or (key not in conversations.REPLIES and conversations.history_in(holder))
+        ]
+    )
+    reply = next(filter(conversations.reply_in, [*holders.values(), record]), None)
+    if not requests:
+        return partial(conversations.read, record, [], reply) if reply else None
+    if len(requests) > 1 and (not reply or reply in requests):
+        return None
+    if atif.recognises(requests[0]):
+        return partial(atif.read, requests[0])
+    return partial(
+        conversations.read, requests[0], conversations.history_in(requests[0]) or [], reply
+    )
 
 
 def _shared(container: JsonObject) -> JsonObject:
@@ -103,18 +118,25 @@ def _finish(read: Callable[[], Transcript], wrapper: JsonObject) -> Recording:
     recording.system = recording.system or word(wrapper, "policy")
     recording.model = recording.model or word(wrapper, "model")
 
-    holders = [wrapper, *(wrapper.get(key) for key in ("reward_info", "info", "metadata", "extra"))]
+    holders = [wrapper, *(wrapper.get(key) for key in _ABOUT)]
     labels = {k: v for h in objects(holders) for k, v in h.items() if _is_label(v)}
     recording.context = dict(list(labels.items())[:_MAX_LABELS])
-    reward = next((r for h in holders if (r := first(h, "reward", "score")) is not None), None)
-    if isinstance(reward, int | float) and abs(reward) < 1e300 and math.isfinite(reward):
-        recording.reward = float(reward)
+    recording.reward = next((r for r in map(_reward, holders) if r is not None), None)
     ending = word(labels, *_ENDINGS)
     if error := first(wrapper, "error") or first(wrapper.get("response"), "error"):
         transcript.fail(word(error, "message") or payloads.as_text(error))
-    elif _BAD_ENDING.search(ending):
-        transcript.fail(f"The recording says that it ended with: {ending}")
+    elif wrapper.get("is_error") is True or _BAD_ENDING.search(ending):
+        transcript.fail(f"The recording says that it ended with: {ending or 'an error'}")
     return transcript.finish()
+
+
+def _reward(holder: Json) -> float | None:
+    reward = first(holder, "reward", "rewards", "score")
+    if isinstance(reward, dict):
+        reward = first(reward, "reward", "score", "value", "total")
+    with suppress(TypeError, ValueError, OverflowError):
+        return float(reward) if math.isfinite(float(reward)) else None
+    return None
 
 
 def _is_label(value: Json) -> bool:

@@ -103,6 +103,8 @@ def _candidates(query: Query, actor: Actor) -> QuerySet[Run]:
 
 def _meets(condition: Condition) -> Q:
     ways = [condition.run] if condition.run else []
+    if condition.run and condition.beside:
+        ways = [condition.run & _having(Call.objects.filter(condition.beside))]
     if condition.call:
         ways.append(_having(Call.objects.filter(condition.call)))
     if condition.people:

@@ -1,11 +1,14 @@
 """The search box's language: words, quoted phrases, `key:value` filters, and `-` to negate."""
 
+import math
 import operator
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import reduce
+from itertools import product
 
 from django.db.models import Q
 from django.utils import timezone
@@ -41,6 +44,7 @@ class Condition:
     call: Q | None = None
     people: tuple[str, ...] = ()
     negated: bool = False
+    beside: Q | None = None  # a call that the run must have, if it meets this by its own columns
 
 
 @dataclass
@@ -56,7 +60,7 @@ def parse(text: str) -> Query:
     if len(text) > MAX_LENGTH or len(parts) > MAX_PARTS:
         raise Invalid(f"A search takes up to {MAX_PARTS} words and {MAX_LENGTH} characters.")
     query = Query()
-    same_call: dict[str, Condition] = {}
+    of_calls: dict[str, list[Condition]] = defaultdict(list)
     for part in parts:
         sign, key, phrase, word = part.groups()
         value = word if phrase is None else phrase
@@ -69,16 +73,25 @@ def parse(text: str) -> Query:
             needles.append(Needle.of(value.strip(), quoted=phrase is not None))
         elif key:
             condition = _condition(key.lower(), value, negated=bool(sign))
-            if condition.call and not sign and key.lower() not in same_call:
-                same_call[key.lower()] = condition
-            else:
-                query.conditions.append(condition)
-    if len(same_call) > 1:  # `tool:refund call:rejected` speaks of one call
-        calls = (condition.call or Q() for condition in same_call.values())
-        query.conditions.append(Condition(call=reduce(operator.and_, calls)))
-    else:
-        query.conditions += same_call.values()
-    return query
+            about_call = condition.call and not sign
+            (of_calls[key.lower()] if about_call else query.conditions).append(condition)
+    return replace(query, conditions=query.conditions + _of_one_call(of_calls.values()))
+
+
+def _of_one_call(by_key: Collection[list[Condition]]) -> list[Condition]:
+    """`tool:refund call:rejected` speaks of one call; `tool:a tool:b call:failed` of two."""
+    if math.prod(map(len, by_key)) > MAX_PARTS:
+        raise Invalid("That is too many filters on calls. Use commas for alternatives.")
+    return [
+        Condition(
+            # A run's own failure belongs to no call, so it goes with any that fits the rest.
+            call=reduce(operator.and_, (each.call or Q() for each in together)),
+            run=next((each.run for each in together if each.run), None),
+            beside=reduce(operator.and_, (c.call or Q() for c in together if not c.run), Q()),
+        )
+        for together in product(*by_key)
+        if together
+    ]
 
 
 def _condition(key: str, value: str, *, negated: bool) -> Condition:

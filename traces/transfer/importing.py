@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from traces import payloads, recordings
 from traces.actors import Ability, Actor
 from traces.fields import new_id
 from traces.formats import native
+from traces.formats.fields import first, word
 from traces.models import Call, Run
 from traces.payloads import Json
 from traces.readers import conversations, records, spans, wrappers
@@ -22,6 +24,7 @@ from traces.transfer import arrivals, tracing
 
 MAX_LISTED_PROBLEMS = 100
 _BATCH_STEPS, _BATCH_BYTES = 2_000, 8 * 1024 * 1024
+_SESSION = ("sessionId", "session_id", "conversation_id", "thread_id")
 _OUR_ID = re.compile("(run|call)_[a-z2-7]{16}")
 
 
@@ -32,12 +35,14 @@ class Report:
     calls: int = 0
     already_here: int = 0
     refused: int = 0
+    passed_over: int = 0  # a log's lines that are no messages
     problems: list[str] = field(default_factory=list)
 
     @property
     def summary(self) -> str:
         said = f"imported {count(self.runs, 'run')} with {count(self.calls, 'call')}"
         said += f"; {self.already_here:,} already here" if self.already_here else ""
+        said += f"; passed over {count(self.passed_over, 'other line')}" if self.passed_over else ""
         said += f"; refused {count(self.refused, 'record')}" if self.refused else ""
         unlisted = self.refused > len(self.problems)
         return said + (
@@ -75,8 +80,8 @@ class _Importer:
     waiting_steps: int = 0
 
     def read(self, file: IO[bytes]) -> None:
-        loose, flushed_at = [], 0  # a file may hold one conversation, a message to a line
-        others: list[records.Record] = []
+        logs: dict[str, list[records.Record]] = defaultdict(list)  # a message to a line, by session
+        events, flushed_at = list[int](), 0
         for record in records.records(file):
             value = record.value
             if record.problem:
@@ -84,19 +89,36 @@ class _Importer:
             elif spans.recognises(value):
                 self._add_spans(record)
             elif conversations.message_in(value) and not conversations.history_in(value):
-                loose.append(value)
+                logs[word(value, *_SESSION)].append(record)
             elif _is_log_event(value):
-                others.append(replace(record, value=None))
+                events.append(record.line)
             else:
                 self._add_runs(record)
             if file.tell() - flushed_at > _BATCH_BYTES:
                 flushed_at = file.tell()
                 self._flush()
-        for record in [records.Record(1, loose)] if loose else others:
-            self._add_runs(record)
+        for log in logs.values():
+            self._add_log(log)
+        for line in () if logs else events:
+            self._add_runs(records.Record(line))
+        self.report.passed_over = len(events) if logs else 0
         self._flush()
         if not (self.report.runs or self.report.already_here or self.report.refused):
             self._refuse("line 1", "it holds no run")
+
+    def _add_log(self, log: list[records.Record]) -> None:
+        sound = []
+        for record in log:
+            try:
+                conversations.entries_of(conversations.message_in(record.value) or {})
+                sound.append(record)
+            except ValueError as error:
+                self._refuse(f"line {record.line}", str(error))
+        if all(first(record.value, "role") == "assistant" for record in sound):
+            for reply in sound:  # nobody else speaks, so these are a provider's separate replies
+                self._add_runs(reply)
+        else:
+            self._add_runs(records.Record(log[0].line, [record.value for record in sound]))
 
     def _add_spans(self, record: records.Record) -> None:
         for span in spans.spans_in(record.value):
@@ -152,13 +174,15 @@ class _Importer:
                 originals[recording.id] == payloads.dumps(native.write(recording))
             )
             if key in here or came_from_here:
-                landed.append(tracing.Taken(here.get(key, recording.id), False, 0, 0, 0))
+                landed.append(tracing.Taken(here.get(key, recording.id), is_new=False))
                 continue
             recording = self._as_imported(recording, taken)
             pairs.append(
                 (Run(id=recording.id, import_key=key, started_by_id=self.actor.id), recording)
             )
-            landed.append(tracing.Taken(recording.id, True, len(recording.calls), 0, 0))
+            landed.append(
+                tracing.Taken(recording.id, is_new=True, calls_added=len(recording.calls))
+            )
         if pairs:
             arrivals.admit(pairs, self.actor)
         return landed
@@ -175,8 +199,8 @@ class _Importer:
         taken.update(ids)
         source = recording.source
         if recording.id:
-            first = {"mode": recording.mode, "started_by": recording.started_by}
-            source = first | source | {"format": "agentdesk"}
+            earlier = {"mode": recording.mode, "started_by": recording.started_by}
+            source = earlier | source | {"format": "agentdesk"}
         return replace(
             recording,
             id=recording.id if keep else new_id("run"),

@@ -25,9 +25,8 @@ TOO_MANY_SPANS = f"a trace may have up to {MAX_SPANS_PER_TRACE:,} spans"
 class Taken:
     run: str
     is_new: bool
-    calls_added: int
-    spans_added: int
-    spans_refused: int
+    calls_added: int = 0
+    spans_refused: int = 0
 
 
 def take(spans: Iterable[Span], *, agent: str = "", actor: Actor) -> list[Taken]:
@@ -62,7 +61,7 @@ def _merge(arrived: dict[str, dict[str, Span]], agent: str, actor: Actor) -> lis
             pairs.append((run, recording))
             rows += [_row(run, span) for span in added]
         taken.append(
-            Taken(run.id, key not in runs, calls_added, len(added), len(unseen) - len(added))
+            Taken(run.id, key not in runs, calls_added, spans_refused=len(unseen) - len(added))
         )
     if pairs:
         arrivals.admit(pairs, actor)

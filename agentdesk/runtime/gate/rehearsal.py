@@ -15,7 +15,7 @@ from traces import actions as traces
 from traces import payloads
 from traces.actors import SYSTEM
 from traces.messages import Declaration, Failure, ProposedCall, Turn
-from traces.models import Run, Step
+from traces.models import Call, Run, Step
 from traces.payloads import Json
 from traces.recording import UNRECORDED, RecordedCall, RecordedStep, Recording, outcome_body
 from traces.vocabulary import CallStatus, ErrorType, RunStatus, StepKind, StopReason
@@ -35,10 +35,13 @@ def play_back(config: Config, old: Recording, new: Recording, start: int) -> Non
         turn = new.add(RecordedStep(step.kind, step.body))
         new.answer = turn if position == old.answer else None
         proposals = Turn.from_json(step.body).calls if step.kind == StepKind.TURN else ()
+        earlier, played = list(new.calls), list[tuple[RecordedCall, Json]]()
         for slot, proposed in enumerate(proposals):
             vetted = vetting.read(offered, proposed.name, proposed.arguments)
-            around = Circumstances(new.agent, old.user, new.context, new.calls)
-            call, outcome = _rehearse(config, around, vetted, old, recorded.get((position, slot)))
+            calls = earlier + [replace(c, status=_status_when_proposed(c)) for c, _ in played]
+            around = Circumstances(new.agent, old.user, new.context, calls)
+            played.append(_rehearse(config, around, vetted, old, recorded.get((position, slot))))
+        for slot, (call, outcome) in enumerate(played):
             new.calls.append(replace(call, turn=turn, slot=slot))
             new.end_call(len(new.calls), _result_step(call, outcome))
     new.status = RunStatus.COMPLETED
@@ -63,6 +66,8 @@ def admit(
     calls = list(run.calls.order_by("number"))
     used = sum(is_same(call.tool, call.proposed_arguments) for call in calls)
     twins = [c for c in old.calls_by_slot().values() if is_same(c.tool, c.proposed_arguments)]
+    for sibling in (call for call in calls if call.turn_id == turn.pk):
+        sibling.status = _status_when_proposed(sibling)
     around = Circumstances(run.agent, old.user, run.context, calls)
     played, outcome = _rehearse(config, around, vetted, old, next(iter(twins[used:]), None))
     kept = {
@@ -111,12 +116,24 @@ def _rehearse(
     step = old.outcome_of(was) if was else None
     if not was or not step or error in _REJUDGED:
         return replace(call, status=CallStatus.CANCELLED), UNRECORDED
-    if was.before_edits is not None:  # the result is that of the edited call
-        call.before_edits, call.arguments = call.arguments, was.arguments
+    if was.before_edits is not None:  # the result is that of the edited call, which must pass too
+        assert vetted.tool
+        edited = vetting.read(
+            {vetted.name: vetted.tool}, vetted.name, payloads.dumps(was.arguments)
+        )
+        again, outcome = _rehearse(config, around, edited, old, replace(was, before_edits=None))
+        return replace(again, before_edits=call.arguments, needs=call.needs), outcome
     if not error:
         return replace(call, status=was.status), step.whole_result
     kind = ErrorType(error) if error in list(ErrorType) else ErrorType.TOOL_ERROR
     return replace(call, status=was.status), Failure(kind, step.body["error"]["message"])
+
+
+def _status_when_proposed(call: Call | RecordedCall) -> CallStatus:
+    """As a rule saw it while it judged the later calls of the same turn."""
+    if call.status in (CallStatus.INVALID, CallStatus.DENIED):
+        return CallStatus(call.status)
+    return CallStatus.PENDING if call.needs else CallStatus.APPROVED
 
 
 def _result_step(call: RecordedCall, outcome: Failure | Json) -> RecordedStep:

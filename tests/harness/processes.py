@@ -1,0 +1,56 @@
+"""`agentdesk` as a real process, forked from one that has imported the slow libraries already."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+
+_LIBRARIES = """
+    celery.app.base celery.worker cel click cryptography.hazmat.primitives.serialization
+    django.contrib.auth.hashers django.core.handlers.asgi django.core.management.commands.migrate
+    django.db.models django.forms django.template.defaulttags httpx2 jsonschema markdown_it openai
+    openai.resources psycopg psycopg_pool pydantic.json_schema redis rich.progress uvicorn
+"""
+_context = multiprocessing.get_context("forkserver")
+_context.set_forkserver_preload(_LIBRARIES.split())
+
+
+class Process:
+    """As much of `subprocess.Popen` as the tests use. `streams` are the paths of three files."""
+
+    def __init__(self, arguments, folder, variables, streams):
+        self._process = _context.Process(target=_run, args=(arguments, folder, variables, streams))
+        self._process.start()
+        self.pid = self._process.pid
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        if self.poll() is None:
+            raise subprocess.TimeoutExpired("agentdesk", timeout)
+        return self.poll()
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+
+def _run(arguments, folder, variables, streams):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(variables)
+    for number, path in enumerate(streams):
+        os.dup2(os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT), number)
+    sys.stdin = os.fdopen(0)
+    from agentdesk.cli import main
+
+    main(arguments, "agentdesk")

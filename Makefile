@@ -7,7 +7,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint r
 demo: .venv/.installed
 	@exec $(BIN)/agentdesk demo $(ARGS)
 
-test: .venv/.installed-dev
+test: .venv/.installed-dev $(if $(shell command -v npm),tests/node/node_modules)
 	$(BIN)/pytest --numprocesses 2 --dist loadscope $(ARGS)
 
 lint: .venv/.installed-dev
@@ -31,4 +31,8 @@ migrations: .venv/.installed-dev
 
 .venv/.installed-dev: .venv/.installed
 	@$(INSTALL) --editable '.[dev]'
+	@touch $@
+
+tests/node/node_modules: tests/node/package.json
+	@npm install --prefix tests/node --silent --no-package-lock --ignore-scripts
 	@touch $@

@@ -4,6 +4,7 @@
 workers ever read, so fields may be added here but never removed or tightened.
 """
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
@@ -12,9 +13,18 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from approvals.policy import Rule
+from traces import payloads
 from traces.messages import Declaration
 from traces.payloads import Json, JsonObject
-from traces.vocabulary import Risk
+from traces.vocabulary import ESCALATION, Risk
+
+_USUAL_KEYS = {
+    "openai-chat": "OPENAI_API_KEY",
+    "openai-responses": "OPENAI_API_KEY",
+    "anthropic": "ANTHROPIC_API_KEY",
+    "gemini": "GEMINI_API_KEY",
+}
+PLACEHOLDER = re.compile(r"{([^{}]*)}")
 
 
 def is_url(target: str) -> bool:
@@ -27,6 +37,14 @@ def _url(text: str) -> str:
         raise ValueError("must be an address such as http://127.0.0.1:9000/path")
     if "@" in parts.netloc:
         raise ValueError("must not hold a password; name an environment variable for it instead")
+    if "{" in parts.netloc:
+        raise ValueError("may have placeholders in its path and query, but not in its host")
+    return text
+
+
+def _tool_name(text: str) -> str:
+    if not re.fullmatch("[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}", text) or text == ESCALATION:
+        raise ValueError("a tool's name takes up to 200 letters, digits, _ - and .")
     return text
 
 
@@ -53,6 +71,7 @@ Url = Annotated[str, AfterValidator(_url)]
 Function = Annotated[str, AfterValidator(_function)]
 Target = Annotated[str, AfterValidator(lambda t: _url(t) if "//" in t else _function(t))]
 Name = Annotated[str, Field(min_length=1), AfterValidator(_name)]
+ToolName = Annotated[str, AfterValidator(_tool_name)]
 Variable = Annotated[str, AfterValidator(_variable)]
 
 
@@ -89,20 +108,29 @@ class Scene(Table):
 
 
 class Model(Table):
-    provider: Literal["openai-chat", "scripted"]
+    provider: Literal["openai-chat", "openai-responses", "anthropic", "gemini", "scripted"]
     model: str = ""
     base_url: Url | None = None
     api_key_env: Variable | None = None
     timeout_s: float = Field(default=120, gt=0, le=3600)
     retries: int = Field(default=2, ge=0, le=10)
+    stream: bool = False
     options: JsonObject = {}
+    input_price: float | None = Field(default=None, ge=0)
+    output_price: float | None = Field(default=None, ge=0)
     scenes: list[Scene] = []
 
     @property
     def key_variable(self) -> str | None:
-        """OpenAI's own key is assumed for OpenAI alone, and never sent to another address."""
-        at_openai = self.provider == "openai-chat" and not self.base_url
-        return self.api_key_env or ("OPENAI_API_KEY" if at_openai else None)
+        """A provider's usual key is assumed for its own address, and never sent to another."""
+        return self.api_key_env or (None if self.base_url else _USUAL_KEYS.get(self.provider))
+
+    def cost(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
+        if self.input_price is None or self.output_price is None:
+            return None
+        return (
+            (input_tokens or 0) * self.input_price + (output_tokens or 0) * self.output_price
+        ) / 1e6
 
 
 class Agent(Table):
@@ -113,9 +141,39 @@ class Agent(Table):
     tools: list[str] = []
     exclude_tools: list[str] = []
     max_steps: int = Field(default=20, ge=1, le=100_000)
+    tool_choice: str = "auto"
+    answer_schema: JsonObject | None = None
+    max_calls: int | None = Field(default=None, ge=0)
+    max_tokens: int | None = Field(default=None, ge=1)
+    max_cost: float | None = Field(default=None, gt=0)
+    max_active_s: float | None = Field(default=None, gt=0)
+    max_recoveries: int = Field(default=20, ge=1)
+    escalate_after: int = Field(default=3, ge=0)
 
     def allows(self, tool: str) -> bool:
         return _matches(tool, self.tools) and not _matches(tool, self.exclude_tools)
+
+
+class McpServer(Table):
+    command: list[str] = []
+    url: Url | None = None
+    env: list[Variable] = []
+    headers_env: dict[Name, Variable] = {}
+    timeout_s: float = Field(default=30, gt=0, le=3600)
+
+
+class Served(Table):
+    """A tool as its MCP server described it. The desk fills this in."""
+
+    server: str
+    name: str
+    description: str
+    parameters: JsonObject
+    hints: JsonObject = {}
+
+    @property
+    def definition(self) -> JsonObject:
+        return {"description": self.description, "parameters": self.parameters}
 
 
 class Tool(Table):
@@ -123,6 +181,8 @@ class Tool(Table):
     risk: Risk | None = Field(default=None, strict=False)
     python: Function | None = None
     url: Url | None = None
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "POST"
+    served: Served | None = None
     headers_env: dict[Name, Variable] = {}
     check: Target | None = None
     preview: Target | None = None
@@ -132,10 +192,19 @@ class Tool(Table):
     timeout_s: float = Field(default=30, gt=0, le=24 * 3600)
     idempotent: bool = False
     retries: int = Field(default=0, ge=0, le=10)
+    fallback: list[str] = []
+    examples: list[JsonObject] = []
 
     @property
     def target(self) -> str:
-        return self.python or self.url or ""
+        """What would run it, in words. It is empty if nothing here would."""
+        if served := self.served:
+            return f"mcp:{served.server}/{served.name}#{payloads.sha256(served.definition)[:8]}"
+        return self.python or f"{self.method} {self.url or ''}".removeprefix("POST ")
+
+    def declaration(self, name: str) -> Declaration:
+        examples = "".join(f"\n\nExample: {payloads.dumps(each)}" for each in self.examples)
+        return Declaration(name, (self.description + examples).strip(), self.arguments_schema)
 
     @property
     def arguments_schema(self) -> JsonObject:
@@ -147,23 +216,27 @@ class Config(Table):
     audit: Audit = Audit()
     models: dict[Name, Model] = {}
     agents: dict[Name, Agent] = {}
-    tools: dict[Name, Tool] = {}
+    mcp: dict[Name, McpServer] = {}
+    tools: dict[ToolName, Tool] = {}
     rules: list[Rule] = []
 
+    def agent(self, name: str) -> Agent:
+        """One that the settings lack has no tools, and the default limits."""
+        return self.agents.get(name) or Agent()
+
     def tools_of(self, agent: str) -> dict[str, Tool]:
-        allowed = self.agents.get(agent, Agent())
+        allowed = self.agent(agent)
         return {name: tool for name, tool in self.tools.items() if allowed.allows(name)}
 
     def declarations(self, agent: str) -> list[Declaration]:
-        return [
-            Declaration(name, tool.description, tool.arguments_schema)
-            for name, tool in self.tools_of(agent).items()
-        ]
+        return [tool.declaration(name) for name, tool in self.tools_of(agent).items()]
 
     @property
     def secret_variables(self) -> set[str]:
         keys = {model.key_variable for model in self.models.values() if model.key_variable}
-        return keys | {name for tool in self.tools.values() for name in tool.headers_env.values()}
+        callees: list[Tool | McpServer] = [*self.tools.values(), *self.mcp.values()]
+        keys |= {name for callee in callees for name in callee.headers_env.values()}
+        return keys | {name for server in self.mcp.values() for name in server.env}
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

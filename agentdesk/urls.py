@@ -4,6 +4,7 @@ from agentdesk.api import otlp
 from agentdesk.api.root import api
 from agentdesk.web import (
     auditing,
+    catalogue,
     deciding,
     erasing,
     errors,
@@ -28,6 +29,7 @@ urlpatterns = [
     path("approvals/<slug:request_id>/", approvals.request_card, name="request"),
     path("approvals/<slug:request_id>/decide/", deciding.decide, name="decide"),
     path("approvals/<slug:request_id>/try/", deciding.try_edit, name="try_edit"),
+    path("approvals/<slug:request_id>/help/", deciding.give_help, name="help"),
     path("calls/<slug:call_id>/", approvals.call_card, name="call"),
     path("calls/<slug:call_id>/settle/", deciding.settle, name="settle"),
     path("runs/", search.run_list, name="runs"),
@@ -47,6 +49,8 @@ urlpatterns = [
     path("runs/<slug:run_id>/message/", running.send_message, name="send_message"),
     path("runs/<slug:run_id>/cancel/", running.cancel, name="cancel_run"),
     path("runs/<slug:run_id>/erase/", erasing.erase, name="erase"),
+    path("tools/", catalogue.tool_list, name="tools"),
+    path("tools/<str:name>/", catalogue.tool_page, name="tool"),
     path("audit/", auditing.audit_log, name="audit"),
     path("audit/executions/", auditing.executions, name="executions"),
     path("audit/reconciliation/", auditing.reconciliation, name="reconciliation"),

@@ -51,7 +51,8 @@ def digest_of(run: Run, call: Call, revision: int, subject: Subject) -> str:
 def ask(run: Run, call: Call, subject: Subject, ruling: Ruling, *, again: str = "") -> Request:
     """Put the call in the inbox; or put it there afresh, saying why in `again`."""
     request = request_of(call) or Request(id=new_id("req"), call=call)
-    call.status, call.risk, call.due_at = CallStatus.PENDING, ruling.risk, None
+    call.status, call.due_at = CallStatus.PENDING, None
+    call.risk = "" if call.is_escalation else ruling.risk
     call.arguments, call.needs = subject.arguments, call.needs or ruling.needs
     call.save()
 
@@ -65,7 +66,7 @@ def ask(run: Run, call: Call, subject: Subject, ruling: Ruling, *, again: str = 
         "revision": request.revision,
         "digest": request.digest,
     }
-    shown = vars(subject) | {"risk": ruling.risk, "why": ruling.why, "again": again}
+    shown = vars(subject) | {"risk": call.risk, "why": ruling.why, "again": again}
     request.asked = traces.record(
         run,
         Event.CALL_HELD,
@@ -129,6 +130,29 @@ def reject(run: Run, request: Request, reason: str, *, actor: Actor) -> None:
     said = f"Their reason: {reason}" if reason else "They gave no reason."
     failure = Failure(ErrorType.REJECTED, f"A person rejected this call; it did not run. {said}")
     call_off(run, request.call, CallStatus.REJECTED, failure, actor=actor)
+
+
+def give_help(
+    run: Run, request: Request, kind: str, outcome: Failure | Json, *, actor: Actor
+) -> None:
+    """Answer an escalation. The model hears `outcome` as the result of its failed call."""
+    request.status = Request.Status.APPROVED
+    request.closed_at, request.closed_by = timezone.now(), actor.name
+    request.save(update_fields=["status", "closed_at", "closed_by"])
+    call, body = request.call, {"decision": kind}
+    since = request.asked.at
+    traces.record(
+        run,
+        Event.CALL_HELPED,
+        StepKind.DECISION,
+        body,
+        actor=actor,
+        call=call,
+        since=since,
+        help=kind,
+    )
+    status = CallStatus.FAILED if isinstance(outcome, Failure) else CallStatus.SUCCEEDED
+    traces.end_call(run, call, status, outcome, actor=actor)
 
 
 def expire(run: Run, call: Call) -> None:

@@ -7,10 +7,11 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from approvals.models import Halt
-from traces.actors import Ability, Actor
+from traces.actors import SYSTEM, Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
 from traces.models import Call, Run
+from traces.payloads import JsonObject
 from traces.refusals import Invalid, NotFound
 from traces.text import one_line
 from traces.vocabulary import CallStatus
@@ -24,7 +25,7 @@ def pull(
     if agent and tool:
         raise Invalid("Halt a tool or an agent, not both at once.")
     about = {"reason": one_line(reason), "by": actor.name, "after_restore": after_restore}
-    halt, is_new = Halt.objects.get_or_create(agent=agent, tool=tool, defaults=about)
+    halt, is_new = Halt.objects.get_or_create(agent=agent, tool=tool, change=None, defaults=about)
     if after_restore and not is_new:
         Halt.objects.filter(pk=halt.pk).update(**about)
     if is_new or after_restore:
@@ -35,17 +36,30 @@ def pull(
 @transaction.atomic
 def lift(*, agent: str = "", tool: str = "", actor: Actor) -> Halt:
     actor.require(Ability.DECIDE)
-    halt = (
-        Halt.objects.select_for_update().filter(agent=one_line(agent), tool=one_line(tool)).first()
-    )
+    pulled = Halt.objects.filter(change=None)
+    halt = pulled.select_for_update().filter(agent=one_line(agent), tool=one_line(tool)).first()
     if halt is None:
-        pulled = ", ".join(each.scope for each in Halt.objects.all()) or "nothing"
-        raise NotFound(f"That is not halted. Halted now: {pulled}.")
+        scopes = ", ".join(each.scope for each in pulled) or "nothing"
+        raise NotFound(f"That is not halted. Halted now: {scopes}.")
     if halt.after_restore:
         actor.require(Ability.MANAGE)
+    release(halt, actor)
+    return halt
+
+
+@transaction.atomic
+def hold_changed(tool: str, now: JsonObject) -> None:
+    """Only an admin who accepts the change lifts this one."""
+    log.take_turn()
+    about = {"change": now, "by": SYSTEM.name}
+    halt, is_new = Halt.objects.update_or_create(tool=tool, change__isnull=False, defaults=about)
+    if is_new:
+        _record(Event.TOOL_CHANGED, halt, SYSTEM)
+
+
+def release(halt: Halt, actor: Actor) -> None:
     _record(Event.HALT_LIFTED, halt, actor)
     Halt.objects.filter(pk=halt.pk).delete()
-    return halt
 
 
 def hold(agent: str, tool: str = "") -> Halt | None:

@@ -4,12 +4,17 @@ from typing import Self
 
 from django.conf import settings
 from django.db import models
+from django.db.models import OuterRef
+from django.dispatch import receiver
 from django.utils import timezone
 
 from approvals.policy import Quorum
 from traces.actors import Ability, Actor
-from traces.fields import PayloadField
-from traces.models import Call, Step
+from traces.audit.contents import verifying
+from traces.audit.events import Event
+from traces.audit.offline import Broken
+from traces.fields import PayloadField, unindexed
+from traces.models import AuditRecord, Call, Step
 from traces.refusals import NotFound
 
 
@@ -84,17 +89,47 @@ class Halt(models.Model):
     """The stop switch, for as long as it is pulled. With no agent and no tool, it stops all."""
 
     agent = models.CharField(max_length=64, blank=True)
-    tool = models.CharField(max_length=64, blank=True)
+    tool = models.CharField(max_length=200, blank=True)
     reason = models.CharField(max_length=200, blank=True)
     by = models.CharField(max_length=150)
     at = models.DateTimeField(default=timezone.now)
     after_restore = models.BooleanField(default=False)
+    change = PayloadField(null=True)  # how its MCP server now describes the tool
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["agent", "tool"], name="one_halt_each")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["agent", "tool"], condition=models.Q(change=None), name="one_halt_each"
+            )
+        ]
 
     @property
     def scope(self) -> str:
         if self.tool:
             return f"the tool {self.tool}"
         return f"the agent {self.agent}" if self.agent else "everything"
+
+
+@receiver(verifying)
+def _check_decisions(**_: object) -> None:
+    def recorded(call: str, person: str, *actions: Event) -> models.Exists:
+        of_run = AuditRecord.objects.filter(run=OuterRef(f"{call}__run"), call=OuterRef(call))
+        return models.Exists(
+            of_run.alias(by=unindexed("actor"), did=unindexed("action")).filter(
+                by=OuterRef(person), did__in=actions
+            )
+        )
+
+    approved = (Event.CALL_APPROVED, Event.CALL_HELPED)
+    requests = Request.objects.values_list("call", flat=True)
+    for unrecorded in (
+        Approval.objects.exclude(
+            recorded("request__call", "user__username", *approved)
+        ).values_list("request__call", flat=True),
+        requests.filter(status="approved").exclude(recorded("call", "closed_by", *approved)),
+        requests.filter(status="rejected").exclude(
+            recorded("call", "closed_by", Event.CALL_REJECTED)
+        ),
+    ):
+        for call in unrecorded[:1]:
+            raise Broken(f"A decision on {call} is stored that no record matches.")

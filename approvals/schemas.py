@@ -35,7 +35,7 @@ class Schema:
         validator = self._validator if part is None else self._validator.evolve(schema=part)
         return bool(validator.is_valid(value))
 
-    def violations(self, value: Json) -> list[str]:
+    def violations(self, value: Json, root: str = "arguments") -> list[str]:
         found: list[str] = []
         for error in self._validator.iter_errors(value):
             cause = best_match([error])
@@ -44,7 +44,7 @@ class Schema:
             message = cause.message
             if len(message) > 400:  # it quotes the value first, and says what is wrong last
                 message = f"{message[:150]}…{message[-250:]}"
-            found.append(f"{place(cause.absolute_path)}: {message}")
+            found.append(f"{place(cause.absolute_path, root)}: {message}")
             if len(found) == _MAX_REPORTED:
                 break
         return found
@@ -66,7 +66,7 @@ def flaws(document: JsonObject) -> list[str]:
     if found:
         return list(dict.fromkeys(found))
     if document.get("type", "object") != "object":
-        return ['at type: must be "object", since arguments go by name']
+        return ['at type: must be "object"']
     schema = Schema(document)
     for reference in _references(DRAFT202012.create_resource(document)):
         try:

@@ -78,6 +78,7 @@ def add_step(
     run.step_count += 1
     at = timezone.now()
     duration_ms = max(0, round((at - since).total_seconds() * 1000)) if since else None
+    run.active_ms += 0 if kind == StepKind.DECISION else duration_ms or 0
     return Step.objects.create(
         run=run,
         position=run.step_count,
@@ -116,7 +117,7 @@ def add_message(run: Run, text: str, *, actor: Actor) -> None:
     if actor.id and actor.id not in run.requesters:
         run.requesters = [*run.requesters, actor.id]
     run.round += 1
-    run.turns = 0
+    run.turns = run.recoveries = 0
     run.status, run.stop_reason, run.ended_at, run.answer = RunStatus.QUEUED, "", None, None
 
 
@@ -149,7 +150,7 @@ def bounded_reason(reason: str) -> str:
 def end_run(run: Run, status: RunStatus, reason: StopReason) -> None:
     """The caller has recorded why. A worker that still holds the lease loses it here."""
     run.status, run.stop_reason, run.ended_at = status, reason, timezone.now()
-    run.leased, run.due_at = False, None
+    run.leased, run.due_at, run.draft = False, None, ""
 
 
 def add_call(run: Run, turn: Step, slot: int, tool: str, **fields: Json) -> Call:
@@ -166,6 +167,7 @@ def add_call(run: Run, turn: Step, slot: int, tool: str, **fields: Json) -> Call
         **fields,
     )
     follows = {"follows": call.follows_id} if call.follows_id else {}
+    repairs = {"repairs": log.seal_arguments(run, call, call.repairs)} if call.repairs else {}
     sealed = log.seal_arguments(run, call, call.proposed_arguments)
     log.append(
         Event.CALL_PROPOSED,
@@ -173,8 +175,9 @@ def add_call(run: Run, turn: Step, slot: int, tool: str, **fields: Json) -> Call
         run=run,
         call=call,
         step=turn,
+        slot=slot,
         arguments=sealed,
-        **follows,
+        **repairs | follows,
     )
     return call
 
@@ -248,6 +251,8 @@ def record_outcome(
     body = outcome_body(facts["status"], outcome)
     if kind == StepKind.RESULT and call.before_edits is not None:
         body["edited_arguments"] = call.arguments
+    if kind == StepKind.RESULT and call.recovery:
+        body["recovery"] = call.recovery
     step = record(run, event, kind, body, actor=actor, call=call, since=since, **facts)
     if "excerpt" in body:
         Attachment.objects.create(step=step, value=outcome)
@@ -257,10 +262,10 @@ def record_outcome(
 def _follow_calls(run: Run) -> None:
     if run.ended_at or run.due_at:
         return
-    statuses = set(run.calls.open().values_list("status", flat=True))
-    if statuses & {CallStatus.APPROVED, CallStatus.RUNNING}:
+    due_times = list(run.calls.open().values_list("due_at", flat=True))
+    if any(due_times):
         run.status = RunStatus.RUNNING
-    elif statuses:
+    elif due_times:
         run.status = RunStatus.WAITING
     else:
         if run.status == RunStatus.WAITING:

@@ -6,6 +6,7 @@ import secrets
 from typing import TYPE_CHECKING, Any
 
 from django.db import models
+from django.db.models.functions import Cast
 
 from traces import payloads
 from traces.payloads import Json
@@ -27,6 +28,11 @@ class PayloadField(_Field):
 
     def from_db_value(self, value: str | None, *_: Any) -> Json:
         return None if value is None else json.loads(value)
+
+
+def unindexed(column: str) -> Cast:
+    """The column, in a form that keeps SQLite from choosing its index over a better one."""
+    return Cast(column, models.TextField())
 
 
 def new_id(prefix: str) -> str:

@@ -18,7 +18,9 @@ _UNRECORDED = {"error": UNRECORDED.to_json()}
 
 def conversation(run: Run, *, before: int | None = None) -> Conversation:
     """What the model is sent next, or was sent for the turn at the position `before`."""
-    steps = run.steps.filter(kind__in=[StepKind.MESSAGE, StepKind.TURN, StepKind.RESULT])
+    steps = run.steps.filter(
+        kind__in=[StepKind.MESSAGE, StepKind.TURN, StepKind.RESULT, StepKind.ERROR]
+    )
     steps = steps.filter(position__lt=before) if before else steps
     columns = ("position", "kind", "body", "call__turn__position", "call__slot")
     messages = _messages(list(steps.order_by("position").values_list(*columns)))
@@ -38,11 +40,13 @@ def _messages(rows: Sequence[_Row]) -> tuple[Message, ...]:
     # A call that was asked afresh shares its slot with the first one; the last result stands.
     results = {(turn, slot): body for _, kind, body, turn, slot in rows if kind == StepKind.RESULT}
     answered = {turn for turn, _ in results}
-    said = [row[:3] for row in rows if row[1] in (StepKind.MESSAGE, StepKind.TURN)]
+    said = [
+        row[:3] for row in rows if row[1] in (StepKind.MESSAGE, StepKind.TURN) or "tell" in row[2]
+    ]
     messages: list[Message] = []
     for position, kind, body in said:
-        if kind == StepKind.MESSAGE:
-            messages.append(UserMessage(body["text"]))
+        if kind != StepKind.TURN:
+            messages.append(UserMessage(body.get("tell") or body.get("text", "")))
             continue
         messages.append(turn := Turn.from_json(body))
         messages += [  # only a recording from elsewhere goes on past a call without a result
@@ -54,9 +58,9 @@ def _messages(rows: Sequence[_Row]) -> tuple[Message, ...]:
 
 
 def _tell(slot: int, call: ProposedCall, body: JsonObject) -> ToolResult:
-    edit = {}
+    notes = {"recovery": body["recovery"]} if "recovery" in body else {}
     if "edited_arguments" in body:
-        edit = {
+        notes |= {
             "note": "A person edited the arguments of this call while reviewing it.",
             "edited_arguments": body["edited_arguments"],
         }
@@ -66,6 +70,6 @@ def _tell(slot: int, call: ProposedCall, body: JsonObject) -> ToolResult:
     if "error" in body:
         received = payloads.loads_or_text(clip(call.arguments, _MAX_QUOTED_ARGUMENTS))
         error = body["error"] | {"tool": call.name, "arguments": received}
-        return ToolResult(slot, payloads.as_text({"error": error} | edit), is_error=True)
+        return ToolResult(slot, payloads.as_text({"error": error} | notes), is_error=True)
     result = body["excerpt"] if "excerpt" in body else body["result"]
-    return ToolResult(slot, payloads.as_text({"result": result} | edit if edit else result))
+    return ToolResult(slot, payloads.as_text({"result": result} | notes if notes else result))

@@ -7,6 +7,8 @@ from traces.payloads import Json, JsonObject
 from traces.text import clip
 from traces.vocabulary import ErrorType
 
+TOOL_CHOICES = ("auto", "none", "required")
+
 
 @dataclass(frozen=True)
 class Declaration:
@@ -32,7 +34,10 @@ class ProposedCall:
 
 @dataclass(frozen=True)
 class Turn:
-    """One reply of the model. `opaque` holds the provider's own fields, to go back unchanged."""
+    """One reply of the model. `opaque` holds the provider's own fields, to go back unchanged.
+
+    Chat Completions' are there as they came. Each other format keeps its own under its name.
+    """
 
     text: str = ""
     calls: tuple[ProposedCall, ...] = ()
@@ -90,6 +95,8 @@ class Conversation:
     system: str
     tools: tuple[Declaration, ...]
     messages: tuple[Message, ...]
+    tool_choice: str = "auto"  # one of TOOL_CHOICES, or the name of the tool to call
+    answer_schema: JsonObject | None = None
 
 
 @dataclass(frozen=True)
@@ -99,6 +106,7 @@ class Reply:
     input_tokens: int | None = None
     output_tokens: int | None = None
     flaw: str = ""  # why nothing in this reply may be acted on
+    paused: bool = False  # the model is not done, and wants to be asked again
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from traces.messages import Declaration
 from traces.payloads import Json, JsonObject
 from traces.refusals import NotFound
 from traces.text import one_line
-from traces.vocabulary import REAL_MODES, CallStatus, Mode, RunStatus
+from traces.vocabulary import ESCALATION, REAL_MODES, CallStatus, Mode, RunStatus
 
 UNINDEXED = Q(indexed__lt=F("step_count"))
 
@@ -96,6 +96,10 @@ class Run(models.Model):
     call_count = models.IntegerField(default=0)
     input_tokens = models.BigIntegerField(default=0)
     output_tokens = models.BigIntegerField(default=0)
+    cost = models.FloatField(null=True)
+    active_ms = models.BigIntegerField(default=0)  # spent by its model and its tools
+    draft = PayloadField(default=str)  # what has been streamed of the next turn
+    recoveries = models.IntegerField(default=0)  # rungs climbed in this round
     round = models.IntegerField(default=0)  # user messages so far
     turns = models.IntegerField(default=0)  # model turns in this round
 
@@ -194,6 +198,8 @@ class Call(models.Model):
     arguments = PayloadField()
     repairs = PayloadField(default=list)
     before_edits = PayloadField(null=True)  # the model's arguments, once a person has edited them
+    recovery = PayloadField(default=list)  # what the model is told of how its call was recovered
+    faulted = models.BooleanField(default=False)  # its tool broke, as opposed to saying no
     outcome = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
 
     created_at = models.DateTimeField(default=timezone.now)
@@ -223,6 +229,10 @@ class Call(models.Model):
     @property
     def proposed_arguments(self) -> Json:
         return self.arguments if self.before_edits is None else self.before_edits
+
+    @property
+    def is_escalation(self) -> bool:
+        return self.tool == ESCALATION and self.follows_id is not None
 
     @property
     def unsettled(self) -> bool:

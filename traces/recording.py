@@ -3,7 +3,7 @@
 Fields may be added here, with defaults, but never removed: old exports must keep opening.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from traces import payloads
@@ -68,6 +68,7 @@ class Recording:
     ended_at: datetime | None = None
     input_tokens: int = 0
     output_tokens: int = 0
+    cost: float | None = None
     reward: float | None = None
     answer: int | None = None  # the position of the turn that answered
     steps: list[RecordedStep] = field(default_factory=list)
@@ -88,8 +89,16 @@ class Recording:
         call.status, call.outcome = CallStatus(step.body["status"]), self.add(step)
 
     def calls_by_slot(self) -> dict[tuple[int, int], RecordedCall]:
-        """By turn and slot. Of a call that was asked afresh, the last asking stands."""
-        return {(call.turn, call.slot): call for call in self.calls}
+        """The model's own calls by turn and slot, each ending as the last one in its place did."""
+        found: dict[tuple[int, int], RecordedCall] = {}
+        for call in self.calls:
+            own = found.get(slot := (call.turn, call.slot), call)
+            found[slot] = (
+                call
+                if own.tool == call.tool
+                else replace(own, status=call.status, outcome=call.outcome)
+            )
+        return found
 
     def outcome_of(self, call: RecordedCall) -> RecordedStep | None:
         return self.steps[call.outcome - 1] if call.outcome else None

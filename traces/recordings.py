@@ -15,7 +15,7 @@ from traces.recording import RecordedCall, RecordedStep, Recording
 from traces.text import one_line
 from traces.vocabulary import CallStatus, Mode, RunStatus, StepKind
 
-_COPIED = ("stop_reason", "context", "source", "input_tokens", "output_tokens", "reward")
+_COPIED = ("stop_reason", "context", "source", "input_tokens", "output_tokens", "cost", "reward")
 _COPIED_OF_CALL = ("slot", "arguments", "risk", "repairs", "before_edits", "attempts", "started_at")
 
 

@@ -148,10 +148,7 @@ class Statistics:
         return [Amount(k.label, n, self.query(f"error:{k}")) for k, n in totals.items() if n]
 
     def latency(self) -> list[Amount]:
-        timed = self.calls.filter(attempts__gt=0, outcome__duration_ms__isnull=False)
-        latest = timed.order_by("-created_at")[:SAMPLE]
-        rows = latest.values_list("tool", "outcome__duration_ms")
-        return self.percentiles([(tool, milliseconds or 0) for tool, milliseconds in rows], "call")
+        return self.percentiles(_timings(self.calls), "call")
 
     def percentiles(self, timings: list[tuple[str, float]], noun: str) -> list[Amount]:
         """For each tool, the median with the 95th percentile beside it; the slowest first."""
@@ -161,11 +158,27 @@ class Statistics:
         amounts = [
             Amount(
                 tool,
-                times[(len(times) - 1) // 2],
+                _percentile(times, 0.5),
                 self.query(f'tool:"{tool}"'),
                 count(len(times), noun),
-                times[math.ceil(len(times) * 0.95) - 1],
+                _percentile(times, 0.95),
             )
             for tool, times in by_tool.items()
         ]
         return sorted(amounts, key=lambda amount: -amount.second)[:TOP]
+
+
+def latency(calls: QuerySet[Call]) -> tuple[float, float] | None:
+    """The median and the 95th percentile, in milliseconds."""
+    times = sorted(milliseconds for _, milliseconds in _timings(calls))
+    return (_percentile(times, 0.5), _percentile(times, 0.95)) if times else None
+
+
+def _timings(calls: QuerySet[Call]) -> list[tuple[str, float]]:
+    timed = calls.filter(attempts__gt=0, outcome__duration_ms__isnull=False)
+    rows = timed.order_by("-created_at")[:SAMPLE].values_list("tool", "outcome__duration_ms")
+    return [(tool, milliseconds or 0) for tool, milliseconds in rows]
+
+
+def _percentile(ordered: list[float], share: float) -> float:
+    return ordered[math.ceil(len(ordered) * share) - 1]

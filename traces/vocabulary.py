@@ -2,6 +2,9 @@
 
 from enum import StrEnum
 
+# The tool of a call that asks people for help with a failed one. Nothing ever executes it.
+ESCALATION = "agentdesk.escalation"
+
 
 class Risk(StrEnum):
     """Levels sort as their names do, so `max` gives the highest."""
@@ -38,6 +41,13 @@ class StopReason(StrEnum):
     ANSWERED = "answered"
     CANCELLED = "cancelled"
     MAX_STEPS = "max_steps"
+    MAX_CALLS = "max_calls"
+    MAX_TOKENS = "max_tokens"
+    MAX_COST = "max_cost"
+    MAX_ACTIVE_TIME = "max_active_time"
+    MAX_RECOVERIES = "max_recoveries"
+    FAILURE_LOOP = "failure_loop"
+    BAD_ANSWER = "bad_answer"
     MODEL_ERROR = "model_error"
     BAD_REPLY = "bad_reply"
     REJECTION_LOOP = "rejection_loop"
@@ -78,6 +88,7 @@ class StepKind(StrEnum):
     DECISION = "decision"
     RESULT = "result"
     ERROR = "error"
+    RECOVERY = "recovery"
     NOTICE = "notice"
     REVIEW = "review"
 
@@ -132,8 +143,9 @@ class FailureClass(StrEnum):
 
 
 _ERRORS_BY_CLASS = {
-    FailureClass.PLANNING: "unknown_tool denied already_rejected max_steps rejection_loop",
+    FailureClass.PLANNING: "unknown_tool denied already_rejected max_steps rejection_loop "
+    "failure_loop max_calls max_tokens max_cost max_active_time",
     FailureClass.ARGUMENTS: "bad_json schema_violation business_rule",
     FailureClass.EXECUTION: "tool_error unreachable timeout no_answer worker_lost reported_failed "
-    "gate_error model_error bad_reply internal_error",
+    "gate_error model_error bad_reply bad_answer max_recoveries internal_error",
 }

@@ -45,6 +45,15 @@ def decide(request: ApiRequest, id: str, body: shapes.NewDecision) -> HttpRespon
     return respond(shapes.Approval.of(Request.objects.find(id, request.auth)))
 
 
+@router.post("/approvals/{slug:id}/help", response=answers(shapes.Approval))
+def give_help(request: ApiRequest, id: str, body: shapes.NewHelp) -> HttpResponse:
+    """Answer a request whose tool is `agentdesk.escalation`."""
+    request.auth.require(Ability.DECIDE)
+    asked = Request.objects.find(id, request.auth)
+    decisions.help_run(asked, guidance=body.guidance, result=body.result, actor=request.auth)
+    return respond(shapes.Approval.of(Request.objects.find(id, request.auth)))
+
+
 @router.get("/calls/{slug:id}", response=answers(shapes.Call))
 async def get_call(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
     return await once_changed(waiting, lambda: shapes.Call.of(Call.objects.find(id, request.auth)))

@@ -53,6 +53,11 @@ class NewDecision(Body):
     arguments: dict[str, Any] | None = Field(None, description="Approve these arguments instead.")
 
 
+class NewHelp(Body):
+    guidance: str | None = Field(None, description="What the model should do instead.")
+    result: Any = Field(None, description="Or else: the result that the tool could not give.")
+
+
 class NewResolution(Body):
     outcome: Resolution
     reason: str
@@ -106,6 +111,7 @@ class Run(BaseModel):
     ended_at: datetime | None
     input_tokens: int
     output_tokens: int
+    cost: float | None
     erased_at: datetime | None
     origin: str | None = Field(description="The run that this one replays.")
     verdict: str | None
@@ -186,7 +192,7 @@ class Call(BaseModel):
     proposed_arguments: Any = Field(description="The arguments before any reviewer's edit.")
     needs: str | None = Field(description="Whom the policy asked, or in a replay would ask.")
     attempts: int
-    follows: str | None = Field(description="The call that this one asks afresh.")
+    follows: str | None = Field(description="The call whose place this one takes.")
 
     @classmethod
     def of(cls, call: traces.Call) -> Self:
@@ -208,7 +214,7 @@ class Approval(BaseModel):
     tool: str
     arguments: Any
     preview: Any
-    risk: str
+    risk: str | None = Field(description="Null in a request for help.")
     digest: str
     status: str
     why: list[str]
@@ -218,7 +224,8 @@ class Approval(BaseModel):
     @classmethod
     def of(cls, request: approvals.Request) -> Self:
         call = request.call
-        shown = {key: request.asked.body[key] for key in ("arguments", "preview", "risk", "why")}
+        shown = {key: request.asked.body[key] for key in ("arguments", "preview", "why")}
+        shown["risk"] = request.asked.body["risk"] or None
         return _copy(cls, request, run=call.run_id, call=call.id, tool=call.tool, **shown)
 
 

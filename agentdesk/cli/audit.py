@@ -8,11 +8,12 @@ from typing import Any
 
 import click
 
+from traces import payloads
 from traces.actors import SHELL
 from traces.audit import offline, signing
 from traces.audit.filters import Filters
 from traces.audit.reconcile import Reconciliation
-from traces.text import count, duration, one_line
+from traces.text import count, duration, one_line, reveal
 
 audit_ = click.Group("audit", help="Verify, export and reconcile the audit log.")
 _EXISTING = click.Path(exists=True, path_type=Path)
@@ -36,6 +37,10 @@ _KINDS = {
 def verify(file: Path | None, checkpoints: tuple[Path, ...], key: Path | None) -> None:
     """Exits 1 and names the first bad record if the log is not intact."""
     trusted = signing.read_public_key(key) if key else None
+    if file and not file.is_file():
+        raise click.ClickException("The file is read twice, so it cannot be a pipe. Save it first.")
+    if not file:
+        trusted = trusted or signing.public_key(_open("exports").own_key())
     try:
         statements = offline.read_checkpoints(checkpoints, trusted)
         if file:
@@ -55,12 +60,23 @@ def verify(file: Path | None, checkpoints: tuple[Path, ...], key: Path | None) -
         click.echo(
             f"The audit log in {database} is intact: {count(head.seq, 'record')}, head {head.hash}"
         )
+        if not head.seq:
+            click.echo("Warning: this desk has no records. Is AGENTDESK_HOME right?", err=True)
     if checkpoints:
         click.echo(f"It agrees with {count(len(statements) - bool(file), 'checkpoint')}.")
     for key_id in sorted({statement.key_id for statement in statements}):
         unchecked = " Anyone can make a key: give --key, or compare this id with the desk's."
         click.echo(f"Signed with the key {key_id}.{'' if trusted else unchecked}")
+    for record, arguments, preview in offline.executions(file) if file and verified.opened else ():
+        on_word = (
+            " and ".join(record.get("approvers", ())) or record.get("rule") or record.get("grant")
+        )
+        click.echo(reveal(f"\n{record['at']}  {record['risk']} {record['tool']} {arguments}"))
+        click.echo(reveal(f"  {record['call']}, on the word of {on_word or 'nobody'}"))
+        if preview is not None:
+            click.echo(reveal(f"  They were shown: {payloads.dumps(preview)}"))
     if file and verified.reconciliation:
+        click.echo("\nAll L3 calls in the period, whatever their tool or agent:")
         _report(verified.reconciliation)
 
 

@@ -6,10 +6,10 @@ import click
 
 from agentdesk import environment
 from agentdesk.config import Config, Tool
-from agentdesk.settings_file import lint, read
+from agentdesk.settings_file import advice, read
 from approvals import policy
 from traces.refusals import Conflict
-from traces.text import count
+from traces.text import count, reveal
 from traces.vocabulary import Risk
 
 
@@ -34,15 +34,15 @@ def init_() -> None:
 @click.command("check")
 def check_() -> None:
     """Report every mistake in agentdesk.toml, and each tool's effective risk."""
-    config = read.load(environment.home() / read.FILE_NAME).config
+    config = (loaded := read.load(environment.home() / read.FILE_NAME)).config
     width = max(map(len, config.tools), default=0)
     for name, tool in config.tools.items():
         first, *more = _explain(name, tool, config)
         click.echo(f"{name:{width}}  {first}")
         for line in more:
-            click.echo(f"{'':{width}}      {line}")
-    for warning in lint.warnings(config):
-        click.echo(f"Warning: {warning}")
+            click.echo(f"{'':{width}}      {reveal(line)}")
+    for warning in loaded.warnings:
+        click.echo(f"Warning: {reveal(warning)}")
     sizes = [count(len(getattr(config, f"{kind}s")), kind) for kind in ("agent", "tool", "rule")]
     click.echo(f"{read.FILE_NAME} is valid: {', '.join(sizes)}.")
 
@@ -57,4 +57,7 @@ def _explain(name: str, tool: Tool, config: Config) -> list[str]:
     else:
         effect = f"It waits for {'a confirmation' if always.risk == Risk.L2 else 'approval'}."
     lines = [f"{always.risk}  {always.why[0]} {effect}"]
-    return lines + [f"Rule {rule.name}: {rule.summary}" for rule in rules]
+    lines += [f"Rule {rule.name}: {rule.summary}" for rule in rules]
+    if lacking := [point.topic for point in advice.review(tool) if point.advice]:
+        lines.append(f"Advice: its description could say more on: {', '.join(lacking)}.")
+    return lines + [f"Advice: {fault}" for fault in advice.broken_examples(tool)]

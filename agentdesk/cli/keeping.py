@@ -7,6 +7,7 @@ import click
 
 from agentdesk import environment
 from agentdesk.cli import startup
+from agentdesk.config import Config
 from agentdesk.runtime import actions, backups
 from agentdesk.settings_file import read
 from approvals import halts
@@ -24,7 +25,7 @@ def backup_(folder: Path) -> None:
     startup.migrate()
     files: tuple[Path, ...] = (environment.home() / read.FILE_NAME,)
     try:
-        files = read.load(files[0]).files
+        files = read.load(files[0], Config()).files
     except Refusal as refusal:  # a slip in the settings must not cost a night's backup
         click.echo(f"Warning: files that the settings name are left out. {refusal}", err=True)
     try:

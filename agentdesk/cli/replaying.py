@@ -70,7 +70,7 @@ def _take_settings() -> None:
     path, current = environment.home() / read.FILE_NAME, in_force.current()
     if not current.hash:
         in_force.apply(read.load(path), actor=SHELL)
-    elif path.exists() and read.load(path).config != current.config:
+    elif path.exists() and read.load(path, current.config).config != current.config:
         click.echo(
             f"Warning: {path.name} has changed. To replay under it: agentdesk apply", err=True
         )

@@ -17,9 +17,10 @@ from agentdesk import environment
 from agentdesk.accounts.models import User
 from agentdesk.cli import startup
 from agentdesk.runtime import backups, in_force, worker
-from agentdesk.settings_file import lint, read
+from agentdesk.settings_file import read
 from traces.actors import SHELL
 from traces.refusals import Conflict
+from traces.text import reveal
 
 
 @click.command("apply")
@@ -59,10 +60,14 @@ def worker_() -> None:
 
 
 def apply_settings() -> bool:
-    loaded = read.load(environment.home() / read.FILE_NAME)
-    for warning in lint.warnings(loaded.config):
-        click.echo(f"Warning: {warning}", err=True)
     startup.migrate()
+    loaded = read.load(environment.home() / read.FILE_NAME, in_force.current().config)
+    held = [
+        f"{name} has changed, and is held until an admin accepts that on /tools/."
+        for name in loaded.changed
+    ]
+    for warning in (*loaded.warnings, *held):
+        click.echo(f"Warning: {reveal(warning)}", err=True)
     return in_force.apply(loaded, actor=SHELL)
 
 

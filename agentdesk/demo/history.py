@@ -49,6 +49,8 @@ def make() -> str:
     unattended = [start(message) for message in _UNATTENDED]
     stalled = start("Add an index on sessions(customer_id) on shop-replica.")
     _decide(stalled, approver, "Fine by me; it is only the replica.")
+    change = start("Open a change ticket to resize the primary's disk.")
+    _decide(change, approver, "Sunday's window is free.")
     actions.cancel_run(_at_rest(start("Add an index on events(created_at).")), actor=operator)
     _decide(start("Open a ticket about disk usage passing 80%."), operator, "")
     refusal = "Finance still needs this quarter's events. Ask again in April."
@@ -58,7 +60,7 @@ def make() -> str:
     _decide(start("Queries on orders are slow. Can you fix it?"), approver, "Matches the runbook.")
     for message in _LEFT_WAITING:
         _at_rest(start(message))
-    for run in unattended:
+    for run in (*unattended, change):
         _at_rest(run, RunStatus.WAITING)
     _at_rest(stalled)
     return password

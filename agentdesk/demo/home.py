@@ -4,8 +4,11 @@ import json
 import random
 import shutil
 import sqlite3
+import threading
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from agentdesk.settings_file import read
@@ -57,7 +60,23 @@ def open_to_visitors(folder: Path, model: str | None) -> None:
 
 
 def _settings() -> str:
-    return (_DESK / read.FILE_NAME).read_text() + (_DESK / "script.toml").read_text()
+    declared = (_DESK / read.FILE_NAME).read_text().replace("$ticket_service", _ticket_service())
+    return declared + (_DESK / "script.toml").read_text()
+
+
+@cache
+def _ticket_service() -> str:
+    """Starts a real service that is always unavailable, and gives its address."""
+
+    class Unavailable(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send_response_only(503)
+            self.end_headers()
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Unavailable)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}"
 
 
 def _real_model(model: str | None) -> str:

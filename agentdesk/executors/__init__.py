@@ -1,1 +1,1 @@
-"""Running tools, as Python functions or HTTP endpoints, with time-outs that really stop them."""
+"""Running tools, as functions, HTTP endpoints or on MCP servers, with time-outs that stop them."""

@@ -1,9 +1,11 @@
-"""Reading Python functions' signatures and docstrings, without importing them into the desk."""
+"""Asking tools to describe themselves. Python functions are never imported into the desk."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 
+from agentdesk.config import McpServer, Served
 from agentdesk.executors import children
 from traces.payloads import JsonObject
 
@@ -33,3 +35,13 @@ def describe(targets: Iterable[str]) -> dict[str, Description | str]:
                 if not child.alive:
                     break
     return found
+
+
+def offered(servers: Mapping[str, McpServer]) -> dict[str, list[Served] | str]:
+    """Each MCP server's tools, or the reason that they cannot be listed."""
+    if not servers:
+        return {}
+    from agentdesk.executors import mcp  # its SDK takes a second to load
+
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(servers, pool.map(mcp.offered, servers, servers.values()), strict=True))

@@ -58,8 +58,11 @@ def describe(function: Function) -> dict[str, Any]:
     signature = inspect.signature(function)
     named = _named(signature)
     doc = docstring_parser.parse(inspect.getdoc(function) or "")
+    told = [(doc.description or "").strip()]
+    told += [f"Returns: {doc.returns.description}"] if doc.returns else []
+    told += [f"Fails: {each.description}" for each in doc.raises]
     return {
-        "description": (doc.description or "").strip(),
+        "description": "\n\n".join(told),
         "parameters": _schema(function, {p.arg_name: p.description for p in doc.params}),
         "names": list(named),
         "needs": [n for n, p in named.items() if p.default is p.empty and n not in GIVEN],

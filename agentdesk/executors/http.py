@@ -1,4 +1,4 @@
-"""HTTP tools: POST the arguments, and the reply is the result.
+"""HTTP tools: send the arguments, and the reply is the result.
 
 Each call has a connection of its own. On a reused one, a close by the server would look the
 same as a request dropped half-way, and make outcomes unknown for nothing.
@@ -7,40 +7,72 @@ same as a request dropped half-way, and make outcomes unknown for nothing.
 import asyncio
 import json
 import os
+import re
 import ssl
 from functools import cache
+from urllib.parse import quote, urlencode
 
 import httpx2
 
+from agentdesk.config import PLACEHOLDER
 from agentdesk.executors import outcome
 from agentdesk.executors.outcome import Invocation, Outcome
 from traces import payloads
+from traces.payloads import JsonObject
 from traces.text import clip
 
 _NO_ANSWER = {502, 504}  # a gateway lost the tool, which may have carried on
 _PASSING = {408, 425, 429, 503}
 
 
-def post(url: str, invocation: Invocation) -> Outcome:
+def send(method: str, url: str, invocation: Invocation) -> Outcome:
     if missing := [name for name in invocation.headers_env.values() if not os.environ.get(name)]:
         return outcome.unreachable(f"The environment variable {missing[0]} is not set.")
     try:
+        url, content = _filled(method, url, invocation.arguments)
+    except ValueError as error:
+        return outcome.failed(str(error))
+    try:
         # Only cancellation bounds a whole exchange: a slow drip resets every socket time-out.
-        return asyncio.run(asyncio.wait_for(_exchange(url, invocation), invocation.timeout_s))
+        exchange = _exchange(method, url, content, invocation)
+        return asyncio.run(asyncio.wait_for(exchange, invocation.timeout_s))
     except (httpx2.ConnectError, httpx2.ConnectTimeout):
         return outcome.unreachable("Could not connect to the tool.")
+    except httpx2.InvalidURL as error:
+        return outcome.failed(f"The arguments make no valid address: {error}")
     except TimeoutError:
         return outcome.timed_out(invocation.timeout_s)
     except httpx2.HTTPError as error:
         return outcome.unanswered(f"The connection to the tool broke ({type(error).__name__}).")
 
 
-async def _exchange(url: str, invocation: Invocation) -> Outcome:
+def _filled(method: str, url: str, arguments: JsonObject) -> tuple[str, str | None]:
+    """The address with its placeholders' arguments, and the others as its query or as a body."""
+
+    def escaped(placeholder: re.Match[str]) -> str:
+        text = payloads.as_text(arguments.get(placeholder[1], ""))
+        if not text.strip("."):  # no escaping keeps these from leading to another path
+            raise ValueError(f"{placeholder[1]} cannot be {text!r}, as it is part of an address.")
+        return quote(payloads.encodable(text), safe="")
+
+    rest = {k: value for k, value in arguments.items() if k not in PLACEHOLDER.findall(url)}
+    url = PLACEHOLDER.sub(escaped, url)
+    if method not in ("GET", "DELETE"):
+        return url, payloads.dumps(rest)
+    pairs = [
+        (payloads.encodable(name), payloads.encodable(payloads.as_text(item)))
+        for name, value in rest.items()
+        for item in (value if isinstance(value, list) else [value])
+        if item is not None
+    ]
+    return url + ("&" if "?" in url else "?") + urlencode(pairs) if pairs else url, None
+
+
+async def _exchange(method: str, url: str, content: str | None, invocation: Invocation) -> Outcome:
     timeout = httpx2.Timeout(None, connect=min(10, invocation.timeout_s * 0.8))
-    content = payloads.dumps(invocation.arguments)
     async with (
         httpx2.AsyncClient(verify=_trust(), timeout=timeout) as client,
-        client.stream("POST", url, content=content, headers=_headers(invocation)) as response,
+        client.stream(method, url, content=content, headers=_headers(invocation)) as response,
     ):
         body = bytearray()
         async for chunk in response.aiter_bytes():

@@ -1,8 +1,9 @@
 """What goes into an executor, and what comes out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from agentdesk.config import Served
 from traces.messages import Failure
 from traces.payloads import Json, JsonObject
 from traces.vocabulary import ErrorType
@@ -32,6 +33,16 @@ class Outcome:
     @property
     def value(self) -> Failure | Json:
         return self.failure or self.result
+
+
+Executor = Callable[[Invocation], Outcome]
+
+
+@dataclass
+class Changed(Exception):
+    """An MCP server now describes a tool otherwise, so it was not called."""
+
+    now: Served
 
 
 OVERSIZED = Outcome(

@@ -1,24 +1,32 @@
 """The only way to run a tool, a check or a preview. Only the gate may import it."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
-from agentdesk.config import is_url
+from agentdesk.config import Config, Tool, is_url
 from agentdesk.executors import children, http, outcome
-from agentdesk.executors.outcome import Invocation, Outcome
+from agentdesk.executors.outcome import Executor, Invocation, Outcome
 
 logger = logging.getLogger(__name__)
 
-Executor = Callable[[Invocation], Outcome]
+
+def prepared_tool(
+    tool: Tool, config: Config, code_version: str
+) -> AbstractContextManager[Executor]:
+    if tool.served:
+        from agentdesk.executors import mcp  # its SDK takes a second to load
+
+        return mcp.prepared(tool.served, config.mcp[tool.served.server])
+    return prepared(tool.python or tool.url or "", code_version, tool.method)
 
 
 @contextmanager
-def prepared(target: str, code_version: str) -> Iterator[Executor]:
+def prepared(target: str, code_version: str, method: str = "POST") -> Iterator[Executor]:
     """Do the slow part first, so that a call's time-out measures the tool alone."""
     if is_url(target):
-        yield partial(http.post, target)
+        yield partial(http.send, method, target)
         return
     with children.borrow(code_version) as child:
         if target not in child.loaded:

@@ -1,16 +1,16 @@
-"""Asking a model for its next turn. Each provider is a module with one function, `complete`."""
-
-from importlib import import_module
+"""Asking a model for its next turn."""
 
 from agentdesk.config import Model
+from agentdesk.providers import hosted, scripted
+from traces.formats.exchanges import OnText
 from traces.messages import Conversation, Reply
 
 
-def complete(model: Model, conversation: Conversation) -> Reply:
+def complete(model: Model, conversation: Conversation, on_text: OnText) -> Reply:
     """Makes one attempt, and raises `ModelError` if it brings no reply.
 
-    The provider's module is imported on first use, because an SDK takes a second or two to load.
+    Retries are the loop's: there they show as steps, and hold no thread while they wait.
     """
-    provider = import_module(f"{__name__}.{model.provider.replace('-', '_')}")
-    reply: Reply = provider.complete(model, conversation)
-    return reply
+    if model.provider == "scripted":
+        return scripted.complete(model, conversation)
+    return hosted.complete(model, conversation, on_text)

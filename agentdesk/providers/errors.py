@@ -1,11 +1,18 @@
 """A provider's failure, and whether it is worth asking again."""
 
+import re
+import time
 from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Self
 
 from traces import payloads
 from traces.payloads import Json
 from traces.text import clip
+
+_BUSY = re.compile(r'overloaded|rate_limit|server_error|api_error|"code":(429|5\d\d)')
+_RETRY_DELAY = re.compile(r'"retryDelay":"([0-9]+\.?[0-9]*)s"')
 
 
 class ModelError(Exception):
@@ -16,12 +23,30 @@ class ModelError(Exception):
 
     @classmethod
     def from_response(cls, status: int, body: Json, headers: Mapping[str, str]) -> Self:
-        retry_after = headers.get("retry-after", "")
-        return cls(
-            f"The provider answered HTTP {status}: {clip(_message(body), 2000)}",
-            passing=status in (408, 409, 429) or status >= 500,
-            retry_after_s=float(retry_after) if retry_after.isdecimal() else 0,
+        """With the status 200, the body itself is what reports an error."""
+        said = payloads.as_text(body)
+        how = "with an error" if status == 200 else f"HTTP {status}"
+        passing = (
+            status in (408, 409, 429) or status >= 500 or (status == 200 and _BUSY.search(said))
         )
+        return cls(
+            f"The provider answered {how}: {clip(_message(body), 2000)}",
+            passing=bool(passing),
+            retry_after_s=_retry_after_s(headers.get("retry-after", ""), said),
+        )
+
+    @classmethod
+    def timed_out(cls, seconds: float) -> Self:
+        return cls(f"No reply within {seconds:g} s.", passing=True)
+
+
+def _retry_after_s(header: str, body: str) -> float:
+    """The header holds seconds or a date. Gemini says it in the body instead."""
+    if seconds := re.fullmatch(r"([0-9]+\.?[0-9]*)", header) or _RETRY_DELAY.search(body):
+        return float(seconds[1])
+    with suppress(ValueError):
+        return parsedate_to_datetime(header).timestamp() - time.time()
+    return 0
 
 
 def _message(body: Json) -> str:

@@ -6,6 +6,7 @@ from string import Template
 from agentdesk.config import Model, ScriptedTurn
 from agentdesk.providers.errors import ModelError
 from traces import payloads
+from traces.formats.exchanges import CUT_OFF
 from traces.messages import Conversation, ProposedCall, Reply, ToolResult, Turn, UserMessage
 from traces.payloads import Json
 
@@ -43,7 +44,7 @@ def _play(turn: ScriptedTurn, values: dict[str, str]) -> Reply:
         ProposedCall(call.tool, payloads.as_text(payloads.map_leaves(call.arguments, fill)))
         for call in turn.calls
     )
-    flaw = "The reply was cut off at the model's length limit." if turn.fault else ""
+    flaw = CUT_OFF if turn.fault else ""
     return Reply(Turn(fill(turn.say), calls), "scripted", flaw=flaw)
 
 
@@ -52,6 +53,6 @@ def _values(result: ToolResult) -> dict[str, str]:
     match payloads.loads_or_text(result.text):
         case {"error": {"message": message}} if result.is_error:
             return {"error": message}
-        case {"result": value, "edited_arguments": _} | value:
+        case {"result": value, "edited_arguments": _} | {"result": value, "recovery": _} | value:
             fields = value if isinstance(value, dict) else {}
     return {key: payloads.as_text(item) for key, item in ({"result": value} | fields).items()}

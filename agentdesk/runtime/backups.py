@@ -10,6 +10,7 @@ from django.conf import settings
 from django.db import connection, transaction
 
 from agentdesk import environment
+from agentdesk.settings_file import read
 from approvals import actions as approvals
 from approvals import halts
 from traces import actions as traces
@@ -17,7 +18,7 @@ from traces.actors import SHELL, SYSTEM, Actor
 from traces.audit import log
 from traces.audit.events import Event
 from traces.messages import Failure
-from traces.models import Call
+from traces.models import AuditRecord, Call
 from traces.refusals import Conflict
 from traces.vocabulary import CallStatus, ErrorType, Risk
 
@@ -31,6 +32,8 @@ def back_up(folder: Path, settings_files: Iterable[Path], *, actor: Actor) -> No
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise Conflict(f"{folder} is not an empty folder, so nothing was written.")
     home = environment.home()
+    if not AuditRecord.objects.exists() and not (home / read.FILE_NAME).exists():
+        raise Conflict(f"There is no desk in {home}. Is AGENTDESK_HOME right?")
     state = folder / settings.STATE_DIR.name
     state.mkdir(mode=0o700, parents=True)
     keys = (settings.STATE_DIR / name for name in ("secret_key", "signing_key.pem"))

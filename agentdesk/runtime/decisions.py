@@ -9,7 +9,7 @@ from enum import StrEnum
 from django.utils import timezone
 
 from agentdesk.runtime import in_force
-from agentdesk.runtime.gate import admission, vetting
+from agentdesk.runtime.gate import admission, recovery, vetting
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
@@ -22,7 +22,7 @@ from traces.actors import Actor
 from traces.audit.events import Event
 from traces.messages import Failure
 from traces.models import Call, Run
-from traces.payloads import JsonObject
+from traces.payloads import Json, JsonObject
 from traces.refusals import Conflict, Invalid
 from traces.vocabulary import CallStatus, ErrorType, StepKind
 
@@ -51,6 +51,8 @@ def decide(
     reason = traces.bounded_reason(reason)
     if arguments is not None and not approve:
         raise Invalid("Edited arguments go with an approval, not with a rejection.")
+    if approve and request.call.is_escalation:
+        raise Conflict("This request asks for help. Give guidance or a result, or stop the run.")
     if request.overdue:
         approvals.expire_if_overdue(request)
     approvals.require_open(request, digest)
@@ -119,9 +121,32 @@ def settle(call: Call, resolution: Resolution, reason: str, *, actor: Actor) -> 
             admission.admit(settings, run, call.turn, call.slot, vetted, follows=call)
             return
         said = f"The tool gave no answer, but a person confirmed that it {resolution}: {reason}"
-        failed = resolution == Resolution.FAILED
-        outcome = Failure(ErrorType.REPORTED_FAILED, said) if failed else said
-        traces.end_call(run, call, CallStatus(resolution), outcome, actor=actor)
+        if resolution == Resolution.FAILED:
+            call.faulted = False  # a person is looking already
+            recovery.fail(
+                settings, run, call, Failure(ErrorType.REPORTED_FAILED, said), actor=actor
+            )
+        else:
+            traces.end_call(run, call, CallStatus.SUCCEEDED, said, actor=actor)
+
+
+def help_run(
+    request: Request, *, guidance: str | None = None, result: Json = None, actor: Actor
+) -> None:
+    """Answer an escalation, with guidance or else with the result that the tool could not give."""
+    quorum.require_may_reject(actor, request, request.call.run)
+    if not request.call.is_escalation:
+        raise Conflict("This request asks for a decision, not for help.")
+    if (guidance is None) == (result is None) or not (guidance is None or guidance.strip()):
+        raise Invalid("Give either guidance or a result.")
+    if guidance:
+        result = Failure(
+            ErrorType.TOOL_ERROR, f"A person's guidance: {traces.bounded_reason(guidance)}"
+        )
+    with traces.locked(request.call.run_id) as run:
+        request = approvals.reload_open(run, request.id, request.digest)
+        request.call.recovery += [] if guidance else ["They supplied this result."]
+        approvals.give_help(run, request, "guidance" if guidance else "result", result, actor=actor)
 
 
 def _require_unsettled(call: Call) -> None:

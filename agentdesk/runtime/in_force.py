@@ -6,15 +6,18 @@ from functools import lru_cache
 from django.db import transaction
 
 from agentdesk import environment
-from agentdesk.config import Config
+from agentdesk.config import Config, Served
 from agentdesk.runtime.models import SettingsVersion
 from agentdesk.settings_file import changes
 from agentdesk.settings_file.read import Loaded
+from approvals import halts, schemas
+from approvals.models import Halt
 from traces import payloads
 from traces.actors import Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
 from traces.payloads import Json
+from traces.refusals import Conflict, Invalid
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,34 @@ def current() -> Settings:
 def apply(loaded: Loaded, *, actor: Actor) -> bool:
     """Returns False if these settings are in force already."""
     actor.require(Ability.MANAGE)
-    config = loaded.config.model_dump(exclude_defaults=True)
-    document = {"config": config, "code_version": loaded.code_version}
+    for name, now in loaded.changed.items():
+        halts.hold_changed(name, now.model_dump())
+    return _store(loaded.config, loaded.code_version, actor)
+
+
+@transaction.atomic
+def accept_change(name: str, seen: str, *, actor: Actor) -> None:
+    """Let an MCP tool run as its server now describes it. `seen` is the hash of what was shown."""
+    actor.require(Ability.MANAGE)
+    log.take_turn()
+    settings, halt = current(), Halt.objects.filter(tool=name, change__isnull=False).first()
+    if halt is None or payloads.sha256(halt.change) != seen:
+        raise Conflict("That is no longer the change that waits. Look at the tool again.")
+    tools, now = dict(settings.config.tools), Served.model_validate(halt.change)
+    if flaws := schemas.flaws(now.parameters):
+        raise Invalid(f"Its new schema is not valid: {flaws[0]}")
+    if (tool := tools.get(name)) and tool.served:
+        old = tool.served.definition  # whatever the file does not override follows the server
+        followed = {
+            key: value for key, value in now.definition.items() if getattr(tool, key) == old[key]
+        }
+        tools[name] = tool.model_copy(update=followed | {"served": now})
+    _store(settings.config.model_copy(update={"tools": tools}), settings.code_version, actor)
+    halts.release(halt, actor)
+
+
+def _store(config: Config, code_version: str, actor: Actor) -> bool:
+    document = {"config": config.model_dump(exclude_defaults=True), "code_version": code_version}
     digest = payloads.sha256(document)
     if current().hash == digest:
         return False

@@ -5,7 +5,9 @@ again. Every write is fenced by the lease's epoch, so a worker that lost the run
 """
 
 import logging
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -14,13 +16,14 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from agentdesk import providers
+from agentdesk.config import Agent
 from agentdesk.providers.errors import ModelError
-from agentdesk.runtime import in_force, leases
+from agentdesk.runtime import in_force, leases, limits
 from agentdesk.runtime.gate import admission, rehearsal, vetting
 from agentdesk.runtime.in_force import Settings
-from approvals import halts
+from approvals import halts, schemas
 from traces import actions as traces
-from traces import history, lineage, recordings
+from traces import history, lineage, payloads, recordings
 from traces.actors import SYSTEM
 from traces.audit import log
 from traces.audit.events import Event
@@ -28,15 +31,15 @@ from traces.messages import ProposedCall, Reply
 from traces.models import Run, Step
 from traces.payloads import Json, JsonObject
 from traces.recording import Recording
-from traces.text import clip, count, one_line
-from traces.vocabulary import ErrorType, RunStatus, StepKind, StopReason
+from traces.text import clip, one_line
+from traces.vocabulary import RunStatus, StepKind, StopReason
 
 logger = logging.getLogger(__name__)
 
 MAX_CALLS_PER_TURN = 128
-MAX_TAKEOVERS = 3
-MAX_REPEATED_REJECTIONS = 3
+MAX_CORRECTIONS = 2
 MAX_RETRY_AFTER_S = 600
+_DRAFT_EVERY_S, _DRAFT_LENGTH = 0.3, 20_000
 
 
 def advance(run_id: str) -> None:
@@ -62,6 +65,7 @@ def advance(run_id: str) -> None:
         with traces.locked(run_id) as current:
             if current.leased and current.epoch == run.epoch:
                 current.leased, current.due_at, current.takeovers = False, None, 0
+                current.draft = ""
                 write(current)
 
 
@@ -74,7 +78,7 @@ def _take_lease(settings: Settings, run_id: str) -> Run | None:
         if run.due_at is None or run.due_at > timezone.now():
             return None
         run.takeovers += run.leased
-        if stop := _reason_to_stop(run):
+        if stop := limits.before_turn(run, settings.config.agent(run.agent)):
             _fail(run, *stop)
             return None
         run.status, run.leased, run.epoch = RunStatus.RUNNING, True, run.epoch + 1
@@ -82,29 +86,21 @@ def _take_lease(settings: Settings, run_id: str) -> Run | None:
         return run
 
 
-def _reason_to_stop(run: Run) -> tuple[StopReason, str] | None:
-    if run.takeovers >= MAX_TAKEOVERS:
-        return StopReason.WORKER_LOST, f"{MAX_TAKEOVERS} workers in a row were lost on this turn."
-    repeats = run.calls.filter(round=run.round, error_type=ErrorType.ALREADY_REJECTED)
-    if run.turns > 1 and repeats.count() >= MAX_REPEATED_REJECTIONS:
-        return StopReason.REJECTION_LOOP, "The model kept proposing a call that was rejected."
-    if run.turns >= run.max_steps:
-        limit = count(run.max_steps, "turn")
-        return StopReason.MAX_STEPS, f"The model gave no answer within max_steps ({limit})."
-    return None
-
-
 def _think(settings: Settings, run: Run) -> Callable[[Run], None]:
     """Do the slow work without a lock, and return what to write once it is taken again."""
-    model = settings.config.models.get(run.model)
+    model, agent = settings.config.models.get(run.model), settings.config.agent(run.agent)
     if model is None:
         raise ModelError(f"The settings no longer have [models.{run.model}].")
-    conversation = history.conversation(run)
+    # A forced choice holds for a message's first turn alone, or the model could never answer.
+    choice = agent.tool_choice if not run.turns or agent.tool_choice == "none" else "auto"
+    conversation = replace(
+        history.conversation(run), tool_choice=choice, answer_schema=agent.answer_schema
+    )
     leases.release_connection()
     asked_at = timezone.now()
-    reply = providers.complete(model, conversation)
+    reply = providers.complete(model, conversation, _Draft(run))
     took = timezone.now() - asked_at
-    flaw = _flaw(reply)
+    flaw, cost = _flaw(reply), model.cost(reply.input_tokens, reply.output_tokens)
     proposed = () if flaw else reply.turn.calls
     vetted = [vetting.vet(settings, run, c.name, c.arguments) for c in proposed if run.is_real]
     origin = recordings.load_one(run.origin_id) if run.follows_origin and run.origin_id else None
@@ -114,20 +110,65 @@ def _think(settings: Settings, run: Run) -> Callable[[Run], None]:
         run.turns, run.model_failures = run.turns + 1, 0
         run.input_tokens += reply.input_tokens or 0
         run.output_tokens += reply.output_tokens or 0
-        if flaw:
+        run.cost = run.cost if cost is None else (run.cost or 0) + cost
+        spent = limits.before_calls(run, agent, len(proposed)) if proposed else None
+        if stop := (StopReason.BAD_REPLY, flaw) if flaw else spent:
             received = [reply.turn.text, *(f"{c.name}({c.arguments})" for c in reply.turn.calls)]
             text = clip(settings.redact("\n".join(filter(None, received))), 20_000)
-            _fail(run, StopReason.BAD_REPLY, f"{flaw} Nothing in it was run.", since, received=text)
+            _fail(run, stop[0], f"{stop[1]} Nothing in this reply was run.", since, received=text)
             return
-        turn = traces.add_step(run, StepKind.TURN, _turn_body(reply), since=since)
+        turn = traces.add_step(run, StepKind.TURN, _turn_body(reply, cost), since=since)
         for slot, call in enumerate(vetted):
             admission.admit(settings, run, turn, slot, call)
         if origin and not run.is_real:
             _rehearse(settings, run, origin, turn, proposed)
-        if not proposed:
+        if proposed:
+            return
+        if reply.paused or (misfit := _misfit(reply.turn.text, agent)):
+            log.append(Event.RUN_RETRIED, actor=SYSTEM, run=run, step=turn)
+            if not reply.paused:
+                _ask_for_another_answer(run, misfit)
+        else:
             _complete(run, turn, origin)
 
     return write
+
+
+class _Draft:
+    """Shows a reply on the run's page as it is streamed, a few times a second."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._text, self._shown_at = run, "", 0.0
+
+    def __call__(self, piece: str) -> None:
+        self._text = (self._text + piece)[-_DRAFT_LENGTH:]
+        if piece and time.monotonic() - self._shown_at > _DRAFT_EVERY_S:
+            self._shown_at = time.monotonic()
+            still_mine = _mine(self._run).update(draft=self._text)
+            leases.release_connection()
+            if not still_mine:
+                raise ModelError("The run was stopped.")
+
+
+def _misfit(answer: str, agent: Agent) -> str:
+    if agent.answer_schema is None:
+        return ""
+    try:
+        value = payloads.loads_strictly(answer)
+    except ValueError as error:
+        return f"it is not JSON: {error}"
+    return "; ".join(schemas.compiled(agent.answer_schema).violations(value, "the answer"))
+
+
+def _ask_for_another_answer(run: Run, misfit: str) -> None:
+    message = f"The answer does not fit its schema: {misfit}"
+    recent = run.steps.filter(position__gt=run.step_count - 1 - 2 * MAX_CORRECTIONS)
+    if sum("tell" in step.body for step in recent) >= MAX_CORRECTIONS:
+        _fail(run, StopReason.BAD_ANSWER, message)
+        return
+    error = {"type": StopReason.BAD_ANSWER, "message": message}
+    body = {"error": error, "tell": f"{message}\nAnswer again, with nothing but JSON that fits."}
+    traces.record(run, Event.RUN_RETRIED, StepKind.ERROR, body, actor=SYSTEM)
 
 
 def _rehearse(
@@ -155,15 +196,21 @@ def _flaw(reply: Reply) -> str:
         return reply.flaw
     if len(reply.turn.calls) > MAX_CALLS_PER_TURN:
         return f"The reply has more than {MAX_CALLS_PER_TURN} tool calls."
-    return "" if reply.turn.calls or reply.turn.text.strip() else "The reply is empty."
+    return (
+        "" if reply.turn.calls or reply.turn.text.strip() or reply.paused else "The reply is empty."
+    )
 
 
-def _turn_body(reply: Reply) -> JsonObject:
-    return reply.turn.to_json() | {
-        "model": one_line(reply.model),
-        "input_tokens": reply.input_tokens,
-        "output_tokens": reply.output_tokens,
-    }
+def _turn_body(reply: Reply, cost: float | None) -> JsonObject:
+    return (
+        reply.turn.to_json()
+        | ({} if cost is None else {"cost": cost})
+        | {
+            "model": one_line(reply.model),
+            "input_tokens": reply.input_tokens,
+            "output_tokens": reply.output_tokens,
+        }
+    )
 
 
 def _record_model_error(settings: Settings, error: ModelError, run: Run) -> None:

@@ -5,6 +5,9 @@ from django.db import models
 from django.dispatch import receiver
 from django.utils import timezone
 
+from traces import payloads
+from traces.audit.contents import verifying
+from traces.audit.offline import Broken
 from traces.erasure import erasing
 from traces.fields import PayloadField
 from traces.models import Run
@@ -37,3 +40,10 @@ class KeptAnswer(models.Model):
 def _forget_answers(run: Run, **_: object) -> None:
     """The key stays taken, so that a request sent again still starts nothing."""
     KeptAnswer.objects.filter(run=run).update(request="", answer=None)
+
+
+@receiver(verifying)
+def check_settings(**_: object) -> None:
+    for digest, document in SettingsVersion.objects.values_list("hash", "document").iterator():
+        if payloads.sha256(document) != digest:
+            raise Broken(f"The settings {digest[:12]}, which records cite, were changed.")

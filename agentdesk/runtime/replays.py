@@ -117,4 +117,12 @@ def _prepare(config: Config, old: Recording, new: Recording, changes: Changes) -
     if changes.input is not None:
         actions.require_sendable(changes.input)
         messages[-1].body = {"text": changes.input}
+    if (new.system, new.tools, new.model, changes.input) != (
+        old.system,
+        old.tools,
+        old.model,
+        None,
+    ):
+        for step in new.steps:  # reasoning is signed for what came before it
+            step.body = {key: value for key, value in step.body.items() if key != "opaque"}
     return agent.max_steps

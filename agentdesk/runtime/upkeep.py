@@ -15,8 +15,12 @@ from agentdesk.runtime import in_force
 from approvals.models import Halt
 from traces import erasure
 from traces.actors import SYSTEM
-from traces.audit import exports
-from traces.models import AuditHead, Call, Run
+from traces.audit import exports, offline, signing
+from traces.audit.events import Event
+from traces.audit.offline import Broken
+from traces.audit.signing import Statement
+from traces.audit.verify import verify
+from traces.models import AuditHead, AuditRecord, Call, Run
 from traces.refusals import Conflict
 
 logger = logging.getLogger(__name__)
@@ -25,9 +29,18 @@ _ERASE_EVERY_S = 3600
 _ERASED_AT_ONCE = 1_000
 
 
-def checkpoint_folder(audit: Audit) -> Path | None:
+def _checkpoint_folder(audit: Audit) -> Path | None:
     is_folder = audit.checkpoint_to and not is_url(audit.checkpoint_to)
     return environment.home() / Path(audit.checkpoint_to).expanduser() if is_folder else None
+
+
+def latest_checkpoint(audit: Audit) -> list[Statement]:
+    """The newest in the folder that this desk's key signed, if there is one."""
+    folder, own = _checkpoint_folder(audit), signing.public_key(exports.own_key())
+    for path in sorted(folder.glob("*.json"), reverse=True)[:100] if folder else ():
+        with suppress(Broken, OSError):
+            return offline.read_checkpoints([path], own)
+    return []
 
 
 class Upkeep:
@@ -36,12 +49,12 @@ class Upkeep:
     def __init__(self) -> None:
         self._audit = Audit()
         self._next_checkpoint = self._next_erasure = 0.0
-        self._signed = ""
+        self._signed: list[Statement] = []
 
     def __call__(self) -> None:
         audit, now = in_force.current().config.audit, time.monotonic()
         if audit != self._audit:
-            self._audit, self._signed, self._next_checkpoint, self._next_erasure = audit, "", 0, 0
+            self._audit, self._signed, self._next_checkpoint, self._next_erasure = audit, [], 0, 0
         if audit.checkpoint_to and now >= self._next_checkpoint:
             wait_s = audit.checkpoint_every_s
             self._next_checkpoint = now + (wait_s if self._checkpoint() else min(wait_s, _RETRY_S))
@@ -51,16 +64,27 @@ class Upkeep:
                 self._next_erasure = now
 
     def _checkpoint(self) -> bool:
+        """It never signs a log that has left the previous checkpoint, unless that was restored."""
+        previous = self._signed or latest_checkpoint(self._audit)
+        restores = AuditRecord.objects.filter(action=Event.DESK_RESTORED)
+        try:
+            verify(
+                [each for each in previous if not restores.filter(at__gte=each.at).exists()],
+                newest=1,
+            )
+        except Broken as broken:
+            logger.error("No checkpoint is written, as the audit log does not verify. %s", broken)
+            return False
         head = AuditHead.objects.get()
-        if head.hash == self._signed:
+        if any(each.hash == head.hash for each in previous):
             return True
         line = exports.checkpoint(head)
         try:
-            if folder := checkpoint_folder(self._audit):
+            if folder := _checkpoint_folder(self._audit):
                 folder.mkdir(parents=True, exist_ok=True)
-                path = folder / f"{head.seq:012}-{head.hash[:8]}.json"
-                with suppress(FileExistsError), path.open("x") as file:  # another worker was first
-                    file.write(line)
+                path = folder / f"{timezone.now():%Y%m%dT%H%M%S.%f}-{head.seq}.json"
+                (draft := path.with_suffix(".part")).write_text(line)
+                draft.rename(path)
             else:
                 headers = {"Content-Type": "application/json"}
                 httpx2.post(
@@ -71,7 +95,7 @@ class Upkeep:
                 "Could not write a checkpoint, and will try again: %s", type(error).__name__
             )
             return False
-        self._signed = head.hash
+        self._signed = [signing.read_statement(line.strip(), None)]
         return True
 
 

@@ -2,33 +2,62 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import filter as matching
 
-from agentdesk.config import Agent, Config, Model, Tool
+from agentdesk.config import PLACEHOLDER, Agent, Config, Model, Tool
 from agentdesk.executors.describe import Description
 from agentdesk.executors.functions import GIVEN
 from agentdesk.settings_file.mistakes import choices
 from approvals import schemas
 from approvals.policy import Rule
+from traces.messages import TOOL_CHOICES
 from traces.payloads import JsonObject
 from traces.vocabulary import Risk
 
 Functions = Mapping[str, Description | str]
 
 
-def mistakes(config: Config, written: JsonObject, functions: Functions) -> Iterator[str]:
-    """`written` is the file itself, so that a table with a mistake still counts as defined."""
+def mistakes(
+    config: Config, written: JsonObject, functions: Functions, silent: Sequence[str]
+) -> Iterator[str]:
+    """`written` is the file itself, so that a table with a mistake still counts as defined.
+
+    So does any tool of the MCP servers that are `silent`.
+    """
     tables = {kind: table for kind, table in written.items() if isinstance(table, dict)}
-    models, tools = tables.get("models", {}), tables.get("tools", {})
+    models, tools = (
+        tables.get("models", {}),
+        dict.fromkeys(config.tools, ()) | tables.get("tools", {}),
+    )
+    patterns = [*(p for rule in config.rules for p in rule.tools)]
+    patterns += [
+        p for agent in config.agents.values() for p in (*agent.tools, *agent.exclude_tools)
+    ]
+    tools |= {p: () for p in patterns if silent and p.partition("__")[0] in (*silent, "*")}
     for name, model in config.models.items():
         yield from _model(f"models.{name}", model)
     for name, agent in config.agents.items():
         yield from _agent(f"agents.{name}", agent, models, tools)
+        if (
+            agent.max_cost
+            and (own := config.models.get(agent.model or ""))
+            and own.cost(0, 0) is None
+        ):
+            yield f"agents.{name}.max_cost: needs the prices of [models.{agent.model}]"
     for name, tool in config.tools.items():
         in_loop = any(agent.model and agent.allows(name) for agent in config.agents.values())
-        if in_loop and not {"python", "url"} & set(tools[name]):
+        if (server := name.partition("__")[0]) in config.mcp and not tool.target:
+            offered = [each for each, other in config.tools.items() if other.served]
+            yield f"tools.{name}: {server} has no such tool. {choices(name, offered, 'tools')}"
+        elif in_loop and not tool.served and not {"python", "url"} & set(tools[name]):
             yield f'tools.{name}: needs python = "module:function" or url = "http://…"'
+        if "served" in tools[name]:
+            yield f"tools.{name}.served: is set by the desk, so leave it out"
+        for other in (other for other in tool.fallback if other not in tools or other == name):
+            yield f"tools.{name}.fallback: {other} is no other tool. " + choices(
+                other, tools, "tools"
+            )
         yield from _tool(f"tools.{name}", tool, functions)
     names = [rule.name for rule in config.rules]
     for rule in config.rules:
@@ -43,10 +72,21 @@ def warnings(config: Config) -> Iterator[str]:
         if not os.environ.get(variable):
             yield f"The environment variable {variable} is not set here."
     for name, tool in config.tools.items():
-        if not any(agent.allows(name) for agent in config.agents.values()):
+        agents = {key: agent for key, agent in config.agents.items() if agent.allows(name)}
+        if not agents and not tool.served:
             yield f"tools.{name}: no agent lists it."
+        for key, other in (
+            (k, o) for k in agents for o in tool.fallback if not agents[k].allows(o)
+        ):
+            yield f"tools.{name}.fallback: agents.{key} lacks {other}, so it will be refused."
+        if tool.risk == Risk.L1 and tool.served and _says_it_writes(tool.served.hints):
+            yield f"tools.{name}: is L1, but its server says that it writes."
         if tool.retries and tool.risk != Risk.L1 and not tool.idempotent:
             yield f"tools.{name}.retries: applies only to L1 calls and idempotent tools."
+
+
+def _says_it_writes(hints: JsonObject) -> bool:
+    return hints.get("readOnlyHint") is False or hints.get("destructiveHint") is True
 
 
 def _model(key: str, model: Model) -> Iterator[str]:
@@ -61,7 +101,10 @@ def _model(key: str, model: Model) -> Iterator[str]:
             yield f"{key}.model: is required; give the provider's name for the model"
         if model.scenes:
             yield f'{key}.scenes: only provider = "scripted" has scenes'
-    for option in {"messages", "model", "stream", "tools"} & set(model.options):
+    if (model.input_price is None) != (model.output_price is None):
+        yield f"{key}: give both input_price and output_price, or neither"
+    ours = {"messages", "input", "contents", "model", "stream", "tools", "tool_choice"}
+    for option in ours & set(model.options):
         yield f"{key}.options.{option}: is set by the desk, so leave it out"
 
 
@@ -70,6 +113,9 @@ def _agent(key: str, agent: Agent, models: JsonObject, tools: JsonObject) -> Ite
         yield f"{key}.model: there is no [models.{agent.model}]. " + choices(
             agent.model, models, "models"
         )
+    if agent.tool_choice not in (valid := [*TOOL_CHOICES, *filter(agent.allows, tools)]):
+        yield f"{key}.tool_choice: {choices(agent.tool_choice, valid, 'choices')}"
+    yield from (f"{key}.answer_schema: {flaw}" for flaw in schemas.flaws(agent.answer_schema or {}))
     yield from _patterns(f"{key}.tools", agent.tools, tools)
     yield from _patterns(f"{key}.exclude_tools", agent.exclude_tools, tools)
 
@@ -81,6 +127,13 @@ def _tool(key: str, tool: Tool, functions: Functions) -> Iterator[str]:
         yield from (f"{key}.parameters: {flaw}" for flaw in flaws)
         return
     offered = list(tool.arguments_schema.get("properties", {}))
+    if tool.method != "POST" and not tool.url:
+        yield f"{key}.method: goes with url"
+    required = tool.arguments_schema.get("required", [])
+    for name in (name for name in PLACEHOLDER.findall(tool.url or "") if name not in required):
+        yield f"{key}.url: {{{name}}} is no required parameter. " + choices(
+            name, required, "placeholders"
+        )
     for role in ("python", "check", "preview"):
         target = getattr(tool, role)
         function = functions.get(target)

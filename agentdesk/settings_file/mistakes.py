@@ -49,7 +49,7 @@ def explain(error: ErrorDetails) -> str:
 
 
 def _keys_at(path: Sequence[str | int]) -> list[str]:
-    return list(_table_at(path).model_fields)
+    return [key for key in _table_at(path).model_fields if key != "served"]
 
 
 def _table_at(path: Sequence[str | int]) -> type[BaseModel]:

@@ -2,16 +2,17 @@
 
 import hashlib
 import tomllib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from agentdesk.config import Agent, Config, Tool, is_url
+from agentdesk.config import Agent, Config, Served, Tool, is_url
 from agentdesk.executors.describe import Description, describe
 from agentdesk.settings_file import lint
 from agentdesk.settings_file.mistakes import BadSettings, explain
+from agentdesk.settings_file.upstream import Upstream
 from traces import payloads
 from traces.payloads import Json, JsonObject
 from traces.refusals import NotFound
@@ -24,10 +25,15 @@ class Loaded:
     config: Config
     code_version: str  # a hash of the user's Python modules
     files: tuple[Path, ...]  # all that it was read from
+    warnings: tuple[str, ...] = ()
+    changed: Mapping[str, Served] = field(default_factory=dict)  # since an admin last saw them
 
 
-def load(path: Path) -> Loaded:
-    """Raises `BadSettings` with every mistake that can be found."""
+def load(path: Path, in_force: Config | None = None) -> Loaded:
+    """Raises `BadSettings` with every mistake that can be found.
+
+    MCP tools keep the definitions that are `in_force`, which also stand in for a server that fails.
+    """
     if not path.exists():
         raise NotFound(f"There is no {path}. Write a starter one with: agentdesk init")
     try:
@@ -42,14 +48,16 @@ def load(path: Path) -> Loaded:
         for target in (tool.python, tool.check, tool.preview)
         if target and not is_url(target)
     )
+    upstream = Upstream.read(config, in_force)
+    mistakes += upstream.mistakes
     resolver = _Resolver(path.parent, functions, mistakes)
     config = config.model_copy(
         update={
             "agents": {n: resolver.agent(f"agents.{n}", a) for n, a in config.agents.items()},
-            "tools": {n: resolver.tool(f"tools.{n}", t) for n, t in config.tools.items()},
+            "tools": {n: resolver.tool(f"tools.{n}", t) for n, t in upstream.tools.items()},
         }
     )
-    mistakes += lint.mistakes(config, document, functions)
+    mistakes += lint.mistakes(config, document, functions, upstream.silent)
     if mistakes:
         raise BadSettings(path.name, mistakes)
     sources = {s for f in functions.values() if isinstance(f, Description) for s in f.sources}
@@ -57,7 +65,10 @@ def load(path: Path) -> Loaded:
     named = [agent.system_file for agent in config.agents.values()]
     named += [tool.parameters_file for tool in config.tools.values()]
     files = [path, *(path.parent / name for name in [*sorted(sources), *named] if name)]
-    return Loaded(config, hashlib.sha256(code).hexdigest(), tuple(files))
+    warnings = (*upstream.warnings, *lint.warnings(config))
+    return Loaded(
+        config, hashlib.sha256(code).hexdigest(), tuple(files), warnings, upstream.changed
+    )
 
 
 def _sound_part(document: JsonObject) -> tuple[Config, list[str]]:
@@ -127,6 +138,9 @@ class _Resolver:
                 parameters = None
 
         description = tool.description
+        if tool.served:
+            description = description or tool.served.description
+            parameters = tool.served.parameters if parameters is None else parameters
         if isinstance(function := self.functions.get(tool.python or ""), Description):
             description = description or function.description
             parameters = function.parameters if parameters is None else parameters

@@ -71,11 +71,9 @@ def _filters(request: PageRequest) -> Filters:
 
 def _render(request: PageRequest, tab: str, **context: object) -> HttpResponse:
     audit, own = in_force.current().config.audit, signing.public_key(exports.own_key())
-    folder = upkeep.checkpoint_folder(audit)
-    newest = max(folder.glob("*.json"), default=None) if folder else None
     context |= {"tab": tab, "risks": list(Risk), "key_id": signing.key_id(own), "audit": audit}
     try:
-        context["checkpoints"] = signed = offline.read_checkpoints([newest] if newest else [], None)
+        context["checkpoints"] = signed = upkeep.latest_checkpoint(audit)
         context["head"] = verify(signed, newest=_CHECKED_ON_EVERY_VISIT)
     except offline.Broken as broken:
         context["broken"] = broken

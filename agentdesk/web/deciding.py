@@ -52,6 +52,19 @@ def try_edit(request: PageRequest, request_id: str) -> HttpResponse:
 
 
 @page("POST", needs=Ability.DECIDE)
+def give_help(request: PageRequest, request_id: str) -> HttpResponse:
+    asked, text = Request.objects.find(request_id, request.actor), request.POST.get("text", "")
+    try:
+        if "as_result" in request.POST and text.strip():
+            decisions.help_run(asked, result=payloads.structured(text), actor=request.actor)
+        else:
+            decisions.help_run(asked, guidance=text, actor=request.actor)
+    except Refusal as refusal:
+        return render_card(request, _card(request, request_id), refusal.status, error=refusal)
+    return redirect("request", request_id)
+
+
+@page("POST", needs=Ability.DECIDE)
 def settle(request: PageRequest, call_id: str) -> HttpResponse:
     call = Call.objects.find(call_id, request.actor)
     outcome, reason = request.POST.get("outcome", ""), request.POST.get("reason", "")

@@ -5,14 +5,15 @@ from django.http import HttpResponseBase
 from django.shortcuts import render
 
 from agentdesk.runtime import in_force
+from agentdesk.runtime.models import check_settings
+from approvals.policy import Quorum
 from traces.actors import Ability
 from traces.audit import contents, exports, offline, selection, signing
 from traces.audit.events import Event, sentence
 from traces.models import AuditRecord, Call
 from traces.payloads import JsonObject, finite
-from traces.refusals import NotFound
+from traces.refusals import Conflict, NotFound
 from traces.views.access import PageRequest, attachment, page
-from traces.vocabulary import StepKind
 
 
 @page("GET", "POST", needs=Ability.AUDIT)
@@ -20,19 +21,22 @@ def receipt(request: PageRequest, run_id: str, call_id: str) -> HttpResponseBase
     records = AuditRecord.objects.filter(
         Q(call=call_id) | Q(action__in=[*selection.BEGINNINGS, Event.RUN_ERASED]), run=run_id
     ).order_by("seq")
+    try:
+        if not all(record.fields for record in records):
+            raise offline.Broken("One of its records cannot be read.")
+        contents.check([record.fields for record in records])
+        check_settings()
+    except offline.Broken as broken:
+        raise Conflict(f"No receipt can be given for this call. {broken}") from None
     summary = _summary(records, call_id)
     if request.method == "POST":
         lines = exports.receipt(call_id, records, summary, actor=request.actor)
         return attachment(lines, f"receipt-{call_id}.jsonl", "application/jsonl")
-    context: dict[str, object] = {
+    context = {
         "receipt": summary,
         "records": [(record, sentence(record.fields)) for record in records],
         "key_id": signing.key_id(signing.public_key(exports.own_key())),
     }
-    try:
-        contents.check([record.fields for record in records])
-    except offline.Broken as broken:
-        context["error"] = broken
     return render(request, "audit/receipt.html", context)
 
 
@@ -55,6 +59,9 @@ def _summary(records: QuerySet[AuditRecord], call_id: str) -> JsonObject:
                 rule.name: rule.summary for rule in config.rules if rule.covers(execution.tool)
             },
         },
+        "needs": "; ".join(
+            Quorum.from_json(q).describe(execution.risk) for q in started.get("quorums", ())
+        ),
         "digest": started.get("digest"),
         "decisions": [
             {"action": record.action, "at": record.fields["at"], "actor": record.fields["actor"]}
@@ -64,13 +71,12 @@ def _summary(records: QuerySet[AuditRecord], call_id: str) -> JsonObject:
         ],
     }
     if call:
-        shown = call.steps.filter(kind=StepKind.REQUEST).order_by("position").last()
+        held = [record.step for record in records if record.action == Event.CALL_HELD]
         summary |= {
             "as_written": call.turn.body["calls"][call.slot]["arguments"],
             "repairs": call.repairs,
             "before_edits": call.before_edits,
-            "shown": shown.body if shown else None,
-            "needs": call.needs,
+            "shown": bodies[held[-1]] if held else None,
             "result": finite(call.outcome.body) if call.outcome else None,
         }
     return summary

@@ -25,15 +25,20 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("agent", models.CharField(blank=True, max_length=64)),
-                ("tool", models.CharField(blank=True, max_length=64)),
+                ("tool", models.CharField(blank=True, max_length=200)),
                 ("reason", models.CharField(blank=True, max_length=200)),
                 ("by", models.CharField(max_length=150)),
                 ("at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("after_restore", models.BooleanField(default=False)),
+                ("change", traces.fields.PayloadField(null=True)),
             ],
             options={
                 "constraints": [
-                    models.UniqueConstraint(fields=("agent", "tool"), name="one_halt_each")
+                    models.UniqueConstraint(
+                        condition=models.Q(("change", None)),
+                        fields=("agent", "tool"),
+                        name="one_halt_each",
+                    )
                 ],
             },
         ),

@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 from approvals import arguments, schemas
 from approvals.editing import EditForm
+from tests.harness.basics import shared_data
 from tests.harness.strategies import any_json, objects
 from traces import payloads
+from traces.formats import portable
 
 INTEGER, NUMBER, TEXT, FLAG = ({"type": t} for t in ("integer", "number", "string", "boolean"))
 TEXTS = {"type": "array", "items": TEXT}
@@ -79,6 +81,27 @@ def test_valid_arguments_are_untouched_and_others_come_out_valid_or_refused(part
     if schema.accepts(value):
         assert (result.failure, result.value) == (None, {"v": value})
     assert result.failure or schema.accepts(result.value["v"])
+
+
+@pytest.mark.parametrize(
+    "file", ["github_mcp_tools", "tau2_airline_tools", "tau2_retail_tools", "tau2_telecom_tools"]
+)
+def test_real_schemas_load_and_translate(file):
+    for tool in declarations_in(json.loads(shared_data(f"tool_schemas/{file}.json").read_text())):
+        assert schemas.flaws(tool) == schemas.flaws(portable.parameters(tool)) == []
+
+
+def test_real_schemas_that_are_not_valid_name_the_place():
+    lines = shared_data("tool_schemas/bfcl_live_simple.jsonl").read_text().splitlines()
+    for tool in (tool for line in lines for tool in declarations_in(json.loads(line)["function"])):
+        flaws = schemas.flaws(tool)
+        assert any(flaw.startswith("at type: 'dict' is not a type") for flaw in flaws)
+        assert all(flaw.startswith("at ") for flaw in flaws)
+
+
+def declarations_in(tools):
+    assert tools
+    return [tool.get("inputSchema") or tool["parameters"] for tool in tools]
 
 
 def test_a_schema_may_not_point_outside_itself():

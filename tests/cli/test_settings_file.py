@@ -42,6 +42,12 @@ def load(tmp_path, monkeypatch):
             TOOL + "risk = 'L3'\n[[rules]]\nname = 'r'\nauto_confirm = true",
             ["rules.r.auto_confirm"],
         ),
+        (TOOL + 'fallback = ["u"]', ["tools.t.fallback", "Valid tools: t"]),
+        ('[tools.t]\nurl = "http://127.0.0.1:9/{id}"', ["tools.t.url", "{id} is no required"]),
+        ('[tools.t]\nurl = "http://{host}/"', ["tools.t.url", "not in its host"]),
+        ("[agents.a]\ntool_choice = 'any'", ["agents.a.tool_choice", "required"]),
+        ("[mcp.m]\ncommand = ['no-such-program']", ["mcp.m: cannot list", "No such file"]),
+        ("[mcp.m]", ["mcp.m: give either command or url"]),
         ("[server]\nlease_s = 0\n[agents.a]\nmodel = 'x'\nsystem = 1", ["3 mistakes"]),
     ],
 )

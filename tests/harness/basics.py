@@ -54,3 +54,9 @@ def is_alive(pid):
         return not (status.exists() and status.read_text().rpartition(") ")[2].startswith("Z"))
     except (ProcessLookupError, FileNotFoundError):
         return False
+
+
+def node_program(name):
+    """`make test` installs these where there is npm."""
+    program("node")
+    return program(name, folders=[ROOT / "tests" / "node" / "node_modules" / ".bin"])

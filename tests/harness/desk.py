@@ -163,12 +163,14 @@ class Desk(ExitStack):
             items += page["items"]
         return items
 
-    def run(self, *replies, answers=None, context=None, by="operator", input="Help."):
+    def run(
+        self, *replies, answers=None, context=None, by="operator", input="Help.", agent="support"
+    ):
         """Start a run whose model will give `replies`, and whose tools will give `answers`."""
         script = self.outside.script(*replies)
         script.answers.update(answers or {})
         context = {"script": script.key} | (context or {})
-        body = {"agent": "support", "input": f"{input} {script.key}", "context": context}
+        body = {"agent": agent, "input": f"{input} {script.key}", "context": context}
         response = self.api("POST", "/runs", body, by=by)
         assert response.status_code == 201, response.text
         return Run(self, response.json()["id"], script)

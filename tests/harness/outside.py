@@ -1,6 +1,7 @@
-"""The world outside a desk: a model that is as strict as OpenAI, and tools that keep a ledger."""
+"""The world outside a desk: models as strict as the real ones, and tools that keep a ledger."""
 
 import json
+import re
 import threading
 import uuid
 from collections import defaultdict
@@ -8,12 +9,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.harness import dialects
 from tests.harness.basics import PATIENCE_S
 
 
 @dataclass
 class Http:
-    """A reply to send as it is, once `after` is set. A status of None drops the connection."""
+    """A reply to send as it is, once `after` is set. A status of None drops the connection.
+
+    A tuple is sent piece by piece, waiting at each event in it.
+    """
 
     body: object = ""
     status: int | None = 200
@@ -27,6 +32,7 @@ class Effect:
     arguments: dict
     text: str
     headers: dict
+    line: str
 
 
 def call(tool, arguments=None, /, *, id=None, **named):
@@ -91,60 +97,63 @@ class Outside(ThreadingHTTPServer):
         self.scripts[script.key] = script
         return script
 
-    def answer(self, path, headers, text):
-        body = json.loads(text)
-        if path == "/v1/chat/completions":
-            first = next(m["content"] for m in body["messages"] if m["role"] == "user")
-            script = self.scripts[first.split()[-1]]
-            script.requests.append(body)
-            script.authorization = headers["Authorization"]
-            if complaint := _complaint(body["messages"]):
-                self.complaints.append(complaint)
-                return Http({"error": {"message": complaint}}, 400)
-            reply = script.replies.pop(0) if script.replies else "Done."
-            return reply if isinstance(reply, Http) else Http(completion(reply))
+    def answer(self, method, path, headers, text):
+        body = json.loads(text or "null")
+        if dialect := dialects.BY_PATH.get(path.rpartition("/")[2].rpartition(":")[2]):
+            return self._speak(dialect, path, headers, body)
         script = self.scripts[json.loads(headers["AgentDesk-Context"])["script"]]
-        kind, _, tool = path[1:].partition("/")
+        kind, tool, *_ = re.split("[/?]", path[1:])
         if kind == "tools":
-            script.effects.append(Effect(tool, body, text, dict(headers)))
+            script.effects.append(Effect(tool, body, text, dict(headers), f"{method} {path}"))
         reply = script.answers[tool].pop(0) if script.answers[tool] else {"ok": True}
         return reply if isinstance(reply, Http) else Http(reply)
+
+    def _speak(self, dialect, path, headers, body):
+        said = json.dumps(body.get("messages") or body.get("input") or body["contents"])
+        script = self.scripts[
+            next(k for k in re.findall("[0-9a-f]{32}", said) if k in self.scripts)
+        ]
+        script.requests.append(body)
+        script.authorization = headers["Authorization"]
+        try:
+            dialect.check(body)
+        except (AssertionError, ValueError, KeyError) as complaint:
+            self.complaints.append(repr(complaint))
+            return Http({"error": {"message": repr(complaint)}}, 400)
+        reply = script.replies.pop(0) if script.replies else "Done."
+        if isinstance(reply, Http):
+            return reply
+        whole = dialect.reply(completion(reply))
+        if body.get("stream") or "alt=sse" in path:
+            return Http(dialects.as_stream(dialect.events(whole)), headers=dialects.STREAM)
+        return Http(whole)
 
 
 class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        text = self.rfile.read(int(self.headers["Content-Length"])).decode()
-        reply = self.server.answer(self.path, self.headers, text)
+        text = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        reply = self.server.answer(self.command, self.path, self.headers, text)
         if reply.after:
             reply.after.wait(PATIENCE_S)
         if reply.status is None:
             return
-        body = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
+        pieces = reply.body if isinstance(reply.body, tuple) else [reply.body]
         with suppress(ConnectionError):
             self.send_response(reply.status)
             for name, value in ({"Content-Type": "application/json"} | reply.headers).items():
                 self.send_header(name, value)
-            self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(body)
+            for piece in pieces:
+                if isinstance(piece, threading.Event):
+                    piece.wait(PATIENCE_S)
+                else:
+                    self.wfile.write(
+                        (piece if isinstance(piece, str) else json.dumps(piece)).encode()
+                    )
+
+    do_GET = do_DELETE = do_POST
 
     def log_message(self, *_):
         pass
-
-
-def _complaint(messages):
-    """Every call must have a distinct id, and exactly one result, in order, right after it."""
-    owed = []
-    for message in messages:
-        if message["role"] == "tool":
-            if not owed or owed.pop(0) != message["tool_call_id"]:
-                return "a tool message answers no call"
-        elif owed:
-            return "a call has no result"
-        else:
-            owed = [made["id"] for made in message.get("tool_calls", [])]
-            if "" in owed or len(set(owed)) < len(owed):
-                return "call ids are empty or repeated"
-    return "a call has no result" if owed else None

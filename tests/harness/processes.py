@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 _LIBRARIES = """
+    anthropic google.genai mcp
     celery.app.base celery.worker cel click cryptography.hazmat.primitives.serialization
     django.contrib.auth.hashers django.core.handlers.asgi django.core.management.commands.migrate
     django.db.models django.forms django.template.defaulttags httpx2 jsonschema markdown_it openai

@@ -87,6 +87,8 @@ def test_a_restored_desk_starts_nothing_and_doubts_what_was_open(open_desk, tmp_
         assert copy.session("admin").submit("/halt/", lift="").status_code == 302
         new.until("completed")
         assert (len(run.script.effects), copy.command("audit", "verify").returncode) == (1, 0)
+        copy.settle(again.calls[0], "succeeded")
+        assert "lost to a restored backup" in copy.command("audit", "reconcile").stdout
         keys = [json.loads(d.command("audit", "checkpoint").stdout)["key_id"] for d in (desk, copy)]
         assert keys[0] == keys[1]
 

@@ -87,12 +87,27 @@ def test_verify_notices_stored_content_that_left_its_record(own_desk):
         ("step", "body", "looks fine", "forced", "call.approved"),
         ("call", "arguments", "51", "15", "call.proposed"),
         ("call", "status", "succeeded", "failed", "call.ended"),
+        ("call", "repairs", "default", "forged", "call.proposed"),
+        ("step", "kind", "request", "review", "call.held"),
         ("run", "context", "script", "scrypt", "run.started"),
     ]:
         change = f"UPDATE traces_{table} SET {column} = replace({column}, '%s', '%s')"
         desk.sql(change % (old, new))
         assert f"Record {seq[action]} no longer matches" in desk.command("audit", "verify").stdout
         desk.sql(change % (new, old))
+    for table, column, old, new in [
+        ("approvals_request", "closed_by", "approver", "admin"),
+        ("runtime_settingsversion", "document", "L3", "L0"),
+    ]:
+        change = f"UPDATE {table} SET {column} = replace({column}, '%s', '%s')"
+        desk.sql(change % (old, new))
+        assert desk.command("audit", "verify").returncode == 1
+        desk.sql(change % (new, old))
+
+    desk.may_be_broken, receipt = True, f"/audit/receipts/{run.id}/%s/"
+    ((made,),) = desk.sql("UPDATE traces_call SET arguments = '{}' RETURNING id")
+    assert "not those on record" in desk.start().page("/audit/executions/")
+    assert desk.session("auditor").submit(receipt % made).status_code == 409
 
 
 def test_a_checkpoint_exposes_a_cut_tail_and_a_rewritten_chain(own_desk):
@@ -103,7 +118,7 @@ def test_a_checkpoint_exposes_a_cut_tail_and_a_rewritten_chain(own_desk):
     assert [record["actor"] for record in expired] == ["system"]
     ((head,),) = desk.sql("SELECT seq FROM traces_audithead")
     folder = desk.home / "witness"
-    eventually(lambda: list(folder.glob(f"{head:012}-*")))
+    eventually(lambda: list(folder.glob(f"*-{head}.json")))
     assert "agrees with the checkpoint" in desk.page("/audit/")
     desk.kill()
     assert desk.command("audit", "verify", "--checkpoint", folder).returncode == 0
@@ -116,6 +131,9 @@ def test_a_checkpoint_exposes_a_cut_tail_and_a_rewritten_chain(own_desk):
     assert (verified.returncode, f"Record {head} is missing" in verified.stdout) == (1, True)
     desk.command("token", "create", "admin")
     assert "rewritten" in desk.command("audit", "verify", "--checkpoint", folder).stdout
+    desk.start()
+    eventually(lambda: "No checkpoint is written" in desk.output)
+    assert "The chain is broken." in desk.page("/audit/")
 
 
 def test_changes_to_settings_and_accounts_say_what_changed(own_desk):

@@ -5,6 +5,7 @@ import csv
 import hashlib
 import io
 import json
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -52,6 +53,9 @@ def test_one_download_and_one_command_answer_the_auditor(audited, tmp_path):
     assert verified.returncode == 0, verified.stdout
     assert "2 L3 executions, 0 exceptions, 1 unsettled outcome" in verified.stdout
     assert "approver: 2 decisions, 100% approved" in verified.stdout
+    assert re.search(
+        r'refund {"amount":1200.*\n.*on the word of approver and admin', verified.stdout
+    )
     assert "Too much." in audited.evidence
     assert verified.stdout.endswith(audited.desk.command("audit", "reconcile").stdout)
     assert "Its outcome is unknown." in audited.desk.page("/audit/reconciliation/")
@@ -123,8 +127,9 @@ def test_tables_have_a_row_for_each_execution_and_cells_stay_text(audited, tmp_p
     assert "退款" in audited.desk.page("/audit/executions/?tool=refund")
 
     audited.desk.command("user", "add", "1e5", "--role", "viewer")
-    audited.desk.session("admin").submit("/login/", username="x", password="y")
-    assert "added the account 1e5" in audited.download("audit.csv", "action=user.added")
+    audited.desk.visitor().sign_in("1e5")
+    assert "failed to sign in as 1e5" in audited.download("audit.csv")
+    assert ",'2" in text  # the time, which a spreadsheet would round
     for file in ("executions.jsonl", "audit.jsonl"):
         verified = verify_elsewhere(tmp_path, audited.download(file, "tool=refund"), audited.key)
         assert "does not prove that nothing is left out" in verified.stdout

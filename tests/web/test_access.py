@@ -57,6 +57,11 @@ ALLOWED = {
     "GET /audit/key/": AUDITORS,
     "GET /audit/receipts/{done}/{executed}/": AUDITORS,
     "POST /audit/receipts/{done}/{executed}/": AUDITORS,
+    "GET /tools/": READERS,
+    "GET /tools/{tool}/": READERS,
+    "POST /tools/{tool}/": {"admin"},
+    "POST /approvals/{request}/help/": DECIDERS,
+    "POST /api/v1/approvals/{request}/help": DECIDERS,
     "GET /halt/": DECIDERS,
     "POST /halt/": DECIDERS,
     "GET /tokens/": ROLES,
@@ -79,6 +84,7 @@ ALLOWED = {
 # Well formed, so that only the role can be the reason for a 403 or a 404.
 BODIES = {
     "runs": {"agent": "support", "input": ""},
+    "help": {"guidance": "Go on."},
     "halt": {"scope": "tool:hidden"},
     "new": {"agent": "support"},
     "replay": {"mode": "recorded"},
@@ -128,7 +134,7 @@ def test_every_route_against_every_role(own_desk):
         return visitor.get(path) if method == "GET" else visitor.submit(path, **body)
 
     for route, allowed in ALLOWED.items():
-        method, path = route.format(**ids, step=1).split()
+        method, path = route.format(**ids, step=1, tool="refund").split()
         stranger = attempt(method, path, None)
         assert stranger.status_code == 401 or stranger.headers["Location"].startswith("/login/")
         codes = {role: attempt(method, path, role).status_code for role in sorted(ROLES)}

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from django.db.models import F, Max, OuterRef, Q, Subquery, TextField
 from django.db.models.functions import Cast, Coalesce
+from django.dispatch import Signal
 
 from traces import payloads
 from traces.audit import chain
@@ -15,6 +16,18 @@ from traces.audit.offline import Broken
 from traces.models import Attachment, AuditRecord, Call, Run, Setup, Step
 from traces.payloads import JsonObject
 from traces.vocabulary import REAL_MODES, StepKind
+
+_KINDS = {
+    **dict.fromkeys([Event.RUN_STARTED, Event.RUN_CONTINUED], StepKind.MESSAGE),
+    **dict.fromkeys([Event.CALL_PROPOSED, Event.RUN_COMPLETED], StepKind.TURN),
+    **dict.fromkeys(
+        [Event.CALL_APPROVED, Event.CALL_EDITED, Event.CALL_REJECTED], StepKind.DECISION
+    ),
+    **dict.fromkeys(ENDINGS, StepKind.RESULT),
+    Event.CALL_HELD: StepKind.REQUEST,
+}
+# Sent by a full verification. A receiver raises `Broken` if a table of its own has left the log.
+verifying = Signal()
 
 
 def check(records: Sequence[JsonObject]) -> None:
@@ -37,6 +50,13 @@ def check_nothing_is_unrecorded() -> None:
     executed = Call.objects.filter(run__mode__in=REAL_MODES, attempts__gt=0).values_list("id")
     if unrecorded := list(executed.difference(starts)[:1]):
         raise Broken(f"The call {unrecorded[0][0]} was executed, but no record says so.")
+    endings = AuditRecord.objects.filter(action__in=[*ENDINGS, Event.CALL_SETTLED]).values("call")
+    ended = Call.objects.filter(run__mode__in=REAL_MODES, run__inherited=0).exclude(ended_at=None)
+    if unrecorded := list(ended.values_list("id").difference(endings)[:1]):
+        raise Broken(f"The call {unrecorded[0][0]} has ended, but no record says so.")
+    if step := Step.objects.filter(position__lt=1).first():
+        raise Broken(f"The run {step.run_id} has a step that no record seals.")
+    verifying.send(None)
 
 
 class Stored:
@@ -70,6 +90,9 @@ class Stored:
             pk__in={record["call"] for record in records if "call" in record}
         )
         columns_of_call = ("tool", "status", "outcome", _raw("arguments"), _raw("before_edits"))
+        self.proposals = {
+            row[0]: row[1:] for row in calls.values_list("id", "turn", "slot", _raw("repairs"))
+        }
         self.calls = {row[0]: row[1:] for row in calls.values_list("id", *columns_of_call)}
 
     def salt(self, record: JsonObject) -> str:
@@ -108,6 +131,8 @@ class Stored:
                 return f"the step {label} was changed or removed"
             if row[2] != StepKind.TURN and row[1] != record.get("call"):
                 return f"the step {label} was moved to another call"
+            if row[2] != _KINDS.get(record["action"], row[2]):
+                return f"the kind of the step {label} was changed"
         if record["action"] == Event.RUN_STARTED and not self._began_so(record):
             return f"the agent, prompt, context or starter of {run_id} was changed"
         return self._call_fault(record, salt) if "call" in record else ""
@@ -131,6 +156,16 @@ class Stored:
             and chain.seal(salt, call_id, self.arguments(record)) != record["arguments"]
         ):
             return f"the arguments of {call_id} were changed"
+        if record["action"] == Event.CALL_PROPOSED:
+            turn, slot, repairs = self.proposals[call_id]
+            sealed = None if repairs == "[]" else chain.seal(salt, call_id, repairs)
+            recorded = (
+                self.steps[record["run"], record["step"]][0],
+                record["slot"],
+                record.get("repairs"),
+            )
+            if (turn, slot, sealed) != recorded:
+                return f"the proposal of {call_id} was changed"
         if record["action"] in ENDINGS:
             if (status, outcome) != (
                 record["status"],

@@ -6,6 +6,7 @@ from typing import Self
 
 from traces import payloads
 from traces.payloads import JsonObject
+from traces.vocabulary import ESCALATION
 
 
 class Event(StrEnum):
@@ -40,6 +41,8 @@ class Event(StrEnum):
     CALL_STARTED = "call.started", "started {tool}"
     CALL_RESTARTED = "call.restarted", "started attempt {attempt} of {tool}"
     CALL_RETRIED = "call.retried", "will try {tool} again after {error}"
+    CALL_RECOVERING = "call.recovering", "went on to {rung} after {tool} failed"
+    CALL_HELPED = "call.helped", "answered a run's request for help: {help}"
     CALL_UNKNOWN = "call.unknown", "got no answer from {tool}, whose outcome is unknown"
     CALL_SETTLED = "call.settled", "settled the unknown outcome of {tool}: {outcome}"
     CALL_ENDED = "call.ended", "closed {tool} as {status}"
@@ -53,6 +56,7 @@ class Event(StrEnum):
     TOKEN_CREATED = "token.created", "created the token {token} for {user}"
     TOKEN_REVOKED = "token.revoked", "revoked the token {token} of {user}"
     SETTINGS_APPLIED = "settings.applied", "put settings {settings:.12} in force: {changes}"
+    TOOL_CHANGED = "tool.changed", "held {scope}, which its server now describes otherwise"
     HALT_PULLED = "halt.pulled", "halted {scope}"
     HALT_LIFTED = "halt.lifted", "lifted the halt on {scope}"
     DESK_BACKED_UP = "desk.backed_up", "took a backup"
@@ -73,6 +77,8 @@ def sentence(fields: JsonObject) -> str:
     words |= {key: str(value) for key, value in fields.items()}
     if isinstance(changes := fields.get("changes"), dict):
         words["changes"] = _describe(changes)
+    if words["tool"] == ESCALATION:
+        words["tool"] = "a request for help"
     if fields.get("approvers"):
         template += f", on the word of {' and '.join(fields['approvers'])}"
     if fields.get("mode") in ("dry", "recorded") and "erased" not in template:

@@ -22,6 +22,7 @@ from traces.audit.selection import Execution
 from traces.audit.verify import batches
 from traces.models import AuditHead, AuditRecord
 from traces.payloads import Json, JsonObject
+from traces.refusals import Invalid
 from traces.text import reveal
 
 _RECORD_COLUMNS = ("seq", "at", "actor", "role", "channel", "action", "summary")
@@ -83,7 +84,9 @@ def executions_as_csv(filters: Filters, *, actor: Actor) -> Iterator[str]:
 
 def evidence(filters: Filters, *, actor: Actor) -> Iterator[str]:
     """The whole log, with the content behind every record of the executions that match."""
-    filters = replace(filters, actor="", action="")
+    if filters.actor:
+        raise Invalid("Evidence is chosen by tool, risk, agent and dates. Clear the person.")
+    filters = replace(filters, action="")
     head = _on_record("evidence", filters, actor)
 
     def chunks() -> Iterator[str]:

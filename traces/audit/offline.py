@@ -11,7 +11,7 @@ from traces.audit.events import Event
 from traces.audit.filters import Filters
 from traces.audit.reconcile import Reconciliation
 from traces.audit.signing import Statement
-from traces.payloads import JsonObject
+from traces.payloads import Json, JsonObject
 
 WHOLE_LOG = ("log", "evidence")  # the kinds of file that hold every record from the first
 
@@ -65,6 +65,10 @@ def verify_file(path: Path, trusted: str | None, checkpoints: Sequence[Statement
     try:
         statement = signing.read_statement(last, trusted)
     except (ValueError, RecursionError) as error:
+        if not last or "\0" in last:
+            raise Broken("It is not UTF-8 text." if last else "It is empty.") from None
+        if '"signature"' not in last:
+            raise Broken("It was cut off, or added to: its last line is no signature.") from None
         raise Broken(f"The file's last line should sign it, but {error}.") from None
 
     reader = _Reader(statement, {each.seq for each in checkpoints})
@@ -84,6 +88,18 @@ def verify_file(path: Path, trusted: str | None, checkpoints: Sequence[Statement
             f"Record {min(reader.unopened.values())} is an execution whose content is left out."
         )
     return Verified(statement, reader.records, reader.opened, reader.reconciliation)
+
+
+def executions(path: Path) -> Iterator[tuple[JsonObject, str, Json]]:
+    """Of a file that verifies: each opened start, with its arguments and its preview."""
+    record, previews = JsonObject(), JsonObject()
+    for fields in map(json.loads, _lines(path)):
+        if "opens" not in fields:
+            record = fields
+        elif (record["action"], fields["field"]) == (Event.CALL_HELD, "content"):
+            previews[record["call"]] = json.loads(fields["text"]).get("preview")
+        elif record["action"] == Event.CALL_STARTED:
+            yield record, fields["text"], previews.pop(record["call"], None)
 
 
 class _Reader:

@@ -51,6 +51,7 @@ class _Open:
     approvals: dict[int, JsonObject] = field(default_factory=dict)  # the actors, by their ids
     editor: tuple[str, str] = ("", "")  # who edited it last, and since when they had been asked
     rejected: bool = False
+    has_started: bool = False
     running: JsonObject | None = None
     unknown: JsonObject | None = None
 
@@ -79,6 +80,8 @@ class Reconciliation:
         if "call" not in record or record.get("mode") not in (None, "external"):
             return
         action = record["action"]
+        if action == Event.CALL_SETTLED and not self._open[record["call"]].has_started:
+            self._settle_unstarted(record)
         if action in (*ENDINGS, Event.CALL_SETTLED):
             self._open.pop(record["call"], None)
         elif action == Event.CALL_HELD:
@@ -118,10 +121,19 @@ class Reconciliation:
         if is_l3 and self.period.in_period(record["at"]):
             self.executions += record["action"] == Event.CALL_STARTED
             if why := _fault(call, record):
-                self.exception_count += 1
-                if len(self.exceptions) < _MAX_LISTED:
-                    self.exceptions.append(Finding(record, why))
-        call.running = record
+                self._except(record, why)
+        call.running, call.has_started = record, True
+
+    def _settle_unstarted(self, record: JsonObject) -> None:
+        took_effect = (record.get("risk"), record["outcome"]) == ("L3", "succeeded")
+        if took_effect and self.period.in_period(record["at"]):
+            self.executions += 1
+            self._except(record, "It took effect, but its records were lost to a restored backup.")
+
+    def _except(self, record: JsonObject, why: str) -> None:
+        self.exception_count += 1
+        if len(self.exceptions) < _MAX_LISTED:
+            self.exceptions.append(Finding(record, why))
 
 
 def _fault(call: _Open, started: JsonObject) -> str:

@@ -1,22 +1,25 @@
 """The records, and the executions, that some filters ask for."""
 
 import heapq
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from traces import payloads
+from traces.audit.chain import seal
 from traces.audit.events import ENDINGS, Event
 from traces.audit.filters import Filters
 from traces.audit.reconcile import Reconciliation
 from traces.audit.verify import batches
+from traces.fields import unindexed
 from traces.models import AuditRecord, Call
 from traces.payloads import Json, JsonObject
 from traces.vocabulary import CallStatus, Risk
 
 BEGINNINGS = (Event.RUN_STARTED, Event.RUN_REPLAYED)
+_FEW = 1_000
 _OUTCOMES = (*ENDINGS, Event.CALL_UNKNOWN)
 
 
@@ -33,14 +36,21 @@ class Execution:
     risk: str
     arguments: Json
     erased: bool
+    altered: bool  # the stored arguments are not those on record, and are withheld
     started_by: str
     approved_by: list[str]
     outcome: str
 
 
 def records(filters: Filters) -> QuerySet[AuditRecord]:
-    found = AuditRecord.objects.filter(**filters.exact)
-    found = found.filter(actor=filters.actor) if filters.actor else found
+    exact = filters.exact | ({"actor": filters.actor} if filters.actor else {})
+    found = AuditRecord.objects.filter(**exact)
+    # Neither database knows in advance which value is the rare one, whose index it should walk.
+    for column in exact if len(exact) > 1 else ():
+        if (few := _few(AuditRecord.objects.filter(**{column: exact[column]}), "seq")) is not None:
+            hidden = AuditRecord.objects.alias(**{f"its_{c}": unindexed(c) for c in exact})
+            found = hidden.filter(seq__in=few, **{f"its_{c}": value for c, value in exact.items()})
+            break
     for lookup, moment in (("at__gte", filters.since), ("at__lt", filters.until)):
         found = found.filter(**{lookup: moment}) if moment else found
     # Bound `seq` too, which every index holds. Clocks may disagree a little, so leave some room.
@@ -58,12 +68,21 @@ def starts(filters: Filters) -> QuerySet[AuditRecord]:
     found = records(replace(filters, actor="", action=Event.CALL_STARTED))
     if not filters.actor:
         return found
-    theirs = AuditRecord.objects.filter(actor=filters.actor)
-    began, approved = (
-        theirs.filter(action__in=BEGINNINGS),
-        theirs.filter(action=Event.CALL_APPROVED),
+    if (runs := _few(AuditRecord.objects.filter(actor=filters.actor), "run")) is not None:
+        found = found.filter(
+            seq__in=AuditRecord.objects.filter(run__in=set(runs) - {""}).values("seq")
+        )
+    theirs = AuditRecord.objects.alias(by=unindexed("actor"), did=unindexed("action")).filter(
+        Q(did__in=BEGINNINGS) | Q(did=Event.CALL_APPROVED, call=OuterRef("call")),
+        run=OuterRef("run"),
+        by=filters.actor,
     )
-    return found.filter(Q(run__in=began.values("run")) | Q(call__in=approved.values("call")))
+    return found.filter(Exists(theirs))
+
+
+def _few(found: QuerySet[AuditRecord], column: str) -> list[Json] | None:
+    values = list(found.values_list(column, flat=True)[: _FEW + 1])
+    return values if len(values) <= _FEW else None
 
 
 def executions(started: Sequence[JsonObject]) -> list[Execution]:
@@ -77,8 +96,13 @@ def executions(started: Sequence[JsonObject]) -> list[Execution]:
         if action in BEGINNINGS:
             starters[run] = actor
         elif action in _OUTCOMES:
-            outcomes[call] = json.loads(line)["status"]
-    arguments = dict(Call.objects.filter(pk__in=calls).values_list("id", "arguments"))
+            outcomes[call] = AuditRecord(line=line).fields.get("status", "")
+    stored = Call.objects.filter(pk__in=calls).values_list("id", "run__salt", "arguments")
+    sealed = {record["call"]: record.get("arguments") for record in started}
+    altered = {
+        id for id, salt, value in stored if seal(salt, id, payloads.dumps(value)) != sealed[id]
+    }
+    arguments = {id: None if id in altered else value for id, _, value in stored}
     return [
         Execution(
             **{
@@ -87,6 +111,7 @@ def executions(started: Sequence[JsonObject]) -> list[Execution]:
             },
             arguments=arguments.get(record["call"]),
             erased=record["call"] not in arguments,
+            altered=record["call"] in altered,
             started_by=starters.get(record["run"], ""),
             approved_by=authority(record),
             outcome=outcomes.get(record["call"], CallStatus.RUNNING),
@@ -103,7 +128,7 @@ def authority(started: JsonObject) -> list[str]:
 
 def parsed(found: QuerySet[AuditRecord]) -> Iterator[list[JsonObject]]:
     for rows in batches(found, "line"):
-        yield [json.loads(line) for _, line in rows]
+        yield [fields for _, line in rows if (fields := AuditRecord(line=line).fields)]
 
 
 def reconcile(period: Filters) -> Reconciliation:

@@ -70,13 +70,14 @@ def _linked(row: Json, expected: int, previous: str) -> JsonObject:
     seq, stated, line, at, *columns = row
     if seq != expected:
         raise Broken(f"Record {expected} is missing: record {seq} is in its place.")
-    if chain.link(previous, line) != stated:
+    if chain.link(previous, str(line)) != stated:
         raise Broken(f"Record {seq} was changed or moved: its hash does not match.")
     try:
         fields: JsonObject = json.loads(line)
         hashed = (fields["seq"], fields["at"], *log.columns_of(fields))
-    except (ValueError, TypeError, KeyError):
+        stored = (seq, at.isoformat(timespec="microseconds"), *columns)
+    except (ValueError, TypeError, KeyError, AttributeError):
         raise Broken(f"Record {seq} cannot be read.") from None
-    if hashed != (seq, at.isoformat(timespec="microseconds"), *columns):
+    if hashed != stored:
         raise Broken(f"Record {seq} was changed: its columns differ from its hashed text.")
     return fields

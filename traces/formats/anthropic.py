@@ -1,11 +1,122 @@
 """Anthropic's Messages format."""
 
-from traces import payloads
-from traces.formats.fields import objects, proposal, result_of, said_by, text_of, word
-from traces.messages import Answer, Aside, Entry, Turn
-from traces.payloads import JsonObject
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import groupby
 
+from traces import payloads
+from traces.formats.exchanges import CUT_OFF, Exchange, OnText, Unfinished, arguments_of, exchanges
+from traces.formats.fields import (
+    first,
+    objects,
+    others,
+    proposal,
+    result_of,
+    said_by,
+    text_of,
+    usage_of,
+    word,
+)
+from traces.messages import (
+    Answer,
+    Aside,
+    Conversation,
+    Declaration,
+    Entry,
+    Reply,
+    Turn,
+    UserMessage,
+)
+from traces.payloads import Json, JsonObject
+
+NAME = "anthropic"
+_CHOICES = {"none": {"type": "none"}, "required": {"type": "any"}}
+_SOUND = ("end_turn", "tool_use", "stop_sequence", "pause_turn")
+_FLAWS = {
+    "max_tokens": CUT_OFF,
+    "refusal": "The model refused.",
+    "model_context_window_exceeded": "The conversation no longer fits the model's context window.",
+}
 _THINKING = ("thinking", "redacted_thinking")
+
+
+def declare(tool: Declaration) -> JsonObject:
+    return {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+
+
+def write_request(conversation: Conversation) -> JsonObject:
+    messages: list[JsonObject] = []
+    for each in exchanges(conversation):
+        if isinstance(each, UserMessage):
+            messages.append({"role": "user", "content": [{"type": "text", "text": each.text}]})
+            continue
+        results = [
+            {
+                "type": "tool_result",
+                "tool_use_id": _id(call.id),
+                "content": r.text,
+                "is_error": r.is_error,
+            }
+            for call, r in each.results
+        ]
+        messages += [
+            {"role": "assistant", "content": _blocks(each)},
+            {"role": "user", "content": results},
+        ]
+    request: JsonObject = {"messages": _in_turns(messages)}
+    if conversation.system:
+        request["system"] = conversation.system
+    if conversation.tools:
+        request["tools"] = list(map(declare, conversation.tools))
+        if (choice := conversation.tool_choice) != "auto":
+            request["tool_choice"] = _CHOICES.get(choice, {"type": "tool", "name": choice})
+    if schema := conversation.answer_schema:
+        request["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+    return request
+
+
+def read_reply(body: Json) -> Reply:
+    if not isinstance(first(body, "content"), list):
+        raise ValueError("it holds no content")
+    blocks, reason = objects(body["content"]), word(body, "stop_reason")
+    flaw = (
+        ""
+        if reason in _SOUND
+        else _FLAWS.get(reason, f"The reply stopped on {reason or 'nothing'}.")
+    )
+    turn = replace(read_turn(blocks), opaque={NAME: blocks})
+    usage = usage_of(body.get("usage"))
+    return Reply(turn, word(body, "model"), *usage, flaw=flaw, paused=reason == "pause_turn")
+
+
+def assemble(events: Iterable[JsonObject], on_text: OnText) -> JsonObject:
+    body, blocks, inputs = JsonObject(), dict[int, JsonObject](), dict[int, str]()
+    for event in events:
+        match event:
+            case {"type": "message_start", "message": dict(message)}:
+                body = message
+            case {"type": "content_block_start", "index": int(at), "content_block": dict(block)}:
+                blocks[at] = block
+            case {"index": int(at), "delta": {"partial_json": str(piece)}}:
+                inputs[at] = inputs.get(at, "") + piece
+            case {"index": int(at), "delta": {"citation": citation}}:
+                blocks[at]["citations"] = [*objects(blocks[at].get("citations")), citation]
+            case {"index": int(at), "delta": dict(delta)}:
+                for key in ("text", "thinking", "signature"):
+                    if key in delta:
+                        blocks[at][key] = word(blocks[at], key) + word(delta, key)
+                on_text(word(delta, "text"))
+            case {"type": "message_delta", "delta": dict(delta)}:
+                usage = (body.get("usage") or {}) | others(event.get("usage") or {}, set())
+                body |= delta | {"usage": usage}
+    if not body.get("stop_reason"):
+        raise Unfinished
+    for at, text in inputs.items():
+        blocks[at]["input"] = text or {}  # as text, so that the gate parses it as strictly as any
+        if blocks[at].get("type") != "tool_use":
+            blocks[at]["input"] = payloads.loads(text or "{}")
+    return body | {"content": list(blocks.values())}
 
 
 def recognises(message: JsonObject) -> bool:
@@ -41,3 +152,29 @@ def read_turn(blocks: list[JsonObject]) -> Turn:
 
 def _is_tool_block(block: JsonObject) -> bool:
     return word(block, "type").endswith(("tool_use", "tool_result"))
+
+
+def _blocks(exchange: Exchange) -> list[JsonObject]:
+    turn = exchange.turn
+    plain = [{"type": "text", "text": turn.text}]
+    plain += [{"type": "tool_use", "name": call.name} for call in turn.calls]
+    uses = iter([{"id": _id(call.id), "input": arguments_of(call)} for call in turn.calls])
+    return [
+        block | next(uses, {}) if block.get("type") == "tool_use" else block
+        for block in objects(turn.opaque.get(NAME)) or plain
+        if block.get("type") != "text" or word(block, "text").strip()  # an empty one is refused
+    ]
+
+
+def _id(given: str) -> str:
+    """Another provider's id may hold characters that this one refuses."""
+    return re.sub("[^A-Za-z0-9_-]", "_", given)
+
+
+def _in_turns(messages: list[JsonObject]) -> list[JsonObject]:
+    """Each row of messages by one role as one message."""
+    said = (message for message in messages if message["content"])
+    return [
+        {"role": role, "content": [block for message in row for block in message["content"]]}
+        for role, row in groupby(said, lambda message: message["role"])
+    ]

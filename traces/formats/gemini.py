@@ -1,12 +1,98 @@
 """Gemini's contents, in the API's camelCase or the SDK's snake_case."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+
 from traces import payloads
-from traces.formats.fields import first, objects, proposal, said_by, word
-from traces.messages import Answer, Entry, Turn
+from traces.formats.exchanges import CUT_OFF, Exchange, OnText, Unfinished, arguments_of, exchanges
+from traces.formats.fields import first, objects, proposal, said_by, usage_of, word
+from traces.messages import (
+    Answer,
+    Conversation,
+    Declaration,
+    Entry,
+    Reply,
+    Turn,
+    UserMessage,
+)
 from traces.payloads import Json, JsonObject
 
+NAME = "gemini"
+_MODES = {"none": "NONE", "required": "ANY"}
+# What Google says to send for a call that no Gemini model made, and so none signed.
+_UNSIGNED = "skip_thought_signature_validator"
 _MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
 _CODE = ("executableCode", "executable_code", "codeExecutionResult", "code_execution_result")
+
+
+def declare(tool: Declaration) -> JsonObject:
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        "parametersJsonSchema": tool.parameters,
+    }
+
+
+def write_request(conversation: Conversation) -> JsonObject:
+    contents: list[JsonObject] = []
+    for each in exchanges(conversation):
+        if isinstance(each, UserMessage):
+            contents.append({"role": "user", "parts": [{"text": each.text}]})
+        else:
+            contents += _write_exchange(each)
+    request: JsonObject = {"contents": [content for content in contents if content["parts"]]}
+    if conversation.system:
+        request["systemInstruction"] = {"parts": [{"text": conversation.system}]}
+    if conversation.tools:
+        request["tools"] = [{"functionDeclarations": list(map(declare, conversation.tools))}]
+        if (choice := conversation.tool_choice) != "auto":
+            named = {} if choice in _MODES else {"allowedFunctionNames": [choice]}
+            request["toolConfig"] = {
+                "functionCallingConfig": {"mode": _MODES.get(choice, "ANY")} | named
+            }
+    # Gemini refuses a format for the answer beside a call that it is forced to make.
+    if conversation.answer_schema and conversation.tool_choice in ("auto", "none"):
+        request["generationConfig"] = {
+            "responseMimeType": "application/json",
+            "responseJsonSchema": conversation.answer_schema,
+        }
+    return request
+
+
+def read_reply(body: Json) -> Reply:
+    match body:
+        case {"candidates": [dict(candidate), *_]}:
+            parts = objects(first(candidate.get("content"), "parts"))
+            reason = word(candidate, "finishReason")
+            stopped = (
+                f"The reply stopped on {reason or 'nothing'}. {word(candidate, 'finishMessage')}"
+            )
+            flaw = {"STOP": "", "MAX_TOKENS": CUT_OFF}.get(reason, stopped.strip())
+        case {"promptFeedback": {"blockReason": reason}}:
+            parts, flaw = [], f"The provider blocked the prompt: {reason}."
+        case _:
+            raise ValueError("it holds no candidate")
+    turn, usage = (
+        replace(read_turn(parts), opaque={NAME: parts}),
+        usage_of(body.get("usageMetadata")),
+    )
+    return Reply(turn, word(body, "modelVersion"), *usage, flaw=flaw)
+
+
+def assemble(events: Iterable[JsonObject], on_text: OnText) -> JsonObject:
+    body, candidate, parts = JsonObject(), JsonObject(), list[JsonObject]()
+    for event in events:
+        body |= event
+        candidate |= (piece := next(iter(objects(event.get("candidates"))), {}))
+        for part in objects(first(piece.get("content"), "parts")):
+            on_text("" if part.get("thought") else word(part, "text"))
+            if parts and set(parts[-1]) == set(part) <= {"text", "thought"}:  # never a signed one
+                parts[-1] = part | {"text": word(parts[-1], "text") + word(part, "text")}
+            elif part != {"text": ""}:
+                parts.append(part)
+    if not candidate.get("finishReason") and not first(body.get("promptFeedback"), "blockReason"):
+        raise Unfinished
+    return body | {"candidates": [candidate | {"content": {"parts": parts}}] if candidate else []}
 
 
 def recognises(message: JsonObject) -> bool:
@@ -45,3 +131,24 @@ def _answer(response: Json) -> Answer:
     value = first(response, "response")
     failed = bool(first(value, "error"))
     return Answer(value, word(response, "id"), word(response, "name"), failed)
+
+
+def _write_exchange(exchange: Exchange) -> list[JsonObject]:
+    turn = exchange.turn
+    plain: list[JsonObject] = [{"text": turn.text}] if turn.text else []
+    for slot, call in enumerate(turn.calls):
+        signature = {} if slot else {"thoughtSignature": _UNSIGNED}
+        plain.append({"functionCall": {"name": call.name, "args": arguments_of(call)}} | signature)
+    parts = objects(turn.opaque.get(NAME)) or plain
+    made = [part["functionCall"] for part in parts if part.get("functionCall")]
+    responses = []
+    for own, (_, result) in zip(made, exchange.results, strict=False):
+        told = payloads.structured(result.text) if result.is_error else None
+        response = (
+            told
+            if first(told, "error")
+            else {"error" if result.is_error else "output": result.text}
+        )
+        named = {key: own[key] for key in ("id", "name") if key in own}
+        responses.append({"functionResponse": named | {"response": payloads.finite(response)}})
+    return [{"role": "model", "parts": parts}, {"role": "user", "parts": responses}]

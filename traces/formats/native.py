@@ -46,6 +46,9 @@ class _Body(TypedDict, total=False):
     calls: list[_Call]
     error: _Error
     why: list[str]
+    recovery: list[str]
+    tell: str
+    cost: float
     opaque: JsonObject
     before: JsonObject
     arguments: JsonObject
@@ -138,8 +141,8 @@ def _check_ranges(recording: Recording) -> None:
         raise ValueError("one of its times has no zone, or is out of range")
     if not recording.id or not recording.steps:
         raise ValueError("it has no id, or no steps")
-    if recording.reward is not None and not math.isfinite(recording.reward):
-        raise ValueError("its reward is not a finite number")
+    if not all(math.isfinite(number or 0) for number in (recording.reward, recording.cost)):
+        raise ValueError("its reward or cost is not a finite number")
     if not re.fullmatch("[a-z_]{0,32}", recording.stop_reason):
         raise ValueError("its stop_reason is not a word")
 

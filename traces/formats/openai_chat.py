@@ -1,8 +1,9 @@
 """OpenAI's Chat Completions format, which llama.cpp, vLLM, Ollama and many hosts also speak."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
-from traces import payloads
+from traces.formats.exchanges import CUT_OFF, OnText, Unfinished, arguments_of, exchanges
 from traces.formats.fields import (
     first,
     objects,
@@ -15,13 +16,14 @@ from traces.formats.fields import (
     word,
 )
 from traces.messages import (
+    TOOL_CHOICES,
     Answer,
     Aside,
     Conversation,
+    Declaration,
     Entry,
     ProposedCall,
     Reply,
-    ToolResult,
     Turn,
     UserMessage,
 )
@@ -31,30 +33,58 @@ from traces.payloads import Json, JsonObject
 _MESSAGE_FIELDS = {"role", "content", "tool_calls", "refusal", "annotations", "index"}
 _CALL_FIELDS = {"id", "type", "function", "index"}
 _REASONING = ("reasoning_content", "reasoning")
+_FOREIGN = {"anthropic", "gemini", "openai-responses"}
+_SENT_IN_PIECES = ("content", "refusal", "arguments", "reasoning_details", *_REASONING)
 _FLAWS = {
-    "length": "The reply was cut off at the model's length limit.",
-    "model_length": "The reply was cut off at the model's length limit.",
+    "length": CUT_OFF,
+    "model_length": CUT_OFF,
     "content_filter": "The provider's content filter stopped the reply.",
     "error": "The provider reported an error part-way through the reply.",
 }
 
 
+def declare(tool: Declaration) -> JsonObject:
+    return {"type": "function", "function": vars(tool)}
+
+
 def write_request(conversation: Conversation) -> JsonObject:
-    messages: list[JsonObject] = []
-    if conversation.system:
-        messages.append({"role": "system", "content": conversation.system})
-    ids: list[str] = []
-    for message in conversation.messages:
-        match message:
-            case UserMessage(text):
-                messages.append({"role": "user", "content": text})
-            case Turn():
-                ids = _distinct_ids(message, len(messages))
-                messages.append(_write_turn(message, ids))
-            case ToolResult(slot, text):
-                messages.append({"role": "tool", "tool_call_id": ids[slot], "content": text})
-    tools = [{"type": "function", "function": vars(tool)} for tool in conversation.tools]
-    return {"messages": messages} | ({"tools": tools} if tools else {})
+    messages = [{"role": "system", "content": conversation.system}] if conversation.system else []
+    for each in exchanges(conversation):
+        if isinstance(each, UserMessage):
+            messages.append({"role": "user", "content": each.text})
+            continue
+        messages.append(_write_turn(each.turn))
+        for call, result in each.results:
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": result.text})
+    request: JsonObject = {"messages": messages}
+    if conversation.tools:
+        request["tools"] = list(map(declare, conversation.tools))
+        if (choice := conversation.tool_choice) != "auto":
+            named = {"type": "function", "function": {"name": choice}}
+            request["tool_choice"] = choice if choice in TOOL_CHOICES else named
+    if schema := conversation.answer_schema:
+        answer = {"name": "answer", "schema": schema, "strict": False}
+        request["response_format"] = {"type": "json_schema", "json_schema": answer}
+    return request
+
+
+def assemble(events: Iterable[JsonObject], on_text: OnText) -> JsonObject:
+    body, message, reason = JsonObject(), JsonObject(), None
+    calls: dict[Json, JsonObject] = {}
+    for event in events:
+        body |= others(event, {"choices"})
+        for choice in objects(event.get("choices"))[:1]:
+            delta, reason = choice.get("delta") or {}, choice.get("finish_reason") or reason
+            for piece in objects(delta.get("tool_calls")):
+                # Without an index, a piece that names a function begins the next call.
+                place = len(calls) - (not word(piece.get("function"), "name"))
+                _extend(calls.setdefault(piece.get("index", place), {}), piece)
+            _extend(message, others(delta, {"tool_calls"}))
+            on_text(text_of(delta.get("content")))
+    if reason is None:
+        raise Unfinished
+    message["tool_calls"] = list(calls.values())
+    return body | {"choices": [{"message": message, "finish_reason": reason}]}
 
 
 def read_reply(body: Json) -> Reply:
@@ -113,36 +143,29 @@ def _read_call(call: Json) -> ProposedCall:
     return replace(read, opaque=others(call, _CALL_FIELDS))
 
 
-def _write_turn(turn: Turn, ids: list[str]) -> JsonObject:
-    message = {"role": "assistant", "content": turn.text or None, **turn.opaque}
+def _write_turn(turn: Turn) -> JsonObject:
+    message = {"role": "assistant", "content": turn.text or None} | others(turn.opaque, _FOREIGN)
     if turn.calls:
         message["tool_calls"] = [
             {
-                "id": call_id,
+                "id": call.id,
                 "type": "function",
-                "function": {"name": call.name, "arguments": _parsable(call.arguments)},
+                "function": {
+                    "name": call.name,
+                    "arguments": call.arguments if arguments_of(call) else "{}",
+                },
                 **call.opaque,
             }
-            for call, call_id in zip(turn.calls, ids, strict=True)
+            for call in turn.calls
         ]
     return message
 
 
-def _distinct_ids(turn: Turn, place: int) -> list[str]:
-    """The provider's ids where they tell the turn's calls apart, and stable ones of ours if not."""
-    ids = [call.id for call in turn.calls]
-    return [
-        given if given and ids.count(given) == 1 else f"call_{place}_{slot}"
-        for slot, given in enumerate(ids)
-    ]
-
-
-def _parsable(arguments: str) -> str:
-    """Local servers parse the history's arguments, and refuse a whole request over a broken one.
-
-    The model still sees what it wrote, because the call's error quotes it.
-    """
-    try:
-        return arguments if isinstance(payloads.loads_strictly(arguments), dict) else "{}"
-    except ValueError:
-        return "{}"
+def _extend(whole: JsonObject, piece: JsonObject) -> None:
+    for key, value in piece.items():
+        if isinstance(value, dict) and isinstance(whole.setdefault(key, {}), dict):
+            _extend(whole[key], value)
+        elif key in _SENT_IN_PIECES and type(whole.get(key)) is type(value) is not type(None):
+            whole[key] += value
+        elif value or (value is not None and key not in whole):
+            whole[key] = value

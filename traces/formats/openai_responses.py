@@ -1,11 +1,116 @@
 """OpenAI's Responses format, in which one turn is a row of items."""
 
-from traces import payloads
-from traces.formats.fields import first, proposal, result_of, text_of, word
-from traces.messages import Answer, Aside, Entry, Turn
-from traces.payloads import JsonObject
+from collections.abc import Iterable
 
+from traces import payloads
+from traces.formats.exchanges import CUT_OFF, OnText, Unfinished, exchanges
+from traces.formats.fields import (
+    first,
+    objects,
+    proposal,
+    result_of,
+    text_of,
+    usage_of,
+    word,
+)
+from traces.messages import (
+    TOOL_CHOICES,
+    Answer,
+    Aside,
+    Conversation,
+    Declaration,
+    Entry,
+    Reply,
+    Turn,
+    UserMessage,
+)
+from traces.payloads import Json, JsonObject
+
+NAME = "openai-responses"
 _BARE_ITEMS = ("reasoning", "item_reference", "compaction")
+
+
+def declare(tool: Declaration) -> JsonObject:
+    """Unless told otherwise, OpenAI would make every parameter a required one."""
+    return {"type": "function", **vars(tool), "strict": False}
+
+
+def write_request(conversation: Conversation) -> JsonObject:
+    items: list[JsonObject] = []
+    for each in exchanges(conversation):
+        if isinstance(each, UserMessage):
+            items.append({"role": "user", "content": each.text})
+            continue
+        plain = [{"role": "assistant", "content": each.turn.text}] if each.turn.text else []
+        plain += [
+            {"type": "function_call", "name": call.name, "arguments": call.arguments}
+            for call in each.turn.calls
+        ]
+        ids = (call.id for call in each.turn.calls)
+        for item in objects(each.turn.opaque.get(NAME)) or plain:
+            items.append(
+                item | {"call_id": next(ids, "")} if item.get("type") == "function_call" else item
+            )
+        for call, result in each.results:
+            items.append(
+                {"type": "function_call_output", "call_id": call.id, "output": result.text}
+            )
+    request: JsonObject = {"input": items}
+    if conversation.system:
+        request["instructions"] = conversation.system
+    if conversation.tools:
+        request["tools"] = list(map(declare, conversation.tools))
+        if (choice := conversation.tool_choice) != "auto":
+            named = {"type": "function", "name": choice}
+            request["tool_choice"] = choice if choice in TOOL_CHOICES else named
+    if schema := conversation.answer_schema:
+        answer = {"type": "json_schema", "name": "answer", "schema": schema, "strict": False}
+        request["text"] = {"format": answer}
+    return request
+
+
+def read_reply(body: Json) -> Reply:
+    if not isinstance(first(body, "output"), list):
+        raise ValueError("it holds no output")
+    items, flaw = objects(body["output"]), ""
+    messages = [item for item in items if item.get("type") == "message"]
+    pieces = [
+        e for item in items if recognises(item) for e in read_message(item) if isinstance(e, Turn)
+    ]
+    turn = Turn(
+        "\n\n".join(text_of(message.get("content")) for message in messages),
+        tuple(call for piece in pieces for call in piece.calls),
+        {NAME: items},
+        "\n\n".join(piece.reasoning for piece in pieces if piece.reasoning),
+    )
+    if (status := word(body, "status")) not in ("", "completed"):
+        why = word(body.get("incomplete_details"), "reason")
+        flaw = (
+            CUT_OFF
+            if why == "max_output_tokens"
+            else f"The reply is {status}: {why or 'no reason'}."
+        )
+    elif any(part.get("refusal") for each in messages for part in objects(each.get("content"))):
+        flaw = f"The model refused: {turn.text}"
+    return Reply(turn, word(body, "model"), *usage_of(body.get("usage")), flaw=flaw)
+
+
+def assemble(events: Iterable[JsonObject], on_text: OnText) -> JsonObject:
+    items = []
+    for event in events:
+        match event:
+            case {"type": "response.output_text.delta", "delta": str(text)}:
+                on_text(text)
+            case {"type": "response.output_item.done", "item": item}:
+                items.append(item)
+            case {"type": "error"}:
+                return {"error": event}
+            case {
+                "type": "response.completed" | "response.incomplete" | "response.failed",
+                "response": dict(body),
+            }:
+                return body | ({"output": items} if items else {})
+    raise Unfinished
 
 
 def recognises(item: JsonObject) -> bool:

@@ -43,6 +43,21 @@ def grouped(number: int) -> str:
 
 
 @register.filter
+def money(amount: float) -> str:
+    """In whatever currency the prices are, and to two digits that are not zero."""
+    return (
+        f"{amount:,.2f}"
+        if amount >= 0.1
+        else f"{float(f'{amount:.2g}'):.8f}".rstrip("0").rstrip(".")
+    )
+
+
+@register.filter
+def first_line(text: str) -> str:
+    return text.partition("\n")[0]
+
+
+@register.filter
 def when(moment: datetime | str, style: str = "full") -> SafeString:
     """The script rewrites this in the reader's zone. Styles: full, clock, relative."""
     moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment

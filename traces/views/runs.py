@@ -17,6 +17,7 @@ from traces.templatetags.display import step_url
 from traces.timeline import timeline
 from traces.views.access import PageRequest, page, unchanged
 from traces.vocabulary import (
+    ESCALATION,
     NEVER_RAN,
     CallStatus,
     FailureClass,
@@ -95,7 +96,11 @@ def run_summary(request: PageRequest, run_id: str) -> HttpResponse:
 @page("GET")
 def run_steps(request: PageRequest, run_id: str) -> HttpResponse:
     context = _steps(Run.objects.find(run_id, request.actor), _number(request, "after"))
-    if context["live"] and not context["steps"]:
+    if (
+        context["live"]
+        and not context["steps"]
+        and request.GET.get("drafted") == context["drafted"]
+    ):
         return unchanged()
     return render(request, "traces/run_steps.html", context)
 
@@ -144,7 +149,7 @@ def _summary(run: Run) -> JsonObject:
     own = run.calls.filter(turn__position__gt=run.inherited) if run.inherited else run.calls.all()
     calls = own.order_by("-risk", "number")
     ran = Q(attempts__gt=0) if run.mode == Mode.LIVE else ~Q(status__in=NEVER_RAN)
-    refused = ~ran & Q(ended_at__isnull=False)
+    refused = ~ran & Q(ended_at__isnull=False) & ~Q(tool=ESCALATION)
     counts = calls.aggregate(ran=Count("id", filter=ran), refused=Count("id", filter=refused))
     messages = run.steps.filter(kind=StepKind.MESSAGE).order_by("position")
     errors = run.steps.filter(kind=StepKind.ERROR, call=None).order_by("position")
@@ -194,6 +199,7 @@ def _steps(run: Run, after: int) -> JsonObject:
         "steps": steps,
         "after": after,
         "last": last,
+        "drafted": payloads.sha256(run.draft)[:8],
         "left": remaining,
         "longest": max([1, *(s.duration_ms or 0 for s in steps if s.kind != StepKind.DECISION)]),
     }

@@ -71,12 +71,18 @@ def open_ticket(
 def delete_rows(
     instance: str, table: Table, older_than_days: Annotated[int, Ge(1)]
 ) -> dict[str, object]:
-    """Delete a table's old rows for good.
+    """Delete a table's old rows for good. Use it only within the runbook's retention periods.
 
     Args:
         instance: The database instance, such as shop-primary.
         table: The table to delete from.
         older_than_days: Rows created more than this many days ago are deleted.
+
+    Returns:
+        How many rows were deleted, and how many there were before and after.
+
+    Raises:
+        OperationalError: If the table is locked.
     """
     with _connect(instance) as database:
         before = _count(database, table)
@@ -96,6 +102,23 @@ def add_index(instance: str, table: Table, column: Column) -> dict[str, object]:
     with _connect(instance) as database:
         database.execute(f"CREATE INDEX {table}_by_{column} ON {table} ({column})")
         return {"index": f"{table}_by_{column}", "plan": _plan(database, _lookup(table, column))}
+
+
+def change_ticket_form(summary: str) -> dict[str, object]:
+    """Make a form for a person to fill in, only when no ticket can be opened. Changes nothing.
+
+    Args:
+        summary: What will be changed.
+
+    Returns:
+        The form, as text.
+    """
+    blanks = "".join(f"\n- {field}: ________" for field in ("Window", "Rollback plan", "Approver"))
+    return {"form": f"**Change request:** {summary}\n{blanks}"}
+
+
+def preview_change(summary: str) -> str:
+    return f"Books the next maintenance window for: {summary}"
 
 
 def on_allowlist(instance: str) -> str | None:

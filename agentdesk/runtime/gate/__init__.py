@@ -4,6 +4,7 @@
     admission   policy → approval
     claiming    policy again → claim
     execution   execute → record
+    recovery    retry → fall back → switch → escalate
     rehearsal   the same, for replays that touch nothing
 
 Vetting and execution reach outside, so they hold no lock. Admission and claiming are each one

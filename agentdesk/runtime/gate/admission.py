@@ -17,7 +17,7 @@ from traces.messages import Failure
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
 from traces.recording import RecordedCall
-from traces.vocabulary import NEVER_RAN, CallStatus, ErrorType, Risk
+from traces.vocabulary import ESCALATION, NEVER_RAN, CallStatus, ErrorType
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,25 @@ def admit(
         vetted.name,
         arguments=vetted.arguments,
         repairs=vetted.repairs,
-        risk=ruling.risk if ruling else (vetted.tool.risk or Risk.L3) if vetted.tool else "",
+        risk=ruling.risk if ruling else vetted.declared_risk,
         follows=follows,
         before_edits=follows.before_edits if follows else None,
+        recovery=follows.recovery if follows else [],
     )
+    again = "The outcome of the first attempt is unknown." if follows else ""
+    route(settings, run, call, vetted, ruling, again)
+    return call
+
+
+def route(
+    settings: Settings,
+    run: Run,
+    call: Call,
+    vetted: Vetted,
+    ruling: policy.Ruling | None,
+    again: str = "",
+) -> None:
+    """There is no ruling on a call that failed its vetting."""
     if ruling is None:
         traces.end_call(run, call, CallStatus.INVALID, vetted.failure, actor=SYSTEM)
     elif ruling.denial:
@@ -55,15 +70,13 @@ def admit(
         failure = Failure(ErrorType.ALREADY_REJECTED, message)
         traces.end_call(run, call, CallStatus.DENIED, failure, actor=SYSTEM)
     elif ruling.quorums:
-        again = "The outcome of the first attempt is unknown." if follows else ""
         approvals.ask(run, call, vetted.subject(settings), ruling, again=again)
     else:
         traces.clear_call(call)
-    return call
 
 
 def judge(settings: Settings, run: Run, vetted: Vetted, itself: Call | None) -> policy.Ruling:
-    others = run.calls.exclude(pk=itself and itself.pk).order_by("number")
+    others = run.calls.exclude(pk=itself and itself.pk).exclude(tool=ESCALATION).order_by("number")
     user = SimpleLazyObject(lambda: run.started_by.username if run.started_by else "")
     return judge_among(settings.config, vetted, Circumstances(run.agent, user, run.context, others))
 

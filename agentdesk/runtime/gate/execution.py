@@ -3,15 +3,14 @@
 import logging
 from contextlib import ExitStack
 from dataclasses import replace
-from datetime import timedelta
 
 from django.utils import timezone
 
 from agentdesk.executors import outcome
-from agentdesk.executors.outcome import Invocation, Outcome
-from agentdesk.executors.run import Executor, prepared
+from agentdesk.executors.outcome import Changed, Executor, Invocation, Outcome
+from agentdesk.executors.run import prepared_tool
 from agentdesk.runtime import in_force, leases
-from agentdesk.runtime.gate import claiming, vetting
+from agentdesk.runtime.gate import admission, claiming, recovery, vetting
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
 from approvals import halts
@@ -25,7 +24,6 @@ from traces.text import clip
 from traces.vocabulary import CallStatus, ErrorType, Risk, StepKind
 
 logger = logging.getLogger(__name__)
-_READ_RETRIES_AFTER_LOST_WORKER = 2
 
 
 def execute(call_id: str) -> None:
@@ -40,6 +38,9 @@ def execute(call_id: str) -> None:
         return
     if halts.hold(seen.run.agent, seen.tool):
         return
+    if seen.status == CallStatus.PENDING:
+        _admit_fallback(settings, seen)
+        return
 
     text = payloads.dumps(seen.arguments)
     # What the business rule said may be a day old, if people were asked since.
@@ -50,11 +51,27 @@ def execute(call_id: str) -> None:
         claiming.claim(settings, seen, vetted)  # which refuses it
         return
     with ExitStack() as stack:
-        executor = stack.enter_context(prepared(vetted.tool.target, settings.code_version))
+        leases.release_connection()
+        try:
+            executor = stack.enter_context(
+                prepared_tool(vetted.tool, settings.config, settings.code_version)
+            )
+        except Changed as changed:
+            halts.hold_changed(seen.tool, changed.now.model_dump())
+            return
         if call := claiming.claim(settings, seen, vetted):
             mine = Call.objects.filter(pk=call.pk, status=call.status, attempts=call.attempts)
             stack.enter_context(leases.holding(mine))
             _record(settings, call, _run(settings, executor, call, seen.run))
+
+
+def _admit_fallback(settings: Settings, seen: Call) -> None:
+    vetted = vetting.vet(settings, seen.run, seen.tool, payloads.dumps(seen.arguments))
+    vetted = replace(vetted, arguments=seen.arguments)
+    with traces.locked(seen.run_id) as run:
+        if call := Call.objects.filter(pk=seen.pk, status=seen.status, due_at=seen.due_at).first():
+            ruling = None if vetted.failure else admission.judge(settings, run, vetted, call)
+            admission.route(settings, run, call, vetted, ruling, call.recovery[-1])
 
 
 def _run(settings: Settings, executor: Executor, call: Call, run: Run) -> Outcome:
@@ -97,40 +114,18 @@ def _take_over(settings: Settings, seen: Call) -> None:
 
 
 def _conclude(settings: Settings, run: Run, call: Call, answer: Outcome) -> None:
-    if not answer.failure:
-        call.in_doubt = (
-            False  # only a success settles earlier attempts: a refusal may be their doing
-        )
+    if not answer.failure:  # only a success settles earlier attempts: a refusal may be their doing
+        call.in_doubt = False
     elif not answer.answered and call.risk != Risk.L1:
         call.in_doubt = True
 
-    if answer.failure and answer.passing and _may_retry(settings, run, call, answer.failure):
-        delay_s = leases.backoff_s(call.attempts)
-        body = {"error": answer.failure.to_json(), "retry_in_s": delay_s}
-        traces.record(
-            run,
-            Event.CALL_RETRIED,
-            StepKind.ERROR,
-            body,
-            actor=SYSTEM,
-            call=call,
-            since=call.started_at,
-            error=answer.failure.type,
-        )
-        call.status, call.due_at = CallStatus.APPROVED, timezone.now() + timedelta(seconds=delay_s)
-        call.save(update_fields=["status", "due_at", "in_doubt"])
-    else:
+    if not answer.failure:
         traces.end_call(
-            run, call, _status(answer), answer.value, actor=SYSTEM, since=call.started_at
+            run, call, CallStatus.SUCCEEDED, answer.result, actor=SYSTEM, since=call.started_at
         )
-
-
-def _may_retry(settings: Settings, run: Run, call: Call, failure: Failure) -> bool:
-    tool = settings.config.tools.get(call.tool)
-    if tool is None or run.ended_at or not (call.risk == Risk.L1 or tool.idempotent):
-        return False
-    our_fault = failure.type == ErrorType.WORKER_LOST and call.risk == Risk.L1
-    return call.attempts <= max(tool.retries, _READ_RETRIES_AFTER_LOST_WORKER if our_fault else 0)
+    elif not (answer.passing and recovery.retry(settings, run, call, answer.failure)):
+        call.faulted = answer.passing or answer.broken
+        recovery.fail(settings, run, call, answer.failure, actor=SYSTEM, since=call.started_at)
 
 
 def _record_late(run: Run, call: Call, answer: Outcome) -> None:

@@ -81,7 +81,7 @@ def admit(
 def declarations(config: Config, old: Recording) -> list[Declaration]:
     """For an agent that the settings lack: the tools that its recording declares or uses."""
     used = {
-        call.tool: Declaration(call.tool, tool.description, tool.arguments_schema)
+        call.tool: tool.declaration(call.tool)
         for call in old.calls
         if old.error_of(call) != ErrorType.UNKNOWN_TOOL
         and (tool := config.tools.get(call.tool, Tool()))

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from agentdesk.config import Tool
-from agentdesk.executors.outcome import Invocation, Outcome
-from agentdesk.executors.run import Executor, prepared
+from agentdesk.executors.outcome import Executor, Invocation, Outcome
+from agentdesk.executors.run import prepared
 from agentdesk.runtime import leases
 from agentdesk.runtime.in_force import Settings
 from approvals import arguments
@@ -16,7 +16,7 @@ from traces.messages import Failure
 from traces.models import Run
 from traces.payloads import Json, JsonObject
 from traces.text import clip, one_line
-from traces.vocabulary import ErrorType
+from traces.vocabulary import ErrorType, Risk
 
 logger = logging.getLogger(__name__)
 _MAX_PREVIEW = 100_000
@@ -35,6 +35,10 @@ class Vetted:
     def preview_hash(self) -> str:
         return payloads.sha256(self.preview)
 
+    @property
+    def declared_risk(self) -> str:
+        return (self.tool.risk or Risk.L3) if self.tool else ""
+
     def subject(self, settings: Settings) -> Subject:
         assert self.tool and not self.failure
         target, note = self.tool.target, self.tool.review_note
@@ -43,9 +47,7 @@ class Vetted:
 
 def vet(settings: Settings, run: Run, name: str, text: str, *, check: bool = True) -> Vetted:
     """`text` is the arguments as they were written. `check` includes the business rule."""
-    declared = {tool["name"] for tool in run.setup.tools}
-    offered = {n: tool for n, tool in settings.config.tools_of(run.agent).items() if n in declared}
-    vetted = read(offered, name, text)
+    vetted = read(offered_to(settings, run), name, text)
     if not (tool := vetted.tool):
         return vetted
     try:
@@ -58,6 +60,14 @@ def vet(settings: Settings, run: Run, name: str, text: str, *, check: bool = Tru
     except Exception as error:
         return replace(vetted, failure=_fault(error))
     return vetted
+
+
+def offered_to(settings: Settings, run: Run) -> dict[str, Tool]:
+    """The tools that the run began with, and may still use."""
+    if settings.config.agent(run.agent).tool_choice == "none":
+        return {}
+    declared = {tool["name"] for tool in run.setup.tools}
+    return {n: tool for n, tool in settings.config.tools_of(run.agent).items() if n in declared}
 
 
 def read(offered: Mapping[str, Tool], name: str, text: str) -> Vetted:

@@ -1,0 +1,37 @@
+"""Gemini's generateContent, through Google's SDK."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from google import genai
+from google.genai import errors, types
+
+from agentdesk.config import Model
+from agentdesk.providers.errors import ModelError
+from traces import payloads
+from traces.payloads import Json, JsonObject
+
+
+def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Json]]:
+    """The whole body or else each event, with whether it is an event."""
+    # One layer below the SDK's typed methods, which decode signatures and drop unknown fields.
+    transport = _client(model.base_url, key, model.timeout_s)._api_client
+    path = model.model if "/" in model.model else f"models/{model.model}"
+    try:
+        if model.stream:
+            for event in transport.request_streamed(
+                "post", f"{path}:streamGenerateContent?alt=sse", request
+            ):
+                yield True, payloads.loads(event.body or "{}")
+        else:
+            reply = transport.request("post", f"{path}:generateContent", request)
+            yield False, payloads.loads_or_text(reply.body or "")
+    except errors.APIError as error:
+        headers = getattr(error.response, "headers", {})
+        raise ModelError.from_response(error.code or 200, error.details, headers) from None
+
+
+@lru_cache(maxsize=32)
+def _client(base_url: str | None, key: str, timeout_s: float) -> genai.Client:
+    options = types.HttpOptions(base_url=base_url, timeout=int(timeout_s * 1000))
+    return genai.Client(api_key=key, vertexai=False, http_options=options)

@@ -1,0 +1,58 @@
+"""OpenAI's and Anthropic's SDKs, which one generator made, and which therefore work alike."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from importlib import import_module
+from typing import Any
+
+import httpx2
+
+from agentdesk.config import Model
+from agentdesk.providers.errors import ModelError
+from traces import payloads
+from traces.payloads import Json, JsonObject
+
+# The SDK, its client, and the path.
+_PROVIDERS = {
+    "openai-chat": ("openai", "OpenAI", "/chat/completions"),
+    "openai-responses": ("openai", "OpenAI", "/responses"),
+    "anthropic": ("anthropic", "Anthropic", "/v1/messages"),
+}
+
+
+def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Json]]:
+    """The whole body or else each event, with whether it is an event."""
+    package, kind, path = _PROVIDERS[model.provider]
+    sdk = import_module(package)
+    request = request | {"model": model.model} | ({"stream": True} if model.stream else {})
+    if model.stream and model.provider == "openai-chat":
+        request.setdefault("stream_options", {"include_usage": True})
+    if answer := request.get("output_config", {}).get("format"):
+        with suppress(ValueError, AssertionError):  # then the provider says what it cannot take
+            answer["schema"] = sdk.transform_schema(answer["schema"])
+    client = _client(getattr(sdk, kind), model.base_url, key, model.timeout_s)
+    try:
+        with client.post(
+            path, body=request, cast_to=object, stream=True, stream_cls=sdk.Stream[object]
+        ) as events:
+            if "event-stream" in events.response.headers.get("Content-Type", ""):
+                yield from ((True, event) for event in events)
+            else:
+                events.response.read()
+                yield False, payloads.loads_or_text(events.response.text)
+    except sdk.APITimeoutError:
+        raise ModelError.timed_out(model.timeout_s) from None
+    except sdk.APIConnectionError as error:
+        raise httpx2.NetworkError(f"{error.__cause__} ({client.base_url})") from None
+    except sdk.APIStatusError as error:
+        raise ModelError.from_response(
+            error.status_code, error.body, error.response.headers
+        ) from None
+    except sdk.APIError as error:  # one that came as an event
+        raise ModelError.from_response(200, error.body or error.message, {}) from None
+
+
+@lru_cache(maxsize=32)
+def _client(kind: Any, base_url: str | None, key: str, timeout_s: float) -> Any:
+    return kind(base_url=base_url, api_key=key, timeout=timeout_s, max_retries=0)

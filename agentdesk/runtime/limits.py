@@ -1,0 +1,69 @@
+"""Why a run may not go on: a budget is spent, or its model is going round in circles."""
+
+from collections import Counter
+
+from agentdesk.config import Agent
+from traces import payloads
+from traces.models import Run
+from traces.text import count
+from traces.vocabulary import CallStatus, ErrorType, StopReason
+
+MAX_TAKEOVERS = 3
+MAX_REPEATED_REJECTIONS = 3
+MAX_REPEATED_FAILURES = 5
+_RECENT_CALLS = 40
+_FAILURES = (CallStatus.FAILED, CallStatus.INVALID, CallStatus.DENIED)
+
+Stop = tuple[StopReason, str]
+
+
+def before_turn(run: Run, agent: Agent) -> Stop | None:
+    if run.takeovers >= MAX_TAKEOVERS:
+        return StopReason.WORKER_LOST, f"{MAX_TAKEOVERS} workers in a row were lost on this turn."
+    if run.recoveries > agent.max_recoveries:
+        return (
+            StopReason.MAX_RECOVERIES,
+            f"Tools went on failing past max_recoveries ({agent.max_recoveries}).",
+        )
+    if run.turns > 1 and (stop := _circling(run)):
+        return stop
+    if run.turns >= run.max_steps:
+        limit = count(run.max_steps, "turn")
+        return StopReason.MAX_STEPS, f"The model gave no answer within max_steps ({limit})."
+    return before_calls(run, agent, 0)
+
+
+def before_calls(run: Run, agent: Agent, calls: int) -> Stop | None:
+    """Calls are not begun once the model could no longer be told how they went."""
+    if calls and agent.max_calls is not None and run.call_count + calls > agent.max_calls:
+        return StopReason.MAX_CALLS, f"The model wanted more than max_calls ({agent.max_calls:,})."
+    for reason, key, used in (
+        (StopReason.MAX_TOKENS, "max_tokens", run.input_tokens + run.output_tokens),
+        (StopReason.MAX_COST, "max_cost", run.cost or 0),
+        (StopReason.MAX_ACTIVE_TIME, "max_active_s", run.active_ms / 1000),
+    ):
+        if (limit := getattr(agent, key)) and used >= limit:
+            return reason, f"The run has used {used:,.10g}, and {key} is {limit:,.10g}."
+    return None
+
+
+def _circling(run: Run) -> Stop | None:
+    recent = run.calls.filter(
+        number__gt=run.call_count - _RECENT_CALLS, round=run.round, follows=None
+    )
+    if not recent.filter(status__in=_FAILURES).exists():
+        return None
+    rejections, failures = 0, Counter[str]()
+    columns = ("tool", "arguments", "status", "error_type", "successor__status")
+    for tool, arguments, status, error, then in recent.order_by("number").values_list(*columns):
+        same = payloads.dumps([tool, arguments])
+        rejections += error == ErrorType.ALREADY_REJECTED
+        failures[same] = failures[same] + 1 if (then or status) in _FAILURES else 0
+    if rejections >= MAX_REPEATED_REJECTIONS:
+        return StopReason.REJECTION_LOOP, "The model kept proposing a call that was rejected."
+    if max(failures.values()) >= MAX_REPEATED_FAILURES:
+        return (
+            StopReason.FAILURE_LOOP,
+            f"The model made one failing call {MAX_REPEATED_FAILURES} times.",
+        )
+    return None

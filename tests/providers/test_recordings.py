@@ -1,0 +1,112 @@
+"""Real providers' recorded replies, played through their SDKs from a loopback server."""
+
+import json
+import re
+
+import pytest
+
+from agentdesk import providers
+from agentdesk.config import Model
+from agentdesk.providers.errors import ModelError
+from tests.harness.basics import shared_data
+from tests.harness.dialects import STREAM, Anthropic, as_stream
+from tests.harness.outside import Http
+from traces.messages import Conversation, UserMessage
+
+FOLDERS = ["anthropic"]
+FOLDERS += [
+    f"{n}{way}" for n in ("openai_chat", "openai_responses", "gemini") for way in ("", "_stream")
+]
+
+
+def play(outside, provider, reply, stream=False):
+    script, heard = outside.script(reply), []
+    url = f"{outside.url}/v1" if provider.startswith("openai") else outside.url
+    model = Model(provider=provider, model="m", base_url=url, stream=stream, timeout_s=20)
+    conversation = Conversation("", (), (UserMessage(script.key),))
+    return providers.complete(model, conversation, heard.append), "".join(heard)
+
+
+def calls_in(value):
+    """Counted without the code under test, by each provider's mark for a call."""
+    if isinstance(value, dict):
+        marked = value.get("type") in ("tool_use", "function_call") or "functionCall" in value
+        if marked or value.get("function", {}).get("name"):
+            return 1
+        value = [item for key, item in value.items() if key not in ("tools", "item")]
+    return sum(map(calls_in, value)) if isinstance(value, list) else 0
+
+
+@pytest.mark.parametrize("folder", FOLDERS.split())
+def test_each_gives_its_calls_its_text_or_a_clear_error(outside, folder):
+    provider, played = folder.removesuffix("_stream").replace("_", "-"), 0
+    for file in sorted(shared_data(f"provider_http/{folder}").iterdir()):
+        for exchange in json.loads(file.read_text()):
+            response, played = exchange["response"], played + 1
+            stream = isinstance(response, str)
+            reply = Http(response, exchange["status"], STREAM if stream else {})
+            if exchange["status"] != 200:
+                with pytest.raises(ModelError) as error:
+                    play(outside, provider, reply)
+                assert response["error"]["message"][:100] in str(error.value)
+                continue
+            reply, streamed = play(outside, provider, reply, stream)
+            events = (
+                map(json.loads, re.findall("^data: ({.*)", response, re.M))
+                if stream
+                else [response]
+            )
+            assert len(reply.turn.calls) == calls_in(list(events)), file.name
+            assert all(
+                isinstance(json.loads(c.arguments or "{}") or {}, dict) for c in reply.turn.calls
+            )
+            assert (
+                reply.turn.calls
+                or reply.turn.text
+                or reply.flaw
+                or "tool_search_call" in str(response)
+            )
+            assert not reply.flaw or '"length"' in json.dumps(response), file.name
+            assert reply.input_tokens is not None, file.name
+            assert not stream or streamed == reply.turn.text, file.name
+    assert played
+
+
+@pytest.mark.parametrize(
+    ("provider", "body", "words"),
+    [
+        ("anthropic", {"content": [], "stop_reason": "max_tokens"}, "cut off"),
+        ("anthropic", {"content": [], "stop_reason": "refusal"}, "refused"),
+        ("anthropic", "<html>", "not one of anthropic"),
+        ("openai-responses", {"output": [], "status": "incomplete"}, "incomplete"),
+        ("gemini", {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}, "MALFORMED"),
+        ("gemini", {"promptFeedback": {"blockReason": "SAFETY"}}, "blocked the prompt"),
+    ],
+)
+def test_a_reply_that_must_not_be_acted_on(outside, provider, body, words):
+    assert words in play(outside, provider, Http(body))[0].flaw
+
+
+@pytest.mark.parametrize("provider", ["openai-chat", "openai-responses", "anthropic", "gemini"])
+def test_faults_that_may_pass(outside, provider):
+    overloaded = {
+        "type": "error",
+        "error": {"type": "overloaded_error", "code": 503, "message": "Busy"},
+    }
+    if provider == "gemini":
+        del overloaded["type"]
+    for reply, wait_s in [
+        (Http({"error": {"message": "Slow down"}}, 429, {"Retry-After": "7"}), 7),
+        (Http({"error": {"details": [{"retryDelay": "2.5s"}]}}, 429), 2.5),
+        (Http(status=None), 0),
+        (Http(as_stream([{}]), headers=STREAM), 0),
+        (Http(as_stream([overloaded]), headers=STREAM), 0),
+    ]:
+        with pytest.raises(ModelError) as error:
+            play(outside, provider, reply, stream=True)
+        assert (error.value.passing, error.value.retry_after_s) == (True, wait_s)
+
+
+def test_a_paused_turn_is_no_answer(outside):
+    body = {"content": [Anthropic.THINKING], "stop_reason": "pause_turn"}
+    assert play(outside, "anthropic", Http(body))[0].paused

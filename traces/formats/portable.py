@@ -1,0 +1,96 @@
+"""Tools as every provider accepts them. The gate still validates against what was declared."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from traces import payloads
+from traces.messages import Conversation, Declaration, Turn
+from traces.payloads import Json, JsonObject
+
+_ACCEPTED = re.compile("[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_BRANCHES = ("allOf", "anyOf", "oneOf")
+_NOT_AT_THE_TOP = (*_BRANCHES, "$ref", "not", "enum", "const", "if", "then", "else")
+_SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
+_SCHEMAS = (*_BRANCHES, "items", "prefixItems", "additionalProperties", "not", "then", "else")
+
+
+class Names:
+    """Both ways between the tools' own names and those that the model knows them by."""
+
+    def __init__(self, tools: Iterable[Declaration]) -> None:
+        names = [tool.name for tool in tools]
+        self._ours = {name: name for name in names if _ACCEPTED.fullmatch(name)}
+        for name in (name for name in names if name not in self._ours):
+            plain = _plain(name)
+            fits = len(name) < 64 and plain not in self._ours
+            self._ours[plain if fits else f"{plain[:55]}_{payloads.sha256(name)[:8]}"] = name
+        self._theirs = {ours: theirs for theirs, ours in self._ours.items()}
+
+    def theirs(self, name: str) -> str:
+        return self._theirs.get(name) or _plain(name)
+
+    def sent(self, conversation: Conversation) -> Conversation:
+        def renamed(turn: Turn) -> Turn:
+            calls = (replace(call, name=self.theirs(call.name)) for call in turn.calls)
+            return replace(turn, calls=tuple(calls))
+
+        schema = conversation.answer_schema
+        return replace(
+            conversation,
+            tools=tuple(map(self.declaration, conversation.tools)),
+            messages=tuple(renamed(m) if isinstance(m, Turn) else m for m in conversation.messages),
+            tool_choice=self.theirs(conversation.tool_choice),
+            answer_schema=schema and _modern(schema),
+        )
+
+    def received(self, turn: Turn) -> Turn:
+        calls = (replace(call, name=self._ours.get(call.name, call.name)) for call in turn.calls)
+        return replace(turn, calls=tuple(calls))
+
+    def declaration(self, tool: Declaration) -> Declaration:
+        return Declaration(self.theirs(tool.name), tool.description, parameters(tool.parameters))
+
+
+def parameters(schema: JsonObject) -> JsonObject:
+    """A plain object at the top. What had to leave the top is told in the description instead."""
+    schema = dict(_modern(schema))
+    removed = {key: schema.pop(key) for key in _NOT_AT_THE_TOP if key in schema}
+    branches = [removed, *(each for key in _BRANCHES for each in removed.get(key, ()))]
+    properties: JsonObject = {}
+    for branch in (each for each in branches if isinstance(each, dict)):
+        properties |= _followed(branch, schema).get("properties", {})
+    if removed:
+        told = f"The arguments must also fit: {payloads.dumps(removed)}"
+        schema["description"] = f"{schema.get('description', '')} {told}".strip()
+    return {**schema, "type": "object", "properties": properties | schema.get("properties", {})}
+
+
+def _followed(part: JsonObject, root: JsonObject) -> JsonObject:
+    target: Json = root if "$ref" in part else part
+    for key in part.get("$ref", "").split("/")[1:]:
+        target = target.get(key) if isinstance(target, dict) else None
+    return target if isinstance(target, dict) else {}
+
+
+def _modern(part: Json) -> Json:
+    """In the words of draft 2020-12, and with `items` for every array, which OpenAI insists on."""
+    if isinstance(part, list):
+        return [_modern(each) for each in part]
+    if not isinstance(part, dict):
+        return part
+    part = {key: value for key, value in part.items() if key not in ("$schema", "$comment")}
+    if isinstance(part.get("items"), list):
+        part |= {"prefixItems": part["items"], "items": part.pop("additionalItems", {})}
+    for bound in ("Minimum", "Maximum"):
+        if isinstance(part.get(f"exclusive{bound}"), bool) and part.pop(f"exclusive{bound}"):
+            part[f"exclusive{bound}"] = part.pop(bound.lower(), 0)
+    if "array" in str(part.get("type")):
+        part.setdefault("items", {})
+    named = (key for key in _SCHEMAS_BY_NAME if isinstance(part.get(key), dict))
+    part |= {key: {name: _modern(each) for name, each in part[key].items()} for key in named}
+    return part | {key: _modern(part[key]) for key in _SCHEMAS if key in part}
+
+
+def _plain(name: str) -> str:
+    return re.sub("^(?![A-Za-z_])|[^A-Za-z0-9_-]", "_", name)[:64]

@@ -5,6 +5,7 @@ workers ever read, so fields may be added here but never removed or tightened.
 """
 
 import re
+import shlex
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
@@ -126,7 +127,7 @@ class Model(Table):
         return self.api_key_env or (None if self.base_url else _USUAL_KEYS.get(self.provider))
 
     def cost(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
-        if self.input_price is None or self.output_price is None:
+        if self.input_price is None or self.output_price is None or input_tokens is None:
             return None
         return (
             (input_tokens or 0) * self.input_price + (output_tokens or 0) * self.output_price
@@ -161,11 +162,16 @@ class McpServer(Table):
     headers_env: dict[Name, Variable] = {}
     timeout_s: float = Field(default=30, gt=0, le=3600)
 
+    @property
+    def address(self) -> str:
+        return self.url or shlex.join(self.command)
+
 
 class Served(Table):
     """A tool as its MCP server described it. The desk fills this in."""
 
     server: str
+    address: str
     name: str
     description: str
     parameters: JsonObject
@@ -199,7 +205,7 @@ class Tool(Table):
     def target(self) -> str:
         """What would run it, in words. It is empty if nothing here would."""
         if served := self.served:
-            return f"mcp:{served.server}/{served.name}#{payloads.sha256(served.definition)[:8]}"
+            return f"{served.name}#{payloads.sha256(served.definition)[:8]} on {served.address}"
         return self.python or f"{self.method} {self.url or ''}".removeprefix("POST ")
 
     def declaration(self, name: str) -> Declaration:

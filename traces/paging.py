@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from django.core.exceptions import EmptyResultSet, ValidationError
+from django.db import DataError
 from django.db.models import Model, Q, QuerySet
 
 from traces.refusals import Refusal
 from traces.text import one_line
 
+_NOT_OURS = "The cursor is not one that this list gave out."
 Row = TypeVar("Row", bound=Model)
 Item = TypeVar("Item")
 
@@ -37,8 +39,11 @@ def page_of(rows: QuerySet[Row], order: list[str], cursor: str | None, limit: in
             with suppress(EmptyResultSet):
                 rows.query.sql_with_params()  # some values are only refused as they become SQL
         except (TypeError, ValueError, ValidationError, RecursionError, OverflowError):
-            raise Refusal("The cursor is not one that this list gave out.") from None
-    items = list(rows[: limit + 1])
+            raise Refusal(_NOT_OURS) from None
+    try:
+        items = list(rows[: limit + 1])
+    except DataError:  # and others only by the database
+        raise Refusal(_NOT_OURS) from None
     if len(items) <= limit:
         return Page(items, None)
     return Page(items[:limit], cursor_after(items[limit - 1], order))

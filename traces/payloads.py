@@ -55,7 +55,7 @@ def shallow(value: Json, depth: int = MAX_DEPTH) -> Json:
 
 def loads_strictly(text: str | bytes) -> Json:
     """Parse JSON that will be acted on, refusing whatever two parsers could read differently."""
-    return loads(text, object_pairs_hook=_unique, parse_float=_real, parse_constant=_not_finite)
+    return loads(text, object_pairs_hook=unique, parse_float=_real, parse_constant=_not_finite)
 
 
 def loads_or_text(text: str) -> Json:
@@ -92,7 +92,7 @@ def finite(value: Json) -> Json:
     )
 
 
-def _unique(pairs: list[tuple[str, Json]]) -> JsonObject:
+def unique(pairs: list[tuple[str, Json]]) -> JsonObject:
     found: JsonObject = {}
     for key, value in pairs:
         if key in found:

@@ -78,4 +78,12 @@ def _call(session: Session, name: str, invocation: Invocation) -> Outcome:
         return outcome.failed(text or "The tool reported an error.")
     if len(text) > outcome.MAX_RESULT_BYTES:
         return outcome.OVERSIZED
-    return Outcome(text or answer.structured_content or "")
+    data = answer.structured_content
+    said = (text, payloads.loads_or_text(text))
+    if (
+        not data
+        or data in said
+        or (isinstance(data, dict) and all(v in said for v in data.values()))
+    ):
+        return Outcome(text)
+    return Outcome({"text": text, "data": data} if text else data)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+from collections import Counter
 from collections.abc import Coroutine, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from functools import cache
@@ -14,10 +15,12 @@ from mcp.client.streamable_http import streamable_http_client
 
 from agentdesk import environment
 from agentdesk.config import McpServer, Served
-from agentdesk.executors.outcome import MAX_RESULT_BYTES
+from agentdesk.executors.outcome import MAX_RESULT_BYTES, Busy
 
 Result = TypeVar("Result")
+MAX_IN_FLIGHT = 8  # so that a server which hangs cannot take all of a worker's threads
 _MAX_PAGES = 100
+_in_flight = Counter[str]()
 _sessions: dict[str, "Session"] = {}
 _lock = threading.Lock()
 
@@ -49,6 +52,7 @@ class Session:
             found += [
                 Served(
                     server=self.name,
+                    address=self.server.address,
                     name=tool.name,
                     description=tool.description or "",
                     parameters=tool.input_schema,
@@ -107,6 +111,9 @@ class Session:
 def session(name: str, server: McpServer) -> Iterator[Session]:
     """A retired session is closed once its last call has ended, so those others are not harmed."""
     with _lock:
+        if _in_flight[name] >= MAX_IN_FLIGHT:
+            raise Busy
+        _in_flight[name] += 1
         old = _sessions.get(name)
         if old is None or old.retired or old.server != server:
             _sessions[name] = Session(name, server)
@@ -120,6 +127,7 @@ def session(name: str, server: McpServer) -> Iterator[Session]:
     finally:
         with _lock:
             current.users -= 1
+            _in_flight[name] -= 1
             _close_if_done(current)
 
 

@@ -45,6 +45,10 @@ class Changed(Exception):
     now: Served
 
 
+class Busy(Exception):
+    """An MCP server has all the calls that it may have at once, so this one was not begun."""
+
+
 OVERSIZED = Outcome(
     f"[The tool answered, but with more than {MAX_RESULT_BYTES >> 20} MB: not kept]"
 )

@@ -7,6 +7,7 @@ from google import genai
 from google.genai import errors, types
 
 from agentdesk.config import Model
+from agentdesk.providers import wire
 from agentdesk.providers.errors import ModelError
 from traces import payloads
 from traces.payloads import Json, JsonObject
@@ -15,7 +16,8 @@ from traces.payloads import Json, JsonObject
 def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Json]]:
     """The whole body or else each event, with whether it is an event."""
     # One layer below the SDK's typed methods, which decode signatures and drop unknown fields.
-    transport = _client(model.base_url, key, model.timeout_s)._api_client
+    client = _client(model.base_url, key, model.timeout_s)  # which closes when it is let go
+    transport = client._api_client
     path = model.model if "/" in model.model else f"models/{model.model}"
     try:
         if model.stream:
@@ -25,7 +27,7 @@ def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Js
                 yield True, payloads.loads(event.body or "{}")
         else:
             reply = transport.request("post", f"{path}:generateContent", request)
-            yield False, payloads.loads_or_text(reply.body or "")
+            yield False, wire.parsed(reply.body or "")
     except errors.APIError as error:
         headers = getattr(error.response, "headers", {})
         raise ModelError.from_response(error.code or 200, error.details, headers) from None
@@ -33,5 +35,7 @@ def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Js
 
 @lru_cache(maxsize=32)
 def _client(base_url: str | None, key: str, timeout_s: float) -> genai.Client:
-    options = types.HttpOptions(base_url=base_url, timeout=int(timeout_s * 1000))
+    options = types.HttpOptions(
+        base_url=base_url, timeout=int(timeout_s * 1000), httpx_client=wire.bounded(timeout_s)
+    )
     return genai.Client(api_key=key, vertexai=False, http_options=options)

@@ -4,7 +4,6 @@ Bodies stay plain JSON throughout, because the SDKs' own types rename and re-enc
 """
 
 import os
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -39,7 +38,7 @@ def complete(model: Model, conversation: Conversation, on_text: OnText) -> Reply
     format, names = FORMATS[model.provider], portable.Names(conversation.tools)
     options = _DEFAULT_OPTIONS.get(model.provider, {}) | model.options
     request = payloads.map_leaves(
-        _merged(options, format.write_request(names.sent(conversation))),
+        payloads.finite(_merged(options, format.write_request(names.sent(conversation)))),
         lambda leaf: payloads.encodable(leaf) if isinstance(leaf, str) else leaf,
     )
     if (variable := model.key_variable) and not os.environ.get(variable):
@@ -56,7 +55,7 @@ def complete(model: Model, conversation: Conversation, on_text: OnText) -> Reply
             is_stream, body = next(sent, (True, {}))
             if is_stream:
                 events = chain([body], (event for _, event in sent))
-                body = format.assemble(_checked(events, model), on_text)
+                body = format.assemble(_checked(events), on_text)
         _raise_if_error(body)
         reply: Reply = format.read_reply(payloads.shallow(body))
     except httpx2.TimeoutException:
@@ -70,11 +69,8 @@ def complete(model: Model, conversation: Conversation, on_text: OnText) -> Reply
     return replace(reply, turn=names.received(reply.turn))
 
 
-def _checked(events: Iterator[Json], model: Model) -> Iterator[JsonObject]:
-    deadline = time.monotonic() + model.timeout_s
+def _checked(events: Iterator[Json]) -> Iterator[JsonObject]:
     for event in events:
-        if time.monotonic() > deadline:
-            raise ModelError.timed_out(model.timeout_s)
         _raise_if_error(event)
         yield from objects([event])
 

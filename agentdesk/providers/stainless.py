@@ -9,8 +9,8 @@ from typing import Any
 import httpx2
 
 from agentdesk.config import Model
+from agentdesk.providers import wire
 from agentdesk.providers.errors import ModelError
-from traces import payloads
 from traces.payloads import Json, JsonObject
 
 # The SDK, its client, and the path.
@@ -40,7 +40,7 @@ def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Js
                 yield from ((True, event) for event in events)
             else:
                 events.response.read()
-                yield False, payloads.loads_or_text(events.response.text)
+                yield False, wire.parsed(events.response.text)
     except sdk.APITimeoutError:
         raise ModelError.timed_out(model.timeout_s) from None
     except sdk.APIConnectionError as error:
@@ -55,4 +55,10 @@ def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Js
 
 @lru_cache(maxsize=32)
 def _client(kind: Any, base_url: str | None, key: str, timeout_s: float) -> Any:
-    return kind(base_url=base_url, api_key=key, timeout=timeout_s, max_retries=0)
+    return kind(
+        base_url=base_url,
+        api_key=key,
+        timeout=timeout_s,
+        max_retries=0,
+        http_client=wire.bounded(timeout_s),
+    )

@@ -39,6 +39,8 @@ def current() -> Settings:
 def apply(loaded: Loaded, *, actor: Actor) -> bool:
     """Returns False if these settings are in force already."""
     actor.require(Ability.MANAGE)
+    for undone in Halt.objects.exclude(change=None).exclude(tool__in=list(loaded.changed)):
+        halts.release(undone, actor)  # its next call looks at the server again anyway
     for name, now in loaded.changed.items():
         halts.hold_changed(name, now.model_dump())
     return _store(loaded.config, loaded.code_version, actor)

@@ -100,7 +100,7 @@ def _think(settings: Settings, run: Run) -> Callable[[Run], None]:
     asked_at = timezone.now()
     reply = providers.complete(model, conversation, _Draft(run))
     took = timezone.now() - asked_at
-    flaw, cost = _flaw(reply), model.cost(reply.input_tokens, reply.output_tokens)
+    flaw, cost = _flaw(reply, agent), model.cost(reply.input_tokens, reply.output_tokens)
     proposed = () if flaw else reply.turn.calls
     vetted = [vetting.vet(settings, run, c.name, c.arguments) for c in proposed if run.is_real]
     origin = recordings.load_one(run.origin_id) if run.follows_origin and run.origin_id else None
@@ -191,9 +191,11 @@ def _complete(run: Run, turn: Step, origin: Recording | None) -> None:
         traces.add_message(run, text, actor=SYSTEM)
 
 
-def _flaw(reply: Reply) -> str:
+def _flaw(reply: Reply, agent: Agent) -> str:
     if reply.flaw:
         return reply.flaw
+    if reply.turn.calls and reply.input_tokens is None and (agent.max_tokens or agent.max_cost):
+        return "The provider reports no usage, so the agent's budget cannot be kept."
     if len(reply.turn.calls) > MAX_CALLS_PER_TURN:
         return f"The reply has more than {MAX_CALLS_PER_TURN} tool calls."
     return (

@@ -37,7 +37,7 @@ class Upstream:
                 name = f"{server}__{re.sub('[^A-Za-z0-9_.-]', '_', served.name)}"[:200]
                 if name in known and not payloads.same(known[name].definition, served.definition):
                     found.changed[name], served = served, known[name]
-                found._add(name, served)
+                found._add(name, served.model_copy(update={"address": usable[server].address}))
         found.tools = {
             name: tool
             for name, tool in found.tools.items()

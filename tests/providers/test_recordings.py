@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 
 import pytest
 
@@ -10,7 +11,7 @@ from agentdesk.config import Model
 from agentdesk.providers.errors import ModelError
 from tests.harness.basics import shared_data
 from tests.harness.dialects import STREAM, Anthropic, as_stream
-from tests.harness.outside import Http
+from tests.harness.outside import Http, call
 from traces.messages import Conversation, UserMessage
 
 FOLDERS = ["anthropic"]
@@ -19,10 +20,10 @@ FOLDERS += [
 ]
 
 
-def play(outside, provider, reply, stream=False):
+def play(outside, provider, reply, stream=False, timeout_s=20):
     script, heard = outside.script(reply), []
     url = f"{outside.url}/v1" if provider.startswith("openai") else outside.url
-    model = Model(provider=provider, model="m", base_url=url, stream=stream, timeout_s=20)
+    model = Model(provider=provider, model="m", base_url=url, stream=stream, timeout_s=timeout_s)
     conversation = Conversation("", (), (UserMessage(script.key),))
     return providers.complete(model, conversation, heard.append), "".join(heard)
 
@@ -37,7 +38,7 @@ def calls_in(value):
     return sum(map(calls_in, value)) if isinstance(value, list) else 0
 
 
-@pytest.mark.parametrize("folder", FOLDERS.split())
+@pytest.mark.parametrize("folder", FOLDERS)
 def test_each_gives_its_calls_its_text_or_a_clear_error(outside, folder):
     provider, played = folder.removesuffix("_stream").replace("_", "-"), 0
     for file in sorted(shared_data(f"provider_http/{folder}").iterdir()):
@@ -77,6 +78,8 @@ def test_each_gives_its_calls_its_text_or_a_clear_error(outside, folder):
     [
         ("anthropic", {"content": [], "stop_reason": "max_tokens"}, "cut off"),
         ("anthropic", {"content": [], "stop_reason": "refusal"}, "refused"),
+        ("anthropic", '{"content": [{"input": {"n": 1, "n": 2}}]}', "appears twice"),
+        ("openai-chat", {"choices": [{"message": {}, "finish_reason": "abort"}]}, "abort"),
         ("anthropic", "<html>", "not one of anthropic"),
         ("openai-responses", {"output": [], "status": "incomplete"}, "incomplete"),
         ("gemini", {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}, "MALFORMED"),
@@ -110,3 +113,22 @@ def test_faults_that_may_pass(outside, provider):
 def test_a_paused_turn_is_no_answer(outside):
     body = {"content": [Anthropic.THINKING], "stop_reason": "pause_turn"}
     assert play(outside, "anthropic", Http(body))[0].paused
+
+
+@pytest.mark.parametrize("index", [0, None])
+def test_streamed_calls_that_share_an_index_stay_apart(outside, index):
+    made = [call("a", '{"n":'), {"function": {"arguments": "1}"}}, call("b", " ")]
+    events = [{"choices": [{"delta": {"tool_calls": [c | {"index": index}]}}]} for c in made]
+    stream = as_stream([*events, {"choices": [{"finish_reason": "tool_calls"}]}])
+    reply, _ = play(outside, "openai-chat", Http(stream, headers=STREAM), stream=True)
+    assert [(c.name, c.arguments) for c in reply.turn.calls] == [("a", '{"n":1}'), ("b", " ")]
+
+
+@pytest.mark.parametrize("provider", ["openai-chat", "anthropic", "gemini"])
+def test_keep_alives_do_not_put_off_the_time_out(outside, provider):
+    ticks = [threading.Event() for _ in range(20)]
+    for number, tick in enumerate(ticks):
+        threading.Timer(number / 4, tick.set).start()
+    drip = Http(tuple(piece for tick in ticks for piece in ("\n", tick)), headers=STREAM)
+    with pytest.raises(ModelError, match="No reply within 1 s"):
+        play(outside, provider, drip, stream=True, timeout_s=1)

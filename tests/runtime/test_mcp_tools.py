@@ -113,3 +113,11 @@ def test_a_changed_tool_is_held_until_an_admin_has_seen_the_difference(desk):
     run.until("completed")
     assert run.script.heard == ["Hello" + "!" * len("tool-secret-5678")]
     assert "already in force" in desk.command("apply").stdout
+
+
+def test_an_approval_is_for_one_server(desk):
+    run = add(desk, MOODY).start().run(call("moody__die"))
+    run.pending()
+    desk.apply('"moody_server.py"', '"./moody_server.py"')
+    assert run.approve().pending()
+    assert run.calls[0]["attempts"] == 0

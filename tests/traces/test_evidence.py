@@ -126,10 +126,10 @@ def test_tables_have_a_row_for_each_execution_and_cells_stay_text(audited, tmp_p
     assert "=1+1 退款" in row["arguments"]
     assert "退款" in audited.desk.page("/audit/executions/?tool=refund")
 
-    audited.desk.command("user", "add", "1e5", "--role", "viewer")
-    audited.desk.visitor().sign_in("1e5")
-    assert "failed to sign in as 1e5" in audited.download("audit.csv")
-    assert ",'2" in text  # the time, which a spreadsheet would round
+    audited.desk.command("user", "add", "1e5", "--role", "operator")
+    audited.desk.tokens["1e5"] = audited.desk.command("token", "create", "1e5").stdout.strip()
+    audited.desk.run(by="1e5").until("completed")
+    assert ",'1e5,operator,api,run.started," in audited.download("audit.csv")
     for file in ("executions.jsonl", "audit.jsonl"):
         verified = verify_elsewhere(tmp_path, audited.download(file, "tool=refund"), audited.key)
         assert "does not prove that nothing is left out" in verified.stdout

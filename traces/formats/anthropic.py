@@ -71,7 +71,12 @@ def write_request(conversation: Conversation) -> JsonObject:
         request["tools"] = list(map(declare, conversation.tools))
         if (choice := conversation.tool_choice) != "auto":
             request["tool_choice"] = _CHOICES.get(choice, {"type": "tool", "name": choice})
-    if schema := conversation.answer_schema:
+    if (schema := conversation.answer_schema) and _has_open_object(schema):
+        told = (
+            f"Give your final answer as nothing but JSON of this schema: {payloads.dumps(schema)}"
+        )
+        request["system"] = f"{conversation.system}\n\n{told}".strip()
+    elif schema:
         request["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
     return request
 
@@ -178,3 +183,14 @@ def _in_turns(messages: list[JsonObject]) -> list[JsonObject]:
         {"role": role, "content": [block for message in row for block in message["content"]]}
         for role, row in groupby(said, lambda message: message["role"])
     ]
+
+
+def _has_open_object(part: Json) -> bool:
+    """Anthropic's structured output would let such an object be nothing but empty."""
+    if isinstance(part, dict):
+        if part.get("additionalProperties") or (
+            part.get("type") == "object" and "properties" not in part
+        ):
+            return True
+        part = list(part.values())
+    return isinstance(part, list) and any(map(_has_open_object, part))

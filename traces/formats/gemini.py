@@ -150,5 +150,5 @@ def _write_exchange(exchange: Exchange) -> list[JsonObject]:
             else {"error" if result.is_error else "output": result.text}
         )
         named = {key: own[key] for key in ("id", "name") if key in own}
-        responses.append({"functionResponse": named | {"response": payloads.finite(response)}})
+        responses.append({"functionResponse": named | {"response": response}})
     return [{"role": "model", "parts": parts}, {"role": "user", "parts": responses}]

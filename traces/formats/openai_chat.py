@@ -35,6 +35,17 @@ _CALL_FIELDS = {"id", "type", "function", "index"}
 _REASONING = ("reasoning_content", "reasoning")
 _FOREIGN = {"anthropic", "gemini", "openai-responses"}
 _SENT_IN_PIECES = ("content", "refusal", "arguments", "reasoning_details", *_REASONING)
+_SOUND = (
+    "",
+    "stop",
+    "tool_calls",
+    "function_call",
+    "tool_use",
+    "end_turn",
+    "eos",
+    "eos_token",
+    "stop_sequence",
+)
 _FLAWS = {
     "length": CUT_OFF,
     "model_length": CUT_OFF,
@@ -70,20 +81,22 @@ def write_request(conversation: Conversation) -> JsonObject:
 
 def assemble(events: Iterable[JsonObject], on_text: OnText) -> JsonObject:
     body, message, reason = JsonObject(), JsonObject(), None
-    calls: dict[Json, JsonObject] = {}
+    calls, latest = list[JsonObject](), dict[Json, JsonObject]()
     for event in events:
         body |= others(event, {"choices"})
         for choice in objects(event.get("choices"))[:1]:
             delta, reason = choice.get("delta") or {}, choice.get("finish_reason") or reason
             for piece in objects(delta.get("tool_calls")):
-                # Without an index, a piece that names a function begins the next call.
-                place = len(calls) - (not word(piece.get("function"), "name"))
-                _extend(calls.setdefault(piece.get("index", place), {}), piece)
+                call = latest.get(index := piece.get("index"))
+                if call is None or _begins_another(call, piece):
+                    calls.append(call := {})
+                _extend(call, piece)
+                latest[index] = call
             _extend(message, others(delta, {"tool_calls"}))
             on_text(text_of(delta.get("content")))
     if reason is None:
         raise Unfinished
-    message["tool_calls"] = list(calls.values())
+    message["tool_calls"] = calls
     return body | {"choices": [{"message": message, "finish_reason": reason}]}
 
 
@@ -91,7 +104,8 @@ def read_reply(body: Json) -> Reply:
     """Raises ValueError for a body that is not a chat completion."""
     match body:
         case {"choices": [{"message": dict(message)} as choice, *_]}:
-            flaw = _FLAWS.get(str(choice.get("finish_reason")), "")
+            reason = word(choice, "finish_reason").lower()
+            flaw = "" if reason in _SOUND else _FLAWS.get(reason, f"The reply stopped on {reason}.")
             if message.get("refusal"):
                 flaw = f"The model refused: {message['refusal']}"
             usage = usage_of(body.get("usage"))
@@ -159,6 +173,15 @@ def _write_turn(turn: Turn) -> JsonObject:
             for call in turn.calls
         ]
     return message
+
+
+def _begins_another(call: JsonObject, piece: JsonObject) -> bool:
+    """Some servers give every call the same index, or none."""
+    name, known = (word(each.get("function"), "name") for each in (piece, call))
+    if not (name and known):
+        return False
+    is_whole = isinstance(payloads.structured(word(call["function"], "arguments")), dict)
+    return is_whole or name != known or word(piece, "id") not in ("", word(call, "id"))
 
 
 def _extend(whole: JsonObject, piece: JsonObject) -> None:

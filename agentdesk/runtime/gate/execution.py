@@ -3,11 +3,12 @@
 import logging
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import timedelta
 
 from django.utils import timezone
 
 from agentdesk.executors import outcome
-from agentdesk.executors.outcome import Changed, Executor, Invocation, Outcome
+from agentdesk.executors.outcome import Busy, Changed, Executor, Invocation, Outcome
 from agentdesk.executors.run import prepared_tool
 from agentdesk.runtime import in_force, leases
 from agentdesk.runtime.gate import admission, claiming, recovery, vetting
@@ -24,6 +25,7 @@ from traces.text import clip
 from traces.vocabulary import CallStatus, ErrorType, Risk, StepKind
 
 logger = logging.getLogger(__name__)
+_AFTER_BUSY = timedelta(seconds=0.25)
 
 
 def execute(call_id: str) -> None:
@@ -56,6 +58,9 @@ def execute(call_id: str) -> None:
             executor = stack.enter_context(
                 prepared_tool(vetted.tool, settings.config, settings.code_version)
             )
+        except Busy:
+            due.update(due_at=timezone.now() + _AFTER_BUSY)
+            return
         except Changed as changed:
             halts.hold_changed(seen.tool, changed.now.model_dump())
             return

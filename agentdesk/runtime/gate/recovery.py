@@ -94,6 +94,10 @@ def _may_climb(settings: Settings, run: Run) -> bool:
 
 def _next_fallback(settings: Settings, run: Run, call: Call) -> str:
     """Only the list of the tool that the model chose counts, so fallbacks never go in a circle."""
+    if (
+        limit := settings.config.agent(run.agent).max_calls
+    ) is not None and run.call_count >= limit:
+        return ""
     in_slot = Call.objects.filter(turn=call.turn_id, slot=call.slot).order_by("number")
     tried = list(in_slot.values_list("tool", flat=True))
     chosen = settings.config.tools.get(tried[0])

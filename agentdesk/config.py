@@ -17,7 +17,7 @@ from approvals.policy import Rule
 from traces import payloads
 from traces.messages import Declaration
 from traces.payloads import Json, JsonObject
-from traces.vocabulary import ESCALATION, Risk
+from traces.vocabulary import ESCALATION, Risk, Topic
 
 _USUAL_KEYS = {
     "openai-chat": "OPENAI_API_KEY",
@@ -217,6 +217,39 @@ class Tool(Table):
         return self.parameters or {"type": "object", "properties": {}}
 
 
+class Channel(Table):
+    """Somewhere to be told. Each filter that is given must match."""
+
+    url_env: Variable | None = None
+    webhook: Url | None = None
+    secret_env: Variable | None = None
+    events: list[Annotated[Topic, Field(strict=False)]] = []
+    risks: list[Annotated[Risk, Field(strict=False)]] = []
+    tools: list[str] = []
+    agents: list[str] = []
+    groups: list[str] = []
+    per_minute: int = Field(default=5, ge=1)
+
+    def wants(self, topic: Topic, agent: str, tool: str, risk: str, groups: Sequence[str]) -> bool:
+        usual = self.webhook or not topic.startswith("run.")
+        return bool(
+            (topic in self.events if self.events else usual)
+            and (not self.agents or _matches(agent, self.agents))
+            and (not self.tools or _matches(tool, self.tools))
+            and (not self.risks or risk in self.risks)
+            and (not self.groups or set(groups) & set(self.groups))
+        )
+
+
+class SingleSignOn(Table):
+    issuer: Url
+    client_id: str
+    client_secret_env: Variable | None = None
+    scope: str = "openid profile email"
+    groups_claim: str = "groups"
+    roles: dict[Literal["admin", "approver", "operator", "auditor", "viewer"], list[str]]
+
+
 class Config(Table):
     server: Server = Server()
     audit: Audit = Audit()
@@ -225,6 +258,8 @@ class Config(Table):
     mcp: dict[Name, McpServer] = {}
     tools: dict[ToolName, Tool] = {}
     rules: list[Rule] = []
+    notify: dict[Name, Channel] = {}
+    sso: SingleSignOn | None = None
 
     def agent(self, name: str) -> Agent:
         """One that the settings lack has no tools, and the default limits."""
@@ -242,6 +277,10 @@ class Config(Table):
         keys = {model.key_variable for model in self.models.values() if model.key_variable}
         callees: list[Tool | McpServer] = [*self.tools.values(), *self.mcp.values()]
         keys |= {name for callee in callees for name in callee.headers_env.values()}
+        others = [name for each in self.notify.values() for name in (each.url_env, each.secret_env)]
+        keys |= {
+            name for name in (*others, self.sso.client_secret_env if self.sso else None) if name
+        }
         return keys | {name for server in self.mcp.values() for name in server.env}
 
 

@@ -78,6 +78,7 @@ PUBLIC_URL = env.str("AGENTDESK_URL", "").rstrip("/")
 _public = urlsplit(PUBLIC_URL)
 if PUBLIC_URL and (_public.scheme not in ("http", "https") or not _public.hostname or _public.path):
     raise ImproperlyConfigured("AGENTDESK_URL must look like https://desk.example.com.")
+LINK_BASE = PUBLIC_URL or "http://127.0.0.1:8000"  # `serve` puts its own address here
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_public.hostname])]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"

@@ -5,13 +5,13 @@ the approvals before it, so what was approved is what runs.
 """
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.utils import timezone
 
 from approvals import quorum
 from approvals.models import Approval, Request
-from approvals.policy import Ruling
+from approvals.policy import Quorum, Ruling
 from traces import actions as traces
 from traces import payloads
 from traces.actors import SYSTEM, Actor
@@ -22,7 +22,7 @@ from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
 from traces.refusals import Conflict
-from traces.vocabulary import CallStatus, ErrorType, StepKind
+from traces.vocabulary import CallStatus, ErrorType, StepKind, Topic
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ def ask(run: Run, call: Call, subject: Subject, ruling: Ruling, *, again: str = 
     request.digest = digest_of(run, call, request.revision, subject)
     request.demands = [demand.to_json() for demand in ruling.quorums]
     request.expires_at = timezone.now() + timedelta(seconds=ruling.expires_s)
+    request.escalates_at = _next_escalation(request)
     request.status, request.closed_at, request.closed_by = Request.Status.PENDING, None, ""
     cited: JsonObject = {
         "request": request.id,
@@ -75,13 +76,49 @@ def ask(run: Run, call: Call, subject: Subject, ruling: Ruling, *, again: str = 
         actor=SYSTEM,
         call=call,
         arguments=log.seal_arguments(run, call, call.arguments),
-        quorums=request.demands,
+        quorums=[demand.to_json() for demand in request.quorums],
         requesters=run.requesters,
         settings=subject.settings,
         **cited,
     )
     request.save(force_insert=request.revision == 1)
+    traces.happened.send(Topic.REQUEST_WAITING, run=run, call=call)
     return request
+
+
+def escalate_if_due(request: Request) -> None:
+    with traces.locked(request.call.run_id) as run:
+        request = Request.objects.select_related("call").get(pk=request.pk)
+        waited_s = (timezone.now() - request.created_at).total_seconds()
+        due = [each for each in _yet_to_escalate(request) if each.escalate_after_s <= waited_s]
+        if request.status != Request.Status.PENDING or not due:
+            return
+        request.escalated = [*request.escalated, *(each.rule for each in due)]
+        request.escalates_at = _next_escalation(request)
+        request.save(update_fields=["escalated", "escalates_at"])
+        groups = [group for each in due for group in each.escalate_to]
+        to, quorums = " and ".join(groups), [each.to_json() for each in request.quorums]
+        body = {"text": f"The request has waited too long, and was escalated to {to}."}
+        traces.record(
+            run,
+            Event.CALL_ESCALATED,
+            StepKind.NOTICE,
+            body,
+            actor=SYSTEM,
+            call=request.call,
+            to=to,
+            quorums=quorums,
+        )
+        traces.happened.send(Topic.REQUEST_ESCALATED, run=run, call=request.call, groups=groups)
+
+
+def _yet_to_escalate(request: Request) -> list[Quorum]:
+    return [q for q in request.quorums if q.escalate_to and q.rule not in request.escalated]
+
+
+def _next_escalation(request: Request) -> datetime | None:
+    waits = [timedelta(seconds=each.escalate_after_s) for each in _yet_to_escalate(request)]
+    return request.created_at + min(waits) if waits else None
 
 
 def reload_open(run: Run, request_id: str, digest: str) -> Request:
@@ -119,7 +156,7 @@ def edit(
     if call.before_edits is None:
         call.before_edits = call.arguments
     request = ask(run, call, subject, ruling, again=f"{actor.name} edited the arguments.")
-    if not ruling.quorums or any(quorum.counts(actor, q, run, call) for q in ruling.quorums):
+    if not ruling.quorums or any(quorum.counts(actor, q, run, call) for q in request.quorums):
         _count_approval(run, request, "", actor)
 
 

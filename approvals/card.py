@@ -4,17 +4,32 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from django.contrib.auth import get_user_model
 from django.urls import reverse
 
-from approvals import quorum
+from approvals import grants, provenance, quorum
 from approvals.models import Request
-from traces.actors import Actor
+from approvals.policy import Quorum
+from approvals.provenance import Origin, Source
+from traces.actors import Ability, Actor, Role
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
 from traces.refusals import Forbidden
 from traces.vocabulary import CallStatus, StepKind
 
-_STEPS_BEFORE = 6
+_STEPS_BEFORE, _PRECEDENTS = 6, 4
+
+
+@dataclass(frozen=True)
+class Need:
+    quorum: Quorum
+    words: str
+    given: int
+    candidates: list[str]  # who may still give one
+
+    @property
+    def missing(self) -> int:
+        return max(0, self.quorum.approvals - self.given)
 
 
 @dataclass
@@ -54,16 +69,54 @@ class Card:
         return quorum.approvers(self.request) if self.request else []
 
     @property
-    def needs(self) -> list[tuple[str, int, int]]:
-        """Each quorum in words, with the approvals that it has and that it takes."""
+    def needs(self) -> list[Need]:
+        accounts = get_user_model().objects.filter(is_active=True).exclude(role=Role.AGENT)
+        others = [
+            u.as_actor()
+            for u in accounts.exclude(pk__in=[p.id for p in self.approvers]).order_by("username")
+        ]
+
+        def counting(people: list[Actor], demand: Quorum) -> list[str]:
+            return [p.name for p in people if quorum.counts(p, demand, self.run, self.call)]
+
         return [
-            (
+            Need(
+                demand,
                 demand.describe(self.call.risk),
-                sum(quorum.counts(p, demand, self.run, self.call) for p in self.approvers),
-                demand.approvals,
+                len(counting(self.approvers, demand)),
+                counting(others, demand),
             )
             for demand in (self.request.quorums if self.request else ())
         ]
+
+    @cached_property
+    def provenance(self) -> tuple[list[Origin], list[Source]]:
+        return ([], []) if self.call.is_escalation else provenance.trace(self.call)
+
+    @property
+    def precedent(self) -> list[Step]:
+        """The last word on each of the latest requests for this tool in other runs."""
+        decided = Request.objects.visible_to(self.reader).filter(
+            call__tool=self.call.tool, status__in=[Request.Status.APPROVED, Request.Status.REJECTED]
+        )
+        latest = decided.exclude(call__run=self.run).order_by("-created_at")[:_PRECEDENTS]
+        steps = Step.objects.filter(
+            call__in=list(latest.values_list("call", flat=True)), kind=StepKind.DECISION
+        )
+        telling: dict[str | None, Step] = {}
+        for step in steps.select_related("call").order_by("id"):
+            if step.body["decision"] in ("approve", "edit", "reject") and (
+                step.body["reason"]
+                or step.body["decision"] == "reject"
+                or step.call_id not in telling
+            ):
+                telling[step.call_id] = step
+        return sorted(telling.values(), key=lambda step: step.at, reverse=True)
+
+    @property
+    def may_grant(self) -> bool:
+        suits = self.request is not None and grants.may_be_made_from(self.request)
+        return suits and self.reader.can(Ability.DECIDE) and not self.cannot_approve
 
     @cached_property
     def cannot_reject(self) -> str:
@@ -103,14 +156,29 @@ class Card:
         ][:3]
 
     @cached_property
+    def conversation(self) -> list[Step]:
+        """What the user and the model said, up to the user's last message."""
+        before = self.run.steps.filter(position__lt=self.call.turn.position).order_by("-position")
+        last = before.filter(kind=StepKind.MESSAGE).values_list("position", flat=True).first() or 0
+        said = before.filter(position__lte=last, kind__in=[StepKind.MESSAGE, StepKind.TURN])[:60]
+        return [step for step in said if step.body["text"].strip()][::-1]
+
+    @property
     def last_message(self) -> Step | None:
-        before = self.run.steps.filter(position__lt=self.call.turn.position)
-        return before.filter(kind=StepKind.MESSAGE).order_by("position").last()
+        return self.conversation[-1] if self.conversation else None
+
+    @property
+    def question(self) -> Step | None:
+        """A "yes" means little without what it answered."""
+        return next((step for step in self.conversation[-2:-1] if step.kind == StepKind.TURN), None)
 
     @property
     def steps_before(self) -> list[Step]:
+        since = self.last_message.position if self.last_message else 0
         steps = self.run.steps.filter(
-            position__lte=self.call.turn.position, kind__in=[StepKind.TURN, StepKind.RESULT]
+            position__gt=since,
+            position__lte=self.call.turn.position,
+            kind__in=[StepKind.TURN, StepKind.RESULT],
         )
         latest = steps.select_related("call").order_by("-position")[: 2 * _STEPS_BEFORE]
         telling = [step for step in latest if step.call or step.body["text"]]

@@ -1,5 +1,6 @@
 """Requests in the inbox, and people's decisions on them. Both change under their run's lock."""
 
+from collections.abc import Iterable
 from typing import Self
 
 from django.conf import settings
@@ -14,7 +15,7 @@ from traces.audit.contents import verifying
 from traces.audit.events import Event
 from traces.audit.offline import Broken
 from traces.fields import PayloadField, unindexed
-from traces.models import AuditRecord, Call, Step
+from traces.models import AuditRecord, Call, Run, Step
 from traces.refusals import NotFound
 
 
@@ -51,6 +52,8 @@ class Request(models.Model):
     demands = PayloadField()
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()
+    escalates_at = models.DateTimeField(null=True)
+    escalated = PayloadField(default=list)  # the rules whose further groups may decide by now
     closed_at = models.DateTimeField(null=True)
     closed_by = models.CharField(max_length=150, blank=True)
 
@@ -61,11 +64,15 @@ class Request(models.Model):
             models.Index(fields=["created_at", "id"], name="request_by_time"),
             models.Index(fields=["status", "created_at", "id"], name="request_by_status"),
             models.Index(fields=["status", "expires_at"], name="request_by_expiry"),
+            models.Index(fields=["status", "escalates_at"], name="request_by_escalation"),
         ]
 
     @property
     def quorums(self) -> tuple[Quorum, ...]:
-        return tuple(map(Quorum.from_json, self.demands))
+        return self.widened(map(Quorum.from_json, self.demands))
+
+    def widened(self, quorums: Iterable[Quorum]) -> tuple[Quorum, ...]:
+        return tuple(each.widened() if each.rule in self.escalated else each for each in quorums)
 
     @property
     def overdue(self) -> bool:
@@ -83,6 +90,31 @@ class Approval(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["request", "digest", "user"], name="one_yes_each")
         ]
+
+
+class Grant(models.Model):
+    """A standing confirmation of L2 calls that are like the one that it was made from."""
+
+    id = models.CharField(primary_key=True, max_length=24)
+    tool = models.CharField(max_length=200)
+    agent = models.CharField(max_length=200)
+    fixed = PayloadField()  # arguments that must be the same
+    free = PayloadField()  # names of those that may differ; a call may have no others
+    uses = models.IntegerField()
+    used = models.IntegerField(default=0)
+    by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
+    run = models.ForeignKey(Run, models.PROTECT, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField(db_index=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    @property
+    def state(self) -> str:
+        if self.revoked_at or not (self.by.is_active and self.by.as_actor().can(Ability.DECIDE)):
+            return "revoked"
+        if self.used >= self.uses:
+            return "spent"
+        return "active" if self.expires_at > timezone.now() else "expired"
 
 
 class Halt(models.Model):

@@ -4,6 +4,7 @@ A condition that cannot be evaluated counts as true wherever that makes the call
 and as false wherever it would make it easier.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
@@ -19,6 +20,13 @@ from traces.text import count
 from traces.vocabulary import Risk
 
 DEFAULT_EXPIRY_S = 24 * 3600
+VARIABLES = ("args", "tool", "agent", "user", "context", "calls")
+_TYPE_NAMES = ("int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type")
+# Strings match too, with no group, so that nothing inside one is taken for an argument.
+_ARGUMENT = re.compile(
+    r"""(?<![.\w])args(?:\.(\w+)\b(?!\()|\[(["'])(.*?)\2\])|"(?:\\.|[^"])*"|'(?:\\.|[^'])*'"""
+)
+_BOUND = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)")
 _FUNCTIONS: dict[str, Callable[..., object]] = {"sum": sum, "lowerAscii": str.lower}
 
 
@@ -37,6 +45,8 @@ class Rule(BaseModel):
     groups: list[str] = []
     self_approval: bool = True
     expires_s: float | None = Field(default=None, gt=0, le=366 * 24 * 3600)
+    escalate_to: list[str] = []
+    escalate_after_s: float | None = Field(default=None, gt=0)
 
     @field_validator("when")
     @classmethod
@@ -49,13 +59,31 @@ class Rule(BaseModel):
     def _is_consistent(self) -> Self:
         if self.auto_confirm and (self.quorum or self.deny or self.risk == Risk.L3):
             raise ValueError("auto_confirm is for L2 calls that need nobody; drop it or the rest")
+        if (self.escalate_to or self.escalate_after_s) and not (self.escalate_to and self.quorum):
+            raise ValueError("to escalate, it needs escalate_to, and groups or approvals")
+        if (self.escalate_after_s or 0) >= (self.expires_s or DEFAULT_EXPIRY_S):
+            raise ValueError("escalate_after_s must be less than expires_s")
         return self
 
     @property
     def quorum(self) -> "Quorum | None":
         if self.approvals is None and not self.groups and self.self_approval:
             return None
-        return Quorum(self.approvals or 1, tuple(self.groups), self.self_approval, self.name)
+        quorum = Quorum(self.approvals or 1, tuple(self.groups), self.self_approval, self.name)
+        after_s = self.escalate_after_s or (self.expires_s or DEFAULT_EXPIRY_S) / 2
+        later = replace(quorum, escalate_to=tuple(self.escalate_to), escalate_after_s=after_s)
+        return later if self.escalate_to else quorum
+
+    @property
+    def arguments_read(self) -> set[str]:
+        """Of the call itself, as far as its text shows."""
+        return {a or b for a, _, b in _ARGUMENT.findall(self.when or "") if a or b}
+
+    @property
+    def unknown_names(self) -> set[str]:
+        bound = {*VARIABLES, *_TYPE_NAMES, *_BOUND.findall(self.when or "")}
+        names = _program(self.when).variables() if self.when else ()
+        return {name for name in names if name not in bound and name.isidentifier()}
 
     @property
     def summary(self) -> str:
@@ -84,6 +112,12 @@ class Quorum:
     groups: tuple[str, ...] = ()
     self_approval: bool = True
     rule: str = ""  # empty for the one approval that the risk level itself demands
+    escalate_to: tuple[str, ...] = ()
+    escalate_after_s: float = 0
+
+    def widened(self) -> Self:
+        """As it stands once it has escalated. One that names no group is open to all already."""
+        return replace(self, groups=(*self.groups, *self.escalate_to) if self.groups else ())
 
     def describe(self, risk: str) -> str:
         if risk == Risk.L2 and not self.rule:
@@ -93,11 +127,14 @@ class Quorum:
         return f"{count(self.approvals, 'approver')}{groups}{outsider}"
 
     def to_json(self) -> JsonObject:
-        return asdict(self)
+        return {k: v for k, v in asdict(self).items() if v or not k.startswith("escalate")}
 
     @classmethod
     def from_json(cls, fields: JsonObject) -> Self:
-        return replace(cls(**fields), groups=tuple(fields["groups"]))
+        names: JsonObject = {
+            key: tuple(value) for key, value in fields.items() if isinstance(value, list)
+        }
+        return cls(**fields | names)
 
 
 @dataclass(frozen=True)
@@ -108,6 +145,11 @@ class Ruling:
     quorums: tuple[Quorum, ...] = ()  # each must be met on its own; none means nobody is asked
     confirmed_by: str = ""  # the rule that stands in for a person's confirmation
     expires_s: float = DEFAULT_EXPIRY_S
+
+    @property
+    def takes_a_grant(self) -> bool:
+        """Never for L3, nor where a rule asks for people."""
+        return self.risk == Risk.L2 and self.quorums == (Quorum(),)
 
     @property
     def needs(self) -> str:

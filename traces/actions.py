@@ -23,12 +23,22 @@ from traces.payloads import Json, JsonObject
 from traces.recording import outcome_body
 from traces.refusals import Conflict, Invalid
 from traces.text import one_line
-from traces.vocabulary import CallStatus, FailureClass, RunStatus, StepKind, StopReason, Verdict
+from traces.vocabulary import (
+    CallStatus,
+    FailureClass,
+    RunStatus,
+    StepKind,
+    StopReason,
+    Topic,
+    Verdict,
+)
 
 MAX_REASON = 2_000
 
 # Sent after commit with the `id` of a Run or Call (the sender) that a worker should look at.
 became_due = Signal()
+# Sent inside the transaction, by a `Topic`, with the `run` and perhaps its `call`.
+happened = Signal()
 
 _ENDINGS = {
     CallStatus.INVALID: Event.CALL_REFUSED,
@@ -49,6 +59,12 @@ def locked(run_id: str) -> Iterator[Run]:
         changed = {name: value for name, value in _columns(run).items() if value != before[name]}
         if changed:
             Run.objects.filter(pk=run_id).update(**changed)
+        if (
+            run.is_real
+            and "status" in changed
+            and (run.ended_at or run.status == RunStatus.WAITING)
+        ):
+            happened.send(Topic.RUN_ENDED if run.ended_at else Topic.RUN_WAITING, run=run)
 
 
 def make_due(row: Run | Call) -> None:
@@ -234,6 +250,7 @@ def _doubt(run: Run, call: Call, failure: Failure, since: datetime | None) -> No
     call.status, call.error_type = CallStatus.UNKNOWN, failure.type
     call.in_doubt, call.due_at = True, None
     call.save()
+    happened.send(Topic.CALL_UNKNOWN, run=run, call=call)
 
 
 def record_outcome(

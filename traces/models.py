@@ -193,6 +193,7 @@ class Call(models.Model):
     tool = models.CharField(max_length=200)
     risk = models.CharField(max_length=2, blank=True)
     needs = models.TextField(blank=True)  # in words, whom the policy first asked; empty for nobody
+    grant = models.CharField(max_length=24, blank=True)  # the standing grant that it has used
     status = models.CharField(max_length=16)
     error_type = models.CharField(max_length=32, blank=True)
     arguments = PayloadField()

@@ -115,6 +115,16 @@ class ErrorType(StrEnum):
     NO_RECORDING = "no_recording"
 
 
+class Topic(StrEnum):
+    """What people and backends can be told of."""
+
+    REQUEST_WAITING = "request.waiting"
+    REQUEST_ESCALATED = "request.escalated"
+    CALL_UNKNOWN = "call.unknown"
+    RUN_WAITING = "run.waiting"
+    RUN_ENDED = "run.ended"
+
+
 class Verdict(StrEnum):
     GOOD = "good"
     BAD = "bad"

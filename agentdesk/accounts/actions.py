@@ -65,6 +65,8 @@ def change_user(
         actor.require(Ability.MANAGE)
     if user.pk == actor.id and (active is False or role not in (None, user.role)):
         raise Conflict("You cannot disable your own account or change its role. Ask another admin.")
+    if password is not None and user.subject:
+        raise Conflict("This account signs in through the identity provider, and has no password.")
     _require_names(*groups or ())
     wanted = {
         "role": role,
@@ -136,9 +138,13 @@ def actor_for_token(secret: str) -> Actor | None:
     return token.user.as_actor(Channel.API, token.id)
 
 
+def is_name(word: str) -> bool:
+    return bool(_NAME.fullmatch(word))
+
+
 def _require_names(*words: str) -> None:
     for word in words:
-        if not _NAME.fullmatch(word):
+        if not is_name(word):
             raise Invalid(f"{one_line(word)!r} cannot be a name. Use letters, digits and @ . + _ -")
 
 

@@ -13,6 +13,7 @@ class User(AbstractBaseUser):
     role = models.CharField(max_length=16)
     groups = PayloadField(default=list)
     agent = models.CharField(max_length=64, blank=True)
+    subject = models.CharField(max_length=64, null=True, unique=True)  # with single sign-on
     is_active = models.BooleanField(default=True)
     session_epoch = models.IntegerField(default=0)  # raising it ends every session
     created_at = models.DateTimeField(default=timezone.now)

@@ -23,6 +23,7 @@ _COMMANDS = {
     "import": ("transfer", True, "Import runs that were recorded elsewhere."),
     "export": ("transfer", True, "Write runs out as JSON Lines."),
     "replay": ("replaying", True, "Replay runs, and report how they differ."),
+    "policy": ("policy", True, "Try a draft of the settings on past calls."),
     "audit": ("audit", False, "Verify, export and reconcile the audit log."),
     "erase": ("keeping", True, "Erase the content of runs."),
     "backup": ("keeping", True, "Copy an embedded desk while it runs."),

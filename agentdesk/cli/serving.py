@@ -82,11 +82,12 @@ def serve(host: str, port: int, before_serving: Callable[[str], None]) -> None:
             click.echo(
                 "This desk is a backup. It starts nothing until an admin lifts the halt.", err=True
             )
-        if not settings.REDIS_URL:
-            stack.enter_context(worker.running())
         name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         name = f"[{name}]" if ":" in name else name
         settings.ALLOWED_HOSTS.append(name)
+        settings.LINK_BASE = settings.PUBLIC_URL or f"http://{name}:{listener.getsockname()[1]}"
+        if not settings.REDIS_URL:
+            stack.enter_context(worker.running())
         config = uvicorn.Config(
             "agentdesk.asgi:application",
             lifespan="off",
@@ -94,7 +95,7 @@ def serve(host: str, port: int, before_serving: Callable[[str], None]) -> None:
             timeout_graceful_shutdown=3,
         )
         with _until_stopped():
-            before_serving(settings.PUBLIC_URL or f"http://{name}:{listener.getsockname()[1]}")
+            before_serving(settings.LINK_BASE)
             connection.close()
             uvicorn.Server(config).run([listener])
 

@@ -7,4 +7,5 @@ class RuntimeConfig(AppConfig):
     name = "agentdesk.runtime"
 
     def ready(self) -> None:
-        import_module("agentdesk.runtime.tasks")  # connects the signal that queues work
+        for module in ("tasks", "outbox"):  # they connect the signals that queue work and notices
+            import_module(f"agentdesk.runtime.{module}")

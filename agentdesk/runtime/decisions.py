@@ -4,6 +4,7 @@ The rules are in `approvals`. They are reached from here because an edit, or a s
 has to go through the gate like anything that a model proposes.
 """
 
+from collections.abc import Collection, Mapping
 from enum import StrEnum
 
 from django.utils import timezone
@@ -13,7 +14,7 @@ from agentdesk.runtime.gate import admission, recovery, vetting
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
-from approvals import quorum
+from approvals import grants, quorum
 from approvals.models import Request
 from approvals.policy import Ruling
 from traces import actions as traces
@@ -23,8 +24,8 @@ from traces.audit.events import Event
 from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
-from traces.refusals import Conflict, Invalid
-from traces.vocabulary import CallStatus, ErrorType, StepKind
+from traces.refusals import Conflict, Invalid, Refusal
+from traces.vocabulary import CallStatus, ErrorType, Risk, StepKind
 
 
 class Resolution(StrEnum):
@@ -72,6 +73,30 @@ def decide(
         else:
             ruling = _judge_edit(settings, run, request.call, edit)
             approvals.edit(run, request, edit.subject(settings), ruling, reason, actor=actor)
+
+
+def confirm_many(digests: Mapping[str, str], *, actor: Actor) -> list[tuple[Request, Refusal]]:
+    """Approve L2 requests, by id, each at the digest that was read. Returns those refused."""
+    refused = []
+    for request_id, digest in digests.items():
+        request = Request.objects.find(request_id, actor)
+        try:
+            approvals.require_open(request, digest)  # another risk would have another digest
+            if request.call.risk != Risk.L2:
+                raise Conflict("Only L2 calls are confirmed in bulk.")
+            decide(request, approve=True, digest=digest, actor=actor)
+        except Refusal as refusal:
+            refused.append((request, refusal))
+    return refused
+
+
+def approve_with_grant(
+    request: Request, digest: str, fixed: Collection[str], uses: int, minutes: int, *, actor: Actor
+) -> None:
+    with traces.locked(request.call.run_id) as run:
+        request = approvals.reload_open(run, request.id, digest)
+        grants.create(run, request, fixed, uses, minutes, actor=actor)
+        approvals.approve(run, request, "", actor=actor)
 
 
 def try_edit(

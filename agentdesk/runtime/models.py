@@ -1,4 +1,4 @@
-"""The settings that have been in force, and the answers that a repeated request gets again."""
+"""The settings that have been in force, the outbox, and answers kept for repeated requests."""
 
 from django.conf import settings
 from django.db import models
@@ -36,10 +36,34 @@ class KeptAnswer(models.Model):
         constraints = [models.UniqueConstraint(fields=["user", "key"], name="one_answer_per_key")]
 
 
+class Notice(models.Model):
+    """One thing to tell one channel. It holds names and ids, and nothing that a model wrote."""
+
+    id = models.CharField(primary_key=True, max_length=24)
+    channel = models.CharField(max_length=64)
+    topic = models.CharField(max_length=32)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+")
+    facts = PayloadField()
+    created_at = models.DateTimeField(default=timezone.now)
+    due_at = models.DateTimeField(null=True, default=timezone.now)  # until it is sent
+    sent_at = models.DateTimeField(null=True)
+    attempts = models.IntegerField(default=0)
+    error = models.CharField(max_length=300, blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["due_at"], condition=models.Q(due_at__isnull=False), name="notice_due"
+            ),
+            models.Index(fields=["sent_at", "channel"], name="notice_sent"),
+        ]
+
+
 @receiver(erasing)
-def _forget_answers(run: Run, **_: object) -> None:
+def _forget(run: Run, **_: object) -> None:
     """The key stays taken, so that a request sent again still starts nothing."""
     KeptAnswer.objects.filter(run=run).update(request="", answer=None)
+    Notice.objects.filter(run=run).delete()
 
 
 @receiver(verifying)

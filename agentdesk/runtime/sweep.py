@@ -23,6 +23,9 @@ class Sweep:
         overdue = Request.objects.pending().filter(expires_at__lte=now).select_related("call")
         for request in overdue.order_by("expires_at")[:_BATCH]:
             approvals.expire_if_overdue(request)
+        neglected = Request.objects.pending().filter(escalates_at__lte=now).select_related("call")
+        for request in neglected[:_BATCH]:
+            approvals.escalate_if_due(request)
 
         self._nudged = {k: at for k, at in self._nudged.items() if clock - at < _REPEAT_AFTER_S}
         for free in (halts.free_calls(Call.objects.all()), halts.free_runs(Run.objects.all())):

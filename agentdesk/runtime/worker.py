@@ -11,6 +11,7 @@ from django.db import connection
 
 from agentdesk.celery import app
 from agentdesk.runtime import in_force, leases
+from agentdesk.runtime.outbox import Courier
 from agentdesk.runtime.sweep import Sweep
 from agentdesk.runtime.upkeep import Upkeep
 from traces.search import index
@@ -38,6 +39,7 @@ def running() -> Iterator[None]:
     threading.Thread(target=worker.start, name="celery", daemon=True).start()
     # Outside the task pool, and apart from each other, so that no backlog can hold them up.
     _repeat(Sweep(), _SWEEP_EVERY_S, until=stopping)
+    _repeat(Courier(), _SWEEP_EVERY_S, until=stopping)
     _repeat(index.keep_up, _INDEX_EVERY_S, until=stopping)
     _repeat(Upkeep(), _UPKEEP_EVERY_S, until=stopping)
     _repeat(_renew_leases, _RENEW_EVERY_S, until=stopped)

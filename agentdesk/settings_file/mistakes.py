@@ -3,6 +3,7 @@
 import typing
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from types import UnionType
 from typing import Any
 
 from pydantic import BaseModel
@@ -57,4 +58,5 @@ def _table_at(path: Sequence[str | int]) -> type[BaseModel]:
     for part in path:
         inner = typing.get_args(shape)  # of a list or a dict
         shape = inner[-1] if inner else shape.model_fields[part].annotation
+        shape = typing.get_args(shape)[0] if isinstance(shape, UnionType) else shape  # or None
     return typing.cast(type[BaseModel], shape)

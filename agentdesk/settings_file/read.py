@@ -13,6 +13,7 @@ from agentdesk.executors.describe import Description, describe
 from agentdesk.settings_file import lint
 from agentdesk.settings_file.mistakes import BadSettings, explain
 from agentdesk.settings_file.upstream import Upstream
+from approvals import schemas
 from traces import payloads
 from traces.payloads import Json, JsonObject
 from traces.refusals import NotFound
@@ -69,6 +70,34 @@ def load(path: Path, in_force: Config | None = None) -> Loaded:
     return Loaded(
         config, hashlib.sha256(code).hexdigest(), tuple(files), warnings, upstream.changed
     )
+
+
+def draft(text: str, in_force: Config) -> Config:
+    """Settings that someone has pasted. No file is read, and no function or server is started.
+
+    Whatever would take that comes from those in force; so do tools and agents, if it lacks them.
+    """
+    try:
+        document = tomllib.loads(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        raise BadSettings("The draft", [f"it is not valid TOML: {error}"]) from None
+    config, mistakes = _sound_part(document)
+    whole = {"agents", "tools"} <= set(document)
+    tools = {
+        n: Tool(served=t.served) if whole else t
+        for n, t in in_force.tools.items()
+        if t.served or not whole
+    }
+    for name, tool in (tools := tools | config.tools).items():
+        known = in_force.tools.get(name, tool).parameters
+        tools[name] = tool.model_copy(update={"parameters": tool.parameters or known})
+        mistakes += [
+            f"tools.{name}.parameters: {flaw}" for flaw in schemas.flaws(tool.arguments_schema)
+        ]
+    config = config.model_copy(update={"tools": tools, "agents": config.agents or in_force.agents})
+    if mistakes := mistakes or list(lint.rule_mistakes(config, tools)):
+        raise BadSettings("The draft", mistakes)
+    return config
 
 
 def _sound_part(document: JsonObject) -> tuple[Config, list[str]]:

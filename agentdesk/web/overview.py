@@ -5,6 +5,7 @@ from collections import Counter
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from agentdesk.runtime.models import Notice
 from approvals.models import Request
 from traces import statistics
 from traces.models import Call, Run
@@ -25,6 +26,7 @@ def overview(request: PageRequest) -> HttpResponse:
         ended[amount.name] += int(amount.value)
     failures = figures.failures()
     context = {
+        "untold": Notice.objects.exclude(due_at=None).exclude(error="").count(),
         "pending_count": pending.count(),
         "unknown_count": Call.objects.visible_to(request.actor).unsettled().count(),
         "ended": [

@@ -11,6 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from agentdesk.accounts.models import User
+from agentdesk.runtime import in_force
 from traces.actors import ANONYMOUS, Channel
 from traces.audit import log
 from traces.audit.events import Event
@@ -22,7 +23,9 @@ class SignIn(LoginView):
 
     def get_context_data(self, **context: Any) -> dict[str, Any]:
         people = User.objects.exclude(password__startswith="!")  # Django's mark for "no password"
-        return super().get_context_data(**context, has_accounts=people.exists())
+        return super().get_context_data(
+            **context, has_accounts=people.exists(), sso=in_force.current().config.sso
+        )
 
     @transaction.atomic
     def form_valid(self, form: AuthenticationForm) -> HttpResponse:

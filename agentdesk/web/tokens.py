@@ -20,7 +20,9 @@ def tokens(request: PageRequest) -> HttpResponse:
         users = users.filter(username=actor.name)
     listed = Token.objects.filter(user__in=users).select_related("user").order_by("-created_at")
     owners = [u for u in users if u.pk == actor.id or not u.as_actor().can(Ability.CONFIRM)]
-    return render(request, "tokens.html", {"tokens": listed, "users": owners, "secret": secret})
+    return render(
+        request, "settings/tokens.html", {"tokens": listed, "users": owners, "secret": secret}
+    )
 
 
 @page("POST")

@@ -16,6 +16,37 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Grant",
+            fields=[
+                ("id", models.CharField(max_length=24, primary_key=True, serialize=False)),
+                ("tool", models.CharField(max_length=200)),
+                ("agent", models.CharField(max_length=200)),
+                ("fixed", traces.fields.PayloadField()),
+                ("free", traces.fields.PayloadField()),
+                ("uses", models.IntegerField()),
+                ("used", models.IntegerField(default=0)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("expires_at", models.DateTimeField(db_index=True)),
+                ("revoked_at", models.DateTimeField(null=True)),
+                (
+                    "by",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="traces.run",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Halt",
             fields=[
                 (
@@ -64,6 +95,8 @@ class Migration(migrations.Migration):
                 ("demands", traces.fields.PayloadField()),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("expires_at", models.DateTimeField()),
+                ("escalates_at", models.DateTimeField(null=True)),
+                ("escalated", traces.fields.PayloadField(default=list)),
                 ("closed_at", models.DateTimeField(null=True)),
                 ("closed_by", models.CharField(blank=True, max_length=150)),
                 (
@@ -122,6 +155,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="request",
             index=models.Index(fields=["status", "expires_at"], name="request_by_expiry"),
+        ),
+        migrations.AddIndex(
+            model_name="request",
+            index=models.Index(fields=["status", "escalates_at"], name="request_by_escalation"),
         ),
         migrations.AddConstraint(
             model_name="approval",

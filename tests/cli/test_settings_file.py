@@ -7,6 +7,7 @@ from agentdesk.settings_file.mistakes import BadSettings
 from tests.harness.basics import ROOT
 
 TOOL = '[tools.t]\nurl = "http://127.0.0.1:9/t"\n'
+REFUND = '[tools.refund]\npython = "tools:refund"\n[[rules]]\nname = "r"\ndeny = "No."\n'
 
 
 @pytest.fixture
@@ -47,6 +48,11 @@ def load(tmp_path, monkeypatch):
         ('[tools.t]\nurl = "http://{host}/"', ["tools.t.url", "not in its host"]),
         ("[agents.a]\ntool_choice = 'any'", ["agents.a.tool_choice", "required"]),
         ("[mcp.m]\ncommand = ['no-such-program']", ["mcp.m: cannot list", "No such file"]),
+        (REFUND + "when = 'args.amuont > 5'", ["rules.r.when", "Did you mean amount?"]),
+        (REFUND + "when = 'arg.amount > 5'", ["rules.r.when", "Did you mean args?"]),
+        (REFUND + "tools = ['refnud']", ["rules.r.tools", "Did you mean refund?"]),
+        ("[notify.n]\nwebhook = 'http://127.0.0.1:9'", ["notify.n", "secret_env"]),
+        ("[sso]\nisuer = 'x'", ["sso.isuer", "Did you mean issuer?"]),
         ("[mcp.m]", ["mcp.m: give either command or url"]),
         ("[server]\nlease_s = 0\n[agents.a]\nmodel = 'x'\nsystem = 1", ["3 mistakes"]),
     ],

@@ -66,6 +66,7 @@ class Desk(ExitStack):
         super().__init__()
         self.home, self.settings_file = home, home / "agentdesk.toml"
         self.variables, self.tokens, self.program = {}, {}, None
+        self.secrets = {}  # more for its environment
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = self.enter_context(httpx2.Client(base_url=self.url, timeout=2 * PATIENCE_S))
@@ -89,7 +90,10 @@ class Desk(ExitStack):
 
     def spawn(self, *arguments):
         """Set `program` to run another installation than this checkout."""
-        arguments, variables = list(map(str, arguments)), environment(self.home, **self.variables)
+        arguments, variables = (
+            list(map(str, arguments)),
+            environment(self.home, **self.variables, **self.secrets),
+        )
         if self.program:
             output = {"stdout": self.log, "stderr": self.log}
             process = subprocess.Popen(

@@ -89,6 +89,7 @@ class Outside(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.scripts = {}
         self.complaints = []
+        self.handlers = {}  # by path, for whatever else a test needs to be out there
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def script(self, *replies):
@@ -98,6 +99,8 @@ class Outside(ThreadingHTTPServer):
         return script
 
     def answer(self, method, path, headers, text):
+        if handler := self.handlers.get(path.partition("?")[0]):
+            return handler(path, headers, text)
         body = json.loads(text or "null")
         if dialect := dialects.BY_PATH.get(path.rpartition("/")[2].rpartition(":")[2]):
             return self._speak(dialect, path, headers, body)

@@ -15,7 +15,7 @@ READERS = ROLES - {"agent"}  # an agent reads only its own runs, and the run her
 RUNNERS = {"operator", "approver", "admin"}
 DECIDERS = {"approver", "admin"}
 AUDITORS = {"auditor", "admin"}
-PUBLIC = {"/login/", "/healthz", "/api/v1/", "/api/v1/docs", "/api/v1/openapi.json"}
+PUBLIC = {"/login/", "/login/sso/", "/healthz", "/api/v1/", "/api/v1/docs", "/api/v1/openapi.json"}
 ALLOWED = {
     "GET /": ROLES,
     "GET /approvals/": ROLES,
@@ -62,6 +62,19 @@ ALLOWED = {
     "POST /tools/{tool}/": {"admin"},
     "POST /approvals/{request}/help/": DECIDERS,
     "POST /api/v1/approvals/{request}/help": DECIDERS,
+    "GET /approvals/confirm/": RUNNERS,
+    "POST /approvals/confirm/": RUNNERS,
+    "POST /approvals/{request}/grant/": DECIDERS,
+    "GET /grants/": READERS,
+    "GET /backtest/": DECIDERS,
+    "POST /backtest/": DECIDERS,
+    "GET /settings/password/": ROLES,
+    "GET /settings/people/": {"admin"},
+    "POST /settings/people/": {"admin"},
+    "GET /settings/people/{name}/": {"admin"},
+    "POST /settings/people/{name}/": {"admin"},
+    "GET /settings/notifications/": DECIDERS,
+    "POST /settings/notifications/": DECIDERS,
     "GET /halt/": DECIDERS,
     "POST /halt/": DECIDERS,
     "GET /tokens/": ROLES,
@@ -134,7 +147,7 @@ def test_every_route_against_every_role(own_desk):
         return visitor.get(path) if method == "GET" else visitor.submit(path, **body)
 
     for route, allowed in ALLOWED.items():
-        method, path = route.format(**ids, step=1, tool="refund").split()
+        method, path = route.format(**ids, step=1, tool="refund", name="viewer").split()
         stranger = attempt(method, path, None)
         assert stranger.status_code == 401 or stranger.headers["Location"].startswith("/login/")
         codes = {role: attempt(method, path, role).status_code for role in sorted(ROLES)}

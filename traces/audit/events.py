@@ -36,6 +36,7 @@ class Event(StrEnum):
     CALL_APPROVED = "call.approved", "approved {tool}"
     CALL_EDITED = "call.edited", "edited the arguments of {tool}"
     CALL_REJECTED = "call.rejected", "rejected {tool}"
+    CALL_ESCALATED = "call.escalated", "escalated the request for {tool} to {to}"
     CALL_EXPIRED = "call.expired", "let the request for {tool} expire"
     CALL_CANCELLED = "call.cancelled", "cancelled {tool}"
     CALL_STARTED = "call.started", "started {tool}"
@@ -48,6 +49,8 @@ class Event(StrEnum):
     CALL_ENDED = "call.ended", "closed {tool} as {status}"
     CALL_ANSWERED_LATE = "call.answered_late", "got a late answer from {tool}: {status}"
 
+    GRANT_CREATED = "grant.created", "granted {uses} uses of {tool} within {minutes} min: {grant}"
+    GRANT_REVOKED = "grant.revoked", "revoked the grant {grant} for {tool}"
     USER_ADDED = "user.added", "added the account {user} as {role}"
     USER_CHANGED = "user.changed", "changed the account {user}: {changes}"
     USER_SIGNED_IN = "user.signed_in", "signed in"
@@ -81,6 +84,8 @@ def sentence(fields: JsonObject) -> str:
         words["tool"] = "a request for help"
     if fields.get("approvers"):
         template += f", on the word of {' and '.join(fields['approvers'])}"
+    if fields["action"] == Event.CALL_STARTED and (standing := {"grant", "rule"} & set(fields)):
+        template += ", under the {0} {{{0}}}".format(*standing)
     if fields.get("mode") in ("dry", "recorded") and "erased" not in template:
         template += " (a {mode} replay, in which no tool runs)"
     return template.format_map(defaultdict(lambda: "?", words))

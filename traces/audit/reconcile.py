@@ -87,6 +87,8 @@ class Reconciliation:
         elif action == Event.CALL_HELD:
             call = self._open[record["call"]]
             call.held, call.approvals = record, {}
+        elif action == Event.CALL_ESCALATED and (call := self._open[record["call"]]).held:
+            call.held = (call.held or {}) | {"quorums": record["quorums"]}
         elif action in (Event.CALL_APPROVED, Event.CALL_REJECTED, Event.CALL_EDITED):
             self._decide(self._open[record["call"]], record)
         elif action in (Event.CALL_STARTED, Event.CALL_RESTARTED):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from traces import payloads
 from traces.formats.exchanges import CUT_OFF, OnText, Unfinished, arguments_of, exchanges
 from traces.formats.fields import (
     first,

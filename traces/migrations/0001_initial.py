@@ -53,6 +53,7 @@ class Migration(migrations.Migration):
                 ("tool", models.CharField(max_length=200)),
                 ("risk", models.CharField(blank=True, max_length=2)),
                 ("needs", models.TextField(blank=True)),
+                ("grant", models.CharField(blank=True, max_length=24)),
                 ("status", models.CharField(max_length=16)),
                 ("error_type", models.CharField(blank=True, max_length=32)),
                 ("arguments", traces.fields.PayloadField()),

@@ -53,6 +53,11 @@ def money(amount: float) -> str:
 
 
 @register.filter
+def tail(text: str, limit: int) -> str:
+    return text if len(text) <= limit else "…" + text[-limit:]
+
+
+@register.filter
 def first_line(text: str) -> str:
     return text.partition("\n")[0]
 

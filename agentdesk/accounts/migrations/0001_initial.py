@@ -30,6 +30,7 @@ class Migration(migrations.Migration):
                 ("role", models.CharField(max_length=16)),
                 ("groups", traces.fields.PayloadField(default=list)),
                 ("agent", models.CharField(blank=True, max_length=64)),
+                ("subject", models.CharField(max_length=64, null=True, unique=True)),
                 ("is_active", models.BooleanField(default=True)),
                 ("session_epoch", models.IntegerField(default=0)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),

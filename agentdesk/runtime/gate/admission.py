@@ -10,7 +10,7 @@ from agentdesk.config import Config
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
-from approvals import policy
+from approvals import grants, policy
 from traces import actions as traces
 from traces.actors import SYSTEM
 from traces.messages import Failure
@@ -69,6 +69,10 @@ def route(
         message = "A person already rejected this same call. Do not repeat it; ask the user."
         failure = Failure(ErrorType.ALREADY_REJECTED, message)
         traces.end_call(run, call, CallStatus.DENIED, failure, actor=SYSTEM)
+    elif ruling.takes_a_grant and not call.follows_id and grants.covering(run, call):
+        call.needs = ruling.needs  # the use is counted, and checked again, as the call is claimed
+        call.save(update_fields=["needs"])
+        traces.clear_call(call)
     elif ruling.quorums:
         approvals.ask(run, call, vetted.subject(settings), ruling, again=again)
     else:

@@ -1,5 +1,6 @@
 """The last look before a tool starts. The check and the claim are one transaction."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from django.utils import timezone
@@ -9,7 +10,7 @@ from agentdesk.runtime.gate import admission
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
-from approvals import halts, quorum
+from approvals import grants, halts, quorum
 from approvals.models import Request
 from approvals.policy import Ruling
 from traces import actions as traces
@@ -45,6 +46,8 @@ def claim(settings: Settings, seen: Call, vetted: Vetted) -> Call | None:
 
         ruling = admission.judge(settings, run, vetted, call)
         request = approvals.request_of(call)
+        if request:
+            ruling = replace(ruling, quorums=request.widened(ruling.quorums))
         if ruling.denial:
             approvals.call_off(run, call, CallStatus.DENIED, admission.denial(ruling), actor=SYSTEM)
         elif request and request.overdue:
@@ -65,6 +68,8 @@ def _reason_to_ask(
 ) -> str:
     if not ruling.quorums:
         return ""
+    if request is None and call.needs and ruling.takes_a_grant:
+        return "" if grants.use(run, call) else "The standing grant for it has run out."
     if request is None or ruling.risk > call.risk:
         return "The policy for this call became stricter before it could run."
     subject = now.subject(settings)
@@ -85,9 +90,13 @@ def _start(
     call.started_at = timezone.now()
     call.deadline = call.started_at + timedelta(seconds=now.tool.timeout_s)
     call.due_at = leases.lapse_time(settings)
-    call.save(update_fields=["status", "risk", "attempts", "started_at", "deadline", "due_at"])
+    call.save(
+        update_fields=["status", "risk", "attempts", "started_at", "deadline", "due_at", "grant"]
+    )
 
     authority: JsonObject = {"rule": ruling.confirmed_by} if ruling.confirmed_by else {}
+    if call.grant and not request:
+        authority = {"grant": call.grant}
     if request and ruling.quorums:
         authority = {
             "digest": request.digest,

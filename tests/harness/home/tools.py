@@ -32,3 +32,8 @@ def runaway(marker: str):
 def wire():
     """As an HTTP client does, it wraps the socket's exception in its own."""
     raise OSError("The bank did not answer.") from TimeoutError()
+
+
+def pay(amount: int):
+    with Path("ledger").open("a") as ledger:
+        print(amount, file=ledger)

@@ -115,7 +115,8 @@ document.addEventListener("htmx:afterSwap", highlight);
 // Buttons and forms.
 
 document.addEventListener("change", ({ target }) => {
-  const { maxMb } = target.dataset;
+  const { maxMb, checks } = target.dataset;
+  if (checks) for (const box of document.getElementsByName(checks)) box.checked = target.checked;
   if (!maxMb) return;
   const size = [...target.files].reduce((sum, file) => sum + file.size + 1000, 0);
   target.setCustomValidity(size > maxMb * 2 ** 20 ? `These files are larger than ${maxMb} MB.` : "");

@@ -1,0 +1,42 @@
+"""Accounts that an OpenID Connect provider vouches for. Their role and groups follow its word."""
+
+import re
+
+from django.db import transaction
+
+from agentdesk.accounts import actions
+from agentdesk.accounts.models import User
+from traces import payloads
+from traces.actors import SHELL, Actor, Role
+from traces.formats.fields import word
+from traces.payloads import JsonObject
+from traces.refusals import Conflict, Forbidden
+
+_PROVIDER = Actor(SHELL.name, role=Role.ADMIN)
+_BY_RANK = (Role.ADMIN, Role.APPROVER, Role.OPERATOR, Role.AUDITOR, Role.VIEWER)
+
+
+def account_for(claims: JsonObject, groups_claim: str, roles: dict[str, list[str]]) -> User:
+    """An account is found by the provider's subject alone: a name can be taken by anyone."""
+    given = claims.get(groups_claim) or []
+    theirs = [str(group) for group in (given if isinstance(given, list) else [given])]
+    role = next((role for role in _BY_RANK if set(roles.get(role, ())) & set(theirs)), None)
+    groups = [name for group in theirs if actions.is_name(name := group.removeprefix("/"))]
+    subject = payloads.sha256([claims["iss"], claims["sub"]])
+    user = User.objects.filter(subject=subject).first()
+    if user:
+        actions.change_user(
+            user, role=role or Role.VIEWER, groups=groups if role else [], actor=_PROVIDER
+        )
+    if role is None:
+        raise Forbidden("None of your groups has a role on this desk. Ask an admin.")
+    if user is None:
+        name = re.sub("[^A-Za-z0-9@.+_-]", "_", word(claims, "preferred_username", "email", "sub"))
+        if User.objects.filter(username__iexact=name).exists():
+            raise Conflict(f"Another account is named {name} already. Ask an admin.")
+        with transaction.atomic():
+            user = actions.add_user(name, role, groups=groups, actor=_PROVIDER)
+            User.objects.filter(pk=user.pk).update(subject=subject)
+    if not user.is_active:
+        raise Forbidden("This account is disabled.")
+    return user

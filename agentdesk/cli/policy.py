@@ -1,0 +1,56 @@
+"""`policy test`."""
+
+from pathlib import Path
+
+import click
+
+from agentdesk import environment
+from agentdesk.cli import startup
+from agentdesk.runtime import backtest, in_force
+from agentdesk.settings_file import read
+from traces import payloads
+from traces.actors import SHELL
+from traces.search import find, query
+from traces.text import count, one_line
+
+policy_ = click.Group("policy", help="Try a draft of the settings on past calls.")
+
+
+@policy_.command("test")
+@click.argument("draft", required=False, type=click.Path(path_type=Path))
+@click.option("--query", "-q", "text", default="", help="Only the runs that this search finds.")
+def test(draft: Path | None, text: str) -> None:
+    """Show what DRAFT, or else agentdesk.toml, would hold, deny or let through.
+
+    Exits 1 if a call that people rejected or edited would pass without anyone being asked.
+    """
+    startup.migrate()
+    loaded = read.load(draft or environment.home() / read.FILE_NAME, in_force.current().config)
+    report = backtest.backtest(loaded.config, find.every_id(query.parse(text), SHELL))
+    _list(
+        report.counts["alarms"],
+        "that people rejected or edited would now pass unasked",
+        report.alarms,
+    )
+    _list(report.counts["changes"], "would be treated otherwise", report.changes)
+    click.echo(
+        f"{'through':>8}{'held':>8}{'denied':>8}  of {count(report.counts['calls'], 'call')}"
+    )
+    for tool, numbers in report.table:
+        click.echo("".join(f"{number:8,}" for number in numbers) + f"  {tool}")
+    if report.unknown:
+        click.echo(
+            one_line(f"Left out, as the draft has no such tool: {', '.join(report.unknown)}", 600)
+        )
+    raise SystemExit(bool(report.alarms))
+
+
+def _list(total: int, what: str, changes: list[backtest.Change]) -> None:
+    click.echo(f"{count(total, 'call')} {what}{':' if total else '.'}")
+    for each in changes[:20]:
+        arguments = one_line(payloads.as_text(each.call.proposed_arguments), 100)
+        click.echo(
+            f"  {each.before} → {each.after}  {each.call.run_id}  {each.call.tool} {arguments}"
+        )
+        click.echo(f"      {one_line(each.why)}")
+    click.echo(f"  and {total - 20:,} more\n" if total > 20 else "")

@@ -1,0 +1,124 @@
+"""Notices are written with the change that they tell of, and sent later, at least once."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.db import connection, transaction
+from django.dispatch import receiver
+from django.utils import timezone
+
+from agentdesk.config import Channel
+from agentdesk.runtime import in_force, leases, senders
+from agentdesk.runtime.in_force import Settings
+from agentdesk.runtime.models import Notice
+from approvals import actions as approvals
+from traces.actions import happened
+from traces.audit import log
+from traces.fields import new_id
+from traces.models import Call, Run
+from traces.payloads import JsonObject
+from traces.text import one_line
+from traces.vocabulary import Topic
+
+logger = logging.getLogger(__name__)
+KEPT = timedelta(days=7)
+_MINUTE = timedelta(minutes=1)
+_LONGEST_WAIT_S = 600
+_DIGEST = 500
+
+
+@receiver(happened)
+def enqueue(
+    sender: Topic, run: Run, call: Call | None = None, groups: Sequence[str] = (), **_: object
+) -> None:
+    channels = in_force.current().config.notify
+    if not channels:
+        return
+    facts: JsonObject = {"run": run.id, "agent": run.agent}
+    if call is None:
+        facts |= {"status": run.status, "stop_reason": run.stop_reason or None}
+    else:
+        tool = call.follows.tool if call.is_escalation and call.follows else call.tool
+        facts |= {"call": call.id, "tool": tool, "risk": call.risk or None}
+        if request := approvals.request_of(call):
+            groups = groups or sorted({group for each in request.quorums for group in each.groups})
+            facts |= {"request": request.id, "expires_at": request.expires_at.isoformat()}
+        facts["groups"] = list(groups)
+    Notice.objects.bulk_create(
+        Notice(id=new_id("msg"), channel=name, topic=sender, run=run, facts=facts)
+        for name, channel in channels.items()
+        if channel.wants(sender, run.agent, facts.get("tool", ""), facts.get("risk", ""), groups)
+    )
+
+
+class Courier:
+    """Each channel has a thread while it has mail, so a dead receiver holds up no other."""
+
+    def __init__(self) -> None:
+        self._threads: dict[str, threading.Thread] = {}
+
+    def __call__(self) -> None:
+        due = Notice.objects.filter(due_at__lte=timezone.now()).values_list("channel", flat=True)
+        for name in due.distinct():
+            if not (name in self._threads and self._threads[name].is_alive()):
+                self._threads[name] = threading.Thread(target=_serve, args=[name], daemon=True)
+                self._threads[name].start()
+
+
+def _serve(name: str) -> None:
+    try:
+        while _send_next(in_force.current(), name):
+            pass
+    except Exception:
+        logger.exception("Could not work through the notices for %s", name)
+    finally:
+        connection.close()
+
+
+def _send_next(settings: Settings, name: str) -> bool:
+    channel = settings.config.notify.get(name)
+    if channel is None:
+        Notice.objects.filter(channel=name, sent_at=None).update(
+            due_at=None, error="The settings no longer have this channel."
+        )
+        return False
+    if not (notices := _take(settings, name, channel)):
+        return False
+    leases.release_connection()
+    mine = Notice.objects.filter(pk__in=[notice.pk for notice in notices])
+    attempts = max(notice.attempts for notice in notices) + 1
+    if error := senders.send(channel, notices):
+        wait = timedelta(seconds=min(2 ** min(attempts - 1, 20), _LONGEST_WAIT_S))
+        mine.update(
+            attempts=attempts,
+            error=one_line(settings.redact(error), 300),
+            due_at=timezone.now() + wait,
+        )
+        return False
+    mine.update(attempts=attempts, error="", due_at=None, sent_at=timezone.now())
+    Notice.objects.filter(sent_at__lt=timezone.now() - KEPT).delete()
+    return True
+
+
+@transaction.atomic
+def _take(settings: Settings, name: str, channel: Channel) -> list[Notice]:
+    """The oldest notice; or for people, when there are more than the minute has room for, all."""
+    log.take_turn()  # so that two workers never take the same
+    now, notices = timezone.now(), Notice.objects.filter(channel=name)
+    due = list(
+        notices.filter(due_at__lte=now).order_by("due_at")[: 1 if channel.webhook else _DIGEST]
+    )
+    lapse = leases.lapse_time(settings) + timedelta(seconds=senders.TIMEOUT_S)
+    if not channel.webhook:
+        sent = sorted(
+            set(notices.filter(sent_at__gt=now - _MINUTE).values_list("sent_at", flat=True)),
+            key=str,
+        )
+        if (room := channel.per_minute - len(sent)) <= 0 and sent[0]:
+            notices.filter(due_at__lte=now).update(due_at=sent[0] + _MINUTE)
+            return []
+        due = due if len(due) > room else due[:1]
+    notices.filter(pk__in=[notice.pk for notice in due]).update(due_at=lapse)
+    return due

@@ -1,0 +1,30 @@
+"""The page that shows the outbox, failures first."""
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+
+from agentdesk.runtime import in_force, senders
+from agentdesk.runtime.models import Notice
+from traces.actors import Ability
+from traces.views.access import PageRequest, page
+
+_SHOWN = 30
+
+
+@page("GET", "POST", needs=Ability.DECIDE)
+def outbox(request: PageRequest) -> HttpResponse:
+    unsent = Notice.objects.filter(sent_at=None)
+    if request.method == "POST":
+        unsent.exclude(error="").update(due_at=timezone.now())
+        return redirect("outbox")
+    notices = [
+        *unsent.order_by("-attempts", "created_at")[:_SHOWN],
+        *Notice.objects.exclude(sent_at=None).order_by("-sent_at")[:_SHOWN],
+    ]
+    context = {
+        "channels": in_force.current().config.notify,
+        "failing": unsent.exclude(error="").count(),
+        "notices": [(notice, senders.sentence(notice), senders.path(notice)) for notice in notices],
+    }
+    return render(request, "settings/outbox.html", context)

@@ -1,0 +1,91 @@
+"""Standing grants. One only ever confirms an L2 call for which no rule demands people."""
+
+from collections.abc import Collection
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import F
+from django.dispatch import receiver
+from django.utils import timezone
+
+from approvals.models import Grant, Request
+from approvals.policy import Quorum
+from traces import payloads
+from traces.actors import Ability, Actor
+from traces.audit import log
+from traces.audit.events import Event
+from traces.erasure import erasing
+from traces.fields import new_id
+from traces.models import Call, Run
+from traces.payloads import JsonObject
+from traces.refusals import Conflict, Invalid, NotFound
+from traces.vocabulary import Risk
+
+MAX_USES, MAX_MINUTES = 1_000, 7 * 24 * 60
+
+
+def may_be_made_from(request: Request) -> bool:
+    return request.call.risk == Risk.L2 and request.quorums == (Quorum(),)
+
+
+def create(
+    run: Run, request: Request, fixed: Collection[str], uses: int, minutes: int, *, actor: Actor
+) -> None:
+    actor.require(Ability.DECIDE)
+    if not may_be_made_from(request):
+        raise Conflict("Only an L2 call that no rule sends to people can have a standing grant.")
+    if not (1 <= uses <= MAX_USES and 1 <= minutes <= MAX_MINUTES):
+        raise Invalid(f"A grant takes 1 to {MAX_USES:,} uses, and 1 to {MAX_MINUTES:,} minutes.")
+    assert actor.id
+    call = request.call
+    grant = Grant.objects.create(
+        id=new_id("grant"),
+        tool=call.tool,
+        agent=run.agent,
+        fixed={name: value for name, value in call.arguments.items() if name in fixed},
+        free=[name for name in call.arguments if name not in fixed],
+        uses=uses,
+        expires_at=timezone.now() + timedelta(minutes=minutes),
+        by_id=actor.id,
+        run=run,
+    )
+    limits: JsonObject = {
+        "uses": uses,
+        "minutes": minutes,
+        "fixed": log.seal_arguments(run, call, grant.fixed),
+    }
+    log.append(Event.GRANT_CREATED, actor=actor, run=run, call=call, grant=grant.id, **limits)
+
+
+@transaction.atomic
+def revoke(grant_id: str, *, actor: Actor) -> None:
+    actor.require(Ability.DECIDE)
+    log.take_turn()
+    if (grant := Grant.objects.filter(pk=grant_id).first()) is None:
+        raise NotFound("There is no such grant.")
+    if Grant.objects.filter(pk=grant_id, revoked_at=None).update(revoked_at=timezone.now()):
+        log.append(Event.GRANT_REVOKED, actor=actor, grant=grant.id, tool=grant.tool)
+
+
+def covering(run: Run, call: Call) -> Grant | None:
+    grants = Grant.objects.filter(tool=call.tool, agent=run.agent, expires_at__gt=timezone.now())
+    for grant in grants.select_related("by").order_by("expires_at"):
+        bound = {name: value for name, value in call.arguments.items() if name not in grant.free}
+        if grant.state == "active" and payloads.same(bound, grant.fixed):
+            return grant
+    return None
+
+
+def use(run: Run, call: Call) -> bool:
+    """As a call is claimed, holding the log's turn. Its further attempts are the same use."""
+    if call.grant:
+        return Grant.objects.select_related("by").get(pk=call.grant).state in ("active", "spent")
+    if grant := covering(run, call):
+        Grant.objects.filter(pk=grant.pk).update(used=F("used") + 1)
+        call.grant = grant.id
+    return grant is not None
+
+
+@receiver(erasing)
+def _forget(run: Run, **_: object) -> None:
+    Grant.objects.filter(run=run).update(fixed={}, free=[], revoked_at=timezone.now())

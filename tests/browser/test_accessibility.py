@@ -1,0 +1,39 @@
+"""axe on every page, in both colour schemes, and nothing wider than a phone."""
+
+from axe_playwright_python.sync_playwright import Axe
+
+from tests.harness.outside import Http, call
+
+
+def test_every_page(page, desk):
+    done = desk.run(call("lookup", q="A1"), call("refund", amount=5), "**Done.**").approve(
+        arguments={"amount": 4}
+    )
+    done.until("completed")
+    waiting = desk.run(call("lookup"), [call("ticket", cost=900), call("purge", q="ok")])
+    unknown = desk.run(call("refund", amount=1), answers={"refund": [Http(status=None)]}).approve()
+    unknown.until("waiting")
+    of_run = ["", "steps/2/sent/", "replay/", "erase/"]
+    paths = [
+        *("/", "/login/", "/approvals/", "/approvals/confirm/", "/grants/"),
+        *(f"/calls/{made['id']}/" for made in (done.calls[1], unknown.calls[0])),
+        *(f"/approvals/{request['id']}/" for request in waiting.pending()),
+        *("/runs/?q=refund", "/runs/new/", "/runs/import/", *(f"{done.path}/{p}" for p in of_run)),
+        *(f"{done.replay('recorded').path}/compare/", "/tools/", "/tools/refund/", "/backtest/"),
+        *("/audit/", "/audit/executions/", "/audit/reconciliation/", "/halt/", "/tokens/"),
+        f"/audit/receipts/{done.id}/{done.calls[1]['id']}/",
+        *(f"/settings/{p}/" for p in ("password", "people", "people/viewer", "notifications")),
+    ]
+    faults = []
+    for path in paths:
+        page.goto(path)
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
+        for scheme, options in (("light", {}), ("dark", {"runOnly": ["color-contrast"]})):
+            page.emulate_media(color_scheme=scheme)
+            found = (
+                Axe()
+                .run(page, options={"resultTypes": ["violations"]} | options)
+                .response["violations"]
+            )
+            faults += [(path, scheme, each["id"], each["nodes"][0]["html"][:120]) for each in found]
+    assert faults == []

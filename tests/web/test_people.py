@@ -1,0 +1,101 @@
+"""Managing accounts in the browser, and single sign-on against a loopback provider."""
+
+import json
+import time
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from joserfc import jwt
+from joserfc.jwk import RSAKey
+
+from tests.harness.accounts import PASSWORD
+from tests.harness.outside import Http
+
+SSO = """
+[sso]
+issuer = "{issuer}"
+client_id = "desk"
+client_secret_env = "TOOL_CREDENTIAL"
+roles = {{ approver = ["on-call"], viewer = ["staff"] }}
+[server]"""
+KEY, OTHER_KEY = (RSAKey.generate_key(2048, {"kid": "k"}) for _ in range(2))
+
+
+def test_an_admin_adds_an_account_whose_owner_changes_its_password(own_desk):
+    desk = own_desk.start()
+    admin, form = (
+        desk.session("admin"),
+        {"name": "night-approver", "role": "approver", "groups": "a, b"},
+    )
+    assert admin.submit("/settings/people/", **form, password="short").status_code == 422
+    assert admin.submit("/settings/people/", **form, password=PASSWORD).status_code == 302
+    assert admin.submit("/settings/people/admin/", role="admin").status_code == 409
+
+    here, there = desk.visitor(), desk.visitor()
+    for visitor in (here, there):
+        visitor.sign_in("night-approver")
+    new = {"new": "another long one", "again": "another long one"}
+    assert here.submit("/settings/password/", current="wrong", **new).status_code == 422
+    assert here.submit("/settings/password/", current=PASSWORD, **new).status_code == 200
+    assert (here.get("/").status_code, there.get("/").status_code) == (200, 302)
+    admin.submit("/settings/people/night-approver/", role="approver")
+    assert here.get("/").status_code == 302
+
+
+@pytest.fixture(scope="module")
+def sso(open_desk, outside):
+    issuer = f"{outside.url}/idp"
+    described = {"issuer": issuer, "jwks_uri": f"{issuer}/keys"}
+    described |= {f"{name}_endpoint": f"{issuer}/{name}" for name in ("authorization", "token")}
+    outside.handlers["/idp/.well-known/openid-configuration"] = lambda *_: Http(described)
+    outside.handlers["/idp/keys"] = lambda *_: Http({"keys": [KEY.as_dict(private=False)]})
+
+    def sign_in(key=KEY, state=None, **claims):
+        visitor = desk.visitor()
+        sent = visitor.get("/login/sso/?next=/runs/").headers["Location"]
+        asked = {name: value for name, (value,) in parse_qs(urlsplit(sent).query).items()}
+        assert asked["code_challenge_method"] == "S256"
+        now = int(time.time())
+        usual = {"iss": issuer, "aud": "desk", "sub": "1", "iat": now, "exp": now + 60}
+        usual |= {"nonce": asked["nonce"], "preferred_username": "sso-user", "groups": ["on-call"]}
+        token = jwt.encode({"alg": "RS256", "kid": "k"}, usual | claims, key)
+        answer = json.dumps({"access_token": "a", "token_type": "Bearer", "id_token": token})
+        outside.handlers["/idp/token"] = lambda *_: Http(answer)
+        return visitor.get(
+            asked["redirect_uri"], params={"code": "c", "state": state or asked["state"]}
+        ), visitor
+
+    with open_desk("sqlite") as desk:
+        desk.edit_settings("[server]", SSO.format(issuer=issuer)).start()
+        yield desk, sign_in
+
+
+def test_groups_give_the_role_at_each_sign_in(sso):
+    desk, sign_in = sso
+    assert "Use single sign-on" in desk.visitor().get("/login/").text
+    response, visitor = sign_in(groups=["on-call", "staff", "finance"])
+    assert (response.headers["Location"], visitor.get("/halt/").status_code) == ("/runs/", 200)
+    assert "finance, on-call, staff" in desk.page("/settings/people/")
+    assert sign_in(groups=["guests"])[0].status_code == 403
+    assert visitor.get("/halt/").status_code == 403
+    desk.command("user", "change", "sso-user", "--disable")
+    assert "disabled" in sign_in()[0].text
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"key": OTHER_KEY},
+        {"state": "x"},
+        {"nonce": "x"},
+        {"aud": "x"},
+        {"iss": "x"},
+        {"exp": 1},
+        {"preferred_username": "admin"},
+    ],
+    ids=lambda wrong: next(iter(wrong)),
+)
+def test_what_the_provider_did_not_vouch_for_signs_nobody_in(sso, wrong):
+    response, visitor = sso[1](**{"sub": "2", "preferred_username": "newcomer"} | wrong)
+    assert response.status_code in (403, 409)
+    assert visitor.get("/").status_code == 302

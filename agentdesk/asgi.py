@@ -1,8 +1,10 @@
-"""The ASGI application: Django, behind a limit on the size of request bodies."""
+"""The ASGI application: Django and the MCP gateway, behind a limit on request bodies."""
 
+import asyncio
 import json
 import os
 from collections.abc import Awaitable, Callable, Mapping
+from importlib import import_module
 from typing import Any
 
 from django.conf import settings
@@ -32,7 +34,10 @@ async def application(scope: dict[str, Any], receive: Receive, send: Send) -> No
         await _refuse(send, limit)
         return {"type": "http.disconnect"}
 
-    await _django(scope, receive_within_limit, send)
+    serve = _django
+    if scope.get("path") in ("/mcp", "/mcp/"):
+        serve = (await asyncio.to_thread(import_module, "agentdesk.gateway.transport")).application
+    await serve(scope, receive_within_limit, send)
 
 
 async def _refuse(send: Send, limit: int) -> None:

@@ -43,8 +43,12 @@ def _url(text: str) -> str:
     return text
 
 
+def is_tool_name(text: str) -> bool:
+    return bool(re.fullmatch("[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}", text)) and text != ESCALATION
+
+
 def _tool_name(text: str) -> str:
-    if not re.fullmatch("[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}", text) or text == ESCALATION:
+    if not is_tool_name(text):
         raise ValueError("a tool's name takes up to 200 letters, digits, _ - and .")
     return text
 
@@ -82,6 +86,9 @@ class Table(BaseModel):
 
 class Server(Table):
     lease_s: float = Field(default=30, ge=1, le=3600)
+    idle_s: float = Field(default=600, ge=1, le=30 * 24 * 3600)
+    hold_s: float = Field(default=45, gt=0, le=55)
+    max_pending: int = Field(default=1000, ge=1)
 
 
 class Audit(Table):
@@ -142,6 +149,7 @@ class Agent(Table):
     tools: list[str] = []
     exclude_tools: list[str] = []
     max_steps: int = Field(default=20, ge=1, le=100_000)
+    undeclared_tools: bool = False
     tool_choice: str = "auto"
     answer_schema: JsonObject | None = None
     max_calls: int | None = Field(default=None, ge=0)

@@ -51,7 +51,7 @@ def digest_of(run: Run, call: Call, revision: int, subject: Subject) -> str:
 def ask(run: Run, call: Call, subject: Subject, ruling: Ruling, *, again: str = "") -> Request:
     """Put the call in the inbox; or put it there afresh, saying why in `again`."""
     request = request_of(call) or Request(id=new_id("req"), call=call)
-    call.status, call.due_at = CallStatus.PENDING, None
+    call.status, call.due_at, call.wanted_at = CallStatus.PENDING, None, None
     call.risk = "" if call.is_escalation else ruling.risk
     call.arguments, call.needs = subject.arguments, call.needs or ruling.needs
     call.save()
@@ -228,7 +228,7 @@ def _count_approval(run: Run, request: Request, reason: str, actor: Actor) -> No
         request.status = Request.Status.APPROVED
         request.closed_at, request.closed_by = timezone.now(), actor.name
         request.save(update_fields=["status", "closed_at", "closed_by"])
-        traces.clear_call(request.call)
+        traces.clear_call(run, request.call)
 
 
 def _record_decision(

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from approvals.schemas import place
-from traces import markup, payloads
+from traces import payloads
+from traces.formats.fields import objects
 from traces.models import Call, Step
-from traces.payloads import Json
+from traces.payloads import Json, JsonObject
 from traces.search import words
 from traces.text import clip
 from traces.vocabulary import StepKind
@@ -40,7 +41,7 @@ class Source:
     @property
     def parts(self) -> list[tuple[str, bool]]:
         result = payloads.structured(self.step.body.get("excerpt") or self.step.body["result"])
-        text = result if isinstance(result, str) else markup.json_value(result)
+        text = "\n".join(_lines(result)) if isinstance(result, dict) else payloads.as_text(result)
         found = re.compile(f"({'|'.join(self.patterns)})", re.IGNORECASE)
         start = max(0, first.start() - 1500) if (first := found.search(text)) else 0
         shown = ("…" if start else "") + clip(text[start:], 3000)
@@ -88,6 +89,17 @@ def trace(call: Call) -> tuple[list[Origin], list[Source]]:
         sources.values(), key=lambda s: (not s.is_lookup, -len(s.patterns), -s.step.position)
     )
     return origins, ranked[:_MAX_SOURCES]
+
+
+def _lines(record: JsonObject) -> Iterator[str]:
+    """Its plain fields first: they are what decides, and would be lost below the nested ones."""
+    for key, value in sorted(record.items(), key=lambda field: isinstance(field[1], dict | list)):
+        if isinstance(value, list) and objects(value):
+            yield f"{key}:"
+            yield from (f"  - {words.flatten(item)}" for item in value)
+        else:
+            told = words.flatten(value) if isinstance(value, dict) else payloads.as_text(value)
+            yield f"{key}: {told}"
 
 
 def _values(value: Json, path: tuple[str | int, ...]) -> Iterator[tuple[str, Json]]:

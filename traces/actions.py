@@ -4,9 +4,10 @@ All of them happen inside `locked`, which keeps two invariants: a change commits
 its audit record, and a run's status and due time always follow from its open calls.
 """
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 from django.db import transaction
@@ -26,6 +27,7 @@ from traces.text import one_line
 from traces.vocabulary import (
     CallStatus,
     FailureClass,
+    Mode,
     RunStatus,
     StepKind,
     StopReason,
@@ -39,6 +41,8 @@ MAX_REASON = 2_000
 became_due = Signal()
 # Sent inside the transaction, by a `Topic`, with the `run` and perhaps its `call`.
 happened = Signal()
+# Set whenever this process has changed a run, for whoever waits on one.
+committed = threading.Event()
 
 _ENDINGS = {
     CallStatus.INVALID: Event.CALL_REFUSED,
@@ -59,6 +63,7 @@ def locked(run_id: str) -> Iterator[Run]:
         changed = {name: value for name, value in _columns(run).items() if value != before[name]}
         if changed:
             Run.objects.filter(pk=run_id).update(**changed)
+        transaction.on_commit(committed.set)
         if (
             run.is_real
             and "status" in changed
@@ -198,11 +203,14 @@ def add_call(run: Run, turn: Step, slot: int, tool: str, **fields: Json) -> Call
     return call
 
 
-def clear_call(call: Call) -> None:
-    """Let a worker claim the call."""
+def clear_call(run: Run, call: Call) -> None:
+    """Let the call be claimed. One that someone must come for falls due when that is too late."""
     call.status = CallStatus.APPROVED
-    make_due(call)
-    call.save(update_fields=["status", "due_at"])
+    if call.by_caller or (run.attended and not call.is_wanted):
+        call.wanted_at, call.due_at = None, timezone.now() + timedelta(seconds=run.idle_s)
+    else:
+        make_due(call)
+    call.save(update_fields=["status", "due_at", "wanted_at"])
 
 
 def end_call(
@@ -268,6 +276,8 @@ def record_outcome(
     body = outcome_body(facts["status"], outcome)
     if kind == StepKind.RESULT and call.before_edits is not None:
         body["edited_arguments"] = call.arguments
+    if call.by_caller and actor.token and actor.id == run.started_by_id and call.attempts:
+        body["reported_by_caller"] = facts["reported_by_caller"] = True
     if kind == StepKind.RESULT and call.recovery:
         body["recovery"] = call.recovery
     step = record(run, event, kind, body, actor=actor, call=call, since=since, **facts)
@@ -277,13 +287,17 @@ def record_outcome(
 
 
 def _follow_calls(run: Run) -> None:
-    if run.ended_at or run.due_at:
+    is_external = run.mode == Mode.EXTERNAL
+    if run.ended_at or (run.due_at and not is_external):
         return
+    run.due_at = None
     due_times = list(run.calls.open().values_list("due_at", flat=True))
     if any(due_times):
         run.status = RunStatus.RUNNING
     elif due_times:
         run.status = RunStatus.WAITING
+    elif is_external:
+        run.status, run.due_at = RunStatus.RUNNING, timezone.now() + timedelta(seconds=run.idle_s)
     else:
         if run.status == RunStatus.WAITING:
             run.status = RunStatus.RUNNING

@@ -43,6 +43,7 @@ class Channel(StrEnum):
     WEB = "web"
     API = "api"
     CLI = "cli"
+    MCP = "mcp"
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from traces import payloads
 from traces.messages import Conversation, Message, ProposedCall, ToolResult, Turn, UserMessage
-from traces.models import Run
+from traces.models import Call, Run
 from traces.payloads import JsonObject
 from traces.recording import UNRECORDED, Recording
 from traces.text import clip
@@ -55,6 +55,12 @@ def _messages(rows: Sequence[_Row]) -> tuple[Message, ...]:
             if position in answered or position < said[-1][0]
         ]
     return tuple(messages)
+
+
+def told(call: Call) -> ToolResult:
+    """What a model hears of a call that has ended."""
+    assert call.outcome
+    return _tell(0, Turn.from_json(call.turn.body).calls[call.slot], call.outcome.body)
 
 
 def _tell(slot: int, call: ProposedCall, body: JsonObject) -> ToolResult:

@@ -6,6 +6,7 @@ change only inside `traces.actions.locked`. A `due_at` says when a worker should
 
 import json
 from collections.abc import Sequence
+from datetime import timedelta
 from functools import cached_property
 from typing import Self
 
@@ -23,6 +24,7 @@ from traces.refusals import NotFound
 from traces.text import one_line
 from traces.vocabulary import ESCALATION, REAL_MODES, CallStatus, Mode, RunStatus
 
+WANTED_FOR = timedelta(seconds=1)
 UNINDEXED = Q(indexed__lt=F("step_count"))
 
 
@@ -81,6 +83,10 @@ class Run(models.Model):
     origin = models.ForeignKey("self", models.PROTECT, null=True, related_name="replays")
     inherited = models.IntegerField(default=0)
     follows_origin = models.BooleanField(default=False)  # it gets the origin's later messages too
+
+    # An external run: how long it, or an approval that nobody comes for, may lie idle.
+    idle_s = models.FloatField(default=0)
+    attended = models.BooleanField(default=False)  # its calls start only while a client waits
 
     # An import: where it came from, and what tells that it is here already.
     source = PayloadField(default=dict)
@@ -209,6 +215,9 @@ class Call(models.Model):
     attempts = models.IntegerField(default=0)
     in_doubt = models.BooleanField(default=False)  # an attempt may have taken effect unseen
     deadline = models.DateTimeField(null=True)  # the latest attempt is stopped by then
+    by_caller = models.BooleanField(default=False)  # it has no executor; its submitter runs it
+    wanted_at = models.DateTimeField(null=True)  # when a client last waited for it to start
+    undelivered = models.CharField(max_length=64, null=True)  # by which a repeated call joins it
     due_at = models.DateTimeField(null=True)  # approved: when to start; running: the lease's end
 
     objects = CallQuerySet.as_manager()
@@ -217,6 +226,11 @@ class Call(models.Model):
         constraints = [models.UniqueConstraint(fields=["run", "number"], name="one_per_number")]
         indexes = [
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="call_due"),
+            models.Index(
+                fields=["undelivered"],
+                condition=Q(undelivered__isnull=False),
+                name="call_undelivered",
+            ),
             models.Index(fields=["run"], condition=Q(ended_at__isnull=True), name="call_open"),
             models.Index(
                 fields=["status"], condition=Q(ended_at__isnull=True), name="call_open_by_status"
@@ -230,6 +244,14 @@ class Call(models.Model):
     @property
     def proposed_arguments(self) -> Json:
         return self.arguments if self.before_edits is None else self.before_edits
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.wanted_at is not None and timezone.now() - self.wanted_at < WANTED_FOR
+
+    @property
+    def reported_by_caller(self) -> bool:
+        return bool(self.outcome and self.outcome.body.get("reported_by_caller"))
 
     @property
     def is_escalation(self) -> bool:

@@ -73,7 +73,11 @@ def structured(value: Json) -> Json:
 
 def same(one: Json, other: Json) -> bool:
     """Equal but for key order. Unlike `==`, it tells 1 from 1.0 and from true."""
-    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+    return canonical(one) == canonical(other)
+
+
+def canonical(value: Json) -> str:
+    return json.dumps(value, sort_keys=True)
 
 
 def map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:

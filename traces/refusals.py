@@ -24,3 +24,8 @@ class Conflict(Refusal):
 class Invalid(Refusal):
     status = 422
     type = "invalid"
+
+
+class TooMany(Refusal):
+    status = 429
+    type = "too_many"

@@ -20,12 +20,13 @@ class Risk(StrEnum):
 
 class Mode(StrEnum):
     LIVE = "live"
+    EXTERNAL = "external"
     RECORDED = "recorded"
     DRY = "dry"
     IMPORTED = "imported"
 
 
-REAL_MODES = (Mode.LIVE,)  # in which calls pass this desk's gate, and can take effect
+REAL_MODES = (Mode.LIVE, Mode.EXTERNAL)  # in which calls pass this desk's gate, and can take effect
 
 
 class RunStatus(StrEnum):
@@ -40,6 +41,7 @@ class RunStatus(StrEnum):
 class StopReason(StrEnum):
     ANSWERED = "answered"
     CANCELLED = "cancelled"
+    IDLE = "idle"
     MAX_STEPS = "max_steps"
     MAX_CALLS = "max_calls"
     MAX_TOKENS = "max_tokens"
@@ -102,6 +104,7 @@ class ErrorType(StrEnum):
     BUSINESS_RULE = "business_rule"
     GATE_ERROR = "gate_error"
     DENIED = "denied"
+    INBOX_FULL = "inbox_full"
     ALREADY_REJECTED = "already_rejected"
     REJECTED = "rejected"
     EXPIRED = "expired"

@@ -56,7 +56,9 @@ def give_help(request: ApiRequest, id: str, body: shapes.NewHelp) -> HttpRespons
 
 @router.get("/calls/{slug:id}", response=answers(shapes.Call))
 async def get_call(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
-    return await once_changed(waiting, lambda: shapes.Call.of(Call.objects.find(id, request.auth)))
+    return await once_changed(
+        Call, waiting, lambda: shapes.Call.of(Call.objects.find(id, request.auth))
+    )
 
 
 @router.post("/calls/{slug:id}/resolution", response=answers(shapes.Call))

@@ -9,17 +9,17 @@ from django.db import transaction
 from agentdesk.api import shapes
 from agentdesk.api.plumbing import ApiRequest, plain
 from agentdesk.runtime.models import KeptAnswer
-from traces.models import Run
+from traces.models import Call, Run
 from traces.payloads import Json
 from traces.refusals import Conflict
 
 DOCS = {"parameters": [{"in": "header", "name": "Idempotency-Key", "schema": {"type": "string"}}]}
 
 
-def once(request: ApiRequest, act: Callable[[], Run]) -> Json:
+def once(request: ApiRequest, act: Callable[[], Run | Call]) -> Json:
     key = request.headers.get("Idempotency-Key")
     if not key:
-        return plain(shapes.Run.of(act()))
+        return _shown(act())
     assert request.auth.id
     asked = _hash(json.dumps([request.path, json.loads(request.body)], sort_keys=True))
     with transaction.atomic():
@@ -28,12 +28,16 @@ def once(request: ApiRequest, act: Callable[[], Run]) -> Json:
             user_id=request.auth.id, key=_hash(key), defaults={"request": asked}
         )
         if is_new:
-            kept.run = act()
-            kept.answer = plain(shapes.Run.of(kept.run))
+            made = act()
+            kept.run, kept.answer = made if isinstance(made, Run) else made.run, _shown(made)
             kept.save()
     if kept.request != asked:
         raise Conflict("This Idempotency-Key was already used for a different request.")
     return kept.answer
+
+
+def _shown(made: Run | Call) -> Json:
+    return plain(shapes.Run.of(made) if isinstance(made, Run) else shapes.Call.of(made))
 
 
 def _hash(text: str) -> str:

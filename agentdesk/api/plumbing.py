@@ -1,14 +1,10 @@
 """What all routes share: tokens, lossless JSON, the shape of errors, paging and waiting."""
 
-import asyncio
 import json
-import time
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from asgiref.sync import sync_to_async
-from django.db import connection
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from ninja.errors import ValidationError
@@ -17,6 +13,7 @@ from ninja.security import HttpBearer
 from pydantic import BaseModel
 
 from agentdesk.accounts.actions import actor_for_token
+from agentdesk.api import watching
 from agentdesk.api.shapes import Paging, Problem, Waiting
 from approvals.schemas import place
 from traces import payloads
@@ -47,7 +44,7 @@ class StrictParser(Parser):
 
 def answers(shape: object, status: int = 200) -> dict[Any, Any]:
     """A route's responses, for the OpenAPI document."""
-    return {status: shape, frozenset({400, 401, 403, 404, 409, 413, 422}): Problem}
+    return {status: shape, frozenset({400, 401, 403, 404, 409, 413, 422, 429}): Problem}
 
 
 def plain(value: object) -> Json:
@@ -89,22 +86,12 @@ def listed(page: Page[Item], shape: Callable[[Item], BaseModel]) -> HttpResponse
     return respond({"items": [plain(shape(row)) for row in page.items], "next": page.next})
 
 
-async def once_changed(waiting: Waiting, read: Callable[[], Any]) -> HttpResponse:
+async def once_changed(
+    model: watching.Watched, waiting: Waiting, read: Callable[[], Any]
+) -> HttpResponse:
     """Answer with `read()` as soon as its status has moved on, or the wait is over."""
-
-    @sync_to_async
-    def look() -> Any:
-        try:
-            return read()
-        finally:
-            connection.close()  # no connection is held while a client waits
-
-    deadline = time.monotonic() + min(waiting.wait, MAX_WAIT_S)
-    pause_s = 0.01
-    seen = await look()
-    status = waiting.status or seen.status
-    while seen.status == status and time.monotonic() < deadline:
-        await asyncio.sleep(min(pause_s, deadline - time.monotonic()))
-        pause_s = min(pause_s * 1.5, 0.5)
-        seen = await look()
+    seen = await watching.briefly(read)
+    if waiting.wait and waiting.status in (None, seen.status):
+        await watching.changed(model, seen.id, seen.status, min(waiting.wait, MAX_WAIT_S))
+        seen = await watching.briefly(read)
     return respond(seen)

@@ -5,7 +5,7 @@ from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.docs import Swagger
 
-from agentdesk.api import audit, calls, plumbing, runs
+from agentdesk.api import audit, calls, external, plumbing, runs
 from traces.refusals import Refusal
 
 api = NinjaAPI(
@@ -17,7 +17,7 @@ api = NinjaAPI(
     parser=plumbing.StrictParser(),
     docs=Swagger({"validatorUrl": None, "defaultModelsExpandDepth": 0}),
 )
-for module in (runs, calls, audit):
+for module in (runs, calls, external, audit):
     api.add_router("", module.router)
 
 

@@ -33,7 +33,9 @@ def list_runs(request: ApiRequest, paging: Query[Paging], q: str = "") -> HttpRe
 
 @router.get("/runs/{slug:id}", response=answers(shapes.Run))
 async def get_run(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
-    return await once_changed(waiting, lambda: shapes.Run.of(Run.objects.find(id, request.auth)))
+    return await once_changed(
+        Run, waiting, lambda: shapes.Run.of(Run.objects.find(id, request.auth))
+    )
 
 
 @router.get("/runs/{slug:id}/steps", response=answers(Listing[shapes.Step]))

@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from agentdesk.runtime.decisions import Resolution
+from agentdesk.runtime.external import MAX_MESSAGES
 from approvals import models as approvals
 from traces import models as traces
 from traces.audit.events import sentence
@@ -51,6 +52,25 @@ class NewDecision(Body):
     digest: str = Field(description="The request's digest, as you read it.")
     reason: str | None = None
     arguments: dict[str, Any] | None = Field(None, description="Approve these arguments instead.")
+
+
+class Said(BaseModel):
+    role: str = Field(description="Only what `user` and `assistant` said is kept.")
+    content: Any = None
+
+
+class NewCall(Body):
+    tool: str = Field(max_length=1000)
+    arguments: dict[str, Any] | str = {}
+    run: str | None = Field(None, description="One of your own external runs; else a new one.")
+    agent: str | None = Field(None, description="For an account that is tied to none.")
+    context: dict[str, Any] | None = None
+    messages: list[Said] = Field([], max_length=MAX_MESSAGES, description="What led to the call.")
+
+
+class NewOutcome(Body):
+    result: Any = None
+    error: str | dict[str, Any] | None = None
 
 
 class NewHelp(Body):
@@ -192,6 +212,8 @@ class Call(BaseModel):
     proposed_arguments: Any = Field(description="The arguments before any reviewer's edit.")
     needs: str | None = Field(description="Whom the policy asked, or in a replay would ask.")
     attempts: int
+    by_caller: bool = Field(description="The tool has no executor, so its submitter runs it.")
+    reported_by_caller: bool
     follows: str | None = Field(description="The call whose place this one takes.")
 
     @classmethod

@@ -24,6 +24,7 @@ _COMMANDS = {
     "export": ("transfer", True, "Write runs out as JSON Lines."),
     "replay": ("replaying", True, "Replay runs, and report how they differ."),
     "policy": ("policy", True, "Try a draft of the settings on past calls."),
+    "hook": ("hook", False, "Put the gate in front of Claude Code."),
     "audit": ("audit", False, "Verify, export and reconcile the audit log."),
     "erase": ("keeping", True, "Erase the content of runs."),
     "backup": ("keeping", True, "Copy an embedded desk while it runs."),

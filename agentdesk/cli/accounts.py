@@ -6,6 +6,7 @@ import click
 
 from agentdesk.accounts import actions
 from agentdesk.cli import startup
+from agentdesk.runtime import in_force
 from traces.actors import SHELL, Role
 
 user_ = click.Group("user", help="Add and change accounts.")
@@ -24,6 +25,8 @@ def add(name: str, role: str, groups: tuple[str, ...], agent: str, password_stdi
     startup.migrate()
     actions.add_user(name, Role(role), groups=groups, agent=agent, password=password, actor=SHELL)
     click.echo(f"Added {name} as {role}.")
+    if agent and (agents := in_force.current().config.agents) and agent not in agents:
+        click.echo(f"Warning: the settings in force have no agent {agent}.", err=True)
     if password is None:
         click.echo(f"It has no password. Give it a token with: agentdesk token create {name}")
 

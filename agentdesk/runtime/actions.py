@@ -31,8 +31,7 @@ def start_run(agent: str, text: str, context: JsonObject, *, actor: Actor) -> Ru
         problem = "has no model" if agent in config.agents else "does not exist"
         raise Invalid(f"The agent {name!r} {problem}. {choices(name, startable, 'agents')}")
     require_sendable(text)
-    if len(json.dumps(context, separators=(",", ":"))) > MAX_CONTEXT:
-        raise Invalid(f"The context is longer than {MAX_CONTEXT:,} characters of JSON.")
+    require_portable(context)
 
     declared = config.agents[agent]
     with transaction.atomic():
@@ -112,3 +111,8 @@ def require_sendable(text: str) -> None:
         raise Invalid("The input is empty. Say what the agent should do.")
     if len(text) > MAX_INPUT:
         raise Invalid(f"The input is longer than {MAX_INPUT:,} characters.")
+
+
+def require_portable(context: JsonObject) -> None:
+    if len(json.dumps(context, separators=(",", ":"))) > MAX_CONTEXT:
+        raise Invalid(f"The context is longer than {MAX_CONTEXT:,} characters of JSON.")

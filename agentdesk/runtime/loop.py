@@ -32,7 +32,7 @@ from traces.models import Run, Step
 from traces.payloads import Json, JsonObject
 from traces.recording import Recording
 from traces.text import clip, one_line
-from traces.vocabulary import RunStatus, StepKind, StopReason
+from traces.vocabulary import Mode, RunStatus, StepKind, StopReason
 
 logger = logging.getLogger(__name__)
 
@@ -76,6 +76,10 @@ def _mine(run: Run) -> QuerySet[Run]:
 def _take_lease(settings: Settings, run_id: str) -> Run | None:
     with traces.locked(run_id) as run:
         if run.due_at is None or run.due_at > timezone.now():
+            return None
+        if run.mode == Mode.EXTERNAL:
+            log.append(Event.RUN_IDLED, actor=SYSTEM, run=run)
+            traces.end_run(run, RunStatus.COMPLETED, StopReason.IDLE)
             return None
         run.takeovers += run.leased
         if stop := limits.before_turn(run, settings.config.agent(run.agent)):

@@ -4,6 +4,7 @@ from django.db.models import Q, QuerySet
 from django.http import HttpResponseBase
 from django.shortcuts import render
 
+from agentdesk.config import Tool
 from agentdesk.runtime import in_force
 from agentdesk.runtime.models import check_settings
 from approvals.policy import Quorum
@@ -54,7 +55,7 @@ def _summary(records: QuerySet[AuditRecord], call_id: str) -> JsonObject:
         "began": next((r.fields for r in records if r.action in selection.BEGINNINGS), None),
         "policy": {
             "settings": started["settings"],
-            "declared_risk": config.tools[execution.tool].risk,
+            "declared_risk": config.tools.get(execution.tool, Tool()).risk,
             "rules": {
                 rule.name: rule.summary for rule in config.rules if rule.covers(execution.tool)
             },

@@ -108,7 +108,8 @@ class Responses:
         return {
             "status": "completed",
             "output": output,
-            "usage": {"input_tokens": 100, "output_tokens": 10},
+            "id": "resp",
+            "usage": {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110},
         }
 
     def events(whole):

@@ -57,8 +57,15 @@ def completion(message, finish_reason=None):
         "finish_reason": finish_reason,
         "message": {"role": "assistant"} | message,
     }
-    usage = {"prompt_tokens": 100, "completion_tokens": 10}
-    return {"id": "c", "model": "loopback-1", "choices": [choice], "usage": usage}
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+    return {
+        "id": "c",
+        "model": "loopback-1",
+        "object": "chat.completion",
+        "created": 1,
+        "choices": [choice],
+        "usage": usage,
+    }
 
 
 class Script:
@@ -70,6 +77,7 @@ class Script:
         self.answers = defaultdict(list)  # by tool; once they run out, a tool answers {"ok": true}
         self.requests = []
         self.effects = []
+        self.lenient = False  # for requests that are not the desk's own
 
     @property
     def heard(self):
@@ -119,7 +127,8 @@ class Outside(ThreadingHTTPServer):
         script.requests.append(body)
         script.authorization = headers["Authorization"]
         try:
-            dialect.check(body)
+            if not script.lenient:
+                dialect.check(body)
         except (AssertionError, ValueError, KeyError) as complaint:
             self.complaints.append(repr(complaint))
             return Http({"error": {"message": repr(complaint)}}, 400)

@@ -75,6 +75,10 @@ ALLOWED = {
     "POST /settings/people/{name}/": {"admin"},
     "GET /settings/notifications/": DECIDERS,
     "POST /settings/notifications/": DECIDERS,
+    "POST /api/v1/calls": RUNNERS | {"agent"},
+    "POST /api/v1/calls/{submitted}/claim": {"agent"},
+    "POST /api/v1/calls/{submitted}/result": {"agent"},
+    "POST /api/v1/calls/{submitted}/cancel": {"agent"},
     "GET /halt/": DECIDERS,
     "POST /halt/": DECIDERS,
     "GET /tokens/": ROLES,
@@ -98,6 +102,8 @@ ALLOWED = {
 BODIES = {
     "runs": {"agent": "support", "input": ""},
     "help": {"guidance": "Go on."},
+    "calls": {"tool": "echo"},
+    "result": {"result": 1},
     "halt": {"scope": "tool:hidden"},
     "new": {"agent": "support"},
     "replay": {"mode": "recorded"},
@@ -136,6 +142,7 @@ def test_every_route_against_every_role(own_desk):
     )
     ids = {"run": run.id, "request": request["id"], "call": request["call"], "token": token}
     ids["replay"] = run.replay("recorded").id
+    ids["submitted"] = desk.api("POST", "/calls", {"tool": "wire"}, by="agent").json()["id"]
     done = desk.run(call("lookup"))
     ids["done"], ids["executed"] = done.until("completed")["id"], done.calls[0]["id"]
 

@@ -18,7 +18,7 @@ from traces.payloads import JsonObject
 from traces.vocabulary import REAL_MODES, StepKind
 
 _KINDS = {
-    **dict.fromkeys([Event.RUN_STARTED, Event.RUN_CONTINUED], StepKind.MESSAGE),
+    **dict.fromkeys([Event.CALL_SETTLED, Event.CALL_HELPED], StepKind.DECISION),
     **dict.fromkeys([Event.CALL_PROPOSED, Event.RUN_COMPLETED], StepKind.TURN),
     **dict.fromkeys(
         [Event.CALL_APPROVED, Event.CALL_EDITED, Event.CALL_REJECTED], StepKind.DECISION

@@ -22,6 +22,7 @@ class Event(StrEnum):
     RUN_CONTINUED = "run.continued", "sent a message to a run of {agent}"
     RUN_RETRIED = "run.retried", "will ask the model of {agent} again"
     RUN_COMPLETED = "run.completed", "recorded the answer of {agent}"
+    RUN_IDLED = "run.idled", "closed a run of {agent}, which had gone idle"
     RUN_FAILED = "run.failed", "stopped a run of {agent}: {stop_reason}"
     RUN_CANCELLED = "run.cancelled", "cancelled a run of {agent}"
     RUN_REPLAYED = "run.replayed", "replayed the run {origin}"
@@ -82,6 +83,8 @@ def sentence(fields: JsonObject) -> str:
         words["changes"] = _describe(changes)
     if words["tool"] == ESCALATION:
         words["tool"] = "a request for help"
+    if fields.get("reported_by_caller"):
+        template += ", as its caller reports"
     if fields.get("approvers"):
         template += f", on the word of {' and '.join(fields['approvers'])}"
     if fields["action"] == Event.CALL_STARTED and (standing := {"grant", "rule"} & set(fields)):

@@ -40,6 +40,7 @@ class Execution:
     started_by: str
     approved_by: list[str]
     outcome: str
+    run_by_caller: bool  # then the outcome is the caller's word
 
 
 def records(filters: Filters) -> QuerySet[AuditRecord]:
@@ -115,6 +116,7 @@ def executions(started: Sequence[JsonObject]) -> list[Execution]:
             started_by=starters.get(record["run"], ""),
             approved_by=authority(record),
             outcome=outcomes.get(record["call"], CallStatus.RUNNING),
+            run_by_caller=record["actor"]["kind"] != "system",
         )
         for record in started
     ]

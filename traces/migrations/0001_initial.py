@@ -67,6 +67,9 @@ class Migration(migrations.Migration):
                 ("attempts", models.IntegerField(default=0)),
                 ("in_doubt", models.BooleanField(default=False)),
                 ("deadline", models.DateTimeField(null=True)),
+                ("by_caller", models.BooleanField(default=False)),
+                ("wanted_at", models.DateTimeField(null=True)),
+                ("undelivered", models.CharField(max_length=64, null=True)),
                 ("due_at", models.DateTimeField(null=True)),
                 (
                     "follows",
@@ -99,6 +102,8 @@ class Migration(migrations.Migration):
                 ("erased_at", models.DateTimeField(null=True)),
                 ("inherited", models.IntegerField(default=0)),
                 ("follows_origin", models.BooleanField(default=False)),
+                ("idle_s", models.FloatField(default=0)),
+                ("attended", models.BooleanField(default=False)),
                 ("source", traces.fields.PayloadField(default=dict)),
                 ("import_key", models.CharField(max_length=64, null=True)),
                 ("reward", models.FloatField(null=True)),
@@ -310,6 +315,14 @@ class Migration(migrations.Migration):
             model_name="call",
             index=models.Index(
                 condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="call_due"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("undelivered__isnull", False)),
+                fields=["undelivered"],
+                name="call_undelivered",
             ),
         ),
         migrations.AddIndex(

@@ -21,7 +21,6 @@ from traces.vocabulary import (
     NEVER_RAN,
     CallStatus,
     FailureClass,
-    Mode,
     RunStatus,
     StepKind,
     Verdict,
@@ -148,7 +147,7 @@ def _with_calls(steps: QuerySet[Step]) -> QuerySet[Step]:
 def _summary(run: Run) -> JsonObject:
     own = run.calls.filter(turn__position__gt=run.inherited) if run.inherited else run.calls.all()
     calls = own.order_by("-risk", "number")
-    ran = Q(attempts__gt=0) if run.mode == Mode.LIVE else ~Q(status__in=NEVER_RAN)
+    ran = Q(attempts__gt=0) if run.is_real else ~Q(status__in=NEVER_RAN)
     refused = ~ran & Q(ended_at__isnull=False) & ~Q(tool=ESCALATION)
     counts = calls.aggregate(ran=Count("id", filter=ran), refused=Count("id", filter=refused))
     messages = run.steps.filter(kind=StepKind.MESSAGE).order_by("position")

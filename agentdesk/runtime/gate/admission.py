@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
+from django.utils import timezone
 from django.utils.functional import SimpleLazyObject
 
 from agentdesk.config import Config
@@ -12,7 +13,7 @@ from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
 from approvals import grants, policy
 from traces import actions as traces
-from traces.actors import SYSTEM
+from traces.actors import SYSTEM, Role
 from traces.messages import Failure
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
@@ -40,9 +41,8 @@ def admit(
         turn,
         slot,
         vetted.name,
-        arguments=vetted.arguments,
-        repairs=vetted.repairs,
-        risk=ruling.risk if ruling else vetted.declared_risk,
+        **vetted.columns | ({"risk": ruling.risk} if ruling else {}),
+        wanted_at=timezone.now() if run.attended else None,
         follows=follows,
         before_edits=follows.before_edits if follows else None,
         recovery=follows.recovery if follows else [],
@@ -72,11 +72,16 @@ def route(
     elif ruling.takes_a_grant and not call.follows_id and grants.covering(run, call):
         call.needs = ruling.needs  # the use is counted, and checked again, as the call is claimed
         call.save(update_fields=["needs"])
-        traces.clear_call(call)
+        traces.clear_call(run, call)
+    elif ruling.quorums and _inbox_is_full(settings, run):
+        message = f"This account has {settings.config.server.max_pending:,} calls waiting already."
+        traces.end_call(
+            run, call, CallStatus.DENIED, Failure(ErrorType.INBOX_FULL, message), actor=SYSTEM
+        )
     elif ruling.quorums:
         approvals.ask(run, call, vetted.subject(settings), ruling, again=again)
     else:
-        traces.clear_call(call)
+        traces.clear_call(run, call)
 
 
 def judge(settings: Settings, run: Run, vetted: Vetted, itself: Call | None) -> policy.Ruling:
@@ -113,3 +118,12 @@ def _was_rejected(run: Run, call: Call) -> bool:
     """Whether a person said no to these very arguments since the user last wrote."""
     rejected = run.calls.filter(round=run.round, tool=call.tool, status=CallStatus.REJECTED)
     return any(call.arguments in pair for pair in rejected.values_list("arguments", "before_edits"))
+
+
+def _inbox_is_full(settings: Settings, run: Run) -> bool:
+    if not (run.started_with_token and run.started_by and run.started_by.role == Role.AGENT):
+        return False
+    waiting = Call.objects.open().filter(status__in=[CallStatus.PENDING, CallStatus.UNKNOWN])
+    return (
+        waiting.filter(run__started_by=run.started_by).count() > settings.config.server.max_pending
+    )

@@ -15,30 +15,30 @@ from approvals.models import Request
 from approvals.policy import Ruling
 from traces import actions as traces
 from traces import payloads
-from traces.actors import SYSTEM
+from traces.actors import SYSTEM, Actor
 from traces.audit import log
 from traces.audit.events import Event
 from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import JsonObject
-from traces.vocabulary import CallStatus, ErrorType, Mode
+from traces.vocabulary import CallStatus, ErrorType
 
 
-def claim(settings: Settings, seen: Call, vetted: Vetted) -> Call | None:
-    """Returns the call, committed as running, to the one worker that may now start its tool.
+def claim(settings: Settings, seen: Call, vetted: Vetted, actor: Actor = SYSTEM) -> Call | None:
+    """Returns the call, committed as running, to the one worker or caller that may now run it.
 
     `vetted` is a fresh look at the call as it was when `seen`, under `settings`.
     """
     with traces.locked(seen.run_id) as run:
         unchanged = {"status": CallStatus.APPROVED, "due_at": seen.due_at}
         call = Call.objects.filter(pk=seen.pk, **unchanged).first()
-        if call is None or run.mode != Mode.LIVE or run.ended_at:
+        if call is None or not run.is_real or run.ended_at:
             return None
         log.take_turn()  # so that a halt or new settings are either seen here, or come after
         if halts.hold(run.agent, call.tool):
             return None
         if in_force.current().hash != settings.hash:
-            traces.clear_call(call)  # look again, under the new settings
+            traces.clear_call(run, call)  # look again, under the new settings
             return None
         if vetted.failure:
             approvals.call_off(run, call, CallStatus.DENIED, vetted.failure, actor=SYSTEM)
@@ -53,7 +53,7 @@ def claim(settings: Settings, seen: Call, vetted: Vetted) -> Call | None:
         elif request and request.overdue:
             approvals.expire(run, call)
         elif not (again := _reason_to_ask(settings, run, call, request, vetted, ruling)):
-            _start(settings, run, call, request, vetted, ruling)
+            _start(settings, run, call, request, vetted, ruling, actor)
             return call
         elif call.in_doubt:  # the unanswered attempt may itself be what changed things
             failure = Failure(ErrorType.NO_ANSWER, again)
@@ -83,13 +83,19 @@ def _reason_to_ask(
 
 
 def _start(
-    settings: Settings, run: Run, call: Call, request: Request | None, now: Vetted, ruling: Ruling
+    settings: Settings,
+    run: Run,
+    call: Call,
+    request: Request | None,
+    now: Vetted,
+    ruling: Ruling,
+    actor: Actor,
 ) -> None:
     assert now.tool
     call.status, call.risk, call.attempts = CallStatus.RUNNING, ruling.risk, call.attempts + 1
     call.started_at = timezone.now()
     call.deadline = call.started_at + timedelta(seconds=now.tool.timeout_s)
-    call.due_at = leases.lapse_time(settings)
+    call.due_at = call.deadline if call.by_caller else leases.lapse_time(settings)
     call.save(
         update_fields=["status", "risk", "attempts", "started_at", "deadline", "due_at", "grant"]
     )
@@ -105,7 +111,7 @@ def _start(
         }
     log.append(
         Event.CALL_STARTED if call.attempts == 1 else Event.CALL_RESTARTED,
-        actor=SYSTEM,
+        actor=actor,
         run=run,
         call=call,
         attempt=call.attempts,

@@ -12,12 +12,13 @@ from agentdesk.executors.outcome import Busy, Changed, Executor, Invocation, Out
 from agentdesk.executors.run import prepared_tool
 from agentdesk.runtime import in_force, leases
 from agentdesk.runtime.gate import admission, claiming, recovery, vetting
+from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
 from approvals import halts
 from traces import actions as traces
 from traces import payloads
-from traces.actors import SYSTEM
+from traces.actors import SYSTEM, Actor
 from traces.audit.events import Event
 from traces.messages import Failure
 from traces.models import Call, Run
@@ -43,12 +44,11 @@ def execute(call_id: str) -> None:
     if seen.status == CallStatus.PENDING:
         _admit_fallback(settings, seen)
         return
+    if seen.by_caller or (seen.run.attended and not (seen.is_wanted or seen.attempts)):
+        _nobody_came(seen)
+        return
 
-    text = payloads.dumps(seen.arguments)
-    # What the business rule said may be a day old, if people were asked since.
-    waited = seen.risk != Risk.L1 and not seen.attempts
-    vetted = vetting.vet(settings, seen.run, seen.tool, text, check=waited)
-    vetted = replace(vetted, arguments=seen.arguments)  # never as repaired under a newer schema
+    vetted = _look_again(settings, seen)
     if vetted.failure or not vetted.tool:
         claiming.claim(settings, seen, vetted)  # which refuses it
         return
@@ -67,12 +67,40 @@ def execute(call_id: str) -> None:
         if call := claiming.claim(settings, seen, vetted):
             mine = Call.objects.filter(pk=call.pk, status=call.status, attempts=call.attempts)
             stack.enter_context(leases.holding(mine))
-            _record(settings, call, _run(settings, executor, call, seen.run))
+            record(settings, call, _run(settings, executor, call, seen.run))
+
+
+def hand_over(seen: Call, actor: Actor) -> Call | None:
+    """Claim a call for its caller to run."""
+    assert seen.due_at
+    if seen.due_at <= timezone.now():
+        _nobody_came(seen)
+        return None
+    settings = in_force.current()
+    return claiming.claim(settings, seen, _look_again(settings, seen), actor)
+
+
+def _look_again(settings: Settings, seen: Call) -> Vetted:
+    # What the business rule said may be a day old, if people were asked since.
+    check = seen.status == CallStatus.PENDING or (seen.risk != Risk.L1 and not seen.attempts)
+    vetted = vetting.vet(settings, seen.run, seen.tool, payloads.dumps(seen.arguments), check=check)
+    return replace(vetted, arguments=seen.arguments)  # never as repaired under a newer schema
+
+
+def _nobody_came(seen: Call) -> None:
+    with traces.locked(seen.run_id) as run:
+        call = Call.objects.filter(pk=seen.pk, status=seen.status, due_at=seen.due_at).first()
+        if call and call.wanted_at:  # its client has only just left, and may be back
+            traces.clear_call(run, call)
+        elif call:
+            failure = Failure(
+                ErrorType.EXPIRED, "Its caller did not come for it in time; it did not run."
+            )
+            approvals.call_off(run, call, CallStatus.EXPIRED, failure, actor=SYSTEM)
 
 
 def _admit_fallback(settings: Settings, seen: Call) -> None:
-    vetted = vetting.vet(settings, seen.run, seen.tool, payloads.dumps(seen.arguments))
-    vetted = replace(vetted, arguments=seen.arguments)
+    vetted = _look_again(settings, seen)
     with traces.locked(seen.run_id) as run:
         if call := Call.objects.filter(pk=seen.pk, status=seen.status, due_at=seen.due_at).first():
             ruling = None if vetted.failure else admission.judge(settings, run, vetted, call)
@@ -95,19 +123,19 @@ def _run(settings: Settings, executor: Executor, call: Call, run: Run) -> Outcom
     return outcome.timed_out(tool.timeout_s) if timed_out else answer
 
 
-def _record(settings: Settings, claimed: Call, answer: Outcome) -> None:
+def record(settings: Settings, claimed: Call, answer: Outcome, actor: Actor = SYSTEM) -> None:
     with traces.locked(claimed.run_id) as run:
         call = Call.objects.get(pk=claimed.pk)
         latest = call.attempts == claimed.attempts
         if latest and call.status == CallStatus.RUNNING:
-            _conclude(settings, run, call, answer)
+            _conclude(settings, run, call, answer, actor)
         elif not answer.answered:
             return
         elif latest and call.unsettled:  # it was given up for lost, but nobody has acted on that
             call.in_doubt = call.attempts > 1
-            _conclude(settings, run, call, answer)
+            _conclude(settings, run, call, answer, actor)
         else:
-            _record_late(run, call, answer)
+            _record_late(run, call, answer, actor)
 
 
 def _take_over(settings: Settings, seen: Call) -> None:
@@ -115,10 +143,14 @@ def _take_over(settings: Settings, seen: Call) -> None:
         lapsed = {"status": CallStatus.RUNNING, "due_at__lte": timezone.now()}
         if call := Call.objects.filter(pk=seen.pk, **lapsed).first():
             message = "The worker went silent while the tool was running."
-            _conclude(settings, run, call, outcome.unanswered(message, ErrorType.WORKER_LOST))
+            silence = outcome.unanswered(message, ErrorType.WORKER_LOST)
+            unreported = outcome.unanswered("Its caller claimed it, and reported nothing in time.")
+            _conclude(settings, run, call, unreported if call.by_caller else silence)
 
 
-def _conclude(settings: Settings, run: Run, call: Call, answer: Outcome) -> None:
+def _conclude(
+    settings: Settings, run: Run, call: Call, answer: Outcome, actor: Actor = SYSTEM
+) -> None:
     if not answer.failure:  # only a success settles earlier attempts: a refusal may be their doing
         call.in_doubt = False
     elif not answer.answered and call.risk != Risk.L1:
@@ -126,18 +158,20 @@ def _conclude(settings: Settings, run: Run, call: Call, answer: Outcome) -> None
 
     if not answer.failure:
         traces.end_call(
-            run, call, CallStatus.SUCCEEDED, answer.result, actor=SYSTEM, since=call.started_at
+            run, call, CallStatus.SUCCEEDED, answer.result, actor=actor, since=call.started_at
         )
     elif not (answer.passing and recovery.retry(settings, run, call, answer.failure)):
         call.faulted = answer.passing or answer.broken
-        recovery.fail(settings, run, call, answer.failure, actor=SYSTEM, since=call.started_at)
+        recovery.fail(settings, run, call, answer.failure, actor=actor, since=call.started_at)
 
 
-def _record_late(run: Run, call: Call, answer: Outcome) -> None:
+def _record_late(run: Run, call: Call, answer: Outcome, actor: Actor) -> None:
     """Keep an answer that came after others had moved on. The model's history stays as it is."""
     status = _status(answer)
     event = Event.CALL_ANSWERED_LATE
-    step = traces.record_outcome(run, call, event, StepKind.NOTICE, answer.value, status=status)
+    step = traces.record_outcome(
+        run, call, event, StepKind.NOTICE, answer.value, actor=actor, status=status
+    )
     superseded = Call.objects.filter(pk=call.pk, status=CallStatus.UNKNOWN, successor__isnull=False)
     superseded.update(status=status, outcome=step)
     unclaimed = [CallStatus.PENDING, CallStatus.APPROVED]

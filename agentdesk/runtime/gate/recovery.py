@@ -29,7 +29,7 @@ _READ_RETRIES_AFTER_LOST_WORKER = 2
 def retry(settings: Settings, run: Run, call: Call, failure: Failure) -> bool:
     """For a passing fault. False if the call may not be tried again."""
     tool = settings.config.tools.get(call.tool)
-    if tool is None or not (call.risk == Risk.L1 or tool.idempotent):
+    if tool is None or call.by_caller or not (call.risk == Risk.L1 or tool.idempotent):
         return False
     our_fault = failure.type == ErrorType.WORKER_LOST and call.risk == Risk.L1
     allowed = max(tool.retries, _READ_RETRIES_AFTER_LOST_WORKER if our_fault else 0)
@@ -107,8 +107,7 @@ def _next_fallback(settings: Settings, run: Run, call: Call) -> str:
 def _fall_back(settings: Settings, run: Run, failed: Call, name: str, note: str) -> None:
     """Its check and preview reach outside, so a worker takes it through the rest of the gate."""
     read = vetting.read(vetting.offered_to(settings, run), name, payloads.dumps(failed.arguments))
-    fields = {"arguments": read.arguments, "repairs": read.repairs, "risk": read.declared_risk}
-    call = _succeed(run, failed, name, note, **fields)
+    call = _succeed(run, failed, name, note, **read.columns)
     traces.make_due(call)
     call.save(update_fields=["due_at"])
 

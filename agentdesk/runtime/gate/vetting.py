@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from agentdesk.config import Tool
+from agentdesk.config import Tool, is_tool_name
 from agentdesk.executors.outcome import Executor, Invocation, Outcome
 from agentdesk.executors.run import prepared
 from agentdesk.runtime import leases
@@ -16,7 +16,7 @@ from traces.messages import Failure
 from traces.models import Run
 from traces.payloads import Json, JsonObject
 from traces.text import clip, one_line
-from traces.vocabulary import ErrorType, Risk
+from traces.vocabulary import ErrorType, Mode, Risk
 
 logger = logging.getLogger(__name__)
 _MAX_PREVIEW = 100_000
@@ -39,6 +39,17 @@ class Vetted:
     def declared_risk(self) -> str:
         return (self.tool.risk or Risk.L3) if self.tool else ""
 
+    @property
+    def columns(self) -> JsonObject:
+        """Those of a new call."""
+        by_caller = self.tool is not None and not self.tool.target
+        return {
+            "arguments": self.arguments,
+            "repairs": self.repairs,
+            "risk": self.declared_risk,
+            "by_caller": by_caller,
+        }
+
     def subject(self, settings: Settings) -> Subject:
         assert self.tool and not self.failure
         target, note = self.tool.target, self.tool.review_note
@@ -47,7 +58,13 @@ class Vetted:
 
 def vet(settings: Settings, run: Run, name: str, text: str, *, check: bool = True) -> Vetted:
     """`text` is the arguments as they were written. `check` includes the business rule."""
-    vetted = read(offered_to(settings, run), name, text)
+    offered, config = offered_to(settings, run), settings.config
+    takes_any = (
+        run.mode == Mode.EXTERNAL and not run.attended and config.agent(run.agent).undeclared_tools
+    )
+    if takes_any and name not in config.tools and is_tool_name(name):
+        offered[name] = Tool()
+    vetted = read(offered, name, text)
     if not (tool := vetted.tool):
         return vetted
     try:
@@ -64,6 +81,9 @@ def vet(settings: Settings, run: Run, name: str, text: str, *, check: bool = Tru
 
 def offered_to(settings: Settings, run: Run) -> dict[str, Tool]:
     """The tools that the run began with, and may still use."""
+    if run.mode == Mode.EXTERNAL:
+        allowed = settings.config.tools_of(run.agent)
+        return {name: tool for name, tool in allowed.items() if tool.target or not run.attended}
     if settings.config.agent(run.agent).tool_choice == "none":
         return {}
     declared = {tool["name"] for tool in run.setup.tools}

@@ -1,0 +1,59 @@
+"""Routes for agents whose loop runs elsewhere."""
+
+from django.http import HttpResponse
+from ninja import Router
+
+from agentdesk.api import idempotency, shapes
+from agentdesk.api.plumbing import ApiRequest, answers, respond
+from agentdesk.runtime import external
+from traces import payloads
+from traces.formats.fields import text_of, word
+from traces.models import Call
+from traces.refusals import Invalid
+from traces.vocabulary import StepKind
+
+router = Router(tags=["Agents that run elsewhere"])
+_SPEAKERS = {"user": StepKind.MESSAGE, "assistant": StepKind.TURN}
+
+
+@router.post("/calls", response=answers(shapes.Call, 201), openapi_extra=idempotency.DOCS)
+def submit_call(request: ApiRequest, body: shapes.NewCall) -> HttpResponse:
+    """A call that the gate refuses is still made, with the status that says so."""
+    said = [
+        (_SPEAKERS[m.role], text)
+        for m in body.messages
+        if m.role in _SPEAKERS and (text := text_of(m.content))
+    ]
+    submission = external.Submission(
+        body.tool, body.arguments, body.run, body.agent, body.context, said
+    )
+    prepared = external.prepare(submission, actor=request.auth)
+    return respond(
+        idempotency.once(request, lambda: external.submit(prepared, actor=request.auth)), 201
+    )
+
+
+@router.post("/calls/{slug:id}/claim", response=answers(shapes.Call))
+def claim_call(request: ApiRequest, id: str) -> HttpResponse:
+    """Run the arguments in this answer, and only if it is a 200."""
+    return respond(
+        shapes.Call.of(external.claim(Call.objects.find(id, request.auth), actor=request.auth))
+    )
+
+
+@router.post("/calls/{slug:id}/result", response=answers(shapes.Call))
+def report_outcome(request: ApiRequest, id: str, body: shapes.NewOutcome) -> HttpResponse:
+    call = Call.objects.find(id, request.auth)
+    if not body.model_fields_set or None not in (body.result, body.error):
+        raise Invalid("Give either a result or an error.")
+    error = (
+        None if body.error is None else word(body.error, "message") or payloads.as_text(body.error)
+    )
+    external.report(call, body.result, error, actor=request.auth)
+    return respond(shapes.Call.of(Call.objects.find(id, request.auth)))
+
+
+@router.post("/calls/{slug:id}/cancel", response=answers(shapes.Call))
+def withdraw_call(request: ApiRequest, id: str) -> HttpResponse:
+    external.withdraw(call := Call.objects.find(id, request.auth), actor=request.auth)
+    return respond(shapes.Call.of(call))

@@ -1,0 +1,74 @@
+"""Waiting for a status to change. One thread looks for all clients, so none holds a connection."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from typing import TypeVar
+
+from asgiref.sync import sync_to_async
+from django.db import DatabaseError, connection
+
+from agentdesk.runtime import leases
+from traces.actions import committed
+from traces.models import Call, Run
+
+logger = logging.getLogger(__name__)
+Result = TypeVar("Result")
+Watched = type[Run] | type[Call]
+_watches: dict[object, tuple[Watched, str, str, Callable[[], object]]] = {}
+
+
+async def briefly(work: Callable[[], Result]) -> Result:
+    """Do database work from a coroutine that goes on to wait."""
+
+    def run() -> Result:
+        try:
+            return work()
+        finally:
+            connection.close()
+
+    return await sync_to_async(run)()
+
+
+async def changed(model: Watched, id: str, status: str, seconds: float) -> None:
+    """Returns when the row no longer has that status, or after so long."""
+    _start_watching()
+    event = asyncio.Event()
+    wake = partial(asyncio.get_running_loop().call_soon_threadsafe, event.set)
+    _watches[event] = (model, id, status, wake)
+    committed.set()
+    try:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(event.wait(), seconds)
+    finally:
+        del _watches[event]
+
+
+@cache
+def _start_watching() -> None:
+    threading.Thread(target=_watch, name="watcher", daemon=True).start()
+
+
+def _watch() -> None:
+    while True:
+        committed.wait(0.02 if _watches else None)  # other processes' changes make no sound
+        committed.clear()
+        if not (watches := list(_watches.values())):
+            continue
+        try:
+            for model in {watch[0] for watch in watches}:
+                rows = model.objects.filter(pk__in=[id for of, id, *_ in watches if of is model])
+                statuses = dict(rows.values_list("id", "status"))
+                for of, id, status, wake in watches:
+                    if of is model and statuses.get(id) != status:
+                        wake()
+            leases.release_connection()
+        except DatabaseError as error:
+            logger.warning("Could not look for changes: %s", error)
+            connection.close()
+            time.sleep(1)
+        time.sleep(0.002 + len(watches) / 2_000)  # the more there are, the less often

@@ -1,0 +1,6 @@
+"""For agents that run elsewhere. It loads neither Django nor Celery; see `docs/integrations.md`."""
+
+from agentdesk.client.desk import Desk
+from agentdesk.client.protocol import DeskError, Refused, Unreachable
+
+__all__ = ["Desk", "DeskError", "Refused", "Unreachable"]

@@ -1,0 +1,178 @@
+"""The client that programs use."""
+
+import inspect
+import logging
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial, wraps
+from typing import Any, TypeVar, overload
+
+from agentdesk.client.protocol import WAIT_S, Ask, Connection, DeskError, Json, Refused, Steps
+from agentdesk.client.signatures import Invocation, reportable
+
+logger = logging.getLogger(__name__)
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass
+class _Session:
+    context: Json = None
+    messages: Sequence[Json] = ()
+    run: str | None = None
+    beginning: bool = False
+
+
+class Desk:
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, patience_s: float = 60
+    ) -> None:
+        """`patience_s` is how long the desk may be away before `Unreachable` is raised."""
+        self._connection = connect(url, token, patience_s)
+        self._session: ContextVar[_Session | None] = ContextVar("session", default=None)
+
+    @overload
+    def gated(self, function: Function, /) -> Function: ...
+    @overload
+    def gated(
+        self,
+        /,
+        *,
+        name: str | None = None,
+        skip: Collection[str] = (),
+        wait_s: float | None = None,
+        on_refusal: Callable[[Refused], Any] | None = None,
+    ) -> Callable[[Function], Function]: ...
+    def gated(
+        self,
+        function: Any = None,
+        /,
+        *,
+        name: str | None = None,
+        skip: Collection[str] = (),
+        wait_s: float | None = None,
+        on_refusal: Callable[[Refused], Any] | None = None,
+    ) -> Any:
+        """Run the function only once the desk lets it, with the arguments that were approved."""
+        if function is None:
+            return partial(self.gated, name=name, skip=skip, wait_s=wait_s, on_refusal=on_refusal)
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("A generator cannot be gated: its work comes after it has returned.")
+        claim, connection = (
+            partial(self._claim, name or function.__name__, wait_s),
+            self._connection,
+        )
+
+        def refused(refusal: Refused) -> Any:
+            if on_refusal is None:
+                raise refusal
+            return on_refusal(refusal)
+
+        @wraps(function)
+        def gated(*args: Any, **kwargs: Any) -> Any:
+            invocation = Invocation(function, args, kwargs, skip)
+            try:
+                call = connection.drive(claim(invocation))
+            except Refused as refusal:
+                return refused(refusal)
+            try:
+                result = invocation.run(call["arguments"])
+            except Exception as error:
+                connection.drive(self._report(call, error=error))
+                raise
+            connection.drive(self._report(call, result))
+            return result
+
+        @wraps(function)
+        async def gated_async(*args: Any, **kwargs: Any) -> Any:
+            invocation = Invocation(function, args, kwargs, skip)
+            try:
+                call = await connection.drive_async(claim(invocation))
+            except Refused as refusal:
+                return refused(refusal)
+            try:
+                result = await invocation.run(call["arguments"])
+            except Exception as error:
+                await connection.drive_async(self._report(call, error=error))
+                raise
+            await connection.drive_async(self._report(call, result))
+            return result
+
+        return gated_async if inspect.iscoroutinefunction(function) else gated
+
+    @contextmanager
+    def session(self, *, context: Json = None, messages: Sequence[Json] = ()) -> Iterator[None]:
+        """Gated calls inside it share one run. `messages` is read afresh at each of them."""
+        reset = self._session.set(_Session(context, messages))
+        try:
+            yield
+        finally:
+            self._session.reset(reset)
+
+    def start(self, agent: str, input: str, context: Json = None) -> Json:
+        """Start a run of one of the desk's own agents."""
+        return self._ask(Ask("POST", "/runs", {"agent": agent, "input": input, "context": context}))
+
+    def follow(self, run_id: str) -> Iterator[Json]:
+        """Each step of the run as it comes, until the run has ended."""
+        page, seen, run = {"limit": 200}, set[str](), self._ask(Ask("GET", f"/runs/{run_id}"))
+        while True:
+            steps = self._ask(Ask("GET", f"/runs/{run_id}/steps", query=page))
+            yield from (step for step in steps["items"] if step["id"] not in seen)
+            seen = {step["id"] for step in steps["items"]}
+            if steps["next"]:
+                page = page | {"cursor": steps["next"]}
+            elif run["ended_at"]:
+                return
+            else:
+                run = self._ask(Ask("GET", f"/runs/{run_id}", query={"wait": 1}))
+
+    def wait(self, run_id: str) -> Json:
+        """The run, once it has ended."""
+        run = self._ask(Ask("GET", f"/runs/{run_id}"))
+        while not run["ended_at"]:
+            run = self._ask(
+                Ask("GET", f"/runs/{run_id}", query={"wait": WAIT_S, "status": run["status"]})
+            )
+        return run
+
+    def _ask(self, ask: Ask) -> Json:
+        return self._connection.drive(self._connection.ask(ask))
+
+    def _claim(self, tool: str, wait_s: float | None, invocation: Invocation) -> Steps[Json]:
+        session = self._session.get() or _Session()
+        while session.beginning:  # a parallel call is making the run that this one belongs in
+            yield 0.02
+        session.beginning = session.run is None
+        body = {"tool": tool, "arguments": invocation.arguments, "run": session.run}
+        body |= {"context": session.context, "messages": reportable(session.messages[-50:])}
+        try:
+            call = yield from self._connection.ask(Ask("POST", "/calls", body))
+            session.run = call["run"]
+        finally:
+            session.beginning = False
+        return (yield from self._connection.claim(call, wait_s))
+
+    def _report(
+        self, call: Json, result: Any = None, error: Exception | None = None
+    ) -> Steps[None]:
+        if isinstance(error, TimeoutError):  # nobody knows if it took effect, so let a person say
+            return
+        outcome = (
+            {"error": f"{type(error).__name__}: {error}"}
+            if error
+            else {"result": reportable(result)}
+        )
+        try:
+            yield from self._connection.report(call["id"], outcome)
+        except DeskError as failure:
+            logger.warning("%s ran, but its outcome could not be reported: %s", call["id"], failure)
+
+
+def connect(url: str | None, token: str | None, patience_s: float) -> Connection:
+    url = url or os.environ.get("AGENTDESK_URL") or "http://127.0.0.1:8000"
+    if not (token := token or os.environ.get("AGENTDESK_TOKEN")):
+        raise DeskError("Give a token, or set AGENTDESK_TOKEN.")
+    return Connection(url.rstrip("/"), token.strip(), patience_s)

@@ -1,0 +1,169 @@
+"""The talk with a desk, written once: each step yields a request, and a driver sends it."""
+
+import asyncio
+import json
+import time
+import uuid
+from collections.abc import Generator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, TypeAlias, TypeVar
+
+import httpx2
+
+Json: TypeAlias = Any
+Result = TypeVar("Result")
+WAIT_S = 20
+_PAUSE_S = 0.5
+
+
+class DeskError(Exception):
+    """The desk did not accept a request. `status` is its HTTP status, if it answered."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Unreachable(DeskError):
+    """The desk did not answer for as long as the client's patience lasted."""
+
+
+class Refused(DeskError):
+    """The call will not run. `call` is as the API gives it."""
+
+    def __init__(self, call: Json) -> None:
+        super().__init__((call["error"] or {}).get("message") or f"The call is {call['status']}.")
+        self.call = call
+
+
+@dataclass(frozen=True)
+class Ask:
+    method: str
+    path: str
+    body: Json = None
+    query: dict[str, Json] = field(default_factory=dict)
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)  # the same when it is sent again
+
+
+Steps: TypeAlias = Generator[Ask | float, Json, Result]  # a number asks for a pause
+
+
+@dataclass(frozen=True)
+class Connection:
+    url: str
+    token: str = field(repr=False)
+    patience_s: float
+
+    def ask(self, ask: Ask) -> Steps[Json]:
+        """Sends it again for as long as the desk may only be restarting."""
+        deadline = None
+        while True:
+            answer = yield ask
+            if isinstance(answer, httpx2.Response) and answer.status_code < 500:
+                return _body(answer)
+            deadline = deadline or time.monotonic() + self.patience_s
+            if time.monotonic() >= deadline:
+                raise Unreachable(f"The desk at {self.url} cannot be reached: {answer!r}")
+            yield _PAUSE_S
+
+    def claim(self, call: Json, wait_s: float | None) -> Steps[Json]:
+        """Wait for the decision, and claim the call. Only its arguments may then run."""
+        deadline, path = (
+            None if wait_s is None else time.monotonic() + wait_s,
+            f"/calls/{call['id']}",
+        )
+        while call["status"] in ("pending", "approved"):
+            if not call["by_caller"]:
+                yield from self._withdraw(path)
+                raise DeskError(f"The desk runs {call['tool']} itself. Remove its executor there.")
+            left_s = WAIT_S if deadline is None else deadline - time.monotonic()
+            if call["status"] == "approved":
+                try:
+                    return (yield from self.ask(Ask("POST", f"{path}/claim")))
+                except DeskError as error:
+                    if error.status != 409:
+                        raise
+                left_s = min(left_s, 1)  # it is halted, or was put to people afresh
+            if left_s <= 0:
+                yield from self._withdraw(path)
+                raise Refused(
+                    call | {"error": {"message": f"Nobody let it run within {wait_s:g} s."}}
+                )
+            waiting = {"wait": min(left_s, WAIT_S), "status": call["status"]}
+            call = yield from self.ask(Ask("GET", path, query=waiting))
+        raise Refused(call)
+
+    def report(self, call_id: str, outcome: Json) -> Steps[None]:
+        try:
+            yield from self.ask(Ask("POST", f"/calls/{call_id}/result", outcome))
+        except DeskError as error:
+            if error.status == 413:
+                told = dict.fromkeys(outcome, "[Too large to report.]")
+                yield from self.ask(Ask("POST", f"/calls/{call_id}/result", told))
+            elif error.status != 409:  # which says that an earlier try got through
+                raise
+
+    def _withdraw(self, path: str) -> Steps[None]:
+        with suppress(DeskError):
+            yield from self.ask(Ask("POST", f"{path}/cancel"))
+
+    def drive(self, steps: Steps[Result]) -> Result:
+        answer: Json = None
+        with httpx2.Client(verify=_trust()) as http:
+            while True:
+                try:
+                    step = steps.send(answer)
+                except StopIteration as end:
+                    return end.value  # type: ignore[no-any-return]
+                try:
+                    if isinstance(step, Ask):
+                        answer = http.request(**self._request(step))
+                    else:
+                        time.sleep(step)
+                except httpx2.TransportError as error:
+                    answer = error
+
+    async def drive_async(self, steps: Steps[Result]) -> Result:
+        answer: Json = None
+        async with httpx2.AsyncClient(verify=_trust()) as http:
+            while True:
+                try:
+                    step = steps.send(answer)
+                except StopIteration as end:
+                    return end.value  # type: ignore[no-any-return]
+                try:
+                    answer = await (
+                        http.request(**self._request(step))
+                        if isinstance(step, Ask)
+                        else asyncio.sleep(step)
+                    )
+                except httpx2.TransportError as error:
+                    answer = error
+
+    def _request(self, ask: Ask) -> dict[str, Json]:
+        return {
+            "method": ask.method,
+            "url": f"{self.url}/api/v1{ask.path}",
+            "params": ask.query,
+            "content": None if ask.body is None else json.dumps(ask.body, allow_nan=False),
+            "headers": {"Authorization": f"Bearer {self.token}", "Idempotency-Key": ask.key},
+            "timeout": httpx2.Timeout(ask.query.get("wait", 0) + 60, connect=5),
+        }
+
+
+def _body(response: httpx2.Response) -> Json:
+    try:
+        body = response.json()
+        if response.is_success:
+            return body
+        message = body["error"]["message"]
+    except (ValueError, LookupError, TypeError):
+        message = f"{response.url} answered HTTP {response.status_code}, but not as a desk does."
+    raise DeskError(message, response.status_code)
+
+
+@cache
+def _trust() -> Json:
+    return httpx2.create_ssl_context()

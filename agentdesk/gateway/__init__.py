@@ -1,0 +1,1 @@
+"""The MCP gateway: `transport` is its HTTP side, and `tools` its door onto the gate."""

@@ -1,0 +1,125 @@
+"""MCP over streamable HTTP, without sessions, so that any web process can take any request.
+
+The SDK speaks the protocol. This adds tokens, and notices when a client goes or cancels.
+"""
+
+import asyncio
+import contextvars
+import re
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+from asgiref.sync import ThreadSensitiveContext
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+
+from agentdesk.accounts.actions import actor_for_token
+from agentdesk.api import watching
+from agentdesk.gateway import tools
+from agentdesk.gateway.tools import Caller
+from traces import payloads
+from traces.actors import Ability, Channel
+from traces.formats.fields import first, word
+from traces.payloads import Json
+
+_GAVE_UP = re.compile("timed? ?out", re.IGNORECASE)
+_waiting: dict[int, tuple[Json, Caller]] = {}  # each with the id of its JSON-RPC request
+
+
+async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
+    request = Request(scope, receive)
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    async with ThreadSensitiveContext():
+        actor = (
+            await watching.briefly(lambda: actor_for_token(secret))
+            if scheme.lower() == "bearer"
+            else None
+        )
+        if actor is None:
+            refusal = _refuse(401, "unauthorized", "Send a token as 'Authorization: Bearer TOKEN'.")
+        elif not (actor.agent and actor.can(Ability.RUN)):
+            refusal = _refuse(
+                403, "forbidden", "The account must be tied to an agent, with --agent."
+            )
+        elif request.method != "POST":
+            refusal = Response(status_code=405, headers={"Allow": "POST"})
+        else:
+            with suppress(ClientDisconnect):
+                await _serve(Caller(replace(actor, channel=Channel.MCP)), request, send)
+            return
+    await refusal(scope, receive, send)
+
+
+async def _serve(caller: Caller, request: Request, send: Any) -> None:
+    unread = [{"type": "http.request", "body": (body := await request.body())}]
+    message = payloads.loads_or_text(body.decode(errors="replace"))
+    if first(message, "method") == "notifications/cancelled":
+        await _cancel(caller, message.get("params"))
+
+    async def listen() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        caller.gone.set()
+
+    async def receive() -> Any:
+        if unread:
+            return unread.pop()
+        await caller.gone.wait()
+        return {"type": "http.disconnect"}
+
+    listener = asyncio.create_task(listen())
+    _waiting[id(caller)] = (first(message, "id"), caller)
+    try:
+        manager, _ = _running()
+        await (await manager).handle_request({**request.scope, "caller": caller}, receive, send)
+    finally:
+        del _waiting[id(caller)]
+        caller.gone.set()
+        listener.cancel()
+
+
+async def _cancel(sender: Caller, about: Json) -> None:
+    """Clients send the same notice when they merely time out, and then the request stays open."""
+    meant = [
+        caller
+        for request_id, caller in _waiting.values()
+        if (request_id, caller.actor.token) == (first(about, "requestId"), sender.actor.token)
+    ]
+    for caller in meant:
+        if len(meant) == 1 and not _GAVE_UP.search(word(about, "reason")):
+            await watching.briefly(partial(tools.withdraw, caller))
+        caller.gone.set()
+
+
+async def _list_tools(context: Any, _: object) -> types.ListToolsResult:
+    actor = context.request.scope["caller"].actor
+    return types.ListToolsResult(tools=await watching.briefly(lambda: tools.offered(actor)))
+
+
+async def _call_tool(context: Any, asked: types.CallToolRequestParams) -> types.CallToolResult:
+    return await tools.call_tool(context.request.scope["caller"], asked.name, asked.arguments or {})
+
+
+@cache
+def _running() -> tuple[asyncio.Future[StreamableHTTPSessionManager], asyncio.Task[None]]:
+    """It starts at the first request, so that a desk without MCP clients never loads the SDK."""
+    server = Server("AgentDesk", on_list_tools=_list_tools, on_call_tool=_call_tool)
+    manager = StreamableHTTPSessionManager(server, stateless=True)
+    ready = asyncio.get_running_loop().create_future()
+
+    async def run() -> None:
+        async with manager.run():
+            ready.set_result(manager)
+            await asyncio.Event().wait()
+
+    return ready, asyncio.create_task(run(), context=contextvars.Context())
+
+
+def _refuse(status: int, kind: str, message: str) -> Response:
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    return JSONResponse({"error": {"type": kind, "message": message}}, status, headers)

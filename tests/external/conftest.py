@@ -1,0 +1,49 @@
+"""A desk for agents that run elsewhere. The `agent` account is tied to `support`."""
+
+import pytest
+
+from tests.harness.basics import eventually
+
+SETTINGS = """
+[server]
+hold_s = 4
+[agents.support]
+tools = ["refund", "look", "hasty", "pay", "echo"]
+[tools.refund]
+parameters.properties = { order.type = "string", amount.type = "number" }
+[tools.look]
+risk = "L1"
+[tools.hasty]
+timeout_s = 0.5
+[tools.pay]
+python = "tools:pay"
+[tools.echo]
+risk = "L1"
+python = "tools:echo"
+[tools.hidden]
+risk = "L1"
+"""
+
+
+@pytest.fixture
+def own_desk(open_desk, database):
+    with open_desk(database, SETTINGS) as desk:
+        yield desk
+
+
+@pytest.fixture(scope="package")
+def desk(open_desk):
+    with open_desk("sqlite", SETTINGS) as desk:
+        yield desk.start()
+
+
+@pytest.fixture
+def next_request(desk):
+    """Call it for the first request since the test began that it has not given yet."""
+    seen = {request["id"] for request in desk.list("/approvals")}
+
+    def look():
+        new = [r for r in desk.list("/approvals", status="pending") if r["id"] not in seen]
+        return new and (seen.add(new[-1]["id"]) or new[-1])
+
+    return lambda: eventually(look, "a request")

@@ -48,7 +48,9 @@ def digest_of(run: Run, call: Call, revision: int, subject: Subject) -> str:
     return chain.seal(run.salt, f"{call.id}/{revision}", payloads.dumps(covered))
 
 
-def ask(run: Run, call: Call, subject: Subject, ruling: Ruling, *, again: str = "") -> Request:
+def ask(
+    run: Run, call: Call, subject: Subject, ruling: Ruling, *, again: str = "", tell: bool = True
+) -> Request:
     """Put the call in the inbox; or put it there afresh, saying why in `again`."""
     request = request_of(call) or Request(id=new_id("req"), call=call)
     call.status, call.due_at, call.wanted_at = CallStatus.PENDING, None, None
@@ -82,7 +84,8 @@ def ask(run: Run, call: Call, subject: Subject, ruling: Ruling, *, again: str = 
         **cited,
     )
     request.save(force_insert=request.revision == 1)
-    traces.happened.send(Topic.REQUEST_WAITING, run=run, call=call)
+    if tell:
+        traces.happened.send(Topic.REQUEST_WAITING, run=run, call=call)
     return request
 
 
@@ -140,7 +143,10 @@ def require_open(request: Request, digest: str) -> None:
 
 def approve(run: Run, request: Request, reason: str, *, actor: Actor) -> None:
     quorum.require_may_approve(actor, request, run)
-    if request.approvals.filter(digest=request.digest, user=actor.id).exists():
+    given = request.approvals.filter(digest=request.digest, user=actor.id)
+    if given and quorum.met(request.quorums, quorum.approvers(request), run, request.call):
+        given.delete()  # someone's role or groups have changed since, and made it enough
+    elif given:
         raise Conflict(f"{actor.name} has already approved this call. It needs someone else too.")
     _count_approval(run, request, reason, actor)
 
@@ -155,9 +161,13 @@ def edit(
     _record_decision(run, request, Event.CALL_EDITED, {"decision": "edit"} | change, actor)
     if call.before_edits is None:
         call.before_edits = call.arguments
-    request = ask(run, call, subject, ruling, again=f"{actor.name} edited the arguments.")
+    request = ask(
+        run, call, subject, ruling, again=f"{actor.name} edited the arguments.", tell=False
+    )
     if not ruling.quorums or any(quorum.counts(actor, q, run, call) for q in request.quorums):
         _count_approval(run, request, "", actor)
+    if request.status == Request.Status.PENDING:
+        traces.happened.send(Topic.REQUEST_WAITING, run=run, call=call)
 
 
 def reject(run: Run, request: Request, reason: str, *, actor: Actor) -> None:

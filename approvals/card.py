@@ -68,7 +68,7 @@ class Card:
     def approvers(self) -> list[Actor]:
         return quorum.approvers(self.request) if self.request else []
 
-    @property
+    @cached_property
     def needs(self) -> list[Need]:
         accounts = get_user_model().objects.filter(is_active=True).exclude(role=Role.AGENT)
         others = [
@@ -92,6 +92,10 @@ class Card:
     @cached_property
     def provenance(self) -> tuple[list[Origin], list[Source]]:
         return ([], []) if self.call.is_escalation else provenance.trace(self.call)
+
+    @property
+    def oddities(self) -> list[Origin]:
+        return [origin for origin in self.provenance[0] if origin.kind in ("result", "nowhere")]
 
     @property
     def precedent(self) -> list[Step]:
@@ -124,7 +128,8 @@ class Card:
 
     @cached_property
     def cannot_approve(self) -> str:
-        if any(person.id == self.reader.id for person in self.approvers):
+        has_approved = any(person.id == self.reader.id for person in self.approvers)
+        if has_approved and any(need.missing for need in self.needs):
             return "You have approved this call. It is waiting for someone else."
         return self._objection(quorum.require_may_approve)
 

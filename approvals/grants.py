@@ -69,7 +69,7 @@ def revoke(grant_id: str, *, actor: Actor) -> None:
 
 def covering(run: Run, call: Call) -> Grant | None:
     grants = Grant.objects.filter(tool=call.tool, agent=run.agent, expires_at__gt=timezone.now())
-    for grant in grants.select_related("by").order_by("expires_at"):
+    for grant in grants.order_by("expires_at"):
         bound = {name: value for name, value in call.arguments.items() if name not in grant.free}
         if grant.state == "active" and payloads.same(bound, grant.fixed):
             return grant
@@ -79,7 +79,7 @@ def covering(run: Run, call: Call) -> Grant | None:
 def use(run: Run, call: Call) -> bool:
     """As a call is claimed, holding the log's turn. Its further attempts are the same use."""
     if call.grant:
-        return Grant.objects.select_related("by").get(pk=call.grant).state in ("active", "spent")
+        return Grant.objects.get(pk=call.grant).state in ("active", "spent")
     if grant := covering(run, call):
         Grant.objects.filter(pk=grant.pk).update(used=F("used") + 1)
         call.grant = grant.id

@@ -110,7 +110,7 @@ class Grant(models.Model):
 
     @property
     def state(self) -> str:
-        if self.revoked_at or not (self.by.is_active and self.by.as_actor().can(Ability.DECIDE)):
+        if self.revoked_at:
             return "revoked"
         if self.used >= self.uses:
             return "spent"

@@ -28,6 +28,13 @@ _ARGUMENT = re.compile(
 )
 _BOUND = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)")
 _FUNCTIONS: dict[str, Callable[..., object]] = {"sum": sum, "lowerAscii": str.lower}
+FUNCTIONS = (
+    *_FUNCTIONS,
+    *_TYPE_NAMES[:6],
+    *("size", "contains", "startsWith", "endsWith", "matches", "min", "max", "type", "dyn"),
+    *("timestamp", "duration", "getFullYear", "getMonth", "getDate", "getDayOfMonth"),
+    *("getDayOfWeek", "getDayOfYear", "getHours", "getMinutes", "getSeconds", "getMilliseconds"),
+)
 
 
 class Rule(BaseModel):
@@ -78,6 +85,11 @@ class Rule(BaseModel):
     def arguments_read(self) -> set[str]:
         """Of the call itself, as far as its text shows."""
         return {a or b for a, _, b in _ARGUMENT.findall(self.when or "") if a or b}
+
+    @property
+    def unknown_functions(self) -> set[str]:
+        names = _program(self.when).functions() if self.when else ()
+        return {name for name in names if name[0].isalpha() and name not in FUNCTIONS}
 
     @property
     def unknown_names(self) -> set[str]:
@@ -174,6 +186,13 @@ def judge(
         quorums = (Quorum(),)
 
     expiries = [rule.expires_s for rule in sure if rule.expires_s] or [DEFAULT_EXPIRY_S]
+    expires_s = min(expiries + [rule.expires_s for rule in possible if rule.expires_s])
+    quorums = tuple(  # another rule may bring the expiry forward
+        replace(each, escalate_after_s=expires_s / 2)
+        if each.escalate_after_s >= expires_s
+        else each
+        for each in quorums
+    )
     why = [_explain_declared(tool, declared)]
     why += [_explain(rule, unsure=holds is None) for rule, holds in tested if holds is not False]
     return Ruling(
@@ -182,7 +201,7 @@ def judge(
         denial=next((_denial(rule, unsure=rule not in sure) for rule in possible if rule.deny), ""),
         quorums=quorums,
         confirmed_by=confirmed_by,
-        expires_s=min(expiries + [rule.expires_s for rule in possible if rule.expires_s]),
+        expires_s=expires_s,
     )
 
 

@@ -14,20 +14,20 @@ from traces.search import words
 from traces.text import clip
 from traces.vocabulary import StepKind
 
-_MAX_VALUES, _MAX_STEPS, _MAX_SOURCES = 40, 500, 3
-_PROSE = 60  # characters, from which a text is the model's own writing unless it is found whole
+_MAX_VALUES, _MAX_STEPS, _MAX_SOURCES = 20, 500, 3
+_PROSE = 7  # words, from which a text is the model's own writing unless it is found whole
 
 
 @dataclass(frozen=True)
 class Origin:
     name: str
     value: Json
-    kind: str  # user, context, prompt, result, nowhere, or written for prose that is nowhere
+    kind: str  # user, context, prompt, result, nowhere, written (prose that is nowhere), unchecked
     step: Step | None = None
 
     @property
     def stands_out(self) -> bool:
-        return self.kind in ("result", "nowhere")
+        return self.kind in ("result", "nowhere", "unchecked")
 
 
 @dataclass
@@ -64,8 +64,9 @@ def trace(call: Call) -> tuple[list[Origin], list[Source]]:
         for step in steps
         if step.call and "error" not in step.body
     ]
+    by_argument = [list(_values(v, (k,))) for k, v in islice(call.proposed_arguments.items(), 100)]
     origins, sources = [], dict[int, Source]()
-    for name, value in islice(_values(call.proposed_arguments, ()), _MAX_VALUES):
+    for name, value in (each for argument in by_argument for each in argument[:_MAX_VALUES]):
         if any(repair.startswith(f"{name}: filled in") for repair in call.repairs):
             continue
         found = re.compile(pattern := _pattern(value), re.IGNORECASE).search
@@ -80,11 +81,18 @@ def trace(call: Call) -> tuple[list[Origin], list[Source]]:
         elif giving := next((step for step, echoes in holding if not echoes), None):
             origin = Origin(name, value, "result", giving)
         else:
-            origin = Origin(name, value, "written" if len(str(value)) > _PROSE else "nowhere")
+            origin = Origin(
+                name, value, "written" if len(str(value).split()) > _PROSE else "nowhere"
+            )
         origins.append(origin)
         lookup = next((step for step, echoes in holding if echoes and len(str(value)) > 3), None)
         for step in filter(None, [lookup, origin.step if origin.kind == "result" else None]):
             sources.setdefault(step.position, Source(step, step is lookup)).patterns.append(pattern)
+    origins += [
+        Origin(each[_MAX_VALUES][0], len(each) - _MAX_VALUES, "unchecked")
+        for each in by_argument
+        if len(each) > _MAX_VALUES
+    ]
     ranked = sorted(
         sources.values(), key=lambda s: (not s.is_lookup, -len(s.patterns), -s.step.position)
     )

@@ -43,6 +43,11 @@ def scratch_desk(description: str, noun: str) -> Iterator[int]:
         yield options.size
 
 
+def percentiles(values: Sequence[float]) -> list[float]:
+    """The median and the 95th."""
+    return [sorted(values)[math.ceil(len(values) * share) - 1] for share in (0.5, 0.95)]
+
+
 def time_pages(groups: dict[str, Sequence[str]]) -> None:
     """Fetch each address from a real server, one at a time, and print a table in Markdown."""
     from django.db import connection
@@ -69,7 +74,7 @@ def time_pages(groups: dict[str, Sequence[str]]) -> None:
                     inside.get(path)
                 queries.add(len(captured))
             counted = " to ".join(map(str, sorted({min(queries), max(queries)})))
-            p50, p95 = (sorted(times)[math.ceil(len(times) * p) - 1] for p in (0.5, 0.95))
+            p50, p95 = percentiles(times)
             print(f"| {name} | {len(times)} | {p50:.0f} | {p95:.0f} | {counted} |", flush=True)
 
 

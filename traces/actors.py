@@ -44,6 +44,7 @@ class Channel(StrEnum):
     API = "api"
     CLI = "cli"
     MCP = "mcp"
+    SSO = "sso"
 
 
 @dataclass(frozen=True)

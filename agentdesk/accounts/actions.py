@@ -13,6 +13,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from agentdesk.accounts.models import Token, User
+from approvals import grants
+from approvals.models import Approval, Grant
 from traces import payloads
 from traces.actors import ANONYMOUS, SYSTEM, Ability, Actor, Channel, Role
 from traces.audit import log
@@ -86,10 +88,16 @@ def change_user(
         changes |= {"password": ["old", "new"]} if hashed else {}
         if not changes:
             return
-        if active is False:  # enabling it again must bring back neither
+        if active is False:  # enabling it again must bring none of these back
             user.session_epoch += 1
             user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
+            Approval.objects.filter(user=user, request__call__ended_at=None).delete()
         user.save()
+        if not (user.is_active and user.as_actor().can(Ability.DECIDE)):
+            for grant in Grant.objects.filter(
+                by=user, revoked_at=None, expires_at__gt=timezone.now()
+            ):
+                grants.revoke(grant.id, actor=actor)
         log.append(
             Event.USER_CHANGED, actor=actor, user=user.username, user_id=user.pk, changes=changes
         )

@@ -7,12 +7,12 @@ from django.db import transaction
 from agentdesk.accounts import actions
 from agentdesk.accounts.models import User
 from traces import payloads
-from traces.actors import SHELL, Actor, Role
+from traces.actors import SHELL, Actor, Channel, Role
 from traces.formats.fields import word
 from traces.payloads import JsonObject
 from traces.refusals import Conflict, Forbidden
 
-_PROVIDER = Actor(SHELL.name, role=Role.ADMIN)
+_PROVIDER = Actor(SHELL.name, role=Role.ADMIN, channel=Channel.SSO)
 _BY_RANK = (Role.ADMIN, Role.APPROVER, Role.OPERATOR, Role.AUDITOR, Role.VIEWER)
 
 
@@ -21,13 +21,18 @@ def account_for(claims: JsonObject, groups_claim: str, roles: dict[str, list[str
     given = claims.get(groups_claim) or []
     theirs = [str(group) for group in (given if isinstance(given, list) else [given])]
     role = next((role for role in _BY_RANK if set(roles.get(role, ())) & set(theirs)), None)
-    groups = [name for group in theirs if actions.is_name(name := group.removeprefix("/"))]
+    spelled = (re.sub("[^A-Za-z0-9@.+_-]", "-", group).strip("-") for group in theirs)
+    groups = list(filter(actions.is_name, spelled))
     subject = payloads.sha256([claims["iss"], claims["sub"]])
     user = User.objects.filter(subject=subject).first()
-    if user:
-        actions.change_user(
-            user, role=role or Role.VIEWER, groups=groups if role else [], actor=_PROVIDER
-        )
+    if user and role:
+        actions.change_user(user, role=role, groups=groups, actor=_PROVIDER)
+    elif user and user.is_active:
+        with (
+            transaction.atomic()
+        ):  # it loses all that disabling takes, but may be given a role again
+            actions.change_user(user, role=Role.VIEWER, groups=[], active=False, actor=_PROVIDER)
+            actions.change_user(user, active=True, actor=_PROVIDER)
     if role is None:
         raise Forbidden("None of your groups has a role on this desk. Ask an admin.")
     if user is None:

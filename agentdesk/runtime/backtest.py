@@ -10,7 +10,7 @@ from agentdesk.runtime.gate import admission, vetting
 from agentdesk.runtime.gate.admission import Circumstances
 from traces import payloads
 from traces.models import Call, Run
-from traces.vocabulary import ESCALATION, REAL_MODES, CallStatus, ErrorType, Mode
+from traces.vocabulary import ESCALATION, NEVER_RAN, REAL_MODES, CallStatus, ErrorType, Mode
 
 LISTED = 100
 THROUGH, HELD, DENIED = "let through", "held", "denied"
@@ -75,6 +75,9 @@ def _judge_run(draft: Config, run: Run, calls: list[Call], report: Report) -> No
             needs, why = ruling.needs, ruling.denial or ruling.needs or " ".join(ruling.why)
             after = DENIED if ruling.denial else HELD if needs else THROUGH
         _count(call, after, needs, why, report)
+        if after != HELD:  # as later calls' rules would have found it
+            ran = CallStatus.SUCCEEDED if call.status in NEVER_RAN else call.status
+            call.status = CallStatus.DENIED if after == DENIED else ran
 
 
 def _count(call: Call, after: str, needs: str, why: str, report: Report) -> None:
@@ -91,4 +94,5 @@ def _count(call: Call, after: str, needs: str, why: str, report: Report) -> None
     was = HELD if before in ("rejected", "edited") else before
     if was != after or (after == HELD and call.needs not in ("", needs)):
         report.counts["changes"] += 1
+        why += f", instead of: {call.needs}" if was == after else ""
         report.changes += [Change(call, before, after, why)] * (len(report.changes) < LISTED)

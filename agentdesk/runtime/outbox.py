@@ -80,9 +80,7 @@ def _serve(name: str) -> None:
 def _send_next(settings: Settings, name: str) -> bool:
     channel = settings.config.notify.get(name)
     if channel is None:
-        Notice.objects.filter(channel=name, sent_at=None).update(
-            due_at=None, error="The settings no longer have this channel."
-        )
+        Notice.objects.filter(channel=name, sent_at=None).delete()
         return False
     if not (notices := _take(settings, name, channel)):
         return False

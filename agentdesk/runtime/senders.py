@@ -68,8 +68,8 @@ def _post(url: str, secret: str, notice: Notice) -> str:
 
 def _tell(urls: str, notices: Sequence[Notice]) -> str:
     services = import_module("apprise").Apprise()  # which takes a while to load
-    if not services.add(urls):
-        return "Its variable does not hold an address that Apprise knows."
+    if not services.add(urls) or len(services) > 1:  # one that fails would flood the others
+        return "Its variable must hold one address that Apprise knows."
     lines = [f"{sentence(each)}: {settings.LINK_BASE}{path(each)}" for each in notices[:_LISTED]]
     title = sentence(notices[0])
     if len(notices) > 1:

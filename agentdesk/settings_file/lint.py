@@ -10,7 +10,7 @@ from agentdesk.executors.describe import Description
 from agentdesk.executors.functions import GIVEN
 from agentdesk.settings_file.mistakes import choices
 from approvals import schemas
-from approvals.policy import VARIABLES, Rule
+from approvals.policy import FUNCTIONS, VARIABLES, Rule
 from traces.formats import portable
 from traces.messages import TOOL_CHOICES
 from traces.payloads import JsonObject
@@ -175,6 +175,8 @@ def _rule(key: str, rule: Rule, config: Config, tools: JsonObject) -> Iterator[s
         yield f"{key}.auto_confirm: its tools are L3, and no rule can confirm an L3 call"
     for name in sorted(rule.unknown_names):
         yield f"{key}.when: there is no {name}. {choices(name, VARIABLES, 'variables')}"
+    for name in sorted(rule.unknown_functions):
+        yield f"{key}.when: there is no {name}(). {choices(name, FUNCTIONS, 'functions')}"
     known = dict.fromkeys(
         n for tool in covered for n in tool.arguments_schema.get("properties", ())
     )
@@ -195,6 +197,9 @@ def _channel(key: str, channel: Channel, tools: JsonObject) -> Iterator[str]:
         yield f"{key}: give either url_env, for mail and chat, or webhook"
     if bool(channel.webhook) != bool(channel.secret_env):
         yield f"{key}: webhook and secret_env go together"
+    of_runs = [topic for topic in channel.events if topic.startswith("run.")]
+    if of_runs and (channel.risks or channel.tools or channel.groups):
+        yield f"{key}.events: {of_runs[0]} has no risk, tool or group, so it would never be sent"
     yield from _patterns(f"{key}.tools", channel.tools, tools)
 
 

@@ -50,6 +50,7 @@ def load(tmp_path, monkeypatch):
         ("[mcp.m]\ncommand = ['no-such-program']", ["mcp.m: cannot list", "No such file"]),
         (REFUND + "when = 'args.amuont > 5'", ["rules.r.when", "Did you mean amount?"]),
         (REFUND + "when = 'arg.amount > 5'", ["rules.r.when", "Did you mean args?"]),
+        (REFUND + "when = 'summ([1]) > 5'", ["rules.r.when", "Did you mean sum?"]),
         (REFUND + "tools = ['refnud']", ["rules.r.tools", "Did you mean refund?"]),
         ("[notify.n]\nwebhook = 'http://127.0.0.1:9'", ["notify.n", "secret_env"]),
         ("[sso]\nisuer = 'x'", ["sso.isuer", "Did you mean issuer?"]),

@@ -77,7 +77,7 @@ def test_groups_give_the_role_at_each_sign_in(sso):
     assert (response.headers["Location"], visitor.get("/halt/").status_code) == ("/runs/", 200)
     assert "finance, on-call, staff" in desk.page("/settings/people/")
     assert sign_in(groups=["guests"])[0].status_code == 403
-    assert visitor.get("/halt/").status_code == 403
+    assert visitor.get("/runs/").status_code == 302
     desk.command("user", "change", "sso-user", "--disable")
     assert "disabled" in sign_in()[0].text
 

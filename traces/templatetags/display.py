@@ -13,7 +13,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from traces import diff, markup, payloads
 from traces.models import Run
-from traces.payloads import Json
+from traces.payloads import Json, JsonObject
 from traces.text import clip, count, duration
 from traces.vocabulary import FailureClass, Risk
 
@@ -50,6 +50,12 @@ def money(amount: float) -> str:
         if amount >= 0.1
         else f"{float(f'{amount:.2g}'):.8f}".rstrip("0").rstrip(".")
     )
+
+
+@register.filter
+def pairs(content: JsonObject) -> list[tuple[str, Json]]:
+    """In a template, `.items` would find an argument of that name first."""
+    return list(content.items())
 
 
 @register.filter

@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo test lint lock migrations
+.PHONY: demo test faults bench lint lock migrations
 
 demo: .venv/.installed
 	@exec $(BIN)/agentdesk demo $(ARGS)
 
 test: .venv/.installed-dev $(if $(shell command -v npm),tests/node/node_modules)
 	$(BIN)/pytest --numprocesses 2 --dist loadscope $(ARGS)
+
+faults: .venv/.installed-dev
+	STORM_CALLS=1000 STORM_FAULTS=100 $(BIN)/pytest -s tests/faults/test_storm.py $(ARGS)
+
+bench: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.versus $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

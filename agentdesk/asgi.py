@@ -23,7 +23,11 @@ _django: Callable[..., Awaitable[None]] = get_asgi_application()
 async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:
     """Django reads a whole body before it looks at its size, so count it on the way in."""
     limit = _LARGER.get(scope.get("path", ""), settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
-    received = 0
+    received, announced = 0, dict(scope.get("headers", ())).get(b"content-length", b"0")
+    if (
+        int(announced) > 4 * limit
+    ):  # up to there, it is read on, so that its sender hears the answer
+        return await _refuse(send, limit)
 
     async def receive_within_limit() -> Message:
         nonlocal received

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from traces import payloads
@@ -20,17 +21,20 @@ def home() -> Path:
 
 def redact(value: Json, named: Iterable[str]) -> Json:
     """Blank out the `named` variables' values, and those of any whose name says it is secret."""
+    if (pattern := _secrets(frozenset(named))) is None:
+        return value
+    return payloads.map_leaves(
+        value, lambda leaf: pattern.sub("[secret]", leaf) if isinstance(leaf, str) else leaf
+    )
+
+
+@lru_cache(maxsize=8)
+def _secrets(named: frozenset[str]) -> re.Pattern[str] | None:
     # A plain word, such as "postgres", would be blanked out of every innocent sentence too.
     likely = [
         n for n in os.environ if _SECRET_NAME.search(n) and not _WORD.fullmatch(os.environ[n])
     ]
-    names = {*named, *DESK_SECRETS, *likely}
-    whole = {os.environ.get(name, "") for name in names}
+    whole = {os.environ.get(name, "") for name in {*named, *DESK_SECRETS, *likely}}
     secrets = whole | {secret.removeprefix("Bearer ") for secret in whole}
     longest_first = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len)[::-1]
-    if not longest_first:
-        return value
-    pattern = re.compile("|".join(map(re.escape, longest_first)))
-    return payloads.map_leaves(
-        value, lambda leaf: pattern.sub("[secret]", leaf) if isinstance(leaf, str) else leaf
-    )
+    return re.compile("|".join(map(re.escape, longest_first))) if longest_first else None

@@ -75,6 +75,7 @@ urlpatterns = [
     path("settings/people/<str:name>/", people.person, name="person"),
     path("settings/notifications/", notifying.outbox, name="outbox"),
     path("healthz", health.healthz),
+    path("metrics", health.metrics),
     path("v1/traces", otlp.receive_traces),
     path("api/v1/", api.urls),
 ]

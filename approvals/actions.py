@@ -21,8 +21,14 @@ from traces.fields import new_id
 from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
+from traces.prepared import Prepared
 from traces.refusals import Conflict
 from traces.vocabulary import CallStatus, ErrorType, StepKind, Topic
+
+_of_call = Prepared(lambda call: Request.objects.filter(call=call))
+_in_run = Prepared(
+    lambda id, run: Request.objects.select_related("call", "asked").filter(pk=id, call__run=run)
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Subject:
 
 
 def request_of(call: Call) -> Request | None:
-    request = Request.objects.filter(call=call).first()
+    request = _of_call.first(call.id)
     if request:
         request.call = call
     return request
@@ -83,7 +89,7 @@ def ask(
         settings=subject.settings,
         **cited,
     )
-    request.save(force_insert=request.revision == 1)
+    request.save()
     if tell:
         traces.happened.send(Topic.REQUEST_WAITING, run=run, call=call)
     return request
@@ -126,7 +132,7 @@ def _next_escalation(request: Request) -> datetime | None:
 
 def reload_open(run: Run, request_id: str, digest: str) -> Request:
     """The request as it is under the run's lock, if a decision on `digest` can still land."""
-    request = Request.objects.select_related("call", "asked").get(pk=request_id, call__run=run)
+    request = _in_run(request_id, run.id)[0]
     require_open(request, digest)
     return request
 
@@ -143,11 +149,14 @@ def require_open(request: Request, digest: str) -> None:
 
 def approve(run: Run, request: Request, reason: str, *, actor: Actor) -> None:
     quorum.require_may_approve(actor, request, run)
-    given = request.approvals.filter(digest=request.digest, user=actor.id)
-    if given and quorum.met(request.quorums, quorum.approvers(request), run, request.call):
-        given.delete()  # someone's role or groups have changed since, and made it enough
-    elif given:
-        raise Conflict(f"{actor.name} has already approved this call. It needs someone else too.")
+    people = quorum.approvers(request)
+    if any(person.id == actor.id for person in people):
+        if quorum.met(request.quorums, people, run, request.call):  # as roles or groups changed
+            request.approvals.filter(digest=request.digest, user=actor.id).delete()
+        else:
+            raise Conflict(
+                f"{actor.name} has already approved this call. It needs someone else too."
+            )
     _count_approval(run, request, reason, actor)
 
 
@@ -231,7 +240,7 @@ def call_off(run: Run, call: Call, status: CallStatus, failure: Failure, *, acto
 
 def _count_approval(run: Run, request: Request, reason: str, actor: Actor) -> None:
     assert actor.id is not None
-    Approval.objects.create(request=request, user_id=actor.id, digest=request.digest)
+    Approval.create(request=request, user_id=actor.id, digest=request.digest)
     body = {"decision": "approve", "reason": reason}
     _record_decision(run, request, Event.CALL_APPROVED, body, actor)
     if quorum.met(request.quorums, quorum.approvers(request), run, request.call):

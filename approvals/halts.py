@@ -12,6 +12,7 @@ from traces.audit import log
 from traces.audit.events import Event
 from traces.models import Call, Run
 from traces.payloads import JsonObject
+from traces.prepared import Prepared
 from traces.refusals import Invalid, NotFound
 from traces.text import one_line
 from traces.vocabulary import CallStatus
@@ -63,7 +64,7 @@ def release(halt: Halt, actor: Actor) -> None:
 
 
 def hold(agent: str, tool: str = "") -> Halt | None:
-    return _over(agent, tool).first()
+    return _holding.first(agent, tool)
 
 
 def free_runs(runs: QuerySet[Run]) -> QuerySet[Run]:
@@ -77,6 +78,9 @@ def free_calls(calls: QuerySet[Call]) -> QuerySet[Call]:
 
 def _over(agent: str | OuterRef, tool: str | OuterRef) -> QuerySet[Halt]:
     return Halt.objects.filter(Q(agent="") | Q(agent=agent), Q(tool="") | Q(tool=tool))
+
+
+_holding = Prepared(_over)
 
 
 def _record(event: Event, halt: Halt, actor: Actor) -> None:

@@ -16,6 +16,7 @@ from traces.audit.events import Event
 from traces.audit.offline import Broken
 from traces.fields import PayloadField, unindexed
 from traces.models import AuditRecord, Call, Run, Step
+from traces.prepared import Row
 from traces.refusals import NotFound
 
 
@@ -33,7 +34,7 @@ class RequestQuerySet(models.QuerySet["Request"]):
             raise NotFound("There is no such request.") from None
 
 
-class Request(models.Model):
+class Request(Row):
     """A call's place in the inbox. It keeps its id through edits and fresh askings."""
 
     class Status(models.TextChoices):
@@ -79,7 +80,7 @@ class Request(models.Model):
         return self.expires_at <= timezone.now()
 
 
-class Approval(models.Model):
+class Approval(Row):
     """One person's yes to one digest. Its reason and time are in the run's decision step."""
 
     request = models.ForeignKey(Request, models.CASCADE, related_name="approvals", db_index=False)

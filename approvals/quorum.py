@@ -2,18 +2,26 @@
 
 from collections.abc import Sequence
 
-from approvals.models import Request
+from approvals.models import Approval, Request
 from approvals.policy import Quorum
 from traces.actors import Ability, Actor
 from traces.models import Call, Run
+from traces.prepared import Prepared
 from traces.refusals import Forbidden
 from traces.vocabulary import Risk
+
+_given = Prepared(
+    lambda request, digest: (
+        Approval.objects.filter(request=request, digest=digest, user__is_active=True)
+        .select_related("user")
+        .order_by("id")
+    )
+)
 
 
 def approvers(request: Request) -> list[Actor]:
     """Everyone who approved the current digest, with the role and groups that they have now."""
-    given = request.approvals.filter(digest=request.digest, user__is_active=True)
-    return [approval.user.as_actor() for approval in given.select_related("user").order_by("id")]
+    return [approval.user.as_actor() for approval in _given(request.id, request.digest)]
 
 
 def counts(person: Actor, quorum: Quorum, run: Run, call: Call) -> bool:

@@ -19,8 +19,9 @@ from traces.audit import log
 from traces.audit.events import Event
 from traces.fields import new_id
 from traces.messages import Declaration, Failure
-from traces.models import Attachment, Call, Run, Setup, Step
+from traces.models import Attachment, Call, Run, Setup, Step, setup_by_hash
 from traces.payloads import Json, JsonObject
+from traces.prepared import Prepared
 from traces.recording import outcome_body
 from traces.refusals import Conflict, Invalid
 from traces.text import one_line
@@ -44,6 +45,12 @@ happened = Signal()
 # Set whenever this process has changed a run, for whoever waits on one.
 committed = threading.Event()
 
+_lock = Prepared(lambda id: Run.objects.select_for_update(no_key=True).filter(pk=id))
+_due_times = Prepared(
+    lambda run: (
+        Call.objects.open().filter(run=run).order_by("due_at").values_list("due_at", flat=True)
+    )
+)
 _ENDINGS = {
     CallStatus.INVALID: Event.CALL_REFUSED,
     CallStatus.DENIED: Event.CALL_REFUSED,
@@ -56,13 +63,13 @@ _ENDINGS = {
 def locked(run_id: str) -> Iterator[Run]:
     """One transaction that has the run to itself. Never wait for the network inside it."""
     with transaction.atomic():
-        run = Run.objects.select_for_update(no_key=True).get(pk=run_id)
+        run = _lock(run_id)[0]
         before = _columns(run)
         yield run
         _follow_calls(run)
         changed = {name: value for name, value in _columns(run).items() if value != before[name]}
         if changed:
-            Run.objects.filter(pk=run_id).update(**changed)
+            run.save(update_fields=changed)
         transaction.on_commit(committed.set)
         if (
             run.is_real
@@ -81,10 +88,9 @@ def create_run(
     agent: str, title: str, system: str, tools: Sequence[Declaration], **fields: Json
 ) -> Run:
     setup = Setup.of(system, tools)
-    Setup.objects.bulk_create([setup], ignore_conflicts=True)
-    return Run.objects.create(
-        id=new_id("run"), agent=agent, title=one_line(title), setup=setup, **fields
-    )
+    if not setup_by_hash(setup.hash):
+        Setup.objects.bulk_create([setup], ignore_conflicts=True)
+    return Run.create(id=new_id("run"), agent=agent, title=one_line(title), setup=setup, **fields)
 
 
 def add_step(
@@ -100,7 +106,7 @@ def add_step(
     at = timezone.now()
     duration_ms = max(0, round((at - since).total_seconds() * 1000)) if since else None
     run.active_ms += 0 if kind == StepKind.DECISION else duration_ms or 0
-    return Step.objects.create(
+    return Step.create(
         run=run,
         position=run.step_count,
         kind=kind,
@@ -176,7 +182,7 @@ def end_run(run: Run, status: RunStatus, reason: StopReason) -> None:
 
 def add_call(run: Run, turn: Step, slot: int, tool: str, **fields: Json) -> Call:
     run.call_count += 1
-    call = Call.objects.create(
+    call = Call.create(
         id=new_id("call"),
         run=run,
         number=run.call_count,
@@ -291,7 +297,7 @@ def _follow_calls(run: Run) -> None:
     if run.ended_at or (run.due_at and not is_external):
         return
     run.due_at = None
-    due_times = list(run.calls.open().values_list("due_at", flat=True))
+    due_times = _due_times(run.id)
     if any(due_times):
         run.status = RunStatus.RUNNING
     elif due_times:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from traces import payloads
 from traces.messages import Conversation, Message, ProposedCall, ToolResult, Turn, UserMessage
-from traces.models import Call, Run
+from traces.models import Call, Run, Step, setup_by_hash
 from traces.payloads import JsonObject
+from traces.prepared import Prepared
 from traces.recording import UNRECORDED, Recording
 from traces.text import clip
 from traces.vocabulary import StepKind
@@ -14,16 +15,33 @@ from traces.vocabulary import StepKind
 _Row = tuple[int, str, JsonObject, int | None, int | None]
 _MAX_QUOTED_ARGUMENTS = 4_000
 _UNRECORDED = {"error": UNRECORDED.to_json()}
-
-
-def conversation(run: Run, *, before: int | None = None) -> Conversation:
-    """What the model is sent next, or was sent for the turn at the position `before`."""
-    steps = run.steps.filter(
-        kind__in=[StepKind.MESSAGE, StepKind.TURN, StepKind.RESULT, StepKind.ERROR]
+_REMEMBERED_RUNS = 64
+_remembered: dict[str, tuple[int, tuple[Message, ...]]] = {}  # by run, up to a position
+_rows = Prepared(
+    lambda run, after, before: (
+        Step.objects.filter(run=run, position__gt=after, position__lt=before)
+        .filter(kind__in=[StepKind.MESSAGE, StepKind.TURN, StepKind.RESULT, StepKind.ERROR])
+        .order_by("position")
+        .values_list("position", "kind", "body", "call__turn__position", "call__slot")
     )
-    steps = steps.filter(position__lt=before) if before else steps
-    columns = ("position", "kind", "body", "call__turn__position", "call__slot")
-    messages = _messages(list(steps.order_by("position").values_list(*columns)))
+)
+
+
+def conversation(run: Run, *, before: int) -> Conversation:
+    """What the model was sent for the turn at that position."""
+    return Conversation(
+        run.setup.system, run.setup.declarations, _messages(_rows(run.id, 0, before))
+    )
+
+
+def for_next_turn(run: Run) -> Conversation:
+    """Every call has ended by now, so what it gives is final, and the next turn only adds to it."""
+    position, known = _remembered.pop(run.id, (0, ()))
+    messages = known + _messages(_rows(run.id, position, run.step_count + 1))
+    _remembered[run.id] = (run.step_count, messages)
+    for oldest in list(_remembered)[:-_REMEMBERED_RUNS]:
+        _remembered.pop(oldest, None)
+    (run.setup,) = setup_by_hash(run.setup_id)
     return Conversation(run.setup.system, run.setup.declarations, messages)
 
 

@@ -20,6 +20,7 @@ from traces.actors import Ability, Actor
 from traces.fields import PayloadField, new_salt
 from traces.messages import Declaration
 from traces.payloads import Json, JsonObject
+from traces.prepared import Prepared, Row
 from traces.refusals import NotFound
 from traces.text import one_line
 from traces.vocabulary import ESCALATION, REAL_MODES, CallStatus, Mode, RunStatus
@@ -45,6 +46,9 @@ class Setup(models.Model):
         return tuple(Declaration(**tool) for tool in self.tools)
 
 
+setup_by_hash = Prepared(lambda hash: Setup.objects.filter(pk=hash))
+
+
 class RunQuerySet(models.QuerySet["Run"]):
     def visible_to(self, actor: Actor) -> Self:
         return self if actor.can(Ability.READ_ALL) else self.filter(started_by=actor.id)
@@ -56,7 +60,7 @@ class RunQuerySet(models.QuerySet["Run"]):
             raise NotFound("There is no such run.") from None
 
 
-class Run(models.Model):
+class Run(Row):
     id = models.CharField(primary_key=True, max_length=24)
     agent = models.CharField(max_length=200)
     mode = models.CharField(max_length=16, default=Mode.LIVE.value)
@@ -140,7 +144,7 @@ class Run(models.Model):
         return int(((self.ended_at or timezone.now()) - self.created_at).total_seconds() * 1000)
 
 
-class Step(models.Model):
+class Step(Row):
     """One entry of a trajectory. `docs/api.md` gives the body of each kind."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False)
@@ -187,7 +191,7 @@ class CallQuerySet(models.QuerySet["Call"]):
             raise NotFound("There is no such call.") from None
 
 
-class Call(models.Model):
+class Call(Row):
     id = models.CharField(primary_key=True, max_length=24)
     run = models.ForeignKey(Run, models.CASCADE, related_name="calls", db_index=False)
     number = models.IntegerField()
@@ -231,7 +235,9 @@ class Call(models.Model):
                 condition=Q(undelivered__isnull=False),
                 name="call_undelivered",
             ),
-            models.Index(fields=["run"], condition=Q(ended_at__isnull=True), name="call_open"),
+            models.Index(
+                fields=["run", "due_at"], condition=Q(ended_at__isnull=True), name="call_open"
+            ),
             models.Index(
                 fields=["status"], condition=Q(ended_at__isnull=True), name="call_open_by_status"
             ),
@@ -266,6 +272,9 @@ class Call(models.Model):
         return self.outcome.body.get("error") if self.outcome else None
 
 
+call_by_id = Prepared(lambda id: Call.objects.filter(pk=id))
+
+
 class Passage(models.Model):
     """One document of the search index. `traces.search.index` keeps its terms."""
 
@@ -285,7 +294,7 @@ class TraceSpan(models.Model):
         constraints = [models.UniqueConstraint(fields=["run", "span_id"], name="one_per_span")]
 
 
-class AuditRecord(models.Model):
+class AuditRecord(Row):
     """`line` is the record. The other columns repeat parts of it, so that it can be found.
 
     Nothing here is a foreign key: a record outlives whatever it speaks of. Triggers refuse
@@ -320,7 +329,7 @@ class AuditRecord(models.Model):
             return {}
 
 
-class AuditHead(models.Model):
+class AuditHead(Row):
     """The one row that writers lock to take the next `seq`."""
 
     seq = models.BigIntegerField()

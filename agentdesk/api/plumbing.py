@@ -10,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from ninja.errors import ValidationError
 from ninja.parser import Parser
 from ninja.security import HttpBearer
+from ninja.throttling import AuthRateThrottle
 from pydantic import BaseModel
 
 from agentdesk.accounts.actions import actor_for_token
@@ -23,6 +24,7 @@ from traces.payloads import Json
 from traces.refusals import Refusal
 
 MAX_WAIT_S = 60
+MAX_REQUESTS_PER_S = 1_000
 
 
 class ApiRequest(HttpRequest):
@@ -32,6 +34,16 @@ class ApiRequest(HttpRequest):
 class TokenAuth(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
         return actor_for_token(token)
+
+
+class Rate(AuthRateThrottle):
+    """For each account, in each web process."""
+
+    def __init__(self) -> None:
+        super().__init__(f"{MAX_REQUESTS_PER_S}/s")
+
+    def get_cache_key(self, request: HttpRequest) -> str:
+        return f"rate-{request.auth.id}"  # type: ignore[attr-defined]
 
 
 class StrictParser(Parser):

@@ -1,5 +1,6 @@
 """`init` and `check`: the commands that only touch the settings file."""
 
+from importlib import import_module
 from importlib.resources import files
 
 import click
@@ -32,7 +33,10 @@ def init_() -> None:
 
 
 @click.command("check")
-def check_() -> None:
+@click.option(
+    "--deploy", is_flag=True, help="Also check that the environment is fit for production."
+)
+def check_(deploy: bool) -> None:
     """Report every mistake in agentdesk.toml, and each tool's effective risk."""
     config = (loaded := read.load(environment.home() / read.FILE_NAME)).config
     width = max(map(len, config.tools), default=0)
@@ -45,6 +49,8 @@ def check_() -> None:
         click.echo(f"Warning: {reveal(warning)}")
     sizes = [count(len(getattr(config, f"{kind}s")), kind) for kind in ("agent", "tool", "rule")]
     click.echo(f"{read.FILE_NAME} is valid: {', '.join(sizes)}.")
+    if deploy:
+        import_module("agentdesk.cli.deploying").check(config)
 
 
 def _explain(name: str, tool: Tool, config: Config) -> list[str]:

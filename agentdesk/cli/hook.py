@@ -15,7 +15,7 @@ import click
 from agentdesk.client import DeskError, Refused
 from agentdesk.client.desk import connect
 from agentdesk.client.protocol import Ask, Connection
-from agentdesk.client.signatures import reportable
+from agentdesk.client.signatures import reportable, spoken
 
 hook_ = click.Group("hook", help="Put the gate in front of a coding agent.")
 _PATIENCE_S = 10
@@ -34,9 +34,10 @@ def claude_code(wait: float) -> None:
     """For PreToolUse, PostToolUse and PostToolUseFailure. It reads the event on standard input."""
 
     def give_up(*_: object) -> None:
-        raise DeskError("It did not answer in time.")
+        raise DeskError("It did not answer before the hook was stopped.")
 
-    signal.signal(signal.SIGALRM, give_up)
+    for interruption in (signal.SIGALRM, signal.SIGTERM, signal.SIGINT):
+        signal.signal(interruption, give_up)
     signal.setitimer(signal.ITIMER_REAL, wait + 5)
     is_after = False
     try:
@@ -53,11 +54,8 @@ def claude_code(wait: float) -> None:
     except Exception as error:
         if is_after:
             raise click.ClickException(f"Could not report the outcome: {error}") from None
-        why = (
-            "refused it"
-            if isinstance(error, Refused)
-            else f"could not be asked ({type(error).__name__})"
-        )
+        refused = isinstance(error, Refused) or getattr(error, "status", None)
+        why = "refused it" if refused else f"could not be asked ({type(error).__name__})"
         decision = _decision("deny", f"AgentDesk {why}: {error}")
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
@@ -67,13 +65,19 @@ def claude_code(wait: float) -> None:
 def _claim(desk: Connection, event: Any, wait: float) -> Any:
     session = _note(desk, event["session_id"])
     body = {"tool": event["tool_name"], "arguments": event["tool_input"]}
-    body["messages"] = list(_conversation(event.get("transcript_path")))[-20:]
+    body["messages"] = spoken(_transcript(event.get("transcript_path")))
     place = (
         {"run": session.read_text()}
         if session.exists()
         else {"context": {key: event.get(key) for key in ("session_id", "cwd")}}
     )
-    call = desk.drive(desk.ask(Ask("POST", "/calls", body | place)))
+    try:
+        call = desk.drive(desk.ask(Ask("POST", "/calls", body | place)))
+    except DeskError as error:
+        if "run" in place and (error.status == 404 or "erased" in str(error)):
+            session.unlink()
+            return _claim(desk, event, wait)
+        raise
     session.write_text(call["run"])
     _note(desk, event["session_id"], event.get("tool_use_id")).write_text(call["id"])
     return desk.drive(desk.claim(call, wait))
@@ -106,19 +110,12 @@ def _note(desk: Connection, *about: object) -> Path:
     return folder / hashlib.sha256(json.dumps([desk.url, desk.token, *about]).encode()).hexdigest()
 
 
-def _conversation(path: str | None) -> Iterator[dict[str, str]]:
-    """The words at the end of the transcript. The call is judged just the same without them."""
+def _transcript(path: str | None) -> Iterator[Any]:
+    """The messages at the end of the transcript. The call is judged just the same without them."""
     lines = []
     with suppress(OSError), Path(path or "").open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - _TRANSCRIPT_BYTES))
         lines = file.readlines()
     for line in lines:
         with suppress(ValueError, LookupError, TypeError):
-            message = json.loads(line)["message"]
-            parts = (
-                [{"text": message["content"]}]
-                if isinstance(message["content"], str)
-                else message["content"]
-            )
-            if text := "\n".join(part["text"] for part in parts if "text" in part):
-                yield {"role": message["role"], "content": text[:10_000]}
+            yield json.loads(line)["message"]

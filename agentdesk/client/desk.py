@@ -11,13 +11,13 @@ from functools import partial, wraps
 from typing import Any, TypeVar, overload
 
 from agentdesk.client.protocol import WAIT_S, Ask, Connection, DeskError, Json, Refused, Steps
-from agentdesk.client.signatures import Invocation, reportable
+from agentdesk.client.signatures import Invocation, is_no_answer, reportable, spoken
 
 logger = logging.getLogger(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@dataclass
+@dataclass(eq=False)
 class _Session:
     context: Json = None
     messages: Sequence[Json] = ()
@@ -32,6 +32,7 @@ class Desk:
         """`patience_s` is how long the desk may be away before `Unreachable` is raised."""
         self._connection = connect(url, token, patience_s)
         self._session: ContextVar[_Session | None] = ContextVar("session", default=None)
+        self._open: list[_Session] = []
 
     @overload
     def gated(self, function: Function, /) -> Function: ...
@@ -82,7 +83,18 @@ class Desk:
             except Exception as error:
                 connection.drive(self._report(call, error=error))
                 raise
+            if inspect.isawaitable(result):  # a plain wrapper around an async function
+                return finish(call, lambda: result)
             connection.drive(self._report(call, result))
+            return result
+
+        async def finish(call: Json, begin: Callable[[], Any]) -> Any:
+            try:
+                result = await begin()
+            except Exception as error:
+                await connection.drive_async(self._report(call, error=error))
+                raise
+            await connection.drive_async(self._report(call, result))
             return result
 
         @wraps(function)
@@ -92,24 +104,20 @@ class Desk:
                 call = await connection.drive_async(claim(invocation))
             except Refused as refusal:
                 return refused(refusal)
-            try:
-                result = await invocation.run(call["arguments"])
-            except Exception as error:
-                await connection.drive_async(self._report(call, error=error))
-                raise
-            await connection.drive_async(self._report(call, result))
-            return result
+            return await finish(call, lambda: invocation.run(call["arguments"]))
 
         return gated_async if inspect.iscoroutinefunction(function) else gated
 
     @contextmanager
     def session(self, *, context: Json = None, messages: Sequence[Json] = ()) -> Iterator[None]:
         """Gated calls inside it share one run. `messages` is read afresh at each of them."""
-        reset = self._session.set(_Session(context, messages))
+        reset = self._session.set(session := _Session(context, messages))
+        self._open.append(session)
         try:
             yield
         finally:
             self._session.reset(reset)
+            self._open.remove(session)
 
     def start(self, agent: str, input: str, context: Json = None) -> Json:
         """Start a run of one of the desk's own agents."""
@@ -142,12 +150,14 @@ class Desk:
         return self._connection.drive(self._connection.ask(ask))
 
     def _claim(self, tool: str, wait_s: float | None, invocation: Invocation) -> Steps[Json]:
+        if self._session.get() is None and self._open:
+            logger.warning("%s is outside the open session. A thread needs copy_context().", tool)
         session = self._session.get() or _Session()
         while session.beginning:  # a parallel call is making the run that this one belongs in
             yield 0.02
         session.beginning = session.run is None
         body = {"tool": tool, "arguments": invocation.arguments, "run": session.run}
-        body |= {"context": session.context, "messages": reportable(session.messages[-50:])}
+        body |= {"context": session.context, "messages": spoken(session.messages)}
         try:
             call = yield from self._connection.ask(Ask("POST", "/calls", body))
             session.run = call["run"]
@@ -158,7 +168,7 @@ class Desk:
     def _report(
         self, call: Json, result: Any = None, error: Exception | None = None
     ) -> Steps[None]:
-        if isinstance(error, TimeoutError):  # nobody knows if it took effect, so let a person say
+        if is_no_answer(error):  # nobody knows if it took effect, so let a person say
             return
         outcome = (
             {"error": f"{type(error).__name__}: {error}"}

@@ -5,7 +5,7 @@ import json
 import time
 import uuid
 from collections.abc import Generator
-from contextlib import suppress
+from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
@@ -92,7 +92,13 @@ class Connection:
                     call | {"error": {"message": f"Nobody let it run within {wait_s:g} s."}}
                 )
             waiting = {"wait": min(left_s, WAIT_S), "status": call["status"]}
-            call = yield from self.ask(Ask("GET", path, query=waiting))
+            try:
+                call = yield from self.ask(Ask("GET", path, query=waiting))
+            except GeneratorExit:  # the program was interrupted, so nobody would run it
+                with suppress(httpx2.HTTPError):
+                    cancel = self._request(Ask("POST", f"{path}/cancel")) | {"timeout": 2}
+                    httpx2.request(**cancel, verify=_trust())
+                raise
         raise Refused(call)
 
     def report(self, call_id: str, outcome: Json) -> Steps[None]:
@@ -111,7 +117,7 @@ class Connection:
 
     def drive(self, steps: Steps[Result]) -> Result:
         answer: Json = None
-        with httpx2.Client(verify=_trust()) as http:
+        with closing(steps), httpx2.Client(verify=_trust()) as http:
             while True:
                 try:
                     step = steps.send(answer)
@@ -127,7 +133,8 @@ class Connection:
 
     async def drive_async(self, steps: Steps[Result]) -> Result:
         answer: Json = None
-        async with httpx2.AsyncClient(verify=_trust()) as http:
+        async with AsyncExitStack() as stack, httpx2.AsyncClient(verify=_trust()) as http:
+            stack.callback(steps.close)
             while True:
                 try:
                     step = steps.send(answer)

@@ -1,15 +1,18 @@
-"""Between a function's arguments and the JSON that people approve."""
+"""Between a program's own values and the JSON that the desk takes."""
 
 import copy
 import inspect
 import json
 import typing
 from collections import OrderedDict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
+
+_ROLES = {"user": "user", "human": "user", "assistant": "assistant", "ai": "assistant"}
+_LOST = (ConnectionResetError, ConnectionAbortedError, BrokenPipeError)
 
 
 class Invocation:
@@ -18,11 +21,17 @@ class Invocation:
     ) -> None:
         self._function, self._signature = function, inspect.signature(function)
         bound = self._signature.bind(*args, **kwargs)
+        passed = set(bound.arguments)
         bound.apply_defaults()
         kinds = {parameter.kind: name for name, parameter in self._signature.parameters.items()}
         self._rest = kinds.get(inspect.Parameter.VAR_KEYWORD, "")
         given = {**bound.arguments.pop(self._rest, {}), **bound.arguments}
         self._unseen = {name: given.pop(name) for name in {"self", "cls", *skip} & set(given)}
+        given = {
+            name: list(value) if isinstance(value, Iterator) else value
+            for name, value in given.items()
+            if value is not None or name in passed or name not in self._signature.parameters
+        }
         self.arguments = to_jsonable_python(given)
         self._given = copy.deepcopy(given)  # or its owner could change it while people decide
 
@@ -62,3 +71,31 @@ def reportable(result: Any) -> Any:
         return json.loads(json.dumps(plain), parse_constant=str)
     except (ValueError, RecursionError):
         return repr(result)
+
+
+def spoken(messages: Iterable[Any]) -> list[dict[str, str]]:
+    """The latest words of the user and the model, out of whatever a framework keeps them in."""
+    found = []
+    for message in reportable(list(messages)[-200:]):
+        if isinstance(message, dict) and (
+            role := _ROLES.get(str(message.get("role") or message.get("type")))
+        ):
+            content = message.get("content")
+            parts = content if isinstance(content, list) else [{"text": content}]
+            texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
+            if text := "\n".join(each for each in texts if isinstance(each, str)):
+                found.append({"role": role, "content": text[:10_000]})
+    return found[-40:]
+
+
+def is_no_answer(error: BaseException | None) -> bool:
+    """Libraries have time-outs of their own, or wrap the socket's."""
+    for _ in range(20):
+        if error is None:
+            break
+        if isinstance(error, _LOST) or any(
+            "Timeout" in kind.__name__ for kind in type(error).__mro__
+        ):
+            return True
+        error = error.__cause__ or error.__context__
+    return False

@@ -1,6 +1,7 @@
 """A model that reads from a script, for demos and tests. `docs/settings.md` has the format."""
 
 import re
+from itertools import takewhile
 from string import Template
 
 from agentdesk.config import Model, ScriptedTurn
@@ -12,22 +13,26 @@ from traces.payloads import Json
 
 
 def complete(model: Model, conversation: Conversation) -> Reply:
-    text, played, values, failed = "", 0, dict[str, str](), False
-    for message in conversation.messages:
-        match message:
-            case UserMessage():
-                text, played, values, failed = message.text, 0, {}, False
-            case Turn():
-                played, failed = played + 1, False
-            case ToolResult():
-                failed |= message.is_error
-                values |= _values(message)
+    messages = conversation.messages
+    start = next(n for n in reversed(range(len(messages))) if type(messages[n]) is UserMessage)
+    asked, *since = messages[start:]
+    assert isinstance(asked, UserMessage)
+    played = list(map(type, since)).count(Turn)
+    latest = takewhile(lambda each: not isinstance(each, Turn), reversed(since))
+    failed = any(isinstance(each, ToolResult) and each.is_error for each in latest)
 
     for scene in model.scenes:
-        if found := re.search(scene.when, text, re.IGNORECASE | re.DOTALL):
+        if found := re.search(scene.when, asked.text, re.IGNORECASE | re.DOTALL):
             turn = scene.turns[min(played, len(scene.turns) - 1)]
             if failed and turn.on_error is not None:
                 turn = ScriptedTurn(say=turn.on_error)
+            quoted = since if "$" in repr(turn) else ()
+            values = {
+                k: v
+                for each in quoted
+                if isinstance(each, ToolResult)
+                for k, v in _values(each).items()
+            }
             return _play(turn, values | found.groupdict(""))
     examples = "".join(f"\n- {scene.example}" for scene in model.scenes if scene.example)
     sorry = "I am a scripted model, and my script has nothing for that message."

@@ -75,7 +75,7 @@ def submit(prepared: Prepared, *, actor: Actor) -> Call:
     with traces.locked(prepared.run.id) as run:
         traces.require_content(run)
         if run.status == RunStatus.CANCELLED:
-            raise Conflict("This run was stopped, so it takes no more calls.")
+            raise Conflict("A person stopped this run, so it takes no more calls. Begin a new one.")
         if is_new or run.ended_at:
             body = {
                 "text": "An agent that runs elsewhere " + ("began." if is_new else "came back.")

@@ -17,7 +17,12 @@ from traces.actors import Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
 from traces.payloads import Json
+from traces.prepared import Prepared
 from traces.refusals import Conflict, Invalid
+
+_newest = Prepared(
+    lambda: SettingsVersion.objects.order_by("-id").values_list("hash", flat=True)[:1]
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Settings:
 
 
 def current() -> Settings:
-    newest = SettingsVersion.objects.order_by("-id").values_list("hash", flat=True).first()
+    newest = _newest.first()
     return version(newest) if newest else Settings(Config())
 
 

@@ -4,18 +4,27 @@ A lease is a row's `due_at`, pushed forward for as long as the wait lasts. When 
 freezes, the time passes, the row falls due, and the sweep hands it to another.
 """
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.db import connection
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from agentdesk.runtime.in_force import Settings
 from traces.models import Call, Run
 
-_held: dict[object, QuerySet[Run] | QuerySet[Call]] = {}
+
+@dataclass(eq=False)
+class _Lease:
+    model: type[Run] | type[Call]
+    fence: dict[str, object]
+    renewed: float
+
+
+_held: set[_Lease] = set()
 
 
 def lapse_time(settings: Settings) -> datetime:
@@ -27,21 +36,20 @@ def backoff_s(failures: int) -> float:
 
 
 @contextmanager
-def holding(fenced_row: QuerySet[Run] | QuerySet[Call]) -> Iterator[None]:
-    """Renew the lease during the block, for as long as the query still matches its row."""
-    _held[key := object()] = fenced_row
+def holding(model: type[Run] | type[Call], **fence: object) -> Iterator[None]:
+    """Renew the lease during the block, for as long as its row still has those values."""
+    _held.add(lease := _Lease(model, fence, time.monotonic()))
     try:
         yield
     finally:
-        del _held[key]
+        _held.remove(lease)
 
 
 def renew_all(settings: Settings) -> None:
-    lapse = lapse_time(settings)
-    aging = lapse - timedelta(seconds=settings.config.server.lease_s / 4)
-    for row in list(_held.values()):
-        if row.filter(due_at__lt=aging).exists():
-            row.update(due_at=lapse)
+    for lease in list(_held):
+        if time.monotonic() - lease.renewed > settings.config.server.lease_s / 4:
+            lease.model.objects.filter(**lease.fence).update(due_at=lapse_time(settings))
+            lease.renewed = time.monotonic()
 
 
 def any_held() -> bool:

@@ -4,15 +4,26 @@ from collections import Counter
 
 from agentdesk.config import Agent
 from traces import payloads
-from traces.models import Run
+from traces.fields import unindexed
+from traces.models import Call, Run
+from traces.prepared import Prepared
 from traces.text import count
 from traces.vocabulary import CallStatus, ErrorType, StopReason
 
 MAX_TAKEOVERS = 3
 MAX_REPEATED_REJECTIONS = 3
 MAX_REPEATED_FAILURES = 5
-_RECENT_CALLS = 40
+_RECENT_CALLS = 20
 _FAILURES = (CallStatus.FAILED, CallStatus.INVALID, CallStatus.DENIED)
+_recent = Prepared(
+    lambda run, round, after: (
+        Call.objects.filter(run=run, round=round, number__gt=after)
+        .alias(its=unindexed("follows"))
+        .filter(its=None)
+        .order_by("number")
+        .values_list("tool", "arguments", "status", "error_type", "successor__status")
+    )
+)
 
 Stop = tuple[StopReason, str]
 
@@ -48,14 +59,10 @@ def before_calls(run: Run, agent: Agent, calls: int) -> Stop | None:
 
 
 def _circling(run: Run) -> Stop | None:
-    recent = run.calls.filter(
-        number__gt=run.call_count - _RECENT_CALLS, round=run.round, follows=None
-    )
-    if not recent.filter(status__in=_FAILURES).exists():
-        return None
-    rejections, failures = 0, Counter[str]()
-    columns = ("tool", "arguments", "status", "error_type", "successor__status")
-    for tool, arguments, status, error, then in recent.order_by("number").values_list(*columns):
+    rejections, failures = 0, Counter({"": 0})
+    for tool, arguments, status, error, then in _recent(
+        run.id, run.round, run.call_count - _RECENT_CALLS
+    ):
         same = payloads.dumps([tool, arguments])
         rejections += error == ErrorType.ALREADY_REJECTED
         failures[same] = failures[same] + 1 if (then or status) in _FAILURES else 0

@@ -12,7 +12,6 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from django.db import DatabaseError
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from agentdesk import providers
@@ -30,6 +29,7 @@ from traces.audit.events import Event
 from traces.messages import ProposedCall, Reply
 from traces.models import Run, Step
 from traces.payloads import Json, JsonObject
+from traces.prepared import Prepared
 from traces.recording import Recording
 from traces.text import clip, one_line
 from traces.vocabulary import Mode, RunStatus, StepKind, StopReason
@@ -40,17 +40,20 @@ MAX_CALLS_PER_TURN = 128
 MAX_CORRECTIONS = 2
 MAX_RETRY_AFTER_S = 600
 _DRAFT_EVERY_S, _DRAFT_LENGTH = 0.3, 20_000
+_due = Prepared(
+    lambda id, now: halts.free_runs(Run.objects.filter(pk=id, due_at__lte=now)).values_list("id")
+)
 
 
 def advance(run_id: str) -> None:
     """Take the run's next turn if one is due. Safe to run any number of times, anywhere."""
-    if not halts.free_runs(Run.objects.filter(pk=run_id, due_at__lte=timezone.now())).exists():
+    if not _due(run_id, timezone.now()):
         return
     settings = in_force.current()
     run = _take_lease(settings, run_id)
     if run is None:
         return
-    with leases.holding(_mine(run)):
+    with leases.holding(Run, pk=run.pk, leased=True, epoch=run.epoch):
         write: Callable[[Run], None]
         try:
             write = _think(settings, run)
@@ -67,10 +70,6 @@ def advance(run_id: str) -> None:
                 current.leased, current.due_at, current.takeovers = False, None, 0
                 current.draft = ""
                 write(current)
-
-
-def _mine(run: Run) -> QuerySet[Run]:
-    return Run.objects.filter(pk=run.pk, leased=True, epoch=run.epoch)
 
 
 def _take_lease(settings: Settings, run_id: str) -> Run | None:
@@ -98,7 +97,7 @@ def _think(settings: Settings, run: Run) -> Callable[[Run], None]:
     # A forced choice holds for a message's first turn alone, or the model could never answer.
     choice = agent.tool_choice if not run.turns or agent.tool_choice == "none" else "auto"
     conversation = replace(
-        history.conversation(run), tool_choice=choice, answer_schema=agent.answer_schema
+        history.for_next_turn(run), tool_choice=choice, answer_schema=agent.answer_schema
     )
     leases.release_connection()
     asked_at = timezone.now()
@@ -148,7 +147,8 @@ class _Draft:
         self._text = (self._text + piece)[-_DRAFT_LENGTH:]
         if piece and time.monotonic() - self._shown_at > _DRAFT_EVERY_S:
             self._shown_at = time.monotonic()
-            still_mine = _mine(self._run).update(draft=self._text)
+            mine = Run.objects.filter(pk=self._run.pk, leased=True, epoch=self._run.epoch)
+            still_mine = mine.update(draft=self._text)
             leases.release_connection()
             if not still_mine:
                 raise ModelError("The run was stopped.")

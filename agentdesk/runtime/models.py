@@ -1,4 +1,4 @@
-"""The settings that have been in force, the outbox, and answers kept for repeated requests."""
+"""The settings that have been in force, workers, the outbox, and answers kept for repeats."""
 
 from django.conf import settings
 from django.db import models
@@ -19,6 +19,13 @@ class SettingsVersion(models.Model):
     hash = models.CharField(max_length=64, db_index=True)
     applied_at = models.DateTimeField(default=timezone.now)
     document = PayloadField()
+
+
+class Heartbeat(models.Model):
+    """One for each worker that has been alive lately."""
+
+    worker = models.CharField(primary_key=True, max_length=24)
+    until = models.DateTimeField()
 
 
 class KeptAnswer(models.Model):

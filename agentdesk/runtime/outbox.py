@@ -19,6 +19,7 @@ from traces.audit import log
 from traces.fields import new_id
 from traces.models import Call, Run
 from traces.payloads import JsonObject
+from traces.prepared import Prepared
 from traces.text import one_line
 from traces.vocabulary import Topic
 
@@ -27,6 +28,9 @@ KEPT = timedelta(days=7)
 _MINUTE = timedelta(minutes=1)
 _LONGEST_WAIT_S = 600
 _DIGEST = 500
+_with_mail = Prepared(
+    lambda now: Notice.objects.filter(due_at__lte=now).values_list("channel", flat=True).distinct()
+)
 
 
 @receiver(happened)
@@ -60,8 +64,7 @@ class Courier:
         self._threads: dict[str, threading.Thread] = {}
 
     def __call__(self) -> None:
-        due = Notice.objects.filter(due_at__lte=timezone.now()).values_list("channel", flat=True)
-        for name in due.distinct():
+        for name in _with_mail(timezone.now()):
             if not (name in self._threads and self._threads[name].is_alive()):
                 self._threads[name] = threading.Thread(target=_serve, args=[name], daemon=True)
                 self._threads[name].start()

@@ -1,7 +1,9 @@
 """Finding what should be moving. This is why a lost message or a dead worker only delays."""
 
 import time
+from datetime import timedelta
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agentdesk.runtime import tasks
@@ -9,9 +11,30 @@ from approvals import actions as approvals
 from approvals import halts
 from approvals.models import Request
 from traces.models import Call, Run
+from traces.prepared import Prepared
 
 _BATCH = 200
 _REPEAT_AFTER_S = 5
+_ON_ITS_WAY = timedelta(seconds=0.05)  # what fell due just now has had its own message
+_pending = Request.objects.pending().select_related("call")
+_overdue = Prepared(
+    lambda now: _pending.filter(expires_at__lte=now).order_by("expires_at")[:_BATCH]
+)
+_neglected = Prepared(lambda now: _pending.filter(escalates_at__lte=now)[:_BATCH])
+
+
+def _due_among(rows: QuerySet[Run] | QuerySet[Call]) -> Prepared[tuple[str, object]]:
+    return Prepared(
+        lambda now: (
+            rows.filter(due_at__lte=now).order_by("due_at").values_list("id", "due_at")[:_BATCH]
+        )
+    )
+
+
+_DUE: dict[type[Run] | type[Call], Prepared[tuple[str, object]]] = {
+    Call: _due_among(halts.free_calls(Call.objects.all())),
+    Run: _due_among(halts.free_runs(Run.objects.all())),
+}
 
 
 class Sweep:
@@ -20,17 +43,14 @@ class Sweep:
 
     def __call__(self) -> None:
         now, clock = timezone.now(), time.monotonic()
-        overdue = Request.objects.pending().filter(expires_at__lte=now).select_related("call")
-        for request in overdue.order_by("expires_at")[:_BATCH]:
+        for request in _overdue(now):
             approvals.expire_if_overdue(request)
-        neglected = Request.objects.pending().filter(escalates_at__lte=now).select_related("call")
-        for request in neglected[:_BATCH]:
+        for request in _neglected(now):
             approvals.escalate_if_due(request)
 
         self._nudged = {k: at for k, at in self._nudged.items() if clock - at < _REPEAT_AFTER_S}
-        for free in (halts.free_calls(Call.objects.all()), halts.free_runs(Run.objects.all())):
-            due = free.filter(due_at__lte=now).order_by("due_at")
-            for row in due.values_list("id", "due_at")[:_BATCH]:
+        for model, due in _DUE.items():
+            for row in due(now - _ON_ITS_WAY):
                 if row not in self._nudged:
                     self._nudged[row] = clock
-                    tasks.nudge(free.model, row[0])
+                    tasks.nudge(model, row[0])

@@ -1,21 +1,59 @@
 """The Celery tasks. A message only says "look at this row"; the row says what there is to do."""
 
 import logging
+import random
+import threading
+from datetime import timedelta
 from typing import Any
 
 from celery.signals import task_postrun
+from celery.worker import state
 from django.dispatch import receiver
+from django.utils import timezone
 
+from agentdesk import logs
 from agentdesk.celery import app
 from agentdesk.runtime import leases, loop
 from agentdesk.runtime.gate import execution
+from approvals import halts
 from traces.actions import became_due
 from traces.models import Call, Run
+from traces.prepared import Prepared
 
 logger = logging.getLogger(__name__)
 
-advance = app.task(loop.advance, name="agentdesk.advance")
-execute = app.task(execution.execute, name="agentdesk.execute")
+MODEL_TURNS = 32  # at once, in one worker. Its other threads stay free for calls
+_turns = threading.Semaphore(MODEL_TURNS)
+_passed_over = Prepared(
+    lambda since: (
+        halts.free_runs(Run.objects.filter(due_at__lte=since))
+        .order_by("due_at")
+        .values_list("id", flat=True)[: 4 * MODEL_TURNS]
+    )
+)
+
+
+def _advance(run_id: str) -> None:
+    """With no room for another turn, the run is left to the next thread that finishes one."""
+    if not _turns.acquire(blocking=False):
+        return
+    try:
+        waiting = [run_id]
+        while waiting and state.should_stop is None:
+            with logs.about(run=(run_id := random.choice(waiting))):
+                loop.advance(run_id)
+            waiting = _passed_over(timezone.now() - timedelta(seconds=0.1))
+    finally:
+        _turns.release()
+
+
+def _execute(call_id: str) -> None:
+    with logs.about(call=call_id):
+        execution.execute(call_id)
+
+
+advance = app.task(_advance, name="agentdesk.advance")
+execute = app.task(_execute, name="agentdesk.execute")
 
 
 @receiver(became_due)

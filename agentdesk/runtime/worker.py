@@ -4,22 +4,29 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import partial
 
 from celery.worker import state
-from django.db import connection
+from django.db import DatabaseError, connection, transaction
+from django.db.models import Q
+from django.utils import timezone
 
 from agentdesk.celery import app
 from agentdesk.runtime import in_force, leases
+from agentdesk.runtime.models import Heartbeat
 from agentdesk.runtime.outbox import Courier
 from agentdesk.runtime.sweep import Sweep
 from agentdesk.runtime.upkeep import Upkeep
+from traces.fields import new_id
 from traces.search import index
 
 logger = logging.getLogger(__name__)
 
-THREADS = 32
+THREADS = 96
 GRACE_S = 10
+_BEAT_EVERY_S = 10
 _SWEEP_EVERY_S = 0.5
 _RENEW_EVERY_S = 0.25
 _INDEX_EVERY_S = _UPKEEP_EVERY_S = 2
@@ -42,6 +49,9 @@ def running() -> Iterator[None]:
     _repeat(Courier(), _SWEEP_EVERY_S, until=stopping)
     _repeat(index.keep_up, _INDEX_EVERY_S, until=stopping)
     _repeat(Upkeep(), _UPKEEP_EVERY_S, until=stopping)
+    name = new_id("worker")
+    _beat(name)
+    _repeat(partial(_beat, name), _BEAT_EVERY_S, until=stopping)
     _repeat(_renew_leases, _RENEW_EVERY_S, until=stopped)
     try:
         yield
@@ -52,6 +62,15 @@ def running() -> Iterator[None]:
         while state.active_requests and time.monotonic() < deadline:
             time.sleep(0.05)
         stopped.set()
+        with suppress(DatabaseError):
+            Heartbeat.objects.filter(pk=name).delete()
+
+
+def _beat(name: str) -> None:
+    now = timezone.now()
+    with transaction.atomic():
+        Heartbeat.objects.filter(Q(pk=name) | Q(until__lt=now)).delete()
+        Heartbeat.objects.create(worker=name, until=now + timedelta(seconds=3 * _BEAT_EVERY_S))
 
 
 def _renew_leases() -> None:

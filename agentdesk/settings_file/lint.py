@@ -36,6 +36,8 @@ def mistakes(
         p for agent in config.agents.values() for p in (*agent.tools, *agent.exclude_tools)
     ]
     tools |= {p: () for p in patterns if silent and p.partition("__")[0] in (*silent, "*")}
+    if any(agent.undeclared_tools for agent in config.agents.values()):
+        tools = dict.fromkeys(patterns, ()) | tools
     for name, model in config.models.items():
         yield from _model(f"models.{name}", model)
     for name, agent in config.agents.items():

@@ -5,9 +5,11 @@ import inspect
 import json
 import subprocess
 import sys
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
+import httpx2
 import pytest
 
 from agentdesk.client import Desk, Refused, Unreachable
@@ -188,6 +190,52 @@ def test_the_claude_code_hook_with_the_sample_rules(open_desk, pool):
             "ls > x",
             "ls\n",
         ]
-        for text in [*chained, "git diff --output=x", "cat .env", "lsof"]:
+        for text in [
+            *chained,
+            "git diff --output=x",
+            "cat .ENV",
+            "cat /etc/passwd",
+            "ls ../x",
+            "lsof",
+        ]:
             body = {"tool": "Bash", "arguments": {"command": text}}
             assert desk.api("POST", "/calls", body, by="agent").json()["risk"] == "L3", text
+        for path, risk in {
+            "/p/a.py": "L1",
+            "/p2/a": "L3",
+            "/p/../x": "L3",
+            "/p/.env": "L3",
+        }.items():
+            body = {"tool": "Read", "arguments": {"file_path": path}, "context": {"cwd": "/p"}}
+            assert desk.api("POST", "/calls", body, by="agent").json()["risk"] == risk, path
+
+
+def test_a_lost_answer_is_not_reported_and_an_interrupted_wait_is_withdrawn(
+    desk, next_request, pool
+):
+    client = Desk(desk.url, desk.tokens["agent"])
+
+    @client.gated
+    def hasty():
+        raise httpx2.ReadTimeout("The bank is silent.")
+
+    @client.gated
+    async def refund(order: str | None = None):
+        pass
+
+    outcome = pool.submit(hasty)
+    desk.decide(request := next_request())
+    assert isinstance(outcome.exception(), httpx2.ReadTimeout)
+    eventually(lambda: Run(desk, request["run"]).statuses == ["unknown"])
+
+    async def impatient():
+        with client.session(messages=deque([{"type": "human", "content": "Hurry."}, object()])):
+            waiting = asyncio.create_task(refund())
+            request = await asyncio.to_thread(next_request)
+            await asyncio.sleep(0.2)
+            waiting.cancel()
+            await asyncio.wait([waiting])
+        return Run(desk, request["run"])
+
+    run = asyncio.run(impatient())
+    assert (run.statuses, run.steps[1]["text"]) == (["cancelled"], "Hurry.")

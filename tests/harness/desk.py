@@ -85,7 +85,7 @@ class Desk(ExitStack):
         self.worker = self.web if self.embedded else self.spawn("worker")
         eventually(lambda: listening(self.port) or self.web.poll() is not None, "the server")
         assert self.web.poll() is None, self.output
-        assert self.http.get("/healthz").status_code == 200
+        eventually(lambda: self.http.get("/healthz").status_code == 200, "readiness")
         return self
 
     def spawn(self, *arguments):
@@ -149,7 +149,7 @@ class Desk(ExitStack):
     def api(self, method, path, body=None, *, by="admin", headers=None, **query):
         token = {"Authorization": f"Bearer {self.tokens.get(by, by)}"} if by else {}
         content = body if isinstance(body, str | bytes | None) else json.dumps(body)
-        path = path if path.startswith("/v1/") else f"/api/v1{path}"
+        path = path if path.startswith(("/v1/", "/metrics")) else f"/api/v1{path}"
         return self.http.request(
             method, path, content=content, params=query, headers=token | (headers or {})
         )

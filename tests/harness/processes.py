@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from importlib import import_module
 
 _LIBRARIES = """
     anthropic google.genai mcp
@@ -54,4 +55,6 @@ def _run(arguments, folder, variables, streams):
     sys.stdin = os.fdopen(0)
     from agentdesk.cli import main
 
+    if "FAULTS" in variables and arguments[0] in ("serve", "worker"):
+        import_module("tests.faults.tripwires").arm(variables["FAULTS"])
     main(arguments, "agentdesk")

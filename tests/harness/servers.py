@@ -15,10 +15,60 @@ from tests.harness.basics import eventually, free_port, listening, program
 
 
 class Servers:
-    def __init__(self, postgres_port, redis_port):
-        self._postgres = f"postgresql://postgres@127.0.0.1:{postgres_port}"
-        self._redis = f"redis://127.0.0.1:{redis_port}"
-        self._numbers = itertools.count(1)
+    def __init__(self, folder):
+        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+        initdb, postgres = (program(name, folders=debian) for name in ("initdb", "postgres"))
+        owner = "nobody" if os.geteuid() == 0 else None  # PostgreSQL will not run as root
+        if owner:
+            shutil.chown(folder, owner)
+        self._options = {
+            "cwd": folder,
+            "user": owner,
+            "stdout": subprocess.DEVNULL,
+            "stderr": subprocess.DEVNULL,
+        }
+        setup = [initdb, "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale"]
+        subprocess.run([*setup, "--no-sync"], check=True, **self._options)
+        self._ports = {"postgres": free_port(), "redis": free_port()}
+        database, broker = map(str, self._ports.values())
+        self._commands = {
+            "postgres": [
+                postgres,
+                "-D",
+                "data",
+                "-p",
+                database,
+                "-h",
+                "127.0.0.1",
+                "-k",
+                folder,
+                "-N",
+                "300",
+            ],
+            "redis": [
+                program("redis-server"),
+                "--port",
+                broker,
+                "--bind",
+                "127.0.0.1",
+                "--databases",
+                "500",
+                "--save",
+                "",
+            ],
+        }
+        self._postgres = f"postgresql://postgres@127.0.0.1:{database}"
+        self._redis = f"redis://127.0.0.1:{broker}"
+        self._numbers, self.processes = itertools.count(1), {}
+
+    def start(self, name):
+        self.processes[name] = subprocess.Popen(self._commands[name], **self._options)
+        eventually(self.ready if name == "postgres" else lambda: listening(self._ports[name]), name)
+
+    def stop(self, name, how=signal.SIGINT):
+        process = self.processes.pop(name)
+        process.send_signal(how)
+        process.wait()
 
     def new_environment(self, like=None):
         """The variables for an empty database and broker, or for a copy of the database `like`."""
@@ -44,26 +94,12 @@ class Servers:
 
 @contextmanager
 def running_servers():
-    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    initdb, postgres = (program(name, folders=debian) for name in ("initdb", "postgres"))
-    redis = program("redis-server")
-    owner = "nobody" if os.geteuid() == 0 else None  # PostgreSQL will not run as root
     with tempfile.TemporaryDirectory() as folder:
-        if owner:
-            shutil.chown(folder, owner)
-        quietly = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        setup = [initdb, "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale"]
-        subprocess.run([*setup, "--no-sync"], user=owner, check=True, **quietly)
-        ports = free_port(), free_port()
-        options = ["-D", "data", "-p", str(ports[0]), "-h", "127.0.0.1", "-k", folder, "-N", "300"]
-        database = subprocess.Popen([postgres, *options], user=owner, **quietly)
-        options = ["--port", str(ports[1]), "--bind", "127.0.0.1", "--databases", "500"]
-        broker = subprocess.Popen([redis, *options, "--save", ""], **quietly)
+        servers = Servers(folder)
         try:
-            servers = Servers(*ports)
-            eventually(lambda: servers.ready() and listening(ports[1]), "PostgreSQL and Redis")
+            servers.start("postgres")
+            servers.start("redis")
             yield servers
         finally:
-            for process in (database, broker):
-                process.send_signal(signal.SIGINT)
-                process.wait()
+            for name in list(servers.processes):
+                servers.stop(name)

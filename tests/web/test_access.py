@@ -79,6 +79,7 @@ ALLOWED = {
     "POST /api/v1/calls/{submitted}/claim": {"agent"},
     "POST /api/v1/calls/{submitted}/result": {"agent"},
     "POST /api/v1/calls/{submitted}/cancel": {"agent"},
+    "GET /metrics": READERS,
     "GET /halt/": DECIDERS,
     "POST /halt/": DECIDERS,
     "GET /tokens/": ROLES,
@@ -148,7 +149,7 @@ def test_every_route_against_every_role(own_desk):
 
     def attempt(method, path, role):
         body = BODIES.get(path.rstrip("/").rpartition("/")[2], {})
-        if path.startswith(("/api/", "/v1/")):
+        if path.startswith(("/api/", "/v1/", "/metrics")):
             return desk.api(method, path.removeprefix("/api/v1"), body or None, by=role)
         visitor = desk.session(role) if role else desk.visitor()
         return visitor.get(path) if method == "GET" else visitor.submit(path, **body)

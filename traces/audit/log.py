@@ -1,10 +1,11 @@
 """Appending to the audit log, always inside the transaction of the change it records."""
 
 import json
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from django.db import connection
+from django.db import connection, transaction
 from django.utils import timezone
 
 from traces import payloads
@@ -13,8 +14,11 @@ from traces.audit import chain
 from traces.audit.events import Event
 from traces.models import AuditHead, AuditRecord, Call, Run, Step
 from traces.payloads import Json, JsonObject
+from traces.prepared import Prepared
 
+logger = logging.getLogger(__name__)
 COLUMNS = ("actor", "step", "action", "run", "tool", "agent", "risk", "call")
+_lock_head = Prepared(lambda: AuditHead.objects.select_for_update())
 
 
 def append(
@@ -37,7 +41,7 @@ def batch() -> Iterator[Callable[..., None]]:
 
     Lock a run before this, never after. The head's lock is held until commit.
     """
-    head = AuditHead.objects.select_for_update().get()
+    head = _lock_head()[0]
     records = []
 
     def add(event: Event, **about: Json) -> None:
@@ -54,14 +58,16 @@ def batch() -> Iterator[Callable[..., None]]:
         records.append(AuditRecord(head.seq, at, hash=head.hash, line=line, **columns))
 
     yield add
-    AuditRecord.objects.bulk_create(records)
-    AuditHead.objects.update(seq=head.seq, hash=head.hash)
+    for record in (*records, head):
+        record.save()
+    if logger.isEnabledFor(logging.INFO):
+        transaction.on_commit(lambda: _tell(records))
 
 
 def take_turn() -> None:
     """Until commit, no other change can be recorded, and so none can be made."""
     if connection.features.has_select_for_update:  # on SQLite every transaction is alone anyway
-        AuditHead.objects.select_for_update().get()
+        _lock_head()
 
 
 def columns_of(fields: JsonObject) -> tuple[object, ...]:
@@ -109,3 +115,13 @@ def _identify(actor: Actor) -> JsonObject:
         "token": actor.token,
     }
     return {key: value for key, value in known.items() if value}
+
+
+def _tell(records: list[AuditRecord]) -> None:
+    for record in records:
+        ids = {
+            key: value
+            for key in ("seq", "actor", "run", "call", "tool")
+            if (value := getattr(record, key))
+        }
+        logger.info(record.action, extra={"ids": ids})

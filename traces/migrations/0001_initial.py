@@ -42,6 +42,9 @@ class Migration(migrations.Migration):
                 ("seq", models.BigIntegerField()),
                 ("hash", models.CharField(max_length=64)),
             ],
+            options={
+                "abstract": False,
+            },
         ),
         migrations.CreateModel(
             name="Call",
@@ -328,7 +331,9 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="call",
             index=models.Index(
-                condition=models.Q(("ended_at__isnull", True)), fields=["run"], name="call_open"
+                condition=models.Q(("ended_at__isnull", True)),
+                fields=["run", "due_at"],
+                name="call_open",
             ),
         ),
         migrations.AddIndex(

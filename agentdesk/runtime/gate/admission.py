@@ -1,6 +1,6 @@
 """Recording a vetted call, and applying the policy: refuse it, hold it, or let it be claimed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -14,11 +14,21 @@ from approvals import actions as approvals
 from approvals import grants, policy
 from traces import actions as traces
 from traces.actors import SYSTEM, Role
+from traces.fields import unindexed
 from traces.messages import Failure
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
+from traces.prepared import Prepared
 from traces.recording import RecordedCall
 from traces.vocabulary import ESCALATION, NEVER_RAN, CallStatus, ErrorType
+
+_rejected = Prepared(
+    lambda run, round, tool: (
+        Call.objects.alias(its_tool=unindexed("tool"))
+        .filter(run=run, round=round, its_tool=tool, status=CallStatus.REJECTED)
+        .values_list("arguments", "before_edits")
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -85,9 +95,15 @@ def route(
 
 
 def judge(settings: Settings, run: Run, vetted: Vetted, itself: Call | None) -> policy.Ruling:
-    others = run.calls.exclude(pk=itself and itself.pk).exclude(tool=ESCALATION).order_by("number")
+    def others() -> Iterator[Call]:
+        yield from (
+            run.calls.exclude(pk=itself and itself.pk).exclude(tool=ESCALATION).order_by("number")
+        )
+
     user = SimpleLazyObject(lambda: run.started_by.username if run.started_by else "")
-    return judge_among(settings.config, vetted, Circumstances(run.agent, user, run.context, others))
+    return judge_among(
+        settings.config, vetted, Circumstances(run.agent, user, run.context, others())
+    )
 
 
 def judge_among(config: Config, vetted: Vetted, around: Circumstances) -> policy.Ruling:
@@ -116,8 +132,7 @@ def denial(ruling: policy.Ruling) -> Failure:
 
 def _was_rejected(run: Run, call: Call) -> bool:
     """Whether a person said no to these very arguments since the user last wrote."""
-    rejected = run.calls.filter(round=run.round, tool=call.tool, status=CallStatus.REJECTED)
-    return any(call.arguments in pair for pair in rejected.values_list("arguments", "before_edits"))
+    return any(call.arguments in pair for pair in _rejected(run.id, run.round, call.tool))
 
 
 def _inbox_is_full(settings: Settings, run: Run) -> bool:

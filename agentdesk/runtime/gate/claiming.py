@@ -19,7 +19,7 @@ from traces.actors import SYSTEM, Actor
 from traces.audit import log
 from traces.audit.events import Event
 from traces.messages import Failure
-from traces.models import Call, Run
+from traces.models import Call, Run, call_by_id
 from traces.payloads import JsonObject
 from traces.vocabulary import CallStatus, ErrorType
 
@@ -30,9 +30,9 @@ def claim(settings: Settings, seen: Call, vetted: Vetted, actor: Actor = SYSTEM)
     `vetted` is a fresh look at the call as it was when `seen`, under `settings`.
     """
     with traces.locked(seen.run_id) as run:
-        unchanged = {"status": CallStatus.APPROVED, "due_at": seen.due_at}
-        call = Call.objects.filter(pk=seen.pk, **unchanged).first()
-        if call is None or not run.is_real or run.ended_at:
+        call = call_by_id.first(seen.id)
+        unchanged = call and (call.status, call.due_at) == (CallStatus.APPROVED, seen.due_at)
+        if call is None or not unchanged or not run.is_real or run.ended_at:
             return None
         log.take_turn()  # so that a halt or new settings are either seen here, or come after
         if halts.hold(run.agent, call.tool):

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from agentdesk import logs
 from agentdesk.executors import outcome
 from agentdesk.executors.outcome import Busy, Changed, Executor, Invocation, Outcome
 from agentdesk.executors.run import prepared_tool
@@ -21,20 +22,24 @@ from traces import payloads
 from traces.actors import SYSTEM, Actor
 from traces.audit.events import Event
 from traces.messages import Failure
-from traces.models import Call, Run
+from traces.models import Call, Run, call_by_id
+from traces.prepared import Prepared
 from traces.text import clip
 from traces.vocabulary import CallStatus, ErrorType, Risk, StepKind
 
 logger = logging.getLogger(__name__)
 _AFTER_BUSY = timedelta(seconds=0.25)
+_due = Prepared(
+    lambda id, now: Call.objects.filter(pk=id, due_at__lte=now).select_related("run__setup")
+)
 
 
 def execute(call_id: str) -> None:
     """Do whatever is due for the call. Safe to run any number of times, anywhere."""
-    due = Call.objects.filter(pk=call_id, due_at__lte=timezone.now())
-    seen = due.select_related("run__setup").first()
+    seen = _due.first(call_id, timezone.now())
     if seen is None:
         return
+    logs.add(run=seen.run_id)
     settings = in_force.current()
     if seen.status == CallStatus.RUNNING:
         _take_over(settings, seen)
@@ -59,14 +64,16 @@ def execute(call_id: str) -> None:
                 prepared_tool(vetted.tool, settings.config, settings.code_version)
             )
         except Busy:
-            due.update(due_at=timezone.now() + _AFTER_BUSY)
+            unchanged = Call.objects.filter(pk=seen.pk, due_at=seen.due_at)
+            unchanged.update(due_at=timezone.now() + _AFTER_BUSY)
             return
         except Changed as changed:
             halts.hold_changed(seen.tool, changed.now.model_dump())
             return
         if call := claiming.claim(settings, seen, vetted):
-            mine = Call.objects.filter(pk=call.pk, status=call.status, attempts=call.attempts)
-            stack.enter_context(leases.holding(mine))
+            stack.enter_context(
+                leases.holding(Call, pk=call.pk, status=call.status, attempts=call.attempts)
+            )
             record(settings, call, _run(settings, executor, call, seen.run))
 
 
@@ -125,7 +132,7 @@ def _run(settings: Settings, executor: Executor, call: Call, run: Run) -> Outcom
 
 def record(settings: Settings, claimed: Call, answer: Outcome, actor: Actor = SYSTEM) -> None:
     with traces.locked(claimed.run_id) as run:
-        call = Call.objects.get(pk=claimed.pk)
+        (call,) = call_by_id(claimed.id)
         latest = call.attempts == claimed.attempts
         if latest and call.status == CallStatus.RUNNING:
             _conclude(settings, run, call, answer, actor)

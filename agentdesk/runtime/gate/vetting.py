@@ -62,8 +62,13 @@ def vet(settings: Settings, run: Run, name: str, text: str, *, check: bool = Tru
     takes_any = (
         run.mode == Mode.EXTERNAL and not run.attended and config.agent(run.agent).undeclared_tools
     )
-    if takes_any and name not in config.tools and is_tool_name(name):
-        offered[name] = Tool()
+    if (
+        takes_any
+        and name not in config.tools
+        and is_tool_name(name)
+        and config.agent(run.agent).allows(name)
+    ):
+        offered[name] = Tool(timeout_s=3600)
     vetted = read(offered, name, text)
     if not (tool := vetted.tool):
         return vetted

@@ -1,0 +1,38 @@
+"""`check --deploy`."""
+
+import os
+
+import click
+from django.conf import settings
+from django.core import checks
+
+from agentdesk.cli import startup
+from agentdesk.config import Config
+
+
+def check(config: Config) -> None:
+    startup.load_django()
+    faults = []
+    if settings.PUBLIC_URL.startswith("https://"):
+        found = checks.run_checks(include_deployment_checks=True)
+        faults += [
+            f"{each.id}: {each.msg}"
+            for each in found
+            if each.is_serious(checks.WARNING) and not each.is_silenced()
+        ]
+    else:
+        faults.append(
+            "AGENTDESK_URL is not an https address, so passwords and tokens travel in the open."
+        )
+    if settings.REDIS_URL:
+        for name in ("DATABASE_URL", "AGENTDESK_SECRET_KEY", "AGENTDESK_SIGNING_KEY_FILE"):
+            faults += (
+                []
+                if os.environ.get(name)
+                else [f"{name} is not set, so machines may each use their own."]
+            )
+    if not config.audit.checkpoint_to:
+        click.echo("Advice: set audit.checkpoint_to, or a cut or rewritten log cannot be shown up.")
+    if faults:
+        raise click.ClickException("\n  ".join(["This is not fit for production:", *faults]))
+    click.echo("The environment is fit for production.")

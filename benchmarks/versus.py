@@ -1,0 +1,221 @@
+"""The desk beside DBOS and Phoenix, in one run. It prints a table in Markdown.
+
+With --postgres, the standard job, the long run and the workers are measured on a PostgreSQL and a
+Redis that it starts itself. Without it, the embedded desk is measured.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks import jobs
+from benchmarks.bench import MANAGE, percentiles
+from benchmarks.peers import spans
+from tests.harness.basics import eventually
+from tests.harness.desk import Desk, Template, environment
+from tests.harness.outside import Http, Outside, completion
+from tests.harness.servers import Servers, running_servers
+
+SPANS = WAITING = 10_000
+SLOW_MODEL = """
+[models.slow]
+provider = "openai-chat"
+model = "m"
+base_url = "$outside/slow"
+[agents.slow]
+model = "slow"
+"""
+QUEUE = """
+import sys, django
+django.setup()
+from django.db import transaction
+from agentdesk.runtime import actions, loop, tasks
+from traces.actions import became_due
+from traces.actors import SHELL
+became_due.disconnect(tasks.nudge)
+agent, number, turns = sys.argv[1], *map(int, sys.argv[2:])
+with transaction.atomic():
+    for _ in range(number):
+        run = actions.start_run(agent, "wait", {}, actor=SHELL)
+        for _ in range(turns):
+            loop.advance(run.id)
+"""
+
+
+def row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def peer(name: str, *arguments: str) -> Any:
+    script = Path(__file__).with_name("peers") / f"{name}_peer.py"
+    uv = [
+        Path(sys.executable).with_name("uv"),
+        "run",
+        "--quiet",
+        "--no-project",
+        "--compile-bytecode",
+    ]
+    return json.loads(subprocess.check_output([*uv, script, *arguments]))
+
+
+@contextmanager
+def scratch(servers: Servers | None, outside: Outside) -> Iterator[Desk]:
+    with (
+        tempfile.TemporaryDirectory() as one,
+        tempfile.TemporaryDirectory() as other,
+        Desk(Path(one)) as desk,
+    ):
+        Template(Path(other), servers).furnish(desk, outside, jobs.SETTINGS + SLOW_MODEL)
+        (desk.home / "tools.py").write_text(jobs.TOOLS)
+        desk.program = [sys.executable, MANAGE]
+        desk.command("apply")
+        yield desk
+
+
+def inside(desk: Desk, *arguments: str) -> str:
+    variables = {"DJANGO_SETTINGS_MODULE": "agentdesk.settings", "PYTHONPATH": str(MANAGE.parent)}
+    env = environment(desk.home, **desk.variables, **variables)
+    return subprocess.check_output([sys.executable, *arguments], cwd=desk.home, env=env, text=True)
+
+
+def timed(desk: Desk, path: str) -> list[float]:
+    desk.page(path)
+    times = []
+    for _ in range(40):
+        began = time.perf_counter()
+        desk.page(path)
+        times.append(1000 * (time.perf_counter() - began))
+    return percentiles(times)
+
+
+def standard_job(desk: Desk) -> None:
+    server = ["--postgres", desk.variables["DATABASE_URL"]] if desk.variables else []
+    theirs, ours = peer("dbos", *server), json.loads(inside(desk, "-m", "benchmarks.jobs"))
+    rate, waits = theirs["one_at_a_time"]["runs_per_s"], theirs["approve_to_tool"]
+    row("Standard job, runs/s", f"{ours['runs_per_s']:.1f}", f"DBOS {rate}", "≥ DBOS")
+    latency = "{:.1f} / {:.1f}".format
+    row(
+        "Decision to tool start, p50 / p95 ms",
+        latency(*ours["latency_ms"]),
+        f"DBOS {latency(waits['p50_ms'], waits['p95_ms'])}",
+        "≤ DBOS",
+    )
+    early, late = ours["step_ms"]
+    row(
+        "A step at 1,000, against one at 10",
+        f"{late / early:.2f}x ({late:.1f}, {early:.1f} ms)",
+        "",
+        "≤ 1.5x",
+    )
+    row(
+        "Disk for a step with a 1 KB result",
+        f"{ours['bytes_per_step'] / 1000:.1f} KB",
+        "",
+        "≤ 5 KB",
+    )
+
+
+def traces(desk: Desk) -> None:
+    theirs, began = peer("phoenix"), time.perf_counter()
+    desk.start().http.get("/login/").raise_for_status()
+    row(
+        "Start to first page, s",
+        f"{time.perf_counter() - began:.1f}",
+        f"Phoenix {theirs['restart']['wall_s']}",
+        "≤ ¼",
+    )
+    time.sleep(5)
+    server = psutil.Process(desk.web.pid)
+    memory = sum(each.memory_info().rss for each in (server, *server.children(True))) / 1e6
+    row("Idle memory, MB", round(memory), f"Phoenix {theirs['idle_rss_mb']}", "≤ ⅓")
+
+    (bodies, _), began = spans.batches(SPANS), time.perf_counter()
+    for body in bodies:
+        desk.api(
+            "POST", "/v1/traces", body, headers={"Content-Type": "application/x-protobuf"}
+        ).raise_for_status()
+    eventually(lambda: not desk.sql("SELECT 1 FROM traces_run WHERE indexed < step_count LIMIT 1"))
+    rate = SPANS / (time.perf_counter() - began)
+    row(
+        "OTLP spans/s until indexed",
+        round(rate),
+        f"Phoenix {theirs['ingest']['spans_per_s']}",
+        "≥ 10x",
+    )
+    assert len(desk.search(spans.NEEDLE)) == 10
+    rare = theirs["search"]["rare"]
+    row(
+        "Rare-word search, p50 / p95 ms",
+        "{:.0f} / {:.0f}".format(*timed(desk, f"/runs/?q={spans.NEEDLE}")),
+        f"Phoenix {rare['p50_ms']:.0f} / {rare['p95_ms']:.0f}",
+        "≥ 10x faster",
+    )
+
+
+def waiting_runs(desk: Desk) -> None:
+    server = psutil.Process(desk.start().web.pid)
+    time.sleep(2)
+    threads = server.num_threads()
+    desk.kill()
+    inside(desk, "-c", QUEUE, "job", str(WAITING), "1")
+    server = psutil.Process(desk.start().web.pid)
+    eventually(lambda: not desk.sql("SELECT 1 FROM traces_run WHERE indexed < step_count LIMIT 1"))
+    assert desk.sql("SELECT count(*) FROM traces_run WHERE status = 'waiting'") == [(WAITING,)]
+    busy = server.cpu_percent(20)
+    found = f"{server.num_threads() - threads} threads; {busy:.1f}%; {timed(desk, '/approvals/')[1]:.0f} ms"
+    row("10,000 waiting runs: added threads; idle CPU; inbox p95", found, "", "0; < 2%; ≤ 100 ms")
+
+
+def workers(desk: Desk) -> None:
+    answered = []
+
+    def slowly(*_: object) -> Http:
+        time.sleep(1)
+        answered.append(time.perf_counter())
+        return Http(completion("Done."))
+
+    desk.outside.handlers["/slow/chat/completions"], rates = slowly, []
+    for number in (1, 4):
+        answered.clear()
+        inside(desk, "-c", QUEUE, "slow", str(32 * number * 25), "0")
+        for _ in range(number):
+            desk.spawn("worker")
+        while desk.sql("SELECT 1 FROM traces_run WHERE ended_at IS NULL LIMIT 1"):
+            time.sleep(1)
+        first, last = (len(answered) * share // 10 for share in (4, 9))  # once all have started
+        rates.append((last - first) / (answered[last] - answered[first]))
+        desk.kill()
+    row(
+        "A 1 s model, 1 → 4 workers",
+        "{:.2f}x ({:.0f} → {:.0f} runs/s)".format(rates[1] / rates[0], *rates),
+        "",
+        "≥ 3.5x",
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--postgres", action="store_true")
+    parser.add_argument("--only", help="one part's name")
+    options = parser.parse_args()
+    parts = [standard_job, workers] if options.postgres else [standard_job, traces, waiting_runs]
+    print("| Measure | AgentDesk | Peer | Target |\n|---|---|---|---|")
+    with ExitStack() as stack:
+        servers = stack.enter_context(running_servers()) if options.postgres else None
+        outside = stack.enter_context(Outside())
+        for part in (each for each in parts if options.only in (None, each.__name__)):
+            with scratch(servers, outside) as desk:
+                part(desk)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+"""Loaded into a desk's own process, to kill it at a chosen boundary of the gate.
+
+A file named after a boundary arms it. The first process to get there removes the file, and dies.
+"""
+
+import os
+import signal
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+
+PLACES = {
+    "vetting": ("agentdesk.runtime.gate.vetting", "vet"),
+    "admission": ("agentdesk.runtime.gate.admission", "admit"),  # inside its transaction
+    "decision": ("agentdesk.runtime.decisions", "decide"),
+    "approval": ("approvals.actions", "approve"),  # inside its transaction
+    "claim": ("agentdesk.runtime.gate.claiming", "claim"),
+    "start": ("agentdesk.runtime.gate.claiming", "_start"),  # inside its transaction
+    "tool": ("agentdesk.runtime.gate.execution", "_run"),
+    "conclusion": ("agentdesk.runtime.gate.execution", "_conclude"),  # inside its transaction
+    "record": ("agentdesk.runtime.gate.execution", "record"),
+}
+
+
+def arm(folder):
+    import_module("agentdesk.cli.startup").load_django()
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)  # so that a write past the limit only fails
+    for place, (module, name) in PLACES.items():
+        _wrap(import_module(module), name, Path(folder, place))
+    tasks = import_module("agentdesk.runtime.tasks")
+    for task in (tasks.advance, tasks.execute):
+        task.delay = lambda id, send=task.delay: [send(id), send(id)]  # every message, twice
+
+
+def _wrap(module, name, trigger):
+    original = getattr(module, name)
+
+    def wrapped(*args, **kwargs):
+        result = original(*args, **kwargs)
+        with suppress(FileNotFoundError):
+            trigger.unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return result
+
+    setattr(module, name, wrapped)

@@ -1,0 +1,119 @@
+"""Statements that are put together once. Django takes ten times as long to do that as to run one.
+
+Only what every step of a run does needs this. All else uses querysets as usual.
+"""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from functools import cache, cached_property
+from inspect import signature
+from operator import itemgetter
+from typing import Any, Generic, Self, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db.models import query
+
+Item = TypeVar("Item")
+
+
+class Prepared(Generic[Item]):
+    """Wraps a function that makes a queryset of its arguments, without looking at them."""
+
+    def __init__(self, build: Callable[..., "models.QuerySet[Any, Item]"]) -> None:
+        self._build = build
+
+    def __call__(self, *values: object) -> list[Item]:
+        sql, parameters, converters, make = self._compiled
+        database = connections[DEFAULT_DB_ALIAS]
+        adapt = database.ops.adapt_datetimefield_value
+        given: list[Any] = [
+            adapt(value) if isinstance(value, datetime) else value for value in values
+        ]
+        with database.cursor() as cursor:
+            cursor.execute(sql, [given[p.index] if isinstance(p, _Slot) else p for p in parameters])
+            rows = [list(row) for row in cursor.fetchall()]
+        for row in rows:
+            for place, (functions, column) in converters.items():
+                for convert in functions:
+                    row[place] = convert(row[place], column, database)
+        return [make(row) for row in rows]
+
+    def first(self, *values: object) -> Item | None:
+        return next(iter(self(*values)), None)
+
+    @cached_property
+    def _compiled(self) -> tuple[str, Any, Any, Callable[[list[Any]], Any]]:
+        rows: Any = self._build(*map(_Slot, range(len(signature(self._build).parameters))))
+        compiler = rows.query.get_compiler(DEFAULT_DB_ALIAS)
+        sql, parameters = compiler.as_sql()
+        columns = [column for column, *_ in compiler.select]
+        make: Callable[[list[Any]], Any] = tuple
+        if rows._iterable_class is query.FlatValuesListIterable:
+            make = itemgetter(0)
+        elif rows._iterable_class is query.ModelIterable:
+            names = [
+                columns[place].target.attname for place in compiler.klass_info["select_fields"]
+            ]
+            populators: Any = query.get_related_populators  # its stubs are for a later Django
+            related = populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)
+
+            def make(row: list[Any]) -> Any:
+                instance = rows.model.from_db(DEFAULT_DB_ALIAS, names, row[: len(names)])
+                for each in related:
+                    each.populate(row, instance)
+                return instance
+
+        return sql, parameters, compiler.get_converters(columns), make
+
+
+class Row(models.Model):
+    """A model whose `save` is prepared too. It sends no signals."""
+
+    class Meta:
+        abstract = True
+
+    @classmethod
+    def create(cls, **fields: Any) -> Self:
+        (row := cls(**fields)).save()
+        return row
+
+    def save(self, *, update_fields: Iterable[str] | None = None, **_: Any) -> None:
+        database, is_new = connections[DEFAULT_DB_ALIAS], self._state.adding
+        sql, fields = _statement(type(self), is_new, tuple(update_fields or ()))
+        values = [
+            field.get_db_prep_save(getattr(self, field.attname), database) for field in fields
+        ]
+        with database.cursor() as cursor:
+            cursor.execute(sql, values)
+            if is_new:
+                (self.pk,) = cursor.fetchone()
+        self._state.adding, self._state.db = False, DEFAULT_DB_ALIAS
+
+
+@cache
+def _statement(model: type[Row], is_new: bool, only: tuple[str, ...]) -> tuple[str, list[Any]]:
+    meta: Any = model._meta
+    chosen = map(meta.get_field, only) if only else meta.concrete_fields
+    fields = [f for f in chosen if f is not (meta.auto_field if is_new else meta.pk)]
+    columns, key = [f'"{field.column}"' for field in fields], f'"{meta.pk.column}"'
+    if is_new:
+        marks = ", ".join(["%s"] * len(fields))
+        return (
+            f"INSERT INTO {meta.db_table} ({', '.join(columns)}) VALUES ({marks}) RETURNING {key}",
+            fields,
+        )
+    return f"UPDATE {meta.db_table} SET {' = %s, '.join(columns)} = %s WHERE {key} = %s", [
+        *fields,
+        meta.pk,
+    ]
+
+
+class _Slot(models.Expression):
+    """Stands for an argument until the statement is run."""
+
+    def __init__(self, index: int) -> None:
+        super().__init__(models.Field())
+        self.index = index
+
+    def as_sql(self, *_: object) -> Any:
+        return "%s", [self]

@@ -27,7 +27,8 @@ async def application(scope: dict[str, Any], receive: Receive, send: Send) -> No
     if (
         int(announced) > 4 * limit
     ):  # up to there, it is read on, so that its sender hears the answer
-        return await _refuse(send, limit)
+        await _refuse(send, limit)
+        return
 
     async def receive_within_limit() -> Message:
         nonlocal received

@@ -171,7 +171,8 @@ def waiting_runs(desk: Desk) -> None:
     eventually(lambda: not desk.sql("SELECT 1 FROM traces_run WHERE indexed < step_count LIMIT 1"))
     assert desk.sql("SELECT count(*) FROM traces_run WHERE status = 'waiting'") == [(WAITING,)]
     busy = server.cpu_percent(20)
-    found = f"{server.num_threads() - threads} threads; {busy:.1f}%; {timed(desk, '/approvals/')[1]:.0f} ms"
+    added, (_, inbox_ms) = server.num_threads() - threads, timed(desk, "/approvals/")
+    found = f"{added}; {busy:.1f}%; {inbox_ms:.0f} ms"
     row("10,000 waiting runs: added threads; idle CPU; inbox p95", found, "", "0; < 2%; ≤ 100 ms")
 
 

@@ -96,7 +96,8 @@ class Connection:
                 call = yield from self.ask(Ask("GET", path, query=waiting))
             except GeneratorExit:  # the program was interrupted, so nobody would run it
                 with suppress(httpx2.HTTPError):
-                    cancel = self._request(Ask("POST", f"{path}/cancel")) | {"timeout": 2}
+                    cancel = self._request(Ask("POST", f"{path}/cancel"))
+                    cancel["timeout"] = 2
                     httpx2.request(**cancel, verify=_trust())
                 raise
         raise Refused(call)

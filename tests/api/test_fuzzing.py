@@ -43,11 +43,13 @@ def test_schemathesis_finds_no_server_error(own_desk):
     (request,) = run.pending()
     ids = {"runs": run.id, "approvals": request["id"], "calls": request["call"]}
     overrides = "".join(
-        f'[[operations]]\ninclude-path-regex = "/{kind}/."\nparameters = {{ id = "{id}", wait = 0 }}\n'
+        f'[[operations]]\ninclude-path-regex = "/{kind}/."\n'
+        f'parameters = {{ id = "{id}", wait = 0 }}\n'
         for kind, id in ids.items()
     )
     (desk.home / "schemathesis.toml").write_text(overrides)
-    options = "--checks not_a_server_error --phases coverage,fuzzing --max-examples 12 --seed 1 --request-timeout 30"
+    options = "--checks not_a_server_error --phases coverage,fuzzing"
+    options += " --max-examples 12 --seed 1 --request-timeout 30"
     program = [
         Path(sys.executable).with_name("schemathesis"),
         "run",

@@ -19,7 +19,8 @@ def test_behind_a_proxy_with_tls(open_desk):
         port, home = free_port(), desk.home
         assert "not an https address" in desk.command("check", "--deploy").stderr
         for arguments in (
-            "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=localhost -addext subjectAltName=DNS:localhost",
+            "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem "
+            "-subj /CN=localhost -addext subjectAltName=DNS:localhost",
             "genpkey -algorithm ed25519 -out signing_key.pem",
         ):
             subprocess.run(

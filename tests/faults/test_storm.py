@@ -197,9 +197,8 @@ def test_nothing_runs_unapproved_or_twice_and_nothing_is_lost(database, outside,
         verified = desk.command("audit", "reconcile")  # which verifies the chain first
         assert verified.returncode == 0, verified.stdout + verified.stderr
         assert endings["succeeded"] >= CALLS * 0.6
-        print(
-            f"\n{database}: {len(storm.started)} L3 calls, {storm.faults.total()} faults: {dict(endings)}"
-        )
+        weathered = f"{len(storm.started)} L3 calls, {storm.faults.total()} faults"
+        print(f"\n{database}: {weathered}: {dict(endings)}")
 
 
 def judge(desk, storm, run_id, ran):

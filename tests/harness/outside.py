@@ -121,9 +121,8 @@ class Outside(ThreadingHTTPServer):
 
     def _speak(self, dialect, path, headers, body):
         said = json.dumps(body.get("messages") or body.get("input") or body["contents"])
-        script = self.scripts[
-            next(k for k in re.findall("[0-9a-f]{32}", said) if k in self.scripts)
-        ]
+        keys = (key for key in re.findall("[0-9a-f]{32}", said) if key in self.scripts)
+        script = self.scripts.get(next(keys, "")) or Script([])
         script.requests.append(body)
         script.authorization = headers["Authorization"]
         try:

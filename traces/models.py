@@ -283,7 +283,7 @@ class Passage(models.Model):
     checksum = models.BigIntegerField()
 
 
-class TraceSpan(models.Model):
+class TraceSpan(Row):
     """Kept because a trace's run is read afresh from all its spans whenever another arrives."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_index=False)

@@ -1,6 +1,6 @@
 """Statements that are put together once. Django takes ten times as long to do that as to run one.
 
-Only what every step of a run does needs this. All else uses querysets as usual.
+Only what is done for every step of a run needs this. All else uses querysets as usual.
 """
 
 from collections.abc import Callable, Iterable

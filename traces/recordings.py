@@ -1,4 +1,4 @@
-"""Between `Recording`s and rows, many runs at a time and in a constant number of queries."""
+"""Between `Recording`s and rows, many runs at a time."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -58,16 +58,13 @@ def store(pairs: Sequence[tuple[Run, Recording]]) -> None:
             if "excerpt" in step.body
         ]
     Setup.objects.bulk_create(setups.values(), ignore_conflicts=True)
-    Step.objects.bulk_create(step for rows in steps.values() for step in rows)  # keys are deferred
+    for step in (step for rows in steps.values() for step in rows):
+        step.save()  # foreign keys are only checked at commit
     Attachment.objects.bulk_create(attachments)
     for run, recording in pairs:
         run.answer = steps[run.id][recording.answer - 1] if recording.answer else None
-        if not run._state.adding:
-            run.save()
-    Run.objects.bulk_create(run for run, _ in pairs if run._state.adding)
-    Call.objects.bulk_create(
-        call for run, recording in pairs for call in _calls(run, recording, steps[run.id])
-    )
+        for row in (run, *_calls(run, recording, steps[run.id])):
+            row.save()
 
 
 def seal(run: Run, steps: Sequence[RecordedStep]) -> str:

@@ -9,7 +9,7 @@ from django.utils import timezone
 from traces.models import Run
 from traces.vocabulary import CallStatus, StepKind
 
-_MAX_STEPS = 300
+_MAX_STEPS = 150
 
 
 @dataclass

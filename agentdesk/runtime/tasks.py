@@ -33,23 +33,37 @@ _passed_over = Prepared(
 )
 
 
-def _advance(run_id: str) -> None:
+_task = threading.local()
+
+
+def _look_at(kind: type[Run | Call], id: str) -> None:
+    """The first thing that this makes due is done next, without a trip through the broker."""
+    _task.next = [(kind, id)]
+    while _task.next and state.should_stop is None:
+        kind, id = _task.next.pop()
+        with logs.about(**{kind.__name__.lower(): id}):
+            (_take_turn if kind is Run else execution.execute)(id)
+    del _task.next  # anything that is left, the sweep finds
+
+
+def _take_turn(run_id: str) -> None:
     """With no room for another turn, the run is left to the next thread that finishes one."""
     if not _turns.acquire(blocking=False):
         return
     try:
-        waiting = [run_id]
-        while waiting and state.should_stop is None:
-            with logs.about(run=(run_id := random.choice(waiting))):
-                loop.advance(run_id)
-            waiting = _passed_over(timezone.now() - timedelta(seconds=0.1))
+        loop.advance(run_id)
     finally:
         _turns.release()
+    if waiting := _passed_over(timezone.now() - timedelta(seconds=0.1)):
+        nudge(Run, random.choice(waiting))
+
+
+def _advance(run_id: str) -> None:
+    _look_at(Run, run_id)
 
 
 def _execute(call_id: str) -> None:
-    with logs.about(call=call_id):
-        execution.execute(call_id)
+    _look_at(Call, call_id)
 
 
 advance = app.task(_advance, name="agentdesk.advance")
@@ -58,6 +72,9 @@ execute = app.task(_execute, name="agentdesk.execute")
 
 @receiver(became_due)
 def nudge(sender: type[Run | Call], id: str, **_: Any) -> None:
+    if getattr(_task, "next", None) == []:
+        _task.next.append((sender, id))
+        return
     try:
         (advance if sender is Run else execute).delay(id)
     except Exception as error:  # the change is committed, and must not be reported as failed

@@ -3,9 +3,10 @@
 import json
 import operator
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, TextField
@@ -23,6 +24,7 @@ from traces.search.words import Needle
 _ORDER = ["-created_at", "-id"]
 _FEW = 500  # up to this many runs are picked by id; more are met soon enough by walking the list
 _MAX_READ = 3_000  # candidates read for one page, after which it ends early with a cursor
+_READ_AHEAD = 100  # steps of each candidate
 _SNIPPETS_PER_RUN = 3
 _LABELS = {"message": "the user", "turn": "the model"}
 _TAKING_PART = [
@@ -51,9 +53,9 @@ def search(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[H
     read, size = 0, limit + 2
     while True:
         page = page_of(runs, _ORDER, cursor, size)
-        rows = _rows(page.items)
+        rows = _rows(page.items, position__lte=_READ_AHEAD)
         for run in page.items:
-            if hit := _check(run, rows[run.id], query):
+            if hit := _check(run, chain(rows[run.id], _later_rows(run)), query):
                 if len(hits) == limit:
                     return Page(hits, cursor_after(hits[-1].run, _ORDER))
                 hits.append(hit)
@@ -91,13 +93,10 @@ def _candidates(query: Query, actor: Actor) -> QuerySet[Run]:
         else []
     )
     for needle in indexed:
-        probed = index.passages_with(needle.options, common=True)
-        having = _having(index.passages_with(needle.options), probed)
+        having = _with_terms(needle.options)
         runs = runs.filter(having | (Q(pk__in=behind) if len(behind) <= _FEW else UNINDEXED))
     for term in (needle.exact_term for needle in query.unwanted if needle.exact_term):
-        runs = runs.exclude(
-            _having(*(index.passages_with([[term]], common=c) for c in (False, True)))
-        )
+        runs = runs.exclude(_with_terms([[term]]))
     return runs
 
 
@@ -113,18 +112,23 @@ def _meets(condition: Condition) -> Q:
     return reduce(operator.or_, ways)
 
 
-def _having(rows: QuerySet[Any], probed: QuerySet[Any] | None = None) -> Q:
+def _with_terms(options: list[list[str]]) -> Q:
+    passages, are_few = index.passages_with(options, _FEW)
+    return _having(passages) if are_few else Q(Exists(passages.filter(run=OuterRef("pk"))))
+
+
+def _having(rows: QuerySet[Any]) -> Q:
     """The runs that have one of the rows. Neither database can tell in advance if they are few."""
     few = list(rows.values_list("run", flat=True)[: _FEW + 1])
     if len(few) <= _FEW:
         return Q(pk__in=few)
-    return Q(Exists((rows if probed is None else probed).filter(run=OuterRef("pk"))))
+    return Q(Exists(rows.filter(run=OuterRef("pk"))))
 
 
-def _rows(runs: list[Run]) -> dict[str, list[_Row]]:
+def _rows(runs: list[Run], **positions: int) -> dict[str, list[_Row]]:
     """As text, since most steps need not be parsed: reading stops once all words are found."""
     stored = (Cast(column, TextField()) for column in ("body", "attachment__value"))
-    steps = Step.objects.filter(run__in=runs).order_by("run", "position")
+    steps = Step.objects.filter(run__in=runs, **positions).order_by("run", "position")
     rows = defaultdict(list)
     for run_id, position, kind, tool, body, attachment in steps.values_list(
         "run", "position", "kind", "call__tool", *stored
@@ -133,7 +137,17 @@ def _rows(runs: list[Run]) -> dict[str, list[_Row]]:
     return rows
 
 
-def _texts(run: Run, rows: list[_Row], sought: Sequence[Needle]) -> Iterator[tuple[int, str, str]]:
+def _later_rows(run: Run) -> Iterator[_Row]:
+    """The rest of a long run is fetched in growing pieces, and only as far as it is read."""
+    after = _READ_AHEAD
+    while after < run.step_count:
+        yield from _rows([run], position__gt=after, position__lte=4 * after)[run.id]
+        after *= 4
+
+
+def _texts(
+    run: Run, rows: Iterable[_Row], sought: Sequence[Needle]
+) -> Iterator[tuple[int, str, str]]:
     """Steps that plainly have none of what is `sought` by then are passed over unparsed."""
     for position, label, body, attachment in rows:
         plain = body.lower() if body.isascii() and not attachment and "\\u" not in body else None
@@ -143,7 +157,7 @@ def _texts(run: Run, rows: list[_Row], sought: Sequence[Needle]) -> Iterator[tup
     yield 0, "id and context", index.heading(run)
 
 
-def _check(run: Run, rows: list[_Row], query: Query) -> Hit | None:
+def _check(run: Run, rows: Iterable[_Row], query: Query) -> Hit | None:
     sought, found = [*query.wanted, *query.unwanted], []
     for position, label, text in _texts(run, rows, sought):
         folded = words.fold(text)

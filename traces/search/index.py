@@ -16,23 +16,24 @@ _BATCH = 200
 _LAG = 100  # steps by which a busy run may get ahead
 
 
-def passages_with(options: Sequence[Sequence[str]], *, common: bool = False) -> QuerySet[Passage]:
-    """Those that have all the terms of any option. Say if they are `common`, and will be probed."""
+def passages_with(options: Sequence[Sequence[str]], few: int) -> tuple[QuerySet[Passage], bool]:
+    """Those that have all the terms of any option, and whether they are at most `few`."""
     if connection.vendor == "sqlite":
-        spelled = [
-            [f'"{t.rstrip("*")}"{"*" * t.endswith("*")}' for t in terms] for terms in options
-        ]
+        spelled = [[f'"{t.rstrip("*")}"{"*" * t.endswith("*")}' for t in ts] for ts in options]
         query = " OR ".join(f"({' AND '.join(terms)})" for terms in spelled)
-        matching = RawSQL("SELECT rowid FROM traces_terms WHERE traces_terms MATCH %s", [query])
-        if common:  # or SQLite would walk the whole list of matches again for each run
-            return Passage.objects.alias(number=F("id") + 0).filter(number__in=matching)
+        sql = "SELECT rowid FROM traces_terms WHERE traces_terms MATCH %s"
     else:
-        spelled = [
-            [f"'{t.rstrip('*')}'{':*' * t.endswith('*')}" for t in terms] for terms in options
-        ]
+        spelled = [[f"'{t.rstrip('*')}'{':*' * t.endswith('*')}" for t in ts] for ts in options]
         query = " | ".join(f"({' & '.join(terms)})" for terms in spelled)
-        matching = RawSQL("SELECT rowid FROM traces_terms WHERE terms @@ %s::tsquery", [query])
-    return Passage.objects.filter(id__in=matching)
+        sql = "SELECT rowid FROM traces_terms WHERE terms @@ %s::tsquery"
+    with connection.cursor() as cursor:
+        cursor.execute(f"{sql} LIMIT {few + 1}", [query])
+        found = [rowid for (rowid,) in cursor.fetchall()]
+    if len(found) <= few:
+        return Passage.objects.filter(id__in=found), True
+    # Behind an expression, or SQLite would walk the whole list of matches again for each run.
+    number = F("id") + 0 if connection.vendor == "sqlite" else F("id")
+    return Passage.objects.alias(number=number).filter(number__in=RawSQL(sql, [query])), False
 
 
 def keep_up() -> None:

@@ -19,8 +19,10 @@ _SOLO = (
 _LETTER = rf"[^\W_{_SOLO}]"
 _GAP = rf"(?:[^\w{_SOLO}]|_)"
 _WORD = re.compile(rf"{_LETTER}+|[{_SOLO}]")
+_ASCII_WORD = re.compile("[a-z0-9]+")  # the same for folded ASCII, and much quicker
 _IS_SOLO = re.compile(f"[{_SOLO}]").match
 _COMPOUND = re.compile(r"[a-z0-9_-]{3,}")
+_LONG_COMPOUND = re.compile(r"[a-z0-9_-]{16}")
 _HAS_DIGIT = re.compile(r"[0-9]").search
 _WORD_END = re.compile(rf"(?!{_LETTER}|[_-])")
 _LONGEST_TERM, _LONGEST_ID = 24, 80
@@ -89,13 +91,13 @@ def _word_end(text: str, at: int) -> int:
 
 
 def _terms(text: str) -> set[str]:
-    words = _WORD.findall(text)
+    words = (_ASCII_WORD if text.isascii() else _WORD).findall(text)
     distinct = set(words)
-    hashed = {f"{a} {b}" for a, b in pairwise(words)}
-    hashed |= {f"^{word[:length]}" for word in distinct for length in (1, 2)}
-    hashed |= {
-        gram for each in set(_COMPOUND.findall(text)) if _is_id(each) for gram in _grams(each)
-    }
+    hashed = set(map(" ".join, pairwise(words)))
+    hashed |= {f"^{start}" for start in {w[:1] for w in distinct} | {w[:2] for w in distinct}}
+    if _HAS_DIGIT(text) or _LONG_COMPOUND.search(text):
+        ids = filter(_is_id, set(_COMPOUND.findall(text)))
+        hashed |= {gram for each in ids for gram in _grams(each)}
     return {word[:_LONGEST_TERM] for word in distinct} | set(map(_hash, hashed))
 
 

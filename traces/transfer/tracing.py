@@ -65,7 +65,8 @@ def _merge(arrived: dict[str, dict[str, Span]], agent: str, actor: Actor) -> lis
         )
     if pairs:
         arrivals.admit(pairs, actor)
-        TraceSpan.objects.bulk_create(rows)
+        for row in rows:
+            row.save()
     return taken
 
 

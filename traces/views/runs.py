@@ -26,9 +26,9 @@ from traces.vocabulary import (
     Verdict,
 )
 
-STEPS_PER_PAGE = 100
+STEPS_PER_PAGE = 60
 _CALLS_IN_SUMMARY = 12
-_MATCHES_SHOWN = 50
+_MATCHES_SHOWN, _MESSAGES_SHOWN = 50, 200
 
 
 @page("GET")
@@ -77,7 +77,7 @@ def sent_to_model(request: PageRequest, run_id: str, position: int) -> HttpRespo
         return HttpResponse(
             text, "application/json", headers=_saved_as(f"{step.public_id}-sent.json")
         )
-    shown = [(type(message).__name__, message) for message in sent.messages[-STEPS_PER_PAGE * 2 :]]
+    shown = [(type(message).__name__, message) for message in sent.messages[-_MESSAGES_SHOWN:]]
     context = {"run": step.run, "step": step, "sent": sent, "shown": shown}
     return render(
         request, "traces/sent.html", context | {"earlier": len(sent.messages) - len(shown)}

@@ -15,7 +15,7 @@ from traces.text import clip
 from traces.vocabulary import StepKind
 
 _MAX_VALUES, _MAX_STEPS, _MAX_SOURCES = 20, 500, 3
-_PROSE = 7  # words, from which a text is the model's own writing unless it is found whole
+_PROSE = 4  # words, from which a text is the model's own writing unless it is found whole
 
 
 @dataclass(frozen=True)

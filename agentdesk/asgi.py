@@ -40,6 +40,9 @@ async def application(scope: dict[str, Any], receive: Receive, send: Send) -> No
         return {"type": "http.disconnect"}
 
     serve = _django
+    if scope.get("path") in ("/healthz", "/metrics"):  # machines ask by whatever name reaches it
+        others = [header for header in scope["headers"] if header[0] != b"host"]
+        scope = scope | {"headers": [(b"host", b"localhost"), *others]}
     if scope.get("path") in ("/mcp", "/mcp/"):
         serve = (await asyncio.to_thread(import_module, "agentdesk.gateway.transport")).application
     await serve(scope, receive_within_limit, send)

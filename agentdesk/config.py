@@ -88,6 +88,7 @@ class Server(Table):
     lease_s: float = Field(default=30, ge=1, le=3600)
     idle_s: float = Field(default=600, ge=1, le=30 * 24 * 3600)
     hold_s: float = Field(default=45, gt=0, le=55)
+    requests_per_s: int = Field(default=500, ge=1)
     max_pending: int = Field(default=1000, ge=1)
 
 

@@ -1,7 +1,6 @@
 """The desk beside DBOS and Phoenix, in one run. It prints a table in Markdown.
 
-With --postgres, the standard job, the long run and the workers are measured on a PostgreSQL and a
-Redis that it starts itself. Without it, the embedded desk is measured.
+It measures the embedded desk, and then a desk on a PostgreSQL and a Redis that it starts itself.
 """
 
 import argparse
@@ -11,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -125,14 +124,8 @@ def standard_job(desk: Desk) -> None:
 
 
 def traces(desk: Desk) -> None:
-    theirs, began = peer("phoenix"), time.perf_counter()
-    desk.start().http.get("/login/").raise_for_status()
-    row(
-        "Start to first page, s",
-        f"{time.perf_counter() - began:.1f}",
-        f"Phoenix {theirs['restart']['wall_s']}",
-        "≤ ¼",
-    )
+    theirs = peer("phoenix")
+    desk.start()
     time.sleep(5)
     server = psutil.Process(desk.web.pid)
     memory = sum(each.memory_info().rss for each in (server, *server.children(True))) / 1e6
@@ -158,6 +151,16 @@ def traces(desk: Desk) -> None:
         "{:.0f} / {:.0f}".format(*timed(desk, f"/runs/?q={spans.NEEDLE}")),
         f"Phoenix {rare['p50_ms']:.0f} / {rare['p95_ms']:.0f}",
         "≥ 10x faster",
+    )
+
+    desk.kill()
+    began = time.perf_counter()
+    desk.start().http.get("/login/").raise_for_status()
+    row(
+        "Restart to first page, s",
+        f"{time.perf_counter() - began:.1f}",
+        f"Phoenix {theirs['restart']['wall_s']}",
+        "≤ ¼",
     )
 
 
@@ -205,17 +208,15 @@ def workers(desk: Desk) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--postgres", action="store_true")
-    parser.add_argument("--only", help="one part's name")
-    options = parser.parse_args()
-    parts = [standard_job, workers] if options.postgres else [standard_job, traces, waiting_runs]
-    print("| Measure | AgentDesk | Peer | Target |\n|---|---|---|---|")
-    with ExitStack() as stack:
-        servers = stack.enter_context(running_servers()) if options.postgres else None
-        outside = stack.enter_context(Outside())
-        for part in (each for each in parts if options.only in (None, each.__name__)):
-            with scratch(servers, outside) as desk:
-                part(desk)
+    parser.add_argument("--only", default="", help="such as sqlite, postgres or postgres.workers")
+    only = parser.parse_args().only
+    parts = {"sqlite": [standard_job, traces, waiting_runs], "postgres": [standard_job, workers]}
+    with running_servers() as servers, Outside() as outside:
+        for database, listed in parts.items():
+            print(f"\n| On {database} | AgentDesk | Peer | Target |\n|---|---|---|---|")
+            for part in (p for p in listed if f"{database}.{p.__name__}".startswith(only)):
+                with scratch(servers if database == "postgres" else None, outside) as desk:
+                    part(desk)
 
 
 if __name__ == "__main__":

@@ -29,3 +29,7 @@ class Invalid(Refusal):
 class TooMany(Refusal):
     status = 429
     type = "too_many"
+
+
+class TooFast(TooMany):
+    """It would be accepted a second later."""

@@ -24,10 +24,10 @@ _PROTOBUF = "application/x-protobuf"
 @csrf_exempt
 @require_POST
 def receive_traces(request: HttpRequest) -> HttpResponse:
-    actor: Actor | None = TokenAuth()(request)
-    if actor is None:
-        return _answer(request, 401, "Send a valid token as 'Authorization: Bearer TOKEN'.")
     try:
+        actor: Actor | None = TokenAuth()(request)
+        if actor is None:
+            return _answer(request, 401, "Send a valid token as 'Authorization: Bearer TOKEN'.")
         actor.require(Ability.IMPORT)
         if request.content_type not in (_PROTOBUF, "application/json"):
             return _answer(request, 415, f"Send {_PROTOBUF} or application/json.")

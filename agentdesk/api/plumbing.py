@@ -1,6 +1,8 @@
 """What all routes share: tokens, lossless JSON, the shape of errors, paging and waiting."""
 
 import json
+import threading
+import time
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -10,21 +12,22 @@ from django.http import HttpRequest, HttpResponse
 from ninja.errors import ValidationError
 from ninja.parser import Parser
 from ninja.security import HttpBearer
-from ninja.throttling import AuthRateThrottle
 from pydantic import BaseModel
 
 from agentdesk.accounts.actions import actor_for_token
 from agentdesk.api import watching
 from agentdesk.api.shapes import Paging, Problem, Waiting
+from agentdesk.runtime import in_force
 from approvals.schemas import place
 from traces import payloads
 from traces.actors import Actor
 from traces.paging import Item, Page, Row, page_of
 from traces.payloads import Json
-from traces.refusals import Refusal
+from traces.refusals import Refusal, TooFast
 
 MAX_WAIT_S = 60
-MAX_REQUESTS_PER_S = 1_000
+_counting = threading.Lock()
+_requests: dict[int | None, tuple[int, int]] = {}  # by account: the second, and how many came in it
 
 
 class ApiRequest(HttpRequest):
@@ -33,17 +36,20 @@ class ApiRequest(HttpRequest):
 
 class TokenAuth(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
-        return actor_for_token(token)
+        if actor := actor_for_token(token):
+            _count_request(actor)
+        return actor
 
 
-class Rate(AuthRateThrottle):
+def _count_request(actor: Actor) -> None:
     """For each account, in each web process."""
-
-    def __init__(self) -> None:
-        super().__init__(f"{MAX_REQUESTS_PER_S}/s")
-
-    def get_cache_key(self, request: HttpRequest) -> str:
-        return f"rate-{request.auth.id}"  # type: ignore[attr-defined]
+    limit = in_force.current().config.server.requests_per_s
+    with _counting:
+        second, counted = _requests.get(actor.id, (0, 0))
+        now = int(time.monotonic())
+        _requests[actor.id] = (now, counted := counted + 1 if second == now else 1)
+    if counted > limit:
+        raise TooFast(f"An account may send {limit:,} requests a second.")
 
 
 class StrictParser(Parser):
@@ -76,7 +82,10 @@ def problem(status: int, kind: str, message: str) -> HttpResponse:
 
 
 def refused(_: HttpRequest, refusal: Refusal) -> HttpResponse:
-    return problem(refusal.status, refusal.type, str(refusal))
+    response = problem(refusal.status, refusal.type, str(refusal))
+    if isinstance(refusal, TooFast):
+        response["Retry-After"] = "1"
+    return response
 
 
 def invalid(_: HttpRequest, error: ValidationError) -> HttpResponse:

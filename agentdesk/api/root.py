@@ -2,7 +2,7 @@
 
 from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
-from ninja.errors import AuthenticationError, HttpError, Throttled, ValidationError
+from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.docs import Swagger
 
 from agentdesk.api import audit, calls, external, plumbing, runs
@@ -14,7 +14,6 @@ api = NinjaAPI(
     description="Send `Authorization: Bearer TOKEN`. Expect new fields, kinds and statuses.",
     urls_namespace="api",
     auth=plumbing.TokenAuth(),
-    throttle=plumbing.Rate(),
     parser=plumbing.StrictParser(),
     docs=Swagger({"validatorUrl": None, "defaultModelsExpandDepth": 0}),
 )
@@ -33,15 +32,6 @@ def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
     return plumbing.problem(400, "bad_request", f"The body cannot be read: {error.__cause__}")
 
 
-def _throttled(request: HttpRequest, _: Exception) -> HttpResponse:
-    response = plumbing.problem(
-        429, "too_many", f"An account may send {plumbing.MAX_REQUESTS_PER_S:,} requests a second."
-    )
-    response["Retry-After"] = "1"
-    return response
-
-
-api.exception_handler(Throttled)(_throttled)
 api.exception_handler(Refusal)(plumbing.refused)
 api.exception_handler(ValidationError)(plumbing.invalid)
 api.exception_handler(AuthenticationError)(_unauthorized)

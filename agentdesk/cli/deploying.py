@@ -8,10 +8,12 @@ from django.core import checks
 
 from agentdesk.cli import startup
 from agentdesk.config import Config
+from traces.audit import signing
 
 
 def check(config: Config) -> None:
     startup.load_django()
+    signing.read_private_key(settings.SIGNING_KEY_FILE)
     faults = []
     if settings.PUBLIC_URL.startswith("https://"):
         found = checks.run_checks(include_deployment_checks=True)

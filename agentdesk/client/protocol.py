@@ -61,6 +61,13 @@ class Connection:
         deadline = None
         while True:
             answer = yield ask
+            if (
+                isinstance(answer, httpx2.Response)
+                and "Retry-After" in answer.headers
+                and answer.status_code == 429
+            ):
+                yield 1.0
+                continue
             if isinstance(answer, httpx2.Response) and answer.status_code < 500:
                 return _body(answer)
             deadline = deadline or time.monotonic() + self.patience_s

@@ -3,7 +3,9 @@
 import logging
 import random
 import threading
+import time
 from datetime import timedelta
+from types import SimpleNamespace
 from typing import Any
 
 from celery.signals import task_postrun
@@ -34,6 +36,7 @@ _passed_over = Prepared(
 
 
 _task = threading.local()
+_broker = SimpleNamespace(rests_until=0.0)
 
 
 def _look_at(kind: type[Run | Call], id: str) -> None:
@@ -75,9 +78,12 @@ def nudge(sender: type[Run | Call], id: str, **_: Any) -> None:
     if getattr(_task, "next", None) == []:
         _task.next.append((sender, id))
         return
+    if time.monotonic() < _broker.rests_until:  # or each message would wait out its own time-out
+        return
     try:
         (advance if sender is Run else execute).delay(id)
     except Exception as error:  # the change is committed, and must not be reported as failed
+        _broker.rests_until = time.monotonic() + 2
         logger.warning("Could not queue %s, which the sweep will pick up: %s", id, error)
 
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from functools import partial
 
 from celery.worker import state
 from django.db import DatabaseError, connection, transaction
@@ -43,7 +42,7 @@ def running() -> Iterator[None]:
         without_gossip=True,
     )
     stopping, stopped = threading.Event(), threading.Event()
-    threading.Thread(target=worker.start, name="celery", daemon=True).start()
+    (consumer := threading.Thread(target=worker.start, name="celery", daemon=True)).start()
     # Outside the task pool, and apart from each other, so that no backlog can hold them up.
     _repeat(Sweep(), _SWEEP_EVERY_S, until=stopping)
     _repeat(Courier(), _SWEEP_EVERY_S, until=stopping)
@@ -51,7 +50,7 @@ def running() -> Iterator[None]:
     _repeat(Upkeep(), _UPKEEP_EVERY_S, until=stopping)
     name = new_id("worker")
     _beat(name)
-    _repeat(partial(_beat, name), _BEAT_EVERY_S, until=stopping)
+    _repeat(lambda: _beat(name) if consumer.is_alive() else None, _BEAT_EVERY_S, until=stopping)
     _repeat(_renew_leases, _RENEW_EVERY_S, until=stopped)
     try:
         yield

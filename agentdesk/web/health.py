@@ -12,12 +12,13 @@ from kombu.exceptions import OperationalError
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from agentdesk.api.plumbing import TokenAuth, problem
+from agentdesk.api.plumbing import TokenAuth, problem, refused
 from agentdesk.celery import app
 from agentdesk.runtime.models import Heartbeat, Notice
 from approvals.models import Halt, Request
 from traces.actors import Ability
 from traces.models import AuditHead, Call, Run
+from traces.refusals import Refusal
 from traces.vocabulary import REAL_MODES, CallStatus, RunStatus
 
 _OPEN = (CallStatus.PENDING, CallStatus.APPROVED, CallStatus.RUNNING, CallStatus.UNKNOWN)
@@ -30,8 +31,12 @@ def healthz(request: HttpRequest) -> JsonResponse:
         parts = {"database": True, "workers": bool(_workers())}
     except DatabaseError:
         parts = {"database": False, "workers": False}
-    parts["broker"] = _broker_answers()
-    ready = parts["database"] if "web" in request.GET else all(parts.values())
+    parts = (
+        {"database": parts["database"]}
+        if "web" in request.GET
+        else parts | {"broker": _broker_answers()}
+    )
+    ready = all(parts.values())
     return JsonResponse(
         {"status": "ok" if ready else "not ready"} | parts, status=200 if ready else 503
     )
@@ -39,10 +44,12 @@ def healthz(request: HttpRequest) -> JsonResponse:
 
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
-    if (actor := TokenAuth()(request)) is None:
-        return problem(401, "unauthorized", "Send a valid token as 'Authorization: Bearer TOKEN'.")
-    if not actor.can(Ability.READ_ALL):
-        return problem(403, "forbidden", "Metrics take a role that may read all runs.")
+    try:
+        if (actor := TokenAuth()(request)) is None:
+            return problem(401, "unauthorized", "Send a token as 'Authorization: Bearer TOKEN'.")
+        actor.require(Ability.READ_ALL)
+    except Refusal as refusal:
+        return refused(request, refusal)
     return HttpResponse(generate_latest(_Figures()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

@@ -27,7 +27,8 @@ services:
     image: nginx:stable
     ports: ["443:443"]
     volumes: ["./nginx.conf:/etc/nginx/conf.d/default.conf:ro", "./secrets/tls:/etc/tls:ro"]
-    depends_on: [web]
+    depends_on:
+      web: { condition: service_started, restart: true }   # nginx looks its address up once
     restart: unless-stopped
   postgres:
     image: postgres:17

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jsonschema
 import pytest
 
+from tests.harness.basics import eventually
 from tests.harness.outside import call
 
 START = {"agent": "support", "input": "Hello."}
@@ -104,3 +105,11 @@ def test_answers_match_the_openapi_document(desk):
         schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
         answer = desk.get(path.removeprefix("/api/v1").format(id=row))
         jsonschema.validate(answer, schema | {"components": document["components"]})
+
+
+def test_an_account_past_its_rate_is_told_to_wait(own_desk):
+    desk = own_desk.edit_settings("[server]", "[server]\nrequests_per_s = 1").start()
+    refusal = eventually(lambda: (answer := desk.api("GET", "/runs")).status_code == 429 and answer)
+    assert refusal.headers["Retry-After"] == "1"
+    assert desk.api("GET", "/runs", by="viewer").status_code == 200
+    assert desk.http.get("/healthz", headers={"Host": "10.0.0.5:8000"}).status_code == 200

@@ -99,7 +99,9 @@ def test_an_agent_cannot_flood_the_inbox(own_desk):
 
 def test_waiting_clients_hold_no_database_connection(open_desk):
     with open_desk("postgres") as desk, ExitStack() as stack:
-        made, run = submit(desk.start(), "wire")
+        made, run = submit(
+            desk.edit_settings("[server]", "[server]\nrequests_per_s = 9999").start(), "wire"
+        )
         asking = (
             f"GET /api/v1/calls/{made['id']}?wait=60&status=pending HTTP/1.1\r\nHost: localhost\r\n"
         )

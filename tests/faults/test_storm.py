@@ -19,7 +19,7 @@ import psutil
 import redis
 
 from tests.faults.tripwires import PLACES
-from tests.harness.basics import eventually, free_port
+from tests.harness.basics import eventually, free_port, listening
 from tests.harness.desk import Desk, Template
 from tests.harness.outside import Http
 from tests.harness.servers import running_servers
@@ -87,7 +87,9 @@ class Storm:
             run = self.api("POST", "/runs", {"agent": "payer", "input": number}, key=number).json()
             self.started.append(run["id"])
             self.decide()
-            time.sleep(0.1)
+            earlier = self.started[-5:][0]  # which has probably ended by now
+            self.steps[earlier] = self.api("GET", f"/runs/{earlier}/steps").json()["items"]
+            time.sleep(0.05)
 
     def decide(self):
         for request in self.api("GET", "/approvals", status="pending").json()["items"]:
@@ -118,10 +120,11 @@ class Storm:
             (trigger := self.desk.home / kind).touch()
             eventually(lambda: self.revive() or not trigger.exists(), f"a process to reach {kind}")
         elif kind == "freeze":
-            victim = self.processes[-1][1]
-            victim.send_signal(signal.SIGSTOP)
-            time.sleep(LEASE_S + 1)
-            victim.send_signal(signal.SIGCONT)
+            (self.desk.home / f"{self.dice.choice(['claim', 'tool'])}.freeze").touch()
+            (frozen,) = eventually(lambda: self.revive() or list(self.desk.home.glob("frozen.*")))
+            time.sleep(LEASE_S + 1)  # it holds a lease, or is about to
+            os.kill(int(frozen.suffix[1:]), signal.SIGCONT)
+            frozen.unlink()
         elif kind == "full disk":
             self.fill_disk()
         elif kind == "flush redis":
@@ -133,19 +136,28 @@ class Storm:
             self.servers.start(name)
 
     def fill_disk(self):
-        """For a second, every write to a file fails in the processes that write the database."""
-        writer = (
-            self.processes[0][1].pid
-            if self.desk.embedded
-            else self.servers.processes["postgres"].pid
-        )
-        family = [
-            process.pid for process in (psutil.Process(writer), *psutil.Process(writer).children())
-        ]
-        for limit in (0, "unlimited"):
-            for pid in [writer] if self.desk.embedded else family[1:]:
-                self.limit_files(pid, limit)
-            time.sleep(1)
+        """By a limit on the size of files, until the desk has logged a write that failed."""
+        before = len(self.desk.output)
+
+        def writers():
+            if self.desk.embedded:
+                return [self.processes[0][1].pid]
+            return [
+                p.pid for p in psutil.Process(self.servers.processes["postgres"].pid).children()
+            ]
+
+        self.revive()
+        eventually(lambda: listening(self.ports[0]))
+        if self.desk.embedded:  # whose own log cannot be written then either
+            self.limit_files(*writers(), 0)
+            body = {"agent": "payer", "input": "0"}
+            assert self.desk.api("POST", "/runs", body, by="operator").status_code == 500
+        else:
+            for pid in writers():
+                self.limit_files(pid, 0)
+            eventually(lambda: "Traceback" in self.desk.output[before:], "a write to fail")
+        for pid in writers():
+            self.limit_files(pid, "unlimited")
 
     def limit_files(self, pid, limit):
         """As their owner, since even root may lack the right to do it to another's process."""
@@ -196,8 +208,10 @@ def test_nothing_runs_unapproved_or_twice_and_nothing_is_lost(database, outside,
         endings = Counter(judge(desk, storm, run, ran) for run in storm.started)
         verified = desk.command("audit", "reconcile")  # which verifies the chain first
         assert verified.returncode == 0, verified.stdout + verified.stderr
-        assert endings["succeeded"] >= CALLS * 0.6
-        weathered = f"{len(storm.started)} L3 calls, {storm.faults.total()} faults"
+        assert endings["succeeded"] >= len(storm.started) * 0.6
+        weathered = (
+            f"{endings.total() - endings['never proposed']} L3 calls, {storm.faults.total()} faults"
+        )
         print(f"\n{database}: {weathered}: {dict(endings)}")
 
 
@@ -211,8 +225,12 @@ def judge(desk, storm, run_id, ran):
     (made,) = calls
     decisions = [step["decision"] for step in steps if step["kind"] == "decision"]
     assert made["id"] not in storm.acknowledged or decisions == [storm.acknowledged[made["id"]]]
-    assert run["status"] in (
-        ["waiting"] if made["status"] == "unknown" else ["completed", "failed"]
+    assert (
+        made["status"]
+        in {"approve": ("succeeded", "unknown", "failed"), "reject": ("rejected",)}[decisions[0]]
     )
+    assert made["status"] != "failed" or "its deadline had passed" in made["error"]["message"]
+    ending = run["stop_reason"] or run["status"]
+    assert ending in (["waiting"] if made["status"] == "unknown" else ["answered", "worker_lost"])
     assert made["status"] == "unknown" or (made["status"] == "succeeded") == (made["id"] in ran)
     return made["status"]

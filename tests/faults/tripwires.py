@@ -1,6 +1,7 @@
 """Loaded into a desk's own process, to kill it at a chosen boundary of the gate.
 
-A file named after a boundary arms it. The first process to get there removes the file, and dies.
+A file named after a boundary arms it. The first process to get there removes the file, and dies;
+or, if the name ends in `.freeze`, leaves its pid and stops.
 """
 
 import os
@@ -40,6 +41,9 @@ def _wrap(module, name, trigger):
         with suppress(FileNotFoundError):
             trigger.unlink()
             os.kill(os.getpid(), signal.SIGKILL)
+        with suppress(FileNotFoundError):
+            trigger.with_suffix(".freeze").rename(trigger.with_name(f"frozen.{os.getpid()}"))
+            os.kill(os.getpid(), signal.SIGSTOP)
         return result
 
     setattr(module, name, wrapped)

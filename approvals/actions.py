@@ -22,7 +22,7 @@ from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
 from traces.prepared import Prepared
-from traces.refusals import Conflict
+from traces.refusals import Conflict, Forbidden
 from traces.vocabulary import CallStatus, ErrorType, StepKind, Topic
 
 _of_call = Prepared(lambda call: Request.objects.filter(call=call))
@@ -241,9 +241,12 @@ def call_off(run: Run, call: Call, status: CallStatus, failure: Failure, *, acto
 def _count_approval(run: Run, request: Request, reason: str, actor: Actor) -> None:
     assert actor.id is not None
     Approval.create(request=request, user_id=actor.id, digest=request.digest)
+    people = quorum.approvers(request)
+    if all(person.id != actor.id for person in people):  # since this decision was sent
+        raise Forbidden("This account has been disabled.")
     body = {"decision": "approve", "reason": reason}
     _record_decision(run, request, Event.CALL_APPROVED, body, actor)
-    if quorum.met(request.quorums, quorum.approvers(request), run, request.call):
+    if quorum.met(request.quorums, people, run, request.call):
         request.status = Request.Status.APPROVED
         request.closed_at, request.closed_by = timezone.now(), actor.name
         request.save(update_fields=["status", "closed_at", "closed_by"])

@@ -51,7 +51,7 @@ def test_a_grant_ends_with_its_uses_its_time_and_its_arguments(own_desk):
         restart(desk).until("completed")
         ending()
         assert restart(desk).pending()
-    assert len(desk.list("/audit", action="grant.revoked")) == 1
+    assert [r["actor"] for r in desk.list("/audit", action="grant.revoked")] == ["system", "admin"]
 
 
 def test_only_l2_calls_are_confirmed_in_bulk(desk):

@@ -74,6 +74,7 @@ def test_the_python_client(desk):
 
             with pytest.raises(MCPError):
                 await client.call_tool("pay", {"amount": 5}, read_timeout_seconds=1)
+            await client.call_tool("echo", {"value": 7})  # by when it has hung up on the other
             desk.decide(request := only_request(desk))
             assert stays_approved(desk, request)
             assert not (await client.call_tool("pay", {"amount": 5})).is_error

@@ -55,7 +55,8 @@ def _database() -> dict[str, Any]:
     pool = {"min_size": 1, "max_size": 12, "timeout": 20}
     # A process that freezes inside a transaction must not keep its locks from all the others.
     bounded = "-c idle_in_transaction_session_timeout=15s"
-    config["OPTIONS"] = {"options": bounded} | config.get("OPTIONS", {}) | {"pool": pool}
+    usual = {"options": bounded, "prepare_threshold": 0}  # the latter for `traces.prepared` alone
+    config["OPTIONS"] = usual | config.get("OPTIONS", {}) | {"pool": pool}
     return config | {"CONN_HEALTH_CHECKS": True}
 
 

@@ -10,6 +10,7 @@ import statistics
 import time
 from itertools import pairwise
 from pathlib import Path
+from queue import SimpleQueue
 
 import django
 
@@ -56,30 +57,32 @@ def furnish(home: Path) -> None:
 
 def main() -> None:
     django.setup()
-    from django.db import connection
+    from django.db import connection, transaction
+    from django.dispatch import receiver
 
     from agentdesk.accounts.actions import add_user
     from agentdesk.cli import serving
     from agentdesk.runtime import actions, decisions, worker
     from approvals.models import Request
     from benchmarks.bench import percentiles
-    from traces.actions import committed
+    from traces.actions import happened
     from traces.actors import SHELL, Channel, Role
     from traces.models import Run
     from traces.search import index
+    from traces.vocabulary import Topic
 
     serving.apply_settings()
     person = add_user("bench-approver", Role.APPROVER, actor=SHELL).as_actor(Channel.API)
 
-    def until(run: Run, *statuses: str) -> None:
-        ask = "SELECT status FROM traces_run WHERE id = %s"
-        with connection.cursor() as cursor:
-            while True:
-                committed.clear()
-                cursor.execute(ask, [run.id])
-                if cursor.fetchone()[0] in statuses:
-                    return
-                committed.wait(1)
+    rested: SimpleQueue[tuple[str, str]] = SimpleQueue()  # a probe, like the one in DBOS's driver
+
+    @receiver(happened, sender=Topic.RUN_WAITING)
+    @receiver(happened, sender=Topic.RUN_ENDED)
+    def note(run: Run, **_: object) -> None:
+        transaction.on_commit(lambda: rested.put((run.id, run.status)))
+
+    def until(run: Run, status: str) -> None:
+        assert rested.get() == (run.id, status)
 
     def job(pause_s: float = 0) -> float:
         until(run := actions.start_run("job", "Do the job.", {}, actor=person), "waiting")
@@ -116,8 +119,7 @@ def main() -> None:
 
         before = size()
         run = actions.start_run("job", "A long one.", {}, actor=person)
-        while Run.objects.filter(pk=run.pk, ended_at=None).exists():
-            time.sleep(0.5)
+        until(run, "failed")  # at `max_steps`
         turns = list(
             run.steps.filter(kind="turn").order_by("position").values_list("at", flat=True)
         )

@@ -29,7 +29,7 @@ class Prepared(Generic[Item]):
         given: list[Any] = [
             adapt(value) if isinstance(value, datetime) else value for value in values
         ]
-        with database.cursor() as cursor:
+        with _cursor(database) as cursor:
             cursor.execute(sql, [given[p.index] if isinstance(p, _Slot) else p for p in parameters])
             rows = [list(row) for row in cursor.fetchall()]
         for row in rows:
@@ -83,11 +83,20 @@ class Row(models.Model):
         values = [
             field.get_db_prep_save(getattr(self, field.attname), database) for field in fields
         ]
-        with database.cursor() as cursor:
+        with _cursor(database) as cursor:
             cursor.execute(sql, values)
             if is_new:
                 (self.pk,) = cursor.fetchone()
         self._state.adding, self._state.db = False, DEFAULT_DB_ALIAS
+
+
+def _cursor(database: Any) -> Any:
+    """Django's own sends the values inside the text, which PostgreSQL must plan anew each time."""
+    if database.vendor != "postgresql":
+        return database.cursor()
+    database.ensure_connection()
+    with database.wrap_database_errors:
+        return database._prepare_cursor(database.Database.Cursor(database.connection))
 
 
 @cache

@@ -50,7 +50,7 @@ class Sweep:
 
         self._nudged = {k: at for k, at in self._nudged.items() if clock - at < _REPEAT_AFTER_S}
         for model, due in _DUE.items():
-            for row in due(now - _ON_ITS_WAY):
-                if row not in self._nudged:
-                    self._nudged[row] = clock
-                    tasks.nudge(model, row[0])
+            room = tasks.free_turns() if model is Run else _BATCH  # more would only be dropped
+            for row in [row for row in due(now - _ON_ITS_WAY) if row not in self._nudged][:room]:
+                self._nudged[row] = clock
+                tasks.nudge(model, row[0])

@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from datetime import timedelta
+from queue import Full, Queue
 from types import SimpleNamespace
 from typing import Any
 
@@ -25,7 +26,7 @@ from traces.prepared import Prepared
 logger = logging.getLogger(__name__)
 
 MODEL_TURNS = 32  # at once, in one worker. Its other threads stay free for calls
-_turns = threading.Semaphore(MODEL_TURNS)
+_turns: Queue[None] = Queue(MODEL_TURNS)  # a semaphore that tells its count
 _passed_over = Prepared(
     lambda since: (
         halts.free_runs(Run.objects.filter(due_at__lte=since))
@@ -37,6 +38,10 @@ _passed_over = Prepared(
 
 _task = threading.local()
 _broker = SimpleNamespace(rests_until=0.0)
+
+
+def free_turns() -> int:
+    return MODEL_TURNS - _turns.qsize()
 
 
 def _look_at(kind: type[Run | Call], id: str) -> None:
@@ -51,12 +56,14 @@ def _look_at(kind: type[Run | Call], id: str) -> None:
 
 def _take_turn(run_id: str) -> None:
     """With no room for another turn, the run is left to the next thread that finishes one."""
-    if not _turns.acquire(blocking=False):
+    try:
+        _turns.put_nowait(None)
+    except Full:
         return
     try:
         loop.advance(run_id)
     finally:
-        _turns.release()
+        _turns.get()
     if waiting := _passed_over(timezone.now() - timedelta(seconds=0.1)):
         nudge(Run, random.choice(waiting))
 

@@ -21,11 +21,13 @@ _GAP = rf"(?:[^\w{_SOLO}]|_)"
 _WORD = re.compile(rf"{_LETTER}+|[{_SOLO}]")
 _ASCII_WORD = re.compile("[a-z0-9]+")  # the same for folded ASCII, and much quicker
 _IS_SOLO = re.compile(f"[{_SOLO}]").match
-_COMPOUND = re.compile(r"[a-z0-9_-]{3,}")
-_LONG_COMPOUND = re.compile(r"[a-z0-9_-]{16}")
+_SIGN = "[a-z0-9_-]"
+_COMPOUND = re.compile(rf"{_SIGN}{{3,}}")
+# A compound of up to 80 signs is taken for an id if it has a digit, or at least 16 signs.
+_ID = re.compile(rf"(?<!{_SIGN})(?=[a-z_-]{{16}}|[a-z_-]*+[0-9]){_SIGN}{{3,80}}+(?!{_SIGN})")
 _HAS_DIGIT = re.compile(r"[0-9]").search
 _WORD_END = re.compile(rf"(?!{_LETTER}|[_-])")
-_LONGEST_TERM, _LONGEST_ID = 24, 80
+_LONGEST_TERM = 24
 _SLICE, _OVERLAP = 30_000, 1_000  # PostgreSQL holds at most 1 MB of terms in a document
 _SHOWN = ("text", "reasoning", "result", "reason", "note", "preview", "received")
 
@@ -95,14 +97,8 @@ def _terms(text: str) -> set[str]:
     distinct = set(words)
     hashed = set(map(" ".join, pairwise(words)))
     hashed |= {f"^{start}" for start in {w[:1] for w in distinct} | {w[:2] for w in distinct}}
-    if _HAS_DIGIT(text) or _LONG_COMPOUND.search(text):
-        ids = filter(_is_id, set(_COMPOUND.findall(text)))
-        hashed |= {gram for each in ids for gram in _grams(each)}
+    hashed |= {gram for each in set(_ID.findall(text)) for gram in _grams(each)}
     return {word[:_LONGEST_TERM] for word in distinct} | set(map(_hash, hashed))
-
-
-def _is_id(compound: str) -> bool:
-    return len(compound) <= _LONGEST_ID and (len(compound) >= 16 or bool(_HAS_DIGIT(compound)))
 
 
 def _grams(text: str) -> list[str]:
@@ -150,8 +146,8 @@ class Needle:
         """Where it matches in a folded text: as words first, and then inside ids."""
         yield from (found.span() for found in self.pattern.finditer(folded))
         if self.fragment and self.fragment in folded:
-            for each in _COMPOUND.finditer(folded):
-                if self.fragment in each[0] and _is_id(each[0]):
+            for each in _ID.finditer(folded):
+                if self.fragment in each[0]:
                     start = each.start() + each[0].index(self.fragment)
                     yield start, start + len(self.fragment)
 

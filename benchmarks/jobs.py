@@ -50,11 +50,6 @@ def risky():
 """
 
 
-def furnish(home: Path) -> None:
-    (home / "agentdesk.toml").write_text(SETTINGS)
-    (home / "tools.py").write_text(TOOLS)
-
-
 def main() -> None:
     django.setup()
     from django.db import connection, transaction

@@ -279,6 +279,8 @@ class Passage(models.Model):
     """One document of the search index. `traces.search.index` keeps its terms."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="+")
+    first = models.IntegerField()  # the steps that its text is from
+    last = models.IntegerField()
     up_to = models.IntegerField()  # the last of the steps that were indexed together
     checksum = models.BigIntegerField()
 

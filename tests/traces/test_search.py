@@ -192,10 +192,33 @@ def test_common_words_and_filters_page_through_everything(desk):
     assert len(desk.search(f"{word} -{word[::-1][:20]}")) == 7
 
 
+def test_a_long_run_is_searched_to_its_end(desk):
+    dice, agent = random.Random(1), uuid.uuid4().hex
+    said = [f"{'ß filler ' * dice.randrange(150)}seen{n}x here{n}x" for n in range(1, 501)]
+    said[-1] += " $$$"
+    desk.upload([[{"role": "user", "content": text} for text in said]], agent=agent)
+    (run,) = desk.search(f"agent:{agent}")
+    eventually(lambda: desk.sql(f"SELECT 1 FROM traces_run WHERE id = '{run}' AND indexed = 500"))
+
+    def steps(query):
+        found = desk.list("/runs", q=f"agent:{agent} {query}")
+        return [int(m["step"].rpartition("-")[2]) for each in found for m in each["matches"]]
+
+    for a, b in [
+        (100, 101),
+        (101, 500),
+        *(sorted(dice.sample(range(1, 501), 2)) for _ in "abcdef"),
+    ]:
+        assert steps(f'here{b}x "seen{a}x here{a}x"') == [a, b]
+        assert steps(f'seen{a}x -"seen{b}x here{b}x"') == []
+        assert steps(f'seen{a}x -"here{b}x seen{b}x"') == [a]
+    assert steps("$$$") == [500]
+
+
 @given(texts, texts, st.booleans())
 def test_the_index_never_hides_a_match_and_a_snippet_marks_it(text, sought, quoted):
     needle, folded = words.Needle.of(sought, quoted=quoted), words.fold(text)
-    terms = " ".join(words.documents([text])).split()
+    terms = " ".join(document.terms for document in words.documents({1: text})).split()
 
     def has(term):
         return any(t == term or (term[-1] == "*" and t.startswith(term[:-1])) for t in terms)
@@ -210,5 +233,5 @@ def test_the_index_never_hides_a_match_and_a_snippet_marks_it(text, sought, quot
 def test_a_phrase_is_whole_in_some_document_wherever_a_long_text_is_cut():
     terms = set(words.Needle.of("red green blue", quoted=True).options[0])
     for before in range(30_900, 31_020, 3):
-        documents = words.documents(["x " * (before // 2) + "red green blue " + "y " * 900])
-        assert any(terms <= set(document.split()) for document in documents)
+        documents = words.documents({1: "x " * (before // 2) + "red green blue " + "y " * 900})
+        assert any(terms <= set(document.terms.split()) for document in documents)

@@ -259,6 +259,8 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
+                ("first", models.IntegerField()),
+                ("last", models.IntegerField()),
                 ("up_to", models.IntegerField()),
                 ("checksum", models.BigIntegerField()),
                 (

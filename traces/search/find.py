@@ -5,8 +5,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from itertools import chain
+from functools import cache, reduce
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, TextField
@@ -53,9 +52,9 @@ def search(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[H
     read, size = 0, limit + 2
     while True:
         page = page_of(runs, _ORDER, cursor, size)
-        rows = _rows(page.items, position__lte=_READ_AHEAD)
+        reader = _Reader(page.items)
         for run in page.items:
-            if hit := _check(run, chain(rows[run.id], _later_rows(run)), query):
+            if hit := _check(run, reader, query):
                 if len(hits) == limit:
                     return Page(hits, cursor_after(hits[-1].run, _ORDER))
                 hits.append(hit)
@@ -125,7 +124,7 @@ def _having(rows: QuerySet[Any]) -> Q:
     return Q(Exists(rows.filter(run=OuterRef("pk"))))
 
 
-def _rows(runs: list[Run], **positions: int) -> dict[str, list[_Row]]:
+def _rows(runs: list[Run], **positions: object) -> dict[str, list[_Row]]:
     """As text, since most steps need not be parsed: reading stops once all words are found."""
     stored = (Cast(column, TextField()) for column in ("body", "attachment__value"))
     steps = Step.objects.filter(run__in=runs, **positions).order_by("run", "position")
@@ -137,12 +136,25 @@ def _rows(runs: list[Run], **positions: int) -> dict[str, list[_Row]]:
     return rows
 
 
-def _later_rows(run: Run) -> Iterator[_Row]:
-    """The rest of a long run is fetched in growing pieces, and only as far as it is read."""
-    after = _READ_AHEAD
-    while after < run.step_count:
-        yield from _rows([run], position__gt=after, position__lte=4 * after)[run.id]
-        after *= 4
+class _Reader:
+    """Fetches the starts of some runs together, and of a long one's rest only what may match."""
+
+    def __init__(self, runs: list[Run]) -> None:
+        long = [run for run in runs if run.step_count > _READ_AHEAD]
+        self._starts = _rows(runs, position__lte=_READ_AHEAD)
+        self._stretches = cache(lambda needle: index.stretches(long, needle.options, _FEW))
+
+    def rows(self, run: Run, sought: Sequence[Needle]) -> Iterator[_Row]:
+        """In order. The caller takes what it finds out of `sought` as it goes."""
+        yield from self._starts[run.id]
+        read = _READ_AHEAD
+        if run.step_count <= read:
+            return
+        leads = [(*each, needle) for needle in sought for each in self._stretches(needle)[run.id]]
+        for first, last, needle in sorted(leads, key=lambda lead: lead[0]):
+            if needle in sought and (first := max(first, read + 1)) <= last:
+                yield from _rows([run], position__range=(first, last))[run.id]
+                read = last
 
 
 def _texts(
@@ -157,9 +169,9 @@ def _texts(
     yield 0, "id and context", index.heading(run)
 
 
-def _check(run: Run, rows: Iterable[_Row], query: Query) -> Hit | None:
+def _check(run: Run, reader: _Reader, query: Query) -> Hit | None:
     sought, found = [*query.wanted, *query.unwanted], []
-    for position, label, text in _texts(run, rows, sought):
+    for position, label, text in _texts(run, reader.rows(run, sought), sought):
         folded = words.fold(text)
         if any(needle.is_in(folded) for needle in query.unwanted):
             return None

@@ -1,6 +1,5 @@
 """The index: FTS5 on SQLite, GIN on PostgreSQL. It is written after the steps, never with them."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -10,6 +9,7 @@ from django.db.models.expressions import RawSQL
 
 from traces.models import UNINDEXED, Passage, Run, Step
 from traces.search import words
+from traces.search.words import Document
 from traces.vocabulary import RunStatus
 
 _BATCH = 200
@@ -36,6 +36,19 @@ def passages_with(options: Sequence[Sequence[str]], few: int) -> tuple[QuerySet[
     return Passage.objects.alias(number=number).filter(number__in=RawSQL(sql, [query])), False
 
 
+def stretches(
+    runs: Sequence[Run], options: Sequence[Sequence[str]], few: int
+) -> dict[str, list[tuple[int, int]]]:
+    """For each run, the first and last steps of every stretch in which a match could lie."""
+    if not options:
+        return {run.id: [(1, run.step_count)] for run in runs}
+    found = {run.id: [(run.indexed + 1, run.step_count)] for run in runs}
+    passages = passages_with(options, few)[0].filter(run__in=runs)
+    for run_id, first, last in passages.values_list("run", "first", "last"):
+        found[run_id].append((first, last))
+    return found
+
+
 def keep_up() -> None:
     """Index what has come to rest, so that a short run makes a single document."""
     busy = Q(status__in=[RunStatus.QUEUED, RunStatus.RUNNING], step_count__lt=F("indexed") + _LAG)
@@ -51,7 +64,7 @@ def catch_up(runs: QuerySet[Run]) -> None:
             run: _documents(run, texts[run.id], run.indexed, run.step_count) for run in batch
         }
         with transaction.atomic():
-            _add({run: terms for run, terms in documents.items() if _advance(run)})
+            _add({run: each for run, each in documents.items() if _advance(run)})
         if len(batch) < _BATCH:
             return
 
@@ -66,7 +79,7 @@ def forget(run: Run) -> bool:
         if connection.vendor == "sqlite":
             texts, ends = _texts(run.steps.all())[run.id], sorted({p.up_to for p in passages})
             batches = zip([0, *ends], ends, strict=False)
-            again = {_checksum(d): d for batch in batches for d in _documents(run, texts, *batch)}
+            again = {d.checksum: d.terms for each in batches for d in _documents(run, texts, *each)}
             rows = [(p.id, again[p.checksum]) for p in passages if p.checksum in again]
             removal = (
                 "INSERT INTO traces_terms (traces_terms, rowid, terms) VALUES ('delete', %s, %s)"
@@ -106,17 +119,17 @@ def heading(run: Run) -> str:
     return words.flatten([run.id, run.context])
 
 
-def _texts(steps: QuerySet[Step]) -> dict[str, list[tuple[int, str]]]:
-    texts = defaultdict(list)
+def _texts(steps: QuerySet[Step]) -> dict[str, dict[int, str]]:
+    texts: dict[str, dict[int, str]] = defaultdict(dict)
     rows = steps.order_by("position").values_list("run", "position", "body", "attachment__value")
     for run_id, position, body, attachment in rows:
-        texts[run_id].append((position, words.text_of(body, attachment)))
+        texts[run_id][position] = words.text_of(body, attachment)
     return texts
 
 
-def _documents(run: Run, texts: list[tuple[int, str]], after: int, up_to: int) -> list[str]:
-    within = [text for position, text in texts if after < position <= up_to]
-    return list(words.documents(within if after else [heading(run), *within]))
+def _documents(run: Run, texts: dict[int, str], after: int, up_to: int) -> list[Document]:
+    within = {position: text for position, text in texts.items() if after < position <= up_to}
+    return list(words.documents(within if after else {0: heading(run)} | within))
 
 
 def _advance(run: Run) -> bool:
@@ -125,12 +138,8 @@ def _advance(run: Run) -> bool:
     return bool(unchanged.update(indexed=run.step_count))
 
 
-def _add(documents: dict[Run, list[str]]) -> None:
-    pairs = [
-        (Passage(run_id=run.id, up_to=run.step_count, checksum=_checksum(terms)), terms)
-        for run, each in documents.items()
-        for terms in each
-    ]
+def _add(documents: dict[Run, list[Document]]) -> None:
+    pairs = [(_passage(run, d), d.terms) for run, each in documents.items() for d in each]
     Passage.objects.bulk_create(passage for passage, _ in pairs)
     value = "%s" if connection.vendor == "sqlite" else "array_to_tsvector(string_to_array(%s, ' '))"
     with connection.cursor() as cursor:
@@ -140,5 +149,6 @@ def _add(documents: dict[Run, list[str]]) -> None:
         )
 
 
-def _checksum(terms: str) -> int:
-    return zlib.crc32(terms.encode())
+def _passage(run: Run, document: Document) -> Passage:
+    place = {"first": document.first, "last": document.last, "up_to": run.step_count}
+    return Passage(run_id=run.id, checksum=document.checksum, **place)

@@ -4,9 +4,10 @@ import json
 import re
 import unicodedata
 import zlib
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from traces import payloads
 from traces.payloads import Json, JsonObject
@@ -78,12 +79,26 @@ def _leaves(value: Json, depth: int) -> Iterator[str]:
         yield value if isinstance(value, str) else json.dumps(value)
 
 
-def documents(texts: list[str]) -> Iterator[str]:
-    """The index's terms for some texts, in documents that each hold any phrase whole."""
-    text, start = fold("\n".join(texts)), 0
+@dataclass(frozen=True)
+class Document:
+    first: int  # the positions of the steps that its text is from
+    last: int
+    terms: str
+
+    @property
+    def checksum(self) -> int:
+        return zlib.crc32(self.terms.encode())
+
+
+def documents(texts: dict[int, str]) -> Iterator[Document]:
+    """The index's terms for the texts of some steps, cut so that any phrase is whole in one."""
+    positions, folded = list(texts), list(map(fold, texts.values()))
+    ends = list(accumulate(len(each) + 1 for each in folded))
+    text, start = "\n".join(folded), 0
     while start < len(text):
         end = _word_end(text, start + _SLICE + _OVERLAP)
-        yield " ".join(sorted(_terms(text[start:end])))
+        first, last = (positions[bisect(ends, at)] for at in (start, end))
+        yield Document(first, last, " ".join(sorted(_terms(text[start:end]))))
         start = end if end == len(text) else _word_end(text, end - _OVERLAP)
 
 

@@ -52,13 +52,14 @@ def search(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[H
     read, size = 0, limit + 2
     while True:
         page = page_of(runs, _ORDER, cursor, size)
-        reader = _Reader(page.items)
+        reader, missed = _Reader(page.items), size
         for run in page.items:
             if hit := _check(run, reader, query):
                 if len(hits) == limit:
                     return Page(hits, cursor_after(hits[-1].run, _ORDER))
                 hits.append(hit)
-        read, size, cursor = read + size, min(size * 4, 500), page.next
+                missed -= 1
+        read, size, cursor = read + size, min(4 * missed, 500), page.next
         if not cursor or len(hits) == limit or read >= _MAX_READ:
             return Page(hits, cursor)
 

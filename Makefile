@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.lock
+LOCKED := --quiet --constraint requirements.lock
+INSTALL := $(BIN)/pip install --disable-pip-version-check $(LOCKED)
 
 .PHONY: demo test faults bench lint lock migrations
 
@@ -35,9 +36,11 @@ migrations: .venv/.installed-dev
 	@$(INSTALL) --editable .
 	@touch $@
 
-.venv/.installed-dev: .venv/.installed
-	@$(INSTALL) --editable '.[dev]'
-	@touch $@
+.venv/.installed-dev: pyproject.toml requirements.lock
+	@$(PYTHON) -m venv .venv
+	@$(INSTALL) uv
+	@$(BIN)/uv pip install --python .venv --compile-bytecode $(LOCKED) --editable '.[dev]'
+	@touch .venv/.installed $@
 
 tests/node/node_modules: tests/node/package.json
 	@npm install --prefix tests/node --silent --no-package-lock --ignore-scripts

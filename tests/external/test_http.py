@@ -54,7 +54,7 @@ def test_the_caller_claims_what_was_approved_once_and_reports(own_desk):
 
 
 def test_silence_is_unknown_an_unclaimed_approval_lapses_and_an_idle_run_completes(own_desk):
-    desk = own_desk.edit_settings("hold_s = 4", "idle_s = 2").start()
+    desk = own_desk.edit_settings("hold_s = 4", "idle_s = 5").start()
     (silent, first), (_, second) = submit(desk, "hasty"), submit(desk, "refund")
     first.approve()
     act(desk, silent, "claim")

@@ -5,6 +5,7 @@ import json
 from click.testing import CliRunner
 
 from agentdesk.cli import main, startup
+from tests.harness.processes import hash_passwords_quickly
 
 PASSWORD = "correct horse battery"
 ACCOUNTS = {
@@ -16,6 +17,7 @@ ACCOUNTS = {
 
 if __name__ == "__main__":
     startup.load_django()
+    hash_passwords_quickly()
     from django.contrib.auth import get_user_model
     from django.test import Client
 

@@ -20,6 +20,7 @@ from tests.harness.processes import Process
 
 STANDARD_HOME = Path(__file__).parent / "home"
 SECRETS = {"MODEL_CREDENTIAL": "model-secret-1234", "TOOL_CREDENTIAL": "tool-secret-5678"}
+_CLIENT = {"timeout": 2 * PATIENCE_S, "verify": httpx2.create_ssl_context()}  # slow to make
 
 
 def environment(home, **more):
@@ -69,7 +70,7 @@ class Desk(ExitStack):
         self.secrets = {}  # more for its environment
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.http = self.enter_context(httpx2.Client(base_url=self.url, timeout=2 * PATIENCE_S))
+        self.http = self.enter_context(httpx2.Client(base_url=self.url, **_CLIENT))
         self.log = self.enter_context((home / "log").open("a+"))
         self.processes, self._sessions = [], {}
         self.callback(self.kill)
@@ -205,7 +206,7 @@ class Desk(ExitStack):
         return self.session(by).submit("/runs/export/", format=format, **which).text
 
     def visitor(self):
-        return self.enter_context(Visitor(base_url=self.url, timeout=PATIENCE_S))
+        return self.enter_context(Visitor(base_url=self.url, **_CLIENT))
 
     def session(self, name):
         if name not in self._sessions:

@@ -1,5 +1,6 @@
 """`agentdesk` as a real process, forked from one that has imported the slow libraries already."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -46,7 +47,13 @@ class Process:
         self.send_signal(signal.SIGKILL)
 
 
+def hash_passwords_quickly():
+    import_module("django.contrib.auth.hashers").PBKDF2PasswordHasher.iterations = 1
+
+
 def _run(arguments, folder, variables, streams):
+    gc.freeze()  # or each collection would copy the memory that the fork shares
+    hash_passwords_quickly()
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(variables)

@@ -38,7 +38,8 @@ _DUE: dict[type[Run] | type[Call], Prepared[tuple[str, object]]] = {
 
 
 class Sweep:
-    def __init__(self) -> None:
+    def __init__(self, queue: str) -> None:
+        self._queue = queue  # this worker's own: one with no room would drop a run's message
         self._nudged: dict[object, float] = {}  # so that a backlog is not queued over and over
 
     def __call__(self) -> None:
@@ -53,4 +54,4 @@ class Sweep:
             room = tasks.free_turns() if model is Run else _BATCH  # more would only be dropped
             for row in [row for row in due(now - _ON_ITS_WAY) if row not in self._nudged][:room]:
                 self._nudged[row] = clock
-                tasks.nudge(model, row[0])
+                tasks.nudge(model, row[0], self._queue)

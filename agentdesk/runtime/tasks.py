@@ -81,14 +81,14 @@ execute = app.task(_execute, name="agentdesk.execute")
 
 
 @receiver(became_due)
-def nudge(sender: type[Run | Call], id: str, **_: Any) -> None:
+def nudge(sender: type[Run | Call], id: str, queue: str | None = None, **_: Any) -> None:
     if getattr(_task, "next", None) == []:
         _task.next.append((sender, id))
         return
     if time.monotonic() < _broker.rests_until:  # or each message would wait out its own time-out
         return
     try:
-        (advance if sender is Run else execute).delay(id)
+        (advance if sender is Run else execute).apply_async((id,), queue=queue)
     except Exception as error:  # the change is committed, and must not be reported as failed
         _broker.rests_until = time.monotonic() + 2
         logger.warning("Could not queue %s, which the sweep will pick up: %s", id, error)

@@ -34,7 +34,9 @@ _INDEX_EVERY_S = _UPKEEP_EVERY_S = 2
 @contextmanager
 def running() -> Iterator[None]:
     """On the way out, work in hand gets `GRACE_S` to finish. The caller then ends the process."""
+    name = new_id("worker")
     worker = app.WorkController(
+        queues=[app.conf.task_default_queue, name],
         pool="threads",
         concurrency=THREADS,
         without_heartbeat=True,
@@ -44,11 +46,10 @@ def running() -> Iterator[None]:
     stopping, stopped = threading.Event(), threading.Event()
     (consumer := threading.Thread(target=worker.start, name="celery", daemon=True)).start()
     # Outside the task pool, and apart from each other, so that no backlog can hold them up.
-    _repeat(Sweep(), _SWEEP_EVERY_S, until=stopping)
+    _repeat(Sweep(name), _SWEEP_EVERY_S, until=stopping)
     _repeat(Courier(), _SWEEP_EVERY_S, until=stopping)
     _repeat(index.keep_up, _INDEX_EVERY_S, until=stopping)
     _repeat(Upkeep(), _UPKEEP_EVERY_S, until=stopping)
-    name = new_id("worker")
     _beat(name)
     _repeat(lambda: _beat(name) if consumer.is_alive() else None, _BEAT_EVERY_S, until=stopping)
     _repeat(_renew_leases, _RENEW_EVERY_S, until=stopped)

@@ -29,8 +29,8 @@ def arm(folder):
     for place, (module, name) in PLACES.items():
         _wrap(import_module(module), name, Path(folder, place))
     tasks = import_module("agentdesk.runtime.tasks")
-    for task in (tasks.advance, tasks.execute):
-        task.delay = lambda id, send=task.delay: [send(id), send(id)]  # every message, twice
+    for task in (tasks.advance, tasks.execute):  # every message, twice
+        task.apply_async = lambda ids, send=task.apply_async, **to: [send(ids, **to) for _ in "ab"]
 
 
 def _wrap(module, name, trigger):

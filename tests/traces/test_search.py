@@ -230,8 +230,11 @@ def test_the_index_never_hides_a_match_and_a_snippet_marks_it(text, sought, quot
         assert not (needle.exact_term and has(needle.exact_term))
 
 
-def test_a_phrase_is_whole_in_some_document_wherever_a_long_text_is_cut():
-    terms = set(words.Needle.of("red green blue", quoted=True).options[0])
-    for before in range(30_900, 31_020, 3):
-        documents = words.documents({1: "x " * (before // 2) + "red green blue " + "y " * 900})
+@pytest.mark.parametrize(
+    "phrase", ["red green blue", "".join(f"c{n:<30}" for n in range(45))], ids=len
+)
+def test_a_phrase_is_found_wherever_a_long_text_is_cut(phrase):
+    terms = set(words.Needle.of(" ".join(phrase.split()), quoted=True).options[0])
+    for before in (*range(29_500, 30_900, 100), *range(30_900, 31_020, 3)):
+        documents = words.documents({1: "x " * (before // 2) + f"{phrase} " + "y " * 900})
         assert any(terms <= set(document.terms.split()) for document in documents)

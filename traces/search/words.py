@@ -30,6 +30,7 @@ _HAS_DIGIT = re.compile(r"[0-9]").search
 _WORD_END = re.compile(rf"(?!{_LETTER}|[_-])")
 _LONGEST_TERM = 24
 _SLICE, _OVERLAP = 30_000, 1_000  # PostgreSQL holds at most 1 MB of terms in a document
+_WIDEST_GAP = 40  # between two words of a phrase
 _SHOWN = ("text", "reasoning", "result", "reason", "note", "preview", "received")
 
 
@@ -91,7 +92,7 @@ class Document:
 
 
 def documents(texts: dict[int, str]) -> Iterator[Document]:
-    """The index's terms for the texts of some steps, cut so that any phrase is whole in one."""
+    """The index's terms for some steps' texts, cut so that a phrase's start is whole in one."""
     positions, folded = list(texts), list(map(fold, texts.values()))
     ends = list(accumulate(len(each) + 1 for each in folded))
     text, start = "\n".join(folded), 0
@@ -146,6 +147,9 @@ class Needle:
         words = [each[0] for each in found]
         is_prefix = not quoted and not _IS_SOLO(words[-1])
         whole, last = (words[:-1], words[-1]) if is_prefix else (words, "")
+        fitting = bisect(list(accumulate(len(w) + _WIDEST_GAP for w in words)), _OVERLAP // 2) or 1
+        if fitting < len(words):  # the rest may lie in the next document
+            whole, last = words[:fitting], ""
         terms = [word[:_LONGEST_TERM] for word in whole]
         terms += [_hash(f"{a} {b}") for a, b in pairwise(whole)]
         if last:
@@ -177,9 +181,9 @@ def _pattern(words: list[re.Match[str]], is_prefix: bool) -> re.Pattern[str]:
     for before, word in pairwise(words):
         if _IS_SOLO(before[0]) or _IS_SOLO(word[0]):
             joined = before.end() == word.start() and _IS_SOLO(before[0]) and _IS_SOLO(word[0])
-            source += "" if joined else f"{_GAP}{{0,40}}"
+            source += "" if joined else f"{_GAP}{{0,{_WIDEST_GAP}}}"
         else:
-            source += f"{_GAP}{{1,40}}"
+            source += f"{_GAP}{{1,{_WIDEST_GAP}}}"
         source += re.escape(word[0])
     ends_word = not is_prefix and not _IS_SOLO(words[-1][0])
     return re.compile(source + (f"(?!{_LETTER})" if ends_word else ""))

@@ -37,6 +37,7 @@ migrations: .venv/.installed-dev
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml requirements.lock
+	@echo "Setting up .venv with the development tools…"
 	@$(PYTHON) -m venv .venv
 	@$(INSTALL) uv
 	@$(BIN)/uv pip install --python .venv --compile-bytecode $(LOCKED) --editable '.[dev]'

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, TextField
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery, TextField
 from django.db.models.functions import Cast
+from django.db.models.lookups import IsNull
 
 from traces.actors import Actor
 from traces.audit.events import Event
@@ -114,7 +115,10 @@ def _meets(condition: Condition) -> Q:
 
 def _with_terms(options: list[list[str]]) -> Q:
     passages, are_few = index.passages_with(options, _FEW)
-    return _having(passages) if are_few else Q(Exists(passages.filter(run=OuterRef("pk"))))
+    if are_few:
+        return _having(passages)
+    # Not EXISTS: PostgreSQL takes most words for rare, and would join all their matches first.
+    return Q(IsNull(Subquery(passages.filter(run=OuterRef("pk")).values("id")[:1]), False))
 
 
 def _having(rows: QuerySet[Any]) -> Q:

@@ -120,18 +120,16 @@ MIDDLEWARE = [
 ROOT_URLCONF = "agentdesk.urls"
 TEMPLATES = [
     {
-        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "BACKEND": "django.template.backends.jinja2.Jinja2",
         # The first is their place in a wheel, the second in a checkout.
         "DIRS": [PACKAGE_DIR / "templates", PACKAGE_DIR.parent / "templates"],
-        "APP_DIRS": True,
         "OPTIONS": {
-            "context_processors": [
-                "django.template.context_processors.request",
-                "agentdesk.web.shell.context",
-            ],
-            "builtins": ["traces.templatetags.display"],
+            "environment": "agentdesk.web.templating.Environment",
+            "context_processors": ["agentdesk.web.shell.context"],
         },
-    }
+    },
+    # For the API reference, which django-ninja brings.
+    {"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True},
 ]
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [PACKAGE_DIR / "web" / "static"]

@@ -24,7 +24,7 @@ def count_waiting(actor: Actor) -> int:
 
 @page("GET")
 def waiting_count(request: PageRequest) -> HttpResponse:
-    return render(request, "approvals/count.html", {"waiting": count_waiting(request.actor)})
+    return render(request, "approvals/count.html")
 
 
 @page("GET")

@@ -6,10 +6,10 @@ from django.shortcuts import redirect, render
 from agentdesk.runtime import actions, in_force
 from traces import payloads
 from traces.actors import Ability
+from traces.display.links import step_url
 from traces.models import Run
 from traces.payloads import JsonObject
 from traces.refusals import Invalid, Refusal
-from traces.templatetags.display import step_url
 from traces.views.access import PageRequest, page
 from traces.views.runs import render_run
 

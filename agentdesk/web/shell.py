@@ -1,7 +1,5 @@
 """What the sidebar needs, on every page."""
 
-from functools import cache
-
 from django.http import HttpRequest
 
 from approvals.models import Halt
@@ -16,6 +14,6 @@ def context(request: HttpRequest) -> dict[str, object]:
     return {
         "actor": actor,
         "can": {ability.name.lower(): actor.can(ability) for ability in Ability},
-        "waiting": cache(lambda: count_waiting(actor)),  # fragments never ask for it
+        "waiting": lambda: count_waiting(actor),  # most fragments never ask for it
         "halts": Halt.objects.order_by("at"),
     }

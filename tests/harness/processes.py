@@ -12,7 +12,8 @@ _LIBRARIES = """
     anthropic google.genai mcp
     celery.app.base celery.worker cel click cryptography.hazmat.primitives.serialization
     django.contrib.auth.hashers django.core.handlers.asgi django.core.management.commands.migrate
-    django.db.models django.forms django.template.defaulttags httpx2 jsonschema markdown_it openai
+    django.db.models django.forms django.template.defaulttags httpx2 jinja2
+    jsonschema markdown_it openai
     openai.resources psycopg psycopg_pool pydantic.json_schema redis rich.progress uvicorn
 """
 _context = multiprocessing.get_context("forkserver")

@@ -8,12 +8,12 @@ from django.shortcuts import redirect, render
 
 from traces import actions, erasure, history, payloads
 from traces.actors import Ability
+from traces.display.links import step_url
 from traces.formats import openai_chat
 from traces.models import Run, Step
 from traces.payloads import JsonObject
 from traces.refusals import Invalid, NotFound, Refusal
 from traces.search import find, query
-from traces.templatetags.display import step_url
 from traces.timeline import timeline
 from traces.views.access import PageRequest, page, unchanged
 from traces.vocabulary import (

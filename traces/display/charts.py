@@ -2,15 +2,13 @@
 
 from collections import Counter
 
-from django import template
+from django.utils.safestring import SafeString
 
+from traces.display.parts import component
 from traces.statistics import Amount, Column
 
-register = template.Library()
 
-
-@register.inclusion_tag("components/columns.html")
-def columns(data: list[Column], unit: str) -> dict[str, object]:
+def columns(data: list[Column], unit: str) -> SafeString:
     tallest = max(sum(amount.value for amount in column.amounts) for column in data)
     slot, marks, totals = 100 / len(data), [], Counter[str]()
     for index, column in enumerate(data):
@@ -24,19 +22,14 @@ def columns(data: list[Column], unit: str) -> dict[str, object]:
     style = {"minute": "H:i", "hour": "H:i", "day": "M j", "month": "M Y"}[unit]
     ticks = [data[index].start for index in (0, len(data) // 2, -1)]
     legend = [(each.name, totals[each.name]) for each in data[0].amounts if totals[each.name]]
-    return {
-        "marks": marks,
-        "tallest": int(tallest),
-        "ticks": ticks,
-        "style": style,
-        "legend": legend,
-    }
+    return component(
+        "columns", marks=marks, tallest=int(tallest), ticks=ticks, style=style, legend=legend
+    )
 
 
-@register.inclusion_tag("components/bars.html")
-def bars(amounts: list[Amount], tone: str, timed: bool = False) -> dict[str, object]:
+def bars(amounts: list[Amount], tone: str, timed: bool = False) -> SafeString:
     longest = max((max(each.value, each.second) for each in amounts), default=0) or 1
     rows = [
         (a, f"{100 * a.value / longest:.1f}%", f"{100 * a.second / longest:.1f}%") for a in amounts
     ]
-    return {"rows": rows, "tone": tone, "timed": timed}
+    return component("bars", rows=rows, tone=tone, timed=timed)

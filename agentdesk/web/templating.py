@@ -1,0 +1,41 @@
+"""The pages' templates are Jinja, which renders a long page in a third of Django's time."""
+
+from inspect import getmembers, getmodule
+from types import ModuleType
+from typing import Any
+
+import jinja2
+from django.template.defaultfilters import capfirst, floatformat
+from django.templatetags.static import static
+
+from traces import markup, payloads, text
+from traces.display import charts, filters, links, parts
+
+_BORROWED_FILTERS = (
+    *(capfirst, floatformat, markup.markdown, payloads.encodable, payloads.structured),
+    *(text.clip, text.count, text.duration),
+)
+
+
+class Environment(jinja2.Environment):
+    def __init__(self, **options: Any) -> None:
+        options["undefined"] = jinja2.ChainableUndefined
+        super().__init__(**options, keep_trailing_newline=True)
+        self.filters |= _functions_of(filters) | {f.__name__: f for f in _BORROWED_FILTERS}
+        self.globals = _functions_of(charts, links, parts) | {"static": static}
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """In a dict, `a.b` is only ever a key. What is missing reads as "", as in Django."""
+        try:
+            return obj[attribute] if isinstance(obj, dict) else getattr(obj, attribute)
+        except (KeyError, AttributeError):
+            return ""
+
+
+def _functions_of(*modules: ModuleType) -> dict[str, Any]:
+    return {
+        name: member
+        for module in modules
+        for name, member in getmembers(module, callable)
+        if getmodule(member) is module and not name.startswith("_")
+    }

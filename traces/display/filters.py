@@ -1,0 +1,103 @@
+"""Filters: a value in, its words or HTML out."""
+
+from datetime import datetime
+
+from django.utils import dateformat, timezone
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString, mark_safe
+
+from traces import markup, payloads
+from traces.models import Run
+from traces.payloads import Json
+from traces.text import clip
+from traces.vocabulary import FailureClass
+
+
+def visible(text: object) -> SafeString:
+    return markup.plain(str(text))
+
+
+def words(name: str) -> str:
+    """`schema_violation` as `schema violation`."""
+    return name.replace("_", " ")
+
+
+def grouped(number: int) -> str:
+    return f"{number:,}"
+
+
+def money(amount: float) -> str:
+    """In whatever currency the prices are, and to two digits that are not zero."""
+    return (
+        f"{amount:,.2f}"
+        if amount >= 0.1
+        else f"{float(f'{amount:.2g}'):.8f}".rstrip("0").rstrip(".")
+    )
+
+
+def tail(text: str, limit: int) -> str:
+    return text if len(text) <= limit else "…" + text[-limit:]
+
+
+def first_line(text: str) -> str:
+    return text.partition("\n")[0]
+
+
+def when(moment: datetime | str, style: str = "full") -> SafeString:
+    """The script rewrites this in the reader's zone. Styles: full, clock, relative."""
+    moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+    shown = timezone.localtime(moment).strftime("%Y-%m-%d %H:%M:%S %Z")
+    return format_html(
+        '<time datetime="{}" data-style="{}">{}</time>', moment.isoformat(), style, shown
+    )
+
+
+def date(moment: datetime, style: str) -> str:
+    return dateformat.format(timezone.localtime(moment), style)
+
+
+def signature(arguments: Json, limit: int = 160) -> SafeString:
+    """Arguments on one line, for lists. Never for deciding: long values are cut."""
+    if not isinstance(arguments, dict):
+        return markup.plain(clip(payloads.as_text(arguments), limit))
+    pairs = []
+    for key, value in arguments.items():
+        if limit <= 0:
+            pairs.append(("…", ""))
+            break
+        name, text = clip(key, 40), clip(payloads.dumps(value), max(limit // 2, 24))
+        pairs.append((markup.plain(f"{name}="), markup.plain(text)))
+        limit -= len(name) + len(text)
+    return format_html_join(" ", '<span class="muted">{}</span>{}', pairs)
+
+
+def as_json(content: Json) -> SafeString:
+    return markup.plain(payloads.dumps(content, indent=2))
+
+
+def json_type(content: Json) -> str:
+    names = {str: "text", bool: "yes or no", int: "number", float: "number", list: "list"}
+    return "object" if isinstance(content, dict) else names.get(type(content), "null")
+
+
+def longer_than(content: Json, limit: int) -> bool:
+    return len(content if isinstance(content, str) else markup.json_value(content)) > limit
+
+
+def marked(parts: list[tuple[str, bool]]) -> SafeString:
+    shown = ((markup.plain(text), matched) for text, matched in parts)
+    return mark_safe(
+        "".join(f"<mark>{html}</mark>" if matched else html for html, matched in shown)
+    )
+
+
+def mode_label(run: Run) -> str:
+    return f"{run.mode} replay" if run.origin_id else run.mode
+
+
+def class_of(error: str) -> str:
+    return FailureClass.of(error) or ""
+
+
+def class_label(name: str | None) -> str:
+    return FailureClass(name).label if name else ""

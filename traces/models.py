@@ -241,10 +241,11 @@ class Call(Row):
             models.Index(
                 fields=["status"], condition=Q(ended_at__isnull=True), name="call_open_by_status"
             ),
-            *(
-                models.Index(fields=[column, "run"], name=f"call_by_{column}")
-                for column in ("tool", "status", "risk", "error_type")
-            ),
+            # Tool and status are often asked for together.
+            models.Index(fields=["tool", "run", "status"], name="call_by_tool"),
+            models.Index(fields=["status", "run", "tool"], name="call_by_status"),
+            models.Index(fields=["risk", "run"], name="call_by_risk"),
+            models.Index(fields=["error_type", "run"], name="call_by_error_type"),
         ]
 
     @property

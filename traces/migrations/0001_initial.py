@@ -348,11 +348,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="call",
-            index=models.Index(fields=["tool", "run"], name="call_by_tool"),
+            index=models.Index(fields=["tool", "run", "status"], name="call_by_tool"),
         ),
         migrations.AddIndex(
             model_name="call",
-            index=models.Index(fields=["status", "run"], name="call_by_status"),
+            index=models.Index(fields=["status", "run", "tool"], name="call_by_status"),
         ),
         migrations.AddIndex(
             model_name="call",

@@ -10,6 +10,8 @@ STATEMENTS = {
     "postgresql": [
         "CREATE TABLE traces_terms (rowid bigint PRIMARY KEY, terms tsvector NOT NULL)",
         "CREATE INDEX traces_terms_gin ON traces_terms USING gin (terms)",
+        # If it knew that a word is common, the planner would read every document instead.
+        "ALTER TABLE traces_terms ALTER terms SET STATISTICS 0",
     ],
 }
 

@@ -1,11 +1,11 @@
 """The index: FTS5 on SQLite, GIN on PostgreSQL. It is written after the steps, never with them."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 
 from django.db import connection, transaction
 from django.db.models import F, Q, QuerySet
-from django.db.models.expressions import RawSQL
 
 from traces.models import UNINDEXED, Passage, Run, Step
 from traces.search import words
@@ -16,37 +16,21 @@ _BATCH = 200
 _LAG = 100  # steps by which a busy run may get ahead
 
 
-def passages_with(options: Sequence[Sequence[str]], few: int) -> tuple[QuerySet[Passage], bool]:
-    """Those that have all the terms of any option, and whether they are at most `few`."""
+def passages_with(options: Sequence[Sequence[str]]) -> set[int]:
+    """The ids of those that have all the terms of any option."""
     if connection.vendor == "sqlite":
         spelled = [[f'"{t.rstrip("*")}"{"*" * t.endswith("*")}' for t in ts] for ts in options]
         query = " OR ".join(f"({' AND '.join(terms)})" for terms in spelled)
-        sql = "SELECT rowid FROM traces_terms WHERE traces_terms MATCH %s"
+        sql = "SELECT json_group_array(rowid) FROM traces_terms WHERE traces_terms MATCH %s"
     else:
         spelled = [[f"'{t.rstrip('*')}'{':*' * t.endswith('*')}" for t in ts] for ts in options]
         query = " | ".join(f"({' & '.join(terms)})" for terms in spelled)
-        sql = "SELECT rowid FROM traces_terms WHERE terms @@ %s::tsquery"
+        sql = (
+            "SELECT to_json(array(SELECT rowid FROM traces_terms WHERE terms @@ %s::tsquery))::text"
+        )
     with connection.cursor() as cursor:
-        cursor.execute(f"{sql} LIMIT {few + 1}", [query])
-        found = [rowid for (rowid,) in cursor.fetchall()]
-    if len(found) <= few:
-        return Passage.objects.filter(id__in=found), True
-    # Behind an expression, or SQLite would walk the whole list of matches again for each run.
-    number = F("id") + 0 if connection.vendor == "sqlite" else F("id")
-    return Passage.objects.alias(number=number).filter(number__in=RawSQL(sql, [query])), False
-
-
-def stretches(
-    runs: Sequence[Run], options: Sequence[Sequence[str]], few: int
-) -> dict[str, list[tuple[int, int]]]:
-    """For each run, the first and last steps of every stretch in which a match could lie."""
-    if not options:
-        return {run.id: [(1, run.step_count)] for run in runs}
-    found = {run.id: [(run.indexed + 1, run.step_count)] for run in runs}
-    passages = passages_with(options, few)[0].filter(run__in=runs)
-    for run_id, first, last in passages.values_list("run", "first", "last"):
-        found[run_id].append((first, last))
-    return found
+        cursor.execute(sql, [query])  # as one value, since there may be tens of thousands
+        return set(json.loads(cursor.fetchone()[0]))
 
 
 def keep_up() -> None:

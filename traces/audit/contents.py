@@ -3,7 +3,8 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 from django.db.models import F, Max, OuterRef, Q, Subquery, TextField
 from django.db.models.functions import Cast, Coalesce
@@ -59,11 +60,29 @@ def check_nothing_is_unrecorded() -> None:
     verifying.send(None)
 
 
+class _Step(NamedTuple):
+    id: int
+    call: str | None
+    kind: str
+    body: str
+
+
+class _Call(NamedTuple):
+    tool: str
+    status: str
+    outcome: int | None
+    turn: int
+    slot: int
+    arguments: str
+    before_edits: str | None
+    repairs: str
+
+
 class Stored:
     """The rows that some records speak of. Payloads are kept as the text that was sealed."""
 
     def __init__(self, records: Sequence[JsonObject]) -> None:
-        ids = {record["run"] for record in records}
+        ids = list({record["run"] for record in records})
         columns = ("id", "salt", "started_by", "agent", "setup", "mode")
         runs = Run.objects.filter(pk__in=ids).values(*columns, labels=_raw("context"))
         self.runs = {run["id"]: run for run in runs}
@@ -85,55 +104,55 @@ class Stored:
         )
         steps = Step.objects.filter(near | Q(run__in=whole) if whole else near)
         rows = steps.values_list("run", "position", "id", "call", "kind", _raw("body"))
-        self.steps = {row[:2]: row[2:] for row in rows}
+        self.steps = {row[:2]: _Step._make(row[2:]) for row in rows}
         calls = Call.objects.filter(
             pk__in={record["call"] for record in records if "call" in record}
-        )
-        columns_of_call = ("tool", "status", "outcome", _raw("arguments"), _raw("before_edits"))
-        self.proposals = {
-            row[0]: row[1:] for row in calls.values_list("id", "turn", "slot", _raw("repairs"))
-        }
-        self.calls = {row[0]: row[1:] for row in calls.values_list("id", *columns_of_call)}
+        ).values_list("id", *_Call._fields[:5], *map(_raw, _Call._fields[5:]))
+        self.calls = {row[0]: _Call._make(row[1:]) for row in calls}
+        self._seal = cache(chain.seal)  # most records of a call seal the same arguments
 
     def salt(self, record: JsonObject) -> str:
-        return str(self.runs.get(record["run"], {}).get("salt", ""))
+        return str(self.runs[record["run"]]["salt"]) if record["run"] in self.runs else ""
 
     def body(self, record: JsonObject) -> str:
-        return str(self.steps.get((record["run"], record["step"]), [0, "", "", "{}"])[3])
+        step = self.steps.get((record["run"], record["step"]))
+        return step.body if step else "{}"
 
     def arguments(self, record: JsonObject) -> str:
         """Those that the record sealed."""
-        *_, arguments, before_edits = self.calls[record["call"]]
-        if record["action"] == Event.CALL_HELD:
+        call, action = self.calls[record["call"]], record["action"]
+        if action == Event.CALL_HELD:
             return payloads.dumps(json.loads(self.body(record)).get("arguments"))
-        return str(
-            before_edits or arguments if record["action"] == Event.CALL_PROPOSED else arguments
-        )
+        if call.before_edits and action == Event.CALL_PROPOSED:
+            return call.before_edits
+        return call.arguments
 
     def fault(self, record: JsonObject) -> str:
-        run_id = record["run"]
-        if record["seq"] < self.anew.get(run_id, 0) or record["action"] == Event.RUN_ERASED:
+        run_id, action = record["run"], record["action"]
+        if record["seq"] < self.anew.get(run_id, 0) or action == Event.RUN_ERASED:
             return ""
         if not (salt := self.salt(record)):
             return f"the content of {run_id} is gone, and no record says that it was erased"
         if "steps" in record:
-            rows = [self.steps.get((run_id, n + 1)) for n in range(record["steps"])]
-            text = f"[{','.join(row[3] for row in rows if row)}]"
-            if chain.seal(salt, run_id, text) != record["content"] or not all(map(_is_whole, rows)):
+            steps = [self.steps.get((run_id, n + 1)) for n in range(record["steps"])]
+            text = f"[{','.join(step.body for step in steps if step)}]"
+            if chain.seal(salt, run_id, text) != record["content"] or not all(
+                map(_is_whole, steps)
+            ):
                 return f"a step of {run_id} was changed or removed"
         elif "step" in record:
-            label, row = f"{run_id}-{record['step']}", self.steps.get((run_id, record["step"]))
+            label, step = f"{run_id}-{record['step']}", self.steps.get((run_id, record["step"]))
             if (
-                not row
-                or chain.seal(salt, label, row[3]) != record["content"]
-                or not _is_whole(row)
+                not step
+                or self._seal(salt, label, step.body) != record["content"]
+                or not _is_whole(step)
             ):
                 return f"the step {label} was changed or removed"
-            if row[2] != StepKind.TURN and row[1] != record.get("call"):
+            if step.call != record.get("call") and step.kind != StepKind.TURN:
                 return f"the step {label} was moved to another call"
-            if row[2] != _KINDS.get(record["action"], row[2]):
+            if step.kind != _KINDS.get(action, step.kind):
                 return f"the kind of the step {label} was changed"
-        if record["action"] == Event.RUN_STARTED and not self._began_so(record):
+        if action == Event.RUN_STARTED and not self._began_so(record):
             return f"the agent, prompt, context or starter of {run_id} was changed"
         return self._call_fault(record, salt) if "call" in record else ""
 
@@ -145,34 +164,26 @@ class Stored:
         return stored == recorded and _setup_holds(run["setup"])
 
     def _call_fault(self, record: JsonObject, salt: str) -> str:
-        call_id = record["call"]
-        if call_id not in self.calls:
+        call_id, action = record["call"], record["action"]
+        if not (call := self.calls.get(call_id)):
             return f"the call {call_id} was removed"
-        tool, status, outcome, *_ = self.calls[call_id]
-        if record.get("tool", tool) != tool:
+        if record.get("tool", call.tool) != call.tool:
             return f"the tool of {call_id} was changed"
         if (
             "arguments" in record
-            and chain.seal(salt, call_id, self.arguments(record)) != record["arguments"]
+            and self._seal(salt, call_id, self.arguments(record)) != record["arguments"]
         ):
             return f"the arguments of {call_id} were changed"
-        if record["action"] == Event.CALL_PROPOSED:
-            turn, slot, repairs = self.proposals[call_id]
-            sealed = None if repairs == "[]" else chain.seal(salt, call_id, repairs)
-            recorded = (
-                self.steps[record["run"], record["step"]][0],
-                record["slot"],
-                record.get("repairs"),
-            )
-            if (turn, slot, sealed) != recorded:
+        if action == Event.CALL_PROPOSED:
+            repairs = None if call.repairs == "[]" else chain.seal(salt, call_id, call.repairs)
+            turn = self.steps[record["run"], record["step"]].id
+            if (call.turn, call.slot, repairs) != (turn, record["slot"], record.get("repairs")):
                 return f"the proposal of {call_id} was changed"
-        if record["action"] in ENDINGS:
-            if (status, outcome) != (
-                record["status"],
-                self.steps[record["run"], record["step"]][0],
-            ):
+        elif action in ENDINGS:
+            outcome = self.steps[record["run"], record["step"]].id
+            if (call.status, call.outcome) != (record["status"], outcome):
                 return f"the outcome of {call_id} was changed"
-            if "arguments" not in record and self.calls[call_id][4] is not None:
+            if "arguments" not in record and call.before_edits is not None:
                 return f"the arguments of {call_id} were changed"
         return ""
 
@@ -181,11 +192,15 @@ def _raw(column: str) -> Cast:
     return Cast(column, TextField())
 
 
-def _is_whole(row: tuple[int, str, str, str] | None) -> bool:
+def _is_whole(step: _Step | None) -> bool:
     """A long result lies apart from its step, which holds its hash."""
-    if row is None or '"excerpt":' not in row[3] or "excerpt" not in (body := json.loads(row[3])):
-        return row is not None
-    kept = Attachment.objects.filter(step=row[0]).values_list(_raw("value"), flat=True).first()
+    if (
+        not step
+        or '"excerpt":' not in step.body
+        or "excerpt" not in (body := json.loads(step.body))
+    ):
+        return step is not None
+    kept = Attachment.objects.filter(step=step.id).values_list(_raw("value"), flat=True).first()
     return hashlib.sha256((kept or "").encode()).hexdigest() == str(body.get("sha256"))
 
 

@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import repeat
 
 from django.db import connection, transaction
 from django.utils import timezone
@@ -72,7 +73,7 @@ def take_turn() -> None:
 
 def columns_of(fields: JsonObject) -> tuple[object, ...]:
     """The values of `COLUMNS` that a record's fields call for."""
-    named = (fields.get(key, "") for key in COLUMNS[2:])
+    named = map(fields.get, COLUMNS[2:], repeat(""))
     return fields["actor"]["name"], fields.get("step") or fields.get("steps", 0), *named
 
 

@@ -39,7 +39,7 @@ _DUE: dict[type[Run] | type[Call], Prepared[tuple[str, object]]] = {
 
 class Sweep:
     def __init__(self, queue: str) -> None:
-        self._queue = queue  # this worker's own: one with no room would drop a run's message
+        self._queue = queue  # this worker's own
         self._nudged: dict[object, float] = {}  # so that a backlog is not queued over and over
 
     def __call__(self) -> None:
@@ -51,7 +51,8 @@ class Sweep:
 
         self._nudged = {k: at for k, at in self._nudged.items() if clock - at < _REPEAT_AFTER_S}
         for model, due in _DUE.items():
-            room = tasks.free_turns() if model is Run else _BATCH  # more would only be dropped
+            # Any worker takes a call, but one with no room for a turn drops a run's message.
+            room, queue = (tasks.free_turns(), self._queue) if model is Run else (_BATCH, None)
             for row in [row for row in due(now - _ON_ITS_WAY) if row not in self._nudged][:room]:
                 self._nudged[row] = clock
-                tasks.nudge(model, row[0], self._queue)
+                tasks.nudge(model, row[0], queue)

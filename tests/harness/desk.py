@@ -134,6 +134,11 @@ class Desk(ExitStack):
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
+    def count_queries(self, *paths):
+        program = [sys.executable, "-m", "tests.harness.queries", *paths]
+        variables = environment(self.home, **self.variables)
+        return json.loads(subprocess.check_output(program, cwd=ROOT, env=variables))
+
     def unguard_audit(self):
         """As someone who holds the database can."""
         self.may_be_broken = True

@@ -67,6 +67,7 @@ def test_verify_names_the_first_bad_record(own_desk):
         (f"UPDATE {TABLE} SET seq = 99 WHERE seq = 16", "Record 16 is missing"),
         (f"DELETE FROM {TABLE} WHERE seq >= 12", "Record 12 is missing"),
         (f"DELETE FROM {TABLE} WHERE seq = 9", "Record 9 is missing"),
+        (f"UPDATE {TABLE} SET hash = 'x' WHERE seq = 8", "Record 8 was changed"),
         (f"UPDATE {TABLE} SET actor = 'admin' WHERE seq = 7", "Record 7 was changed"),
         (f"UPDATE {TABLE} SET line = 'x' WHERE seq = 3", "Record 3 was changed"),
     ]:

@@ -215,6 +215,25 @@ def test_a_long_run_is_searched_to_its_end(desk):
     assert steps("$$$") == [500]
 
 
+def test_more_and_longer_runs_take_no_more_queries(desk):
+    def chat(agent, number, calls):
+        said = [{"role": "user", "content": f"Begin {number}."}]
+        for n in range(calls):
+            said.append({"role": "assistant", "tool_calls": [call("lookup", id="c")]})
+            said.append({"role": "tool", "content": f"{'filler ' * 60} {agent * (n == calls - 1)}"})
+        return [*said, {"role": "assistant", "content": "Done."}]
+
+    paths = []
+    for lengths in ([1], [300, 200, *[3] * 30]):
+        agent = uuid.uuid4().hex
+        desk.upload([chat(agent, *each) for each in enumerate(lengths)], agent=agent)
+        (first,) = desk.search(f'agent:{agent} "begin 0"')
+        searches = ["", f"begin+{agent}", f'"filler+{agent}"+tool:lookup+-nowhere']
+        paths += [f"/runs/{first}/", *(f"/runs/?q=agent:{agent}+{each}" for each in searches)]
+    counts = desk.count_queries(*paths)
+    assert counts[:4] == counts[4:]
+
+
 @given(texts, texts, st.booleans())
 def test_the_index_never_hides_a_match_and_a_snippet_marks_it(text, sought, quoted):
     needle, folded = words.Needle.of(sought, quoted=quoted), words.fold(text)

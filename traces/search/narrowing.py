@@ -1,0 +1,110 @@
+"""Which runs could answer a query, and where in them to look. It may err only by including."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+from django.db.models import BinaryField, IntegerField, OuterRef, Q, QuerySet, Subquery, Value
+from django.db.models.expressions import RawSQL
+from django.db.models.functions import Cast, Substr
+from django.db.models.lookups import Exact, IsNull
+
+from traces.actors import Actor
+from traces.audit.events import Event
+from traces.models import UNINDEXED, AuditRecord, Call, Passage, Run
+from traces.search import index
+from traces.search.query import Condition, Query
+from traces.search.words import Needle
+
+# Up to this many are picked by id; more are met soon enough by walking the list of runs.
+_FEW_RUNS, _FEW_PASSAGES = 500, 1_500
+_TAKING_PART = [
+    *(Event.RUN_STARTED, Event.RUN_CONTINUED, Event.RUN_CANCELLED, Event.RUN_REPLAYED),
+    *(Event.RUN_IMPORTED, Event.RUN_REVIEWED, Event.CALL_APPROVED, Event.CALL_EDITED),
+    *(Event.CALL_REJECTED, Event.CALL_SETTLED),
+]
+
+
+class Stretch(NamedTuple):
+    first: int
+    last: int
+    needle: Needle
+
+
+class Leads:
+    """What the index says of each word of a query. It is asked once for each."""
+
+    def __init__(self, query: Query) -> None:
+        self._query, self._needles = query, [*query.wanted, *query.unwanted]
+        # First, so that a run which is indexed meanwhile is still read.
+        behind = Run.objects.filter(UNINDEXED).values_list("id", "indexed")
+        self._behind = dict(behind[: _FEW_RUNS + 1]) if self._needles else {}
+        self._passages = {n: index.passages_with(n.options) for n in self._needles if n.options}
+
+    def runs(self, actor: Actor) -> QuerySet[Run]:
+        runs = Run.objects.visible_to(actor).filter(erased_at=None)
+        for condition in self._query.conditions:
+            runs = (runs.exclude if condition.negated else runs.filter)(_meets(condition))
+        behind = Q(pk__in=list(self._behind)) if len(self._behind) <= _FEW_RUNS else UNINDEXED
+        wanted = sorted((self._passages[n] for n in self._query.wanted if n.options), key=len)
+        if wanted and len(wanted[0]) <= _FEW_PASSAGES:
+            rarest = Passage.objects.filter(id__in=RawSQL(str([0, *wanted.pop(0)])[1:-1], ()))
+            unread = Run.objects.filter(behind).values("id")
+            runs = runs.filter(pk__in=rarest.values("run").union(unread, all=True))
+        for passages in wanted:
+            runs = runs.filter(_has_one_of(_among(passages)) | behind)
+        if certain := [[n.exact_term] for n in self._query.unwanted if n.exact_term]:
+            runs = runs.exclude(_has_one_of(_among(index.passages_with(certain))))
+        return runs
+
+    def stretches(self, runs: Sequence[Run]) -> dict[str, list[Stretch]]:
+        """For each run, the steps in which each needle could lie, in their order."""
+        found: dict[str, list[Stretch]] = defaultdict(list)
+        for run_id, stretch in self._stretches(runs):
+            if stretch.first <= stretch.last:
+                found[run_id].append(stretch)
+        return {run.id: sorted(found[run.id], key=lambda each: each.first) for run in runs}
+
+    def _stretches(self, runs: Sequence[Run]) -> Iterator[tuple[str, Stretch]]:
+        passages = Passage.objects.filter(run__in=runs).values_list("id", "run", "first", "last")
+        for needle in self._needles:
+            for number, run_id, first, last in passages:
+                if number in self._passages.get(needle, ()):
+                    yield run_id, Stretch(max(first, 1), last, needle)
+            for run in runs:
+                known = min(run.indexed, self._behind.get(run.id, run.indexed))
+                yield run.id, Stretch(known + 1 if needle.options else 1, run.step_count, needle)
+
+
+def _among(passages: set[int]) -> QuerySet[Passage]:
+    """Sent as a byte for each passage, which a database reads far sooner than a list of ids."""
+    marks = bytearray(max(passages, default=0) + 1)
+    for number in passages:
+        marks[number - 1] = 1
+    mark = Substr(Value(bytes(marks)), Cast("id", IntegerField()), 1, output_field=BinaryField())
+    return Passage.objects.filter(Exact(mark, Value(b"\x01")))
+
+
+def _meets(condition: Condition) -> Q:
+    ways = [condition.run] if condition.run else []
+    if condition.run and condition.beside:
+        ways = [condition.run & _having(Call.objects.filter(condition.beside))]
+    if condition.call:
+        ways.append(_having(Call.objects.filter(condition.call)))
+    if condition.people:
+        acts = AuditRecord.objects.filter(actor__in=condition.people, action__in=_TAKING_PART)
+        ways.append(_having(acts))
+    return reduce(operator.or_, ways)
+
+
+def _having(rows: QuerySet[Any]) -> Q:
+    """The runs that have one of the rows. Neither database can tell in advance if they are few."""
+    few = list(rows.values_list("run", flat=True)[: _FEW_RUNS + 1])
+    return Q(pk__in=few) if len(few) <= _FEW_RUNS else _has_one_of(rows)
+
+
+def _has_one_of(rows: QuerySet[Any]) -> Q:
+    """Asked of one run after another. Given EXISTS, PostgreSQL may join all the rows first."""
+    return Q(IsNull(Subquery(rows.filter(run=OuterRef("pk")).values("run")[:1]), False))

@@ -1,7 +1,7 @@
 """`audit`. Verifying a file opens no desk, so whatever needs one is imported only when it does."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -47,7 +47,7 @@ def verify(file: Path | None, checkpoints: tuple[Path, ...], key: Path | None) -
             verified = offline.verify_file(file, trusted, statements)
             statements = [verified.statement, *statements]
         else:
-            head = _open("verify").verify(statements)
+            head = _verify_log(statements)
     except offline.Broken as broken:
         what = "The file" if file else "The audit log"
         click.echo(f"{what} does not verify. {one_line(str(broken), 500)}")
@@ -106,7 +106,7 @@ def reconcile(**dates: str | None) -> None:
     """Check that every L3 execution had its approvals. Exits 1 on an exception."""
     period = Filters.read(dates)
     try:
-        _open("verify").verify()
+        _verify_log()
     except offline.Broken as broken:
         raise click.ClickException(f"The audit log does not verify. {broken}") from None
     _report(_open("selection").reconcile(period))
@@ -117,6 +117,15 @@ def _open(module: str) -> Any:
     startup.load_django()
     startup.migrate()
     return import_module(f"traces.audit.{module}")
+
+
+def _verify_log(checkpoints: Sequence[signing.Statement] = ()) -> Any:
+    """Exits 2 if it cannot tell, so that no script takes an outage for tampering."""
+    try:
+        return _open("verify").verify_all(checkpoints)
+    except (import_module("django.db").Error, ChildProcessError) as error:
+        click.echo(f"The check could not finish. {one_line(str(error), 500)}", err=True)
+        raise SystemExit(2) from None
 
 
 def _write(chunks: Iterable[str]) -> None:

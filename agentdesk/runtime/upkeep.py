@@ -19,7 +19,7 @@ from traces.audit import exports, offline, signing
 from traces.audit.events import Event
 from traces.audit.offline import Broken
 from traces.audit.signing import Statement
-from traces.audit.verify import verify
+from traces.audit.verify import verify_newest
 from traces.models import AuditHead, AuditRecord, Call, Run
 from traces.refusals import Conflict
 
@@ -68,9 +68,8 @@ class Upkeep:
         previous = self._signed or latest_checkpoint(self._audit)
         restores = AuditRecord.objects.filter(action=Event.DESK_RESTORED)
         try:
-            verify(
-                [each for each in previous if not restores.filter(at__gte=each.at).exists()],
-                newest=1,
+            verify_newest(
+                1, [each for each in previous if not restores.filter(at__gte=each.at).exists()]
             )
         except Broken as broken:
             logger.error("No checkpoint is written, as the audit log does not verify. %s", broken)

@@ -9,7 +9,7 @@ from traces.actors import Ability
 from traces.audit import exports, offline, selection, signing
 from traces.audit.events import Event, sentence
 from traces.audit.filters import Filters
-from traces.audit.verify import verify
+from traces.audit.verify import verify_newest
 from traces.paging import page_of
 from traces.refusals import Invalid
 from traces.views.access import PageRequest, attachment, page
@@ -74,7 +74,7 @@ def _render(request: PageRequest, tab: str, **context: object) -> HttpResponse:
     context |= {"tab": tab, "risks": list(Risk), "key_id": signing.key_id(own), "audit": audit}
     try:
         context["checkpoints"] = signed = upkeep.latest_checkpoint(audit)
-        context["head"] = verify(signed, newest=_CHECKED_ON_EVERY_VISIT)
+        context["first"], context["head"] = verify_newest(_CHECKED_ON_EVERY_VISIT, signed)
     except offline.Broken as broken:
         context["broken"] = broken
     context["filtered"] = bool(_filters(request).given)

@@ -63,7 +63,12 @@ def test_verify_names_the_first_bad_record(own_desk):
     desk = own_desk
     assert desk.command("audit", "verify").returncode == 0
     desk.unguard_audit()
+    desk.sql("UPDATE traces_audithead SET seq = seq - 10")
+    ((wound_back,),) = desk.sql("SELECT seq FROM traces_audithead")
+    assert f"Record {wound_back + 1} lies past" in desk.command("audit", "verify").stdout
+    desk.sql("UPDATE traces_audithead SET seq = seq + 10")
     for statement, finding in [
+        ("UPDATE traces_audithead SET hash = 'x'", "not the record that the head of the log names"),
         (f"UPDATE {TABLE} SET seq = 99 WHERE seq = 16", "Record 16 is missing"),
         (f"DELETE FROM {TABLE} WHERE seq >= 12", "Record 12 is missing"),
         (f"DELETE FROM {TABLE} WHERE seq = 9", "Record 9 is missing"),
@@ -75,6 +80,14 @@ def test_verify_names_the_first_bad_record(own_desk):
         verified = desk.command("audit", "verify")
         assert (verified.returncode, finding in verified.stdout) == (1, True)
     assert "The chain is broken." in desk.start().page("/audit/")
+
+
+def test_a_check_that_cannot_finish_is_not_taken_for_tampering(own_desk):
+    own_desk.sql(f"ALTER TABLE {TABLE} RENAME COLUMN line TO gone")
+    verified = own_desk.command("audit", "verify")
+    own_desk.sql(f"ALTER TABLE {TABLE} RENAME COLUMN gone TO line")
+    assert (verified.returncode, verified.stdout, verified.stderr.count("\n")) == (2, "", 1)
+    assert "could not finish" in verified.stderr
 
 
 def test_verify_notices_stored_content_that_left_its_record(own_desk):

@@ -27,6 +27,7 @@ _KINDS = {
     **dict.fromkeys(ENDINGS, StepKind.RESULT),
     Event.CALL_HELD: StepKind.REQUEST,
 }
+_CALL_PAYLOADS = ("arguments", "before_edits", "repairs")
 # Sent by a full verification. A receiver raises `Broken` if a table of its own has left the log.
 verifying = Signal()
 
@@ -107,7 +108,7 @@ class Stored:
         self.steps = {row[:2]: _Step._make(row[2:]) for row in rows}
         calls = Call.objects.filter(
             pk__in={record["call"] for record in records if "call" in record}
-        ).values_list("id", *_Call._fields[:5], *map(_raw, _Call._fields[5:]))
+        ).values_list("id", *(_raw(n) if n in _CALL_PAYLOADS else n for n in _Call._fields))
         self.calls = {row[0]: _Call._make(row[1:]) for row in calls}
         self._seal = cache(chain.seal)  # most records of a call seal the same arguments
 

@@ -1,19 +1,15 @@
 """Checking the stored log, and naming the first record that does not hold."""
 
 import json
-import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import repeat
-from multiprocessing import get_context
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
-from django.db import connection
 from django.db.models import Q, QuerySet
 
+from traces import forking
 from traces.audit import chain, contents, log, offline
 from traces.audit.offline import Broken
 from traces.audit.signing import Statement
@@ -21,46 +17,34 @@ from traces.models import AuditHead, AuditRecord
 from traces.payloads import Json, JsonObject
 
 BATCH = 2_000
-_PARTS = min(os.cpu_count() or 1, 8)
 
 
-@dataclass(frozen=True)
-class Head:
-    seq: int
-    hash: str
-    first: int = 1  # where the check began
-
-
-class _Link(NamedTuple):
+class Link(NamedTuple):
     seq: int
     hash: str
 
 
-def verify(checkpoints: Sequence[Statement] = (), *, newest: int | None = None) -> Head:
-    """Check every record and what it seals; or only the links of the `newest`. Raises `Broken`.
+_GENESIS = Link(0, chain.GENESIS)
 
-    The whole log is checked in parts, by forked processes, so only a command may ask for that.
-    """
-    # Read the head first and stop there: records added meanwhile are no cause for alarm.
-    last_stored = AuditRecord.objects.order_by("seq").values_list("seq", flat=True).last() or 0
-    head = AuditHead.objects.first() or AuditHead(seq=0, hash=chain.GENESIS)
-    cuts = [head.seq - newest] if newest else [head.seq * n // _PARTS for n in range(_PARTS)]
-    anchors = AuditRecord.objects.filter(seq__in=cuts, seq__gt=0, seq__lt=head.seq).order_by("seq")
-    links = [_Link(*row) for row in anchors.values_list("seq", "hash")]
-    if not (newest and links):
-        links.insert(0, _Link(0, chain.GENESIS))
-    ends = [*links[1:], _Link(head.seq, head.hash)]
-    with _mapping(len(links)) as spread:
-        list(spread(_check_part, links, ends, repeat(not newest)))
-    if last_stored > head.seq:
-        raise Broken(f"Record {head.seq + 1} lies past the head of the log, so it was inserted.")
-    for start in range(0, len(ordered := sorted(checkpoints, key=lambda c: c.seq)), BATCH):
-        some = ordered[start : start + BATCH]
-        named = AuditRecord.objects.filter(seq__in=[each.seq for each in some])
-        offline.against(some, head.seq, dict(named.values_list("seq", "hash")))
-    if not newest:
-        contents.check_nothing_is_unrecorded()
-    return Head(head.seq, head.hash, links[0].seq + 1)
+
+def verify_all(checkpoints: Sequence[Statement] = ()) -> Link:
+    """Check every record and what it seals, in a part for each core. Raises `Broken`."""
+    head = _head()
+    seams = _links([head.seq * n // forking.CORES for n in range(1, forking.CORES)])
+    parts = pairwise([_GENESIS, *seams, head])
+    forking.run_all([partial(_check_part, a, z.seq, with_contents=True) for a, z in parts])
+    _check_head(head, checkpoints)
+    contents.check_nothing_is_unrecorded()
+    return head
+
+
+def verify_newest(count: int, checkpoints: Sequence[Statement]) -> tuple[int, Link]:
+    """Check only the links of the newest records. Gives the first one's number, and the head."""
+    head = _head()
+    (after,) = _links([head.seq - count]) or [_GENESIS]
+    _check_part(after, head.seq, with_contents=False)
+    _check_head(head, checkpoints)
+    return after.seq + 1, head
 
 
 def batches(records: QuerySet[AuditRecord], *columns: str) -> Iterator[list[Json]]:
@@ -72,22 +56,31 @@ def batches(records: QuerySet[AuditRecord], *columns: str) -> Iterator[list[Json
         batch = list(rows.filter(seq__gt=batch[-1][0])[:BATCH]) if len(batch) == BATCH else []
 
 
-@contextmanager
-def _mapping(processes: int) -> Iterator[Callable[..., Iterator[None]]]:
-    """Gives a `map`. Its results, and so its errors, come in order."""
-    if processes == 1:
-        yield map
-        return
-    connection.close()  # each process must open its own
-    if connection.vendor == "postgresql":
-        connection.close_pool()  # type: ignore[attr-defined]
-    with ProcessPoolExecutor(processes, get_context("fork")) as pool:
-        yield pool.map
+def _head() -> Link:
+    """A check stops here: records that are added meanwhile are no cause for alarm."""
+    return Link(*AuditHead.objects.values_list("seq", "hash").first() or _GENESIS)
 
 
-def _check_part(after: _Link, end: _Link, with_contents: bool) -> None:
+def _links(numbers: Sequence[int]) -> list[Link]:
+    records = AuditRecord.objects.filter(seq__in=numbers, seq__gt=0).order_by("seq")
+    return [Link(*row) for row in records.values_list("seq", "hash")]
+
+
+def _check_head(head: Link, checkpoints: Sequence[Statement]) -> None:
+    last_stored = AuditRecord.objects.order_by("seq").values_list("seq", flat=True).last() or 0
+    if last_stored > (now := _head().seq):  # read second, as it moves on with the records
+        raise Broken(f"Record {now + 1} lies past the head of the log, so it was inserted.")
+    if (_links([head.seq]) or [_GENESIS]) != [head]:
+        raise Broken(f"Record {head.seq} is not the record that the head of the log names.")
+    ordered = sorted(checkpoints, key=lambda each: each.seq)
+    for start in range(0, len(ordered), BATCH):
+        some = ordered[start : start + BATCH]
+        offline.against(some, head.seq, dict(_links([each.seq for each in some])))
+
+
+def _check_part(after: Link, end: int, *, with_contents: bool) -> None:
     seq, previous = after
-    records = AuditRecord.objects.filter(Q(seq__gt=seq) if seq else Q(), seq__lte=end.seq)
+    records = AuditRecord.objects.filter(Q(seq__gt=seq) if seq else Q(), seq__lte=end)
     for rows in batches(records, "hash", "line", "at", *log.COLUMNS):
         sound: list[JsonObject] = []
         try:
@@ -97,10 +90,8 @@ def _check_part(after: _Link, end: _Link, with_contents: bool) -> None:
         finally:  # a mismatch in the sound records comes before the broken link
             if with_contents:
                 contents.check(sound)
-    if seq < end.seq:
-        raise Broken(f"Record {seq + 1} is missing: the log should reach {end.seq}.")
-    if (seq, previous) != end:
-        raise Broken(f"Record {seq} is not the record that the head of the log names.")
+    if seq < end:
+        raise Broken(f"Record {seq + 1} is missing: the log should reach {end}.")
 
 
 def _linked(row: Json, expected: int, previous: str) -> JsonObject:

@@ -22,7 +22,7 @@ from traces.search.words import Needle
 _ORDER = ["-created_at", "-id"]
 _MAX_READ = 3_000  # candidates read for one page, after which it ends early with a cursor
 _READ_AHEAD = 100  # steps of a stretch that are fetched before they are known to be needed
-_MAX_PARTS = 200  # of that query, since SQLite limits the depth of an expression
+_MAX_RANGES = 200  # of that query, since SQLite limits the depth of an expression
 _SNIPPETS_PER_RUN = 3
 _LABELS = {"message": "the user", "turn": "the model"}
 # A step's position and label, and its body and attachment as they are stored.
@@ -44,7 +44,7 @@ def search(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[H
         return Page([Hit(run) for run in page.items], page.next)
 
     hits: list[Hit] = []
-    read, size = 0, limit + 2
+    read, size = 0, limit + 2  # one more hit shows that a page follows, and one may be a miss
     while True:
         page = page_of(runs, _ORDER, cursor, size)
         reader, missed = _Reader(page.items, leads), size
@@ -54,6 +54,7 @@ def search(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[H
                     return Page(hits, cursor_after(hits[-1].run, _ORDER))
                 hits.append(hit)
                 missed -= 1
+        # Where candidates often miss, more are read at a time.
         read, size, cursor = read + size, min(4 * missed, 500), page.next
         if not cursor or len(hits) == limit or read >= _MAX_READ:
             return Page(hits, cursor)
@@ -97,13 +98,14 @@ class _Reader:
             earliest = {each.needle: each for each in reversed(self._stretches[run.id])}
             spans = {(a, min(b, a + _READ_AHEAD)) for a, b, _ in earliest.values()}
             parts += [Q(run=run, position__range=span) for span in spans]
-        self._fetched = _rows(reduce(operator.or_, parts[:_MAX_PARTS]))
+        self._fetched = _rows(reduce(operator.or_, parts[:_MAX_RANGES]))
 
     def rows(self, run: Run, sought: Sequence[Needle]) -> Iterator[_Row]:
         """In order. The caller takes what it finds out of `sought` as it goes."""
         rows, position = self._fetched.pop(run.id, {}), 1
         for first, last, needle in self._stretches[run.id]:
-            while needle in sought and (position := max(position, first)) <= last:
+            while needle in sought and position <= last:
+                position = max(position, first)
                 if position not in rows:
                     rows |= _rows(Q(run=run, position__range=(position, last)))[run.id]
                 if position not in rows:  # the run has been erased or rebuilt meanwhile

@@ -1,11 +1,13 @@
 """Which runs could answer a query, and where in them to look. It may err only by including."""
 
+import json
 import operator
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+from django.db import connection
 from django.db.models import BinaryField, IntegerField, OuterRef, Q, QuerySet, Subquery, Value
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Cast, Substr
@@ -34,25 +36,26 @@ class Stretch(NamedTuple):
 
 
 class Leads:
-    """What the index says of each word of a query. It is asked once for each."""
+    """What the index says of each word of a query, asked once for all the runs that are read."""
 
     def __init__(self, query: Query) -> None:
         self._query, self._needles = query, [*query.wanted, *query.unwanted]
         # First, so that a run which is indexed meanwhile is still read.
         behind = Run.objects.filter(UNINDEXED).values_list("id", "indexed")
-        self._behind = dict(behind[: _FEW_RUNS + 1]) if self._needles else {}
+        self._behind = dict(behind) if self._needles else {}
         self._passages = {n: index.passages_with(n.options) for n in self._needles if n.options}
 
     def runs(self, actor: Actor) -> QuerySet[Run]:
         runs = Run.objects.visible_to(actor).filter(erased_at=None)
         for condition in self._query.conditions:
             runs = (runs.exclude if condition.negated else runs.filter)(_meets(condition))
-        behind = Q(pk__in=list(self._behind)) if len(self._behind) <= _FEW_RUNS else UNINDEXED
+        behind = _listed(self._behind, "text")
         wanted = sorted((self._passages[n] for n in self._query.wanted if n.options), key=len)
         if wanted and len(wanted[0]) <= _FEW_PASSAGES:
-            rarest = Passage.objects.filter(id__in=RawSQL(str([0, *wanted.pop(0)])[1:-1], ()))
+            rarest, *wanted = wanted
+            holding = Passage.objects.filter(_listed(rarest, "bigint")).values("run")
             unread = Run.objects.filter(behind).values("id")
-            runs = runs.filter(pk__in=rarest.values("run").union(unread, all=True))
+            runs = runs.filter(pk__in=holding.union(unread, all=True))
         for passages in wanted:
             runs = runs.filter(_has_one_of(_among(passages)) | behind)
         if certain := [[n.exact_term] for n in self._query.unwanted if n.exact_term]:
@@ -76,6 +79,15 @@ class Leads:
             for run in runs:
                 known = min(run.indexed, self._behind.get(run.id, run.indexed))
                 yield run.id, Stretch(known + 1 if needle.options else 1, run.step_count, needle)
+
+
+def _listed(ids: Collection[str] | Collection[int], sql_type: str) -> Q:
+    """Sent as one value, since a statement takes only so many, and each costs time."""
+    if not ids:
+        return Q(pk__in=[])
+    if connection.vendor == "sqlite":
+        return Q(pk__in=RawSQL("SELECT value FROM json_each(%s)", [json.dumps([*ids])]))
+    return Q(pk__in=RawSQL(f"SELECT unnest(%s::{sql_type}[])", [[*ids]]))
 
 
 def _among(passages: set[int]) -> QuerySet[Passage]:

@@ -92,6 +92,8 @@ def read(record: JsonObject) -> Recording:
             needs_call = step.kind in (StepKind.REQUEST, StepKind.DECISION, StepKind.RESULT)
             if not any(keys <= set(step.body) for keys in _REQUIRED.get(step.kind, [set()])):
                 raise ValueError(f"{place}its body lacks what a {step.kind} has")
+            if step.body.get("decision") == "edit" and {"before", "arguments"} - set(step.body):
+                raise ValueError(f"{place}its body lacks the arguments before and after the edit")
             if "excerpt" in step.body and payloads.sha256(step.attachment) != step.body.get(
                 "sha256"
             ):

@@ -1,10 +1,11 @@
-"""The pages' templates are Jinja, which renders a long page in a third of Django's time."""
+"""The pages' templates are Jinja, which renders a long page sooner than Django's own."""
 
 from inspect import getmembers, getmodule
 from types import ModuleType
 from typing import Any
 
 import jinja2
+from django.core.exceptions import ObjectDoesNotExist
 from django.template.defaultfilters import capfirst, floatformat
 from django.templatetags.static import static
 
@@ -26,9 +27,15 @@ class Environment(jinja2.Environment):
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """In a dict, `a.b` is only ever a key. What is missing reads as "", as in Django."""
+        if isinstance(obj, dict):
+            return obj.get(attribute, "")
         try:
-            return obj[attribute] if isinstance(obj, dict) else getattr(obj, attribute)
-        except (KeyError, AttributeError):
+            return getattr(obj, attribute)
+        except ObjectDoesNotExist:
+            return ""
+        except AttributeError:
+            if hasattr(type(obj), attribute):  # a property has failed, which is no absence
+                raise
             return ""
 
 

@@ -26,6 +26,7 @@ def test_the_caller_claims_what_was_approved_once_and_reports(own_desk):
         409,
     )
     assert "Refund my lamp." in desk.page(f"/calls/{made['id']}/")
+    assert "Latest message" not in desk.page(f"/runs/{run.id}/")
     assert act(desk, made, "result", {"result": 1}).status_code == 409
 
     run.approve(arguments={"amount": 50})

@@ -100,7 +100,7 @@ def test_an_export_gives_the_same_runs_on_another_desk_and_nothing_in_them_is_op
     for first, second in zip(exported.splitlines(), there.export(q=word).splitlines(), strict=True):
         marks = dict.fromkeys(["mode", "source", "started_by", "ended_at"])
         assert json.loads(first) | marks == json.loads(second) | marks
-    assert "before and after the edit" in here.upload(exported.replace(b'"before"', b'"other"'))
+    assert "before and after the edit" in here.upload(exported.replace('"before"', '"other"'))
     assert here.list("/audit", action="runs.exported")[0]["record"]["runs"] == [waiting.id, done.id]
 
 

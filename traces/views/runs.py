@@ -27,6 +27,7 @@ from traces.vocabulary import (
 )
 
 STEPS_PER_PAGE = 60
+_LEAD_IN = 12  # steps that are shown before the one that a link names
 _CALLS_IN_SUMMARY = 12
 _MATCHES_SHOWN, _MESSAGES_SHOWN = 50, 200
 
@@ -41,9 +42,9 @@ def render_run(request: PageRequest, run: Run, status: int = 200, **more: object
         shown = {"run": run, "runs": erasure.replays_of(run)} | more
         return render(request, "traces/erased.html", shown, status=status)
     at = min(_number(request, "at"), run.step_count)
-    after = 0 if at <= STEPS_PER_PAGE else at - STEPS_PER_PAGE // 5
+    after = 0 if at <= STEPS_PER_PAGE else at - _LEAD_IN
     context = _summary(run) | _steps(run, after) | _matches(request, run) | more
-    context["classes"] = list(FailureClass)
+    context |= {"classes": list(FailureClass), "earlier": after - STEPS_PER_PAGE + _LEAD_IN + 1}
     return render(request, "traces/run.html", context, status=status)
 
 
@@ -151,14 +152,16 @@ def _summary(run: Run) -> JsonObject:
     refused = ~ran & Q(ended_at__isnull=False) & ~Q(tool=ESCALATION)
     counts = calls.aggregate(ran=Count("id", filter=ran), refused=Count("id", filter=refused))
     messages = run.steps.filter(kind=StepKind.MESSAGE).order_by("position")
+    first = messages.first()
+    last = messages.last() if run.round > 1 else None  # each later message begins a round
     errors = run.steps.filter(kind=StepKind.ERROR, call=None).order_by("position")
     stopped = errors.last() if run.status == RunStatus.FAILED else None
     return {
         "run": run,
         "version": _version(run),
         "live": _is_live(run),
-        "input": messages.first(),
-        "last_message": messages.last() if run.round > 1 else None,
+        "input": first,
+        "last_message": last if last != first else None,
         "stopped": stopped,
         "needs_people": calls.open().filter(status__in=[CallStatus.PENDING, CallStatus.UNKNOWN]),
         "ran": calls.filter(ran)[:_CALLS_IN_SUMMARY],

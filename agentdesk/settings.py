@@ -55,7 +55,9 @@ def _database() -> dict[str, Any]:
     pool = {"min_size": 1, "max_size": 12, "timeout": 20}
     # A process that freezes inside a transaction must not keep its locks from all the others.
     bounded = "-c idle_in_transaction_session_timeout=15s"
-    usual = {"options": bounded, "prepare_threshold": 0}  # the latter for `traces.prepared` alone
+    # Compiling a page's query, or starting workers for it, takes longer than running it.
+    options = f"{bounded} -c jit=off -c parallel_setup_cost=50000"
+    usual = {"options": options, "prepare_threshold": 0}  # the latter for `traces.prepared` alone
     config["OPTIONS"] = usual | config.get("OPTIONS", {}) | {"pool": pool}
     return config | {"CONN_HEALTH_CHECKS": True}
 

@@ -1,12 +1,14 @@
 """`apply`, `serve` and `worker`."""
 
 import fcntl
+import gc
 import os
 import signal
 import socket
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 
 import click
 import uvicorn
@@ -95,6 +97,8 @@ def serve(host: str, port: int, before_serving: Callable[[str], None]) -> None:
             timeout_graceful_shutdown=3,
         )
         with _until_stopped():
+            import_module(settings.ROOT_URLCONF)
+            gc.freeze()  # or the collector would pause a page now and then to look at all the code
             before_serving(settings.LINK_BASE)
             connection.close()
             uvicorn.Server(config).run([listener])

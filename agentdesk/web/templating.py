@@ -1,5 +1,6 @@
 """The pages' templates are Jinja, which renders a long page sooner than Django's own."""
 
+from collections import Counter
 from inspect import getmembers, getmodule
 from types import ModuleType
 from typing import Any
@@ -27,8 +28,8 @@ class Environment(jinja2.Environment):
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """In a dict, `a.b` is only ever a key. What is missing reads as "", as in Django."""
-        if isinstance(obj, dict):
-            return obj.get(attribute, "")
+        if isinstance(obj, dict):  # a Counter has a value for every key
+            return obj[attribute] if attribute in obj or isinstance(obj, Counter) else ""
         try:
             return getattr(obj, attribute)
         except ObjectDoesNotExist:

@@ -56,7 +56,9 @@ def _database() -> dict[str, Any]:
     # A process that freezes inside a transaction must not keep its locks from all the others.
     bounded = "-c idle_in_transaction_session_timeout=15s"
     # Compiling a page's query, or starting workers for it, takes longer than running it.
-    options = f"{bounded} -c jit=off -c parallel_setup_cost=50000"
+    simple = "-c jit=off -c parallel_setup_cost=50000"
+    # The default is for spinning disks. With it, every call is read to find those of a long run.
+    options = f"{bounded} {simple} -c random_page_cost=1.1"
     usual = {"options": options, "prepare_threshold": 0}  # the latter for `traces.prepared` alone
     config["OPTIONS"] = usual | config.get("OPTIONS", {}) | {"pool": pool}
     return config | {"CONN_HEALTH_CHECKS": True}

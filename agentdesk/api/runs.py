@@ -1,5 +1,6 @@
 """Routes for runs, their steps and their calls."""
 
+from django.db.models import prefetch_related_objects
 from django.http import HttpResponse
 from ninja import Query, Router
 
@@ -28,6 +29,7 @@ def start_run(request: ApiRequest, body: shapes.NewRun) -> HttpResponse:
 def list_runs(request: ApiRequest, paging: Query[Paging], q: str = "") -> HttpResponse:
     """`q` is as in the search box. A page may be short and still have a `next`."""
     page = find.search(query.parse(q), request.auth, paging.cursor, paging.limit)
+    prefetch_related_objects([hit.run for hit in page.items], "answer")
     return listed(page, shapes.FoundRun.found)
 
 

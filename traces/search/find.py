@@ -38,8 +38,8 @@ class Hit:
 def search(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[Hit]:
     """Newest first."""
     leads = Leads(query)
-    # Not joined: the database would read these rows for every candidate before it sorts them.
-    runs = leads.runs(actor).prefetch_related("started_by", "answer")
+    # Not joined: the database would read the account of every candidate before it sorts them.
+    runs = leads.runs(actor).prefetch_related("started_by")
     if not query.wanted and not query.unwanted:
         page = page_of(runs, _ORDER, cursor, limit)
         return Page([Hit(run) for run in page.items], page.next)

@@ -131,7 +131,7 @@ class Needle:
     """One word or phrase of a query."""
 
     text: str  # as it is typed
-    pattern: re.Pattern[str]
+    pattern: str
     clue: str  # a stretch that every match holds
     fragment: str  # what may also lie anywhere inside an id
     options: list[list[str]]  # a match has all the terms of one option; a prefix ends in *
@@ -143,7 +143,7 @@ class Needle:
         text = f'"{text}"' if quoted else text
         found = list(_WORD.finditer(folded))
         if not found:  # only signs, of which the index knows nothing
-            return cls(text, re.compile(re.escape(folded)), "", "", [], "")
+            return cls(text, re.escape(folded), "", "", [], "")
         words = [each[0] for each in found]
         is_prefix = not quoted and not _IS_SOLO(words[-1])
         whole, last = (words[:-1], words[-1]) if is_prefix else (words, "")
@@ -163,7 +163,11 @@ class Needle:
 
     def spans(self, folded: str) -> Iterator[tuple[int, int]]:
         """Where it matches in a folded text: as words first, and then inside ids."""
-        yield from (found.span() for found in self.pattern.finditer(folded))
+        if self.clue not in folded:
+            return
+        # The ranges of the scripts take milliseconds to compile, and most texts do without them.
+        pattern = self.pattern.replace(_SOLO, "") if folded.isascii() else self.pattern
+        yield from (found.span() for found in re.finditer(pattern, folded))
         if self.fragment and self.fragment in folded:
             for each in _ID.finditer(folded):
                 if self.fragment in each[0]:
@@ -174,7 +178,7 @@ class Needle:
         return next(self.spans(folded), None) is not None
 
 
-def _pattern(words: list[re.Match[str]], is_prefix: bool) -> re.Pattern[str]:
+def _pattern(words: list[re.Match[str]], is_prefix: bool) -> str:
     source = re.escape(words[0][0])
     if not _IS_SOLO(words[0][0]):  # looking back afterwards lets the engine scan for the word
         source += f"(?<!{_LETTER}{source})"
@@ -186,4 +190,4 @@ def _pattern(words: list[re.Match[str]], is_prefix: bool) -> re.Pattern[str]:
             source += f"{_GAP}{{1,{_WIDEST_GAP}}}"
         source += re.escape(word[0])
     ends_word = not is_prefix and not _IS_SOLO(words[-1][0])
-    return re.compile(source + (f"(?!{_LETTER})" if ends_word else ""))
+    return source + (f"(?!{_LETTER})" if ends_word else "")

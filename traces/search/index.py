@@ -1,6 +1,5 @@
 """The index: FTS5 on SQLite, GIN on PostgreSQL. It is written after the steps, never with them."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -9,6 +8,7 @@ from django.db.models import F, Q, QuerySet
 
 from traces.models import UNINDEXED, Passage, Run, Step
 from traces.search import words
+from traces.search.marks import Marks
 from traces.search.words import Document
 from traces.vocabulary import RunStatus
 
@@ -16,21 +16,17 @@ _BATCH = 200
 _LAG = 100  # steps by which a busy run may get ahead
 
 
-def passages_with(options: Sequence[Sequence[str]]) -> set[int]:
+def passages_with(options: Sequence[Sequence[str]]) -> Marks:
     """The ids of those that have all the terms of any option."""
     if connection.vendor == "sqlite":
         spelled = [[f'"{t.rstrip("*")}"{"*" * t.endswith("*")}' for t in ts] for ts in options]
         query = " OR ".join(f"({' AND '.join(terms)})" for terms in spelled)
-        sql = "SELECT json_group_array(rowid) FROM traces_terms WHERE traces_terms MATCH %s"
+        matches = "traces_terms MATCH %s"
     else:
         spelled = [[f"'{t.rstrip('*')}'{':*' * t.endswith('*')}" for t in ts] for ts in options]
         query = " | ".join(f"({' & '.join(terms)})" for terms in spelled)
-        sql = (
-            "SELECT to_json(array(SELECT rowid FROM traces_terms WHERE terms @@ %s::tsquery))::text"
-        )
-    with connection.cursor() as cursor:
-        cursor.execute(sql, [query])  # as one value, since there may be tens of thousands
-        return set(json.loads(cursor.fetchone()[0]))
+        matches = "terms @@ %s::tsquery"
+    return Marks.select("rowid", f"FROM traces_terms WHERE {matches}", [query])
 
 
 def keep_up() -> None:

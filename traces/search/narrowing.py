@@ -8,20 +8,20 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from django.db import connection
-from django.db.models import BinaryField, IntegerField, OuterRef, Q, QuerySet, Subquery, Value
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.db.models.expressions import RawSQL
-from django.db.models.functions import Cast, Substr
-from django.db.models.lookups import Exact, IsNull
+from django.db.models.lookups import IsNull
 
 from traces.actors import Actor
 from traces.audit.events import Event
 from traces.models import UNINDEXED, AuditRecord, Call, Passage, Run
 from traces.search import index
+from traces.search.marks import Marks
 from traces.search.query import Condition, Query
 from traces.search.words import Needle
 
 # Up to this many are picked by id; more are met soon enough by walking the list of runs.
-_FEW_RUNS, _FEW_PASSAGES = 500, 1_500
+_FEW_RUNS, _FEW_PASSAGES = 500, 800
 _TAKING_PART = [
     *(Event.RUN_STARTED, Event.RUN_CONTINUED, Event.RUN_CANCELLED, Event.RUN_REPLAYED),
     *(Event.RUN_IMPORTED, Event.RUN_REVIEWED, Event.CALL_APPROVED, Event.CALL_EDITED),
@@ -51,15 +51,16 @@ class Leads:
             runs = (runs.exclude if condition.negated else runs.filter)(_meets(condition))
         behind = _listed(self._behind, "text")
         wanted = sorted((self._passages[n] for n in self._query.wanted if n.options), key=len)
-        if wanted and len(wanted[0]) <= _FEW_PASSAGES:
+        few = _FEW_PASSAGES * (2 if self._query.conditions else 1)  # a filter lengthens the walk
+        if wanted and len(wanted[0]) <= few:
             rarest, *wanted = wanted
             holding = Passage.objects.filter(_listed(rarest, "bigint")).values("run")
             unread = Run.objects.filter(behind).values("id")
             runs = runs.filter(pk__in=holding.union(unread, all=True))
         for passages in wanted:
-            runs = runs.filter(_has_one_of(_among(passages)) | behind)
+            runs = runs.filter(_has_passage(passages) | behind)
         if certain := [[n.exact_term] for n in self._query.unwanted if n.exact_term]:
-            runs = runs.exclude(_has_one_of(_among(index.passages_with(certain))))
+            runs = runs.exclude(_has_passage(index.passages_with(certain)))
         return runs
 
     def stretches(self, runs: Sequence[Run]) -> dict[str, list[Stretch]]:
@@ -90,13 +91,8 @@ def _listed(ids: Collection[str] | Collection[int], sql_type: str) -> Q:
     return Q(pk__in=RawSQL(f"SELECT unnest(%s::{sql_type}[])", [[*ids]]))
 
 
-def _among(passages: set[int]) -> QuerySet[Passage]:
-    """Sent as a byte for each passage, which a database reads far sooner than a list of ids."""
-    marks = bytearray(max(passages, default=0) + 1)
-    for number in passages:
-        marks[number - 1] = 1
-    mark = Substr(Value(bytes(marks)), Cast("id", IntegerField()), 1, output_field=BinaryField())
-    return Passage.objects.filter(Exact(mark, Value(b"\x01")))
+def _has_passage(among: Marks) -> Q:
+    return _has_one_of(Passage.objects.filter(among.has_id()))
 
 
 def _meets(condition: Condition) -> Q:

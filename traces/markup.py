@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from html import escape
 from urllib.parse import urlsplit
 
-from django.utils.safestring import SafeString, mark_safe
+from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
@@ -22,7 +22,7 @@ _INNERMOST = re.compile(r"[{\[]\n(?:[^\n]{0,80}[^{\[\n]\n){1,8}? *[}\]]")
 
 
 def plain(text: str) -> SafeString:
-    return mark_safe(reveal(escape(text), _UNSEEN))
+    return SafeString(reveal(escape(text), _UNSEEN))
 
 
 def json_text(text: str) -> SafeString:
@@ -30,7 +30,7 @@ def json_text(text: str) -> SafeString:
     coloured = _JSON_TOKEN.sub(
         lambda token: f'<span class="json-{token.lastgroup}">{plain(token[0])}</span>', text
     )
-    return mark_safe(coloured)  # between the tokens there is only punctuation and white space
+    return SafeString(coloured)  # between the tokens there is only punctuation and white space
 
 
 def json_value(value: Json) -> str:
@@ -45,7 +45,7 @@ def json_value(value: Json) -> str:
 def markdown(text: str) -> SafeString:
     # U+FE0F only asks for an emoji in colour, and models write it all the time.
     source = text.replace("\ufe0f", "").replace("\0", reveal("\0"))
-    return mark_safe(reveal(_markdown.render(source), _UNSEEN))
+    return SafeString(reveal(_markdown.render(source), _UNSEEN))
 
 
 class _Renderer(RendererHTML):

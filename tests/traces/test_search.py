@@ -192,6 +192,27 @@ def test_common_words_and_filters_page_through_everything(desk):
     assert len(desk.search(f"{word} -{word[::-1][:20]}")) == 7
 
 
+def test_words_that_many_runs_share_find_exactly_their_runs(desk):
+    dice, agent = random.Random(2), uuid.uuid4().hex
+    said = [{word for word in ("ash", "elm", "oak") if dice.random() < 0.6} for _ in range(200)]
+    chats = [
+        {"n": n, "messages": [{"role": "user", "content": " ".join(["trees", *each])}]}
+        for n, each in enumerate(said)
+    ]
+    desk.upload(chats, agent=agent)
+    behind = f"SELECT 1 FROM traces_run WHERE agent = '{agent}' AND indexed < step_count"
+    eventually(lambda: not desk.sql(behind))
+
+    def found(query):
+        return {run["context"]["n"] for run in desk.list("/runs", q=f"agent:{agent} {query}")}
+
+    ash, elm, oak = ({n for n, each in enumerate(said) if w in each} for w in ("ash", "elm", "oak"))
+    assert found("ash elm oak") == ash & elm & oak
+    assert found("ash elm -oak") == ash & elm - oak
+    assert found("ash -nowhere") == ash
+    assert found("ash nowhere") == set()
+
+
 def test_a_long_run_is_searched_to_its_end(desk):
     dice, agent = random.Random(1), uuid.uuid4().hex
     said = [f"{'ß filler ' * dice.randrange(150)}seen{n}x here{n}x" for n in range(1, 501)]

@@ -94,7 +94,7 @@ class _Reader:
 
     def __init__(self, runs: list[Run], leads: Leads) -> None:
         self._stretches = leads.stretches(runs)
-        parts = [Q(run__in=[run for run in runs if run.step_count <= _READ_AHEAD])]
+        parts = [Q(run__in=[run.id for run in runs if run.step_count <= _READ_AHEAD])]
         for run in (run for run in runs if run.step_count > _READ_AHEAD):
             earliest = {each.needle: each for each in reversed(self._stretches[run.id])}
             spans = {(a, min(b, a + _READ_AHEAD)) for a, b, _ in earliest.values()}

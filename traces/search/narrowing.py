@@ -54,7 +54,7 @@ class Leads:
         few = _FEW_PASSAGES * (2 if self._query.conditions else 1)  # a filter lengthens the walk
         if wanted and len(wanted[0]) <= few:
             rarest, *wanted = wanted
-            holding = Passage.objects.filter(_listed(rarest, "bigint")).values("run")
+            holding = Passage.objects.filter(_listed([*rarest], "bigint")).values("run")
             unread = Run.objects.filter(behind).values("id")
             runs = runs.filter(pk__in=holding.union(unread, all=True))
         for passages in wanted:

@@ -194,23 +194,27 @@ def test_common_words_and_filters_page_through_everything(desk):
 
 def test_words_that_many_runs_share_find_exactly_their_runs(desk):
     dice, agent = random.Random(2), uuid.uuid4().hex
-    said = [{word for word in ("ash", "elm", "oak") if dice.random() < 0.6} for _ in range(200)]
-    chats = [
-        {"n": n, "messages": [{"role": "user", "content": " ".join(["trees", *each])}]}
-        for n, each in enumerate(said)
-    ]
-    desk.upload(chats, agent=agent)
     behind = f"SELECT 1 FROM traces_run WHERE agent = '{agent}' AND indexed < step_count"
-    eventually(lambda: not desk.sql(behind))
+    said = []
+    for count, trees in [(750, ["ashen", "elmen"]), (200, ["ashen", "elmen", "oaken"])]:
+        batch = [[tree for tree in trees if dice.random() < 0.9] for _ in range(count)]
+        chats = [
+            {"n": n, "messages": [{"role": "user", "content": " ".join(["A wood:", *each])}]}
+            for n, each in enumerate(batch, len(said))
+        ]
+        desk.upload(chats, agent=agent)
+        eventually(lambda: not desk.sql(behind))
+        said += batch
 
     def found(query):
-        return {run["context"]["n"] for run in desk.list("/runs", q=f"agent:{agent} {query}")}
+        return {run["context"]["n"] for run in desk.list("/runs", q=query)}
 
-    ash, elm, oak = ({n for n, each in enumerate(said) if w in each} for w in ("ash", "elm", "oak"))
-    assert found("ash elm oak") == ash & elm & oak
-    assert found("ash elm -oak") == ash & elm - oak
-    assert found("ash -nowhere") == ash
-    assert found("ash nowhere") == set()
+    ash, elm, oak = ({n for n, each in enumerate(said) if tree in each} for tree in trees)
+    assert min(len(ash), len(elm)) > 800  # too many to be picked by id
+    assert found("ashen elmen oaken") == ash & elm & oak
+    assert found("ashen elmen -oaken") == ash & elm - oak
+    assert found("oaken -nowhere") == oak
+    assert found("ashen nowhere") == set()
 
 
 def test_a_long_run_is_searched_to_its_end(desk):

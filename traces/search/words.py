@@ -131,7 +131,7 @@ class Needle:
     """One word or phrase of a query."""
 
     text: str  # as it is typed
-    pattern: str
+    pattern: str  # a regular expression, in which `_SOLO` only ever shares a character class
     clue: str  # a stretch that every match holds
     fragment: str  # what may also lie anywhere inside an id
     options: list[list[str]]  # a match has all the terms of one option; a prefix ends in *

@@ -57,10 +57,12 @@ def _database() -> dict[str, Any]:
     bounded = "-c idle_in_transaction_session_timeout=15s"
     # Compiling a page's query, or starting workers for it, takes longer than running it.
     simple = "-c jit=off -c parallel_setup_cost=50000"
-    # The default is for spinning disks. With it, every call is read to find those of a long run.
-    options = f"{bounded} {simple} -c random_page_cost=1.1"
-    usual = {"options": options, "prepare_threshold": 0}  # the latter for `traces.prepared` alone
-    config["OPTIONS"] = usual | config.get("OPTIONS", {}) | {"pool": pool}
+    # Under the default, which is for spinning disks, every call is read to find a long run's.
+    indexed = "-c random_page_cost=1.1"
+    given = config.get("OPTIONS", {})
+    options = f"{bounded} {simple} {indexed} {given.get('options', '')}"  # the last value holds
+    usual = {"prepare_threshold": 0}  # for `traces.prepared` alone
+    config["OPTIONS"] = usual | given | {"options": options, "pool": pool}
     return config | {"CONN_HEALTH_CHECKS": True}
 
 

@@ -3,12 +3,13 @@
 import json
 import ssl
 import subprocess
+import sys
 import threading
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.harness.basics import ROOT, eventually, free_port, listening, program
-from tests.harness.desk import Visitor
+from tests.harness.desk import Visitor, environment
 from tests.harness.outside import Http, call, completion
 
 NGINX = "daemon off; pid pid; events {{}} http {{ access_log off; {paths} {server} }}"
@@ -95,6 +96,19 @@ def test_behind_a_proxy_with_tls(open_desk):
 def figures(desk):
     families = text_string_to_metric_families(desk.api("GET", "/metrics", by="viewer").text)
     return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+
+
+def test_an_option_in_the_database_address_changes_that_option_alone(open_desk):
+    program = (
+        "from agentdesk.cli import startup; startup.load_django();"
+        "from django.db import connection;"
+        "print(*connection.cursor().execute('SHOW random_page_cost').fetchone(),"
+        "*connection.cursor().execute('SHOW idle_in_transaction_session_timeout').fetchone())"
+    )
+    with open_desk("postgres") as desk:
+        desk.variables["DATABASE_URL"] += "?options=-c%20random_page_cost%3D3"
+        variables = environment(desk.home, **desk.variables)
+        assert subprocess.check_output([sys.executable, "-c", program], env=variables) == b"3 15s\n"
 
 
 def test_a_backlog_of_slow_models_holds_up_no_call_and_no_expiry(own_desk):

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from django.db.models import F, Max, OuterRef, Q, Subquery, TextField
@@ -111,6 +111,7 @@ class Stored:
         ).values_list("id", *(_raw(n) if n in _CALL_PAYLOADS else n for n in _Call._fields))
         self.calls = {row[0]: _Call._make(row[1:]) for row in calls}
         self._seal = cache(chain.seal)  # most records of a call seal the same arguments
+        self._setup_holds = cache(_setup_holds)
 
     def salt(self, record: JsonObject) -> str:
         return str(self.runs[record["run"]]["salt"]) if record["run"] in self.runs else ""
@@ -162,7 +163,7 @@ class Stored:
         context = payloads.dumps(json.loads(self.body(record)).get("context", {}))
         stored = (run["started_by"], run["agent"], run["setup"], run["labels"])
         recorded = (record["actor"].get("id"), record["agent"], record["setup"], context)
-        return stored == recorded and _setup_holds(run["setup"])
+        return stored == recorded and self._setup_holds(run["setup"])
 
     def _call_fault(self, record: JsonObject, salt: str) -> str:
         call_id, action = record["call"], record["action"]
@@ -205,7 +206,6 @@ def _is_whole(step: _Step | None) -> bool:
     return hashlib.sha256((kept or "").encode()).hexdigest() == str(body.get("sha256"))
 
 
-@lru_cache(maxsize=1024)
 def _setup_holds(digest: str) -> bool:
     rows = Setup.objects.filter(pk=digest).values_list(_raw("system"), _raw("tools"))
     return any(hashlib.sha256(f"[{s},{t}]".encode()).hexdigest() == digest for s, t in rows)

@@ -56,9 +56,8 @@ def give_help(request: ApiRequest, id: str, body: shapes.NewHelp) -> HttpRespons
 
 @router.get("/calls/{slug:id}", response=answers(shapes.Call))
 async def get_call(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
-    return await once_changed(
-        Call, waiting, lambda: shapes.Call.of(Call.objects.find(id, request.auth))
-    )
+    calls = Call.objects.select_related("outcome__attachment")  # one query: no erasure splits it
+    return await once_changed(Call, waiting, lambda: shapes.Call.of(calls.find(id, request.auth)))
 
 
 @router.post("/calls/{slug:id}/resolution", response=answers(shapes.Call))

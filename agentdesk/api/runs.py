@@ -35,9 +35,8 @@ def list_runs(request: ApiRequest, paging: Query[Paging], q: str = "") -> HttpRe
 
 @router.get("/runs/{slug:id}", response=answers(shapes.Run))
 async def get_run(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
-    return await once_changed(
-        Run, waiting, lambda: shapes.Run.of(Run.objects.find(id, request.auth))
-    )
+    runs = Run.objects.select_related("answer")  # one query: no erasure splits it
+    return await once_changed(Run, waiting, lambda: shapes.Run.of(runs.find(id, request.auth)))
 
 
 @router.get("/runs/{slug:id}/steps", response=answers(Listing[shapes.Step]))
@@ -50,7 +49,7 @@ def list_steps(request: ApiRequest, id: str, paging: Query[Paging]) -> HttpRespo
 @router.get("/runs/{slug:id}/calls", response=answers(Listing[shapes.Call]))
 def list_calls(request: ApiRequest, id: str, paging: Query[Paging]) -> HttpResponse:
     """Oldest first."""
-    calls = Run.objects.find(id, request.auth).calls.select_related("outcome")
+    calls = Run.objects.find(id, request.auth).calls.select_related("outcome__attachment")
     return listing(calls, ["number"], paging, shapes.Call.of)
 
 

@@ -11,7 +11,7 @@ from approvals.policy import Quorum
 from traces.actors import Ability
 from traces.audit import contents, exports, offline, selection, signing
 from traces.audit.events import Event, sentence
-from traces.models import AuditRecord, Call
+from traces.models import AuditRecord, Call, Step
 from traces.payloads import JsonObject, finite
 from traces.refusals import Conflict, NotFound
 from traces.views.access import PageRequest, attachment, page
@@ -47,8 +47,9 @@ def _summary(records: QuerySet[AuditRecord], call_id: str) -> JsonObject:
     if started is None:
         raise NotFound("This call was never executed, so it has no receipt.")
     (execution,) = selection.executions([started])
-    call = Call.objects.filter(pk=call_id).first()
-    bodies = dict(call.steps.values_list("position", "body")) if call else {}
+    # The call is read last: if it has not been erased by then, neither had its steps.
+    bodies = dict(Step.objects.filter(call=call_id).values_list("position", "body"))
+    call = Call.objects.select_related("turn", "outcome").filter(pk=call_id).first()
     config = in_force.version(started["settings"]).config
     decided = (Event.CALL_APPROVED, Event.CALL_EDITED, Event.CALL_SETTLED)
     summary = vars(execution) | {

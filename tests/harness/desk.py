@@ -135,8 +135,12 @@ class Desk(ExitStack):
             return cursor.fetchall() if cursor.description else None
 
     def count_queries(self, *paths):
-        program = [sys.executable, "-m", "tests.harness.queries", *paths]
-        variables = environment(self.home, **self.variables)
+        return self.run_module("tests.harness.queries", *paths)
+
+    def run_module(self, name, *arguments, **more):
+        """Run it with this desk's settings and database, and read the JSON that it prints."""
+        program = [sys.executable, "-m", name, *arguments]
+        variables = environment(self.home, **self.variables, **more)
         return json.loads(subprocess.check_output(program, cwd=ROOT, env=variables))
 
     def unguard_audit(self):

@@ -54,6 +54,22 @@ def test_erasure_leaves_no_content_and_a_chain_that_says_so(own_desk):
     assert "1 L3 execution, 0 exceptions" in desk.command("audit", "verify", "--file", file).stdout
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_a_run_can_be_erased_at_any_moment_of_being_read(own_desk):
+    desk = own_desk.start()
+    run = desk.run(call("refund", amount=1), "Done.", answers={"refund": ["long " * 20_000]})
+    run.approve().until("completed")
+    made = run.calls[0]["id"]
+    desk.kill()
+    paths = [
+        *(f"/api/v1{run.path}{part}" for part in ("", "/steps", "/calls")),
+        *(f"/api/v1/calls/{made}", f"{run.path}/", f"/audit/receipts/{run.id}/{made}/"),
+    ]
+    seen = desk.run_module("tests.runtime.erase_midway", run.id, *paths, TOKEN=desk.tokens["admin"])
+    for path, (*interrupted, undisturbed) in seen.items():
+        assert (set(interrupted) - {200, 404}, undisturbed) == (set(), 200), path
+
+
 def test_old_runs_are_erased_but_never_one_with_an_unsettled_call(own_desk):
     desk = own_desk.start()
     doubtful = desk.run(call("refund", amount=1), answers={"refund": [Http(status=None)]}).approve()

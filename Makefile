@@ -8,8 +8,9 @@ INSTALL := $(BIN)/pip install --disable-pip-version-check $(LOCKED)
 demo: .venv/.installed
 	@exec $(BIN)/agentdesk demo $(ARGS)
 
+# xdist would put the modules with the fewest tests last, and those are the slowest.
 test: .venv/.installed-dev $(if $(shell command -v npm),tests/node/node_modules)
-	$(BIN)/pytest --numprocesses 2 --dist loadscope $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadscope --no-loadscope-reorder $(ARGS)
 
 faults: .venv/.installed-dev
 	STORM_CALLS=1000 STORM_FAULTS=100 $(BIN)/pytest -s tests/faults/test_storm.py $(ARGS)

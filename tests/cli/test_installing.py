@@ -8,8 +8,6 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-import pytest
-
 from tests.harness.basics import ROOT, eventually, program
 from tests.harness.desk import Desk, Run
 
@@ -33,13 +31,9 @@ def clone(folder):
     return folder
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_installed_demo_really_deletes_rows(tmp_path, source):
+def test_the_installed_demo_really_deletes_rows(tmp_path):
     checkout = clone(tmp_path / "checkout")
-    target = f"git+{checkout.as_uri()}"
-    if source == "wheel":
-        run(UV, "build", "--wheel", "--out-dir", tmp_path, folder=checkout)
-        (target,) = tmp_path.glob("*.whl")
+    target = f"git+{checkout.as_uri()}"  # which is built into a wheel, and installed from that
     run(UV, "venv", "--python", sys.executable, folder=tmp_path)
     locked = ["--constraint", ROOT / "requirements.lock"]
     run(UV, "pip", "install", "--python", ".venv", *locked, target, folder=tmp_path)

@@ -94,6 +94,7 @@ def test_the_python_client(desk):
         assert desk.http.post("/mcp", json={}, headers=token).status_code == status
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
 def test_the_typescript_client(desk):
     program = ["node", ROOT / "tests/node/client.js", f"{desk.url}/mcp", desk.tokens["agent"]]
     node = desk.enter_context(

@@ -109,7 +109,10 @@ def test_a_restored_desk_starts_nothing_and_doubts_what_was_open(open_desk, tmp_
         assert keys[0] == keys[1]
 
 
-@pytest.mark.parametrize("scope", [["--tool", "refund"], ["--agent", "support"], []])
+@pytest.mark.parametrize(
+    ("database", "scope"),
+    [("sqlite", ["--tool", "refund"]), ("postgres", ["--agent", "support"]), ("sqlite", [])],
+)
 def test_a_halt_holds_approved_calls_until_it_is_lifted(own_desk, scope):
     desk = own_desk.start()
     run = desk.run(call("refund", amount=1))

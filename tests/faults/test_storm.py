@@ -136,7 +136,7 @@ class Storm:
             self.servers.start(name)
 
     def fill_disk(self):
-        """By a limit on the size of files, until the desk has logged a write that failed."""
+        """By a limit on the size of files, until a write has failed."""
         before = len(self.desk.output)
 
         def writers():
@@ -153,9 +153,12 @@ class Storm:
             body = {"agent": "payer", "input": "0"}
             assert self.desk.api("POST", "/runs", body, by="operator").status_code == 500
         else:
-            for pid in writers():
+            for pid in (limited := writers()):
                 self.limit_files(pid, 0)
-            eventually(lambda: "Traceback" in self.desk.output[before:], "a write to fail")
+            eventually(  # PostgreSQL either refuses a statement, or replaces all its processes
+                lambda: "Traceback" in self.desk.output[before:] or not {*limited} & {*writers()},
+                "a write to fail",
+            )
         for pid in writers():
             self.limit_files(pid, "unlimited")
 

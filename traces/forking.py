@@ -1,5 +1,6 @@
 """Sharing work among the cores. Only a command may: a server's threads do not survive a fork."""
 
+import gc
 import os
 import signal
 import sys
@@ -46,6 +47,7 @@ def _start(job: Callable[[], None], stack: ExitStack) -> Connection:
 def _work(job: Callable[[], None], sender: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
     Thread(target=_end_with_parent, daemon=True).start()
+    gc.set_threshold(100_000)  # or looking over each batch of rows takes a tenth of the time
     try:
         job()
     except Exception as error:

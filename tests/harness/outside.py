@@ -116,7 +116,9 @@ class Outside(ThreadingHTTPServer):
         kind, tool, *_ = re.split("[/?]", path[1:])
         if kind == "tools":
             script.effects.append(Effect(tool, body, text, dict(headers), f"{method} {path}"))
-        reply = script.answers[tool].pop(0) if script.answers[tool] else {"ok": True}
+        left = script.answers[tool] or [{"ok": True}]
+        # Two workers may both look before one of them claims, so a read's last answer stays.
+        reply = left[0] if kind == "reads" and len(left) == 1 else left.pop(0)
         return reply if isinstance(reply, Http) else Http(reply)
 
     def _speak(self, dialect, path, headers, body):

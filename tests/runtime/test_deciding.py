@@ -169,8 +169,7 @@ def test_a_request_expires_by_the_system_and_cannot_be_decided(desk):
 
 
 def test_a_changed_preview_asks_again(desk):
-    previews = ["3 rows", "303 rows", "303 rows"]
-    run = desk.run(call("purge"), answers={"purge_preview": previews})
+    run = desk.run(call("purge"), answers={"purge_preview": ["3 rows", "303 rows"]})
     (request,) = run.pending()
     desk.decide(request)
 

@@ -23,7 +23,7 @@ def everything_stored(desk):
 
 def test_erasure_leaves_no_content_and_a_chain_that_says_so(own_desk):
     desk = own_desk.start()
-    answers = {"purge_preview": [WORD] * 2, "purge": [f"{WORD} " * 10_000]}
+    answers = {"purge_preview": [WORD], "purge": [f"{WORD} " * 10_000]}
     run = desk.run(
         call("purge", table=WORD), WORD, answers=answers, input=WORD, context={"c": WORD}
     )

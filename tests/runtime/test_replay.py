@@ -23,7 +23,7 @@ def old(desk):
 
 
 def test_a_recorded_replay_calls_nothing_and_asks_nobody(desk, old):
-    old.script.answers["purge_check"] = ["must not be asked"]
+    old.script.answers["purge_check"] = ["must not be asked"] * 2
     new = old.replay("recorded")
 
     made = new.until("completed")
@@ -33,7 +33,7 @@ def test_a_recorded_replay_calls_nothing_and_asks_nobody(desk, old):
         ("deleted", "1 approver"),
     ]
     assert (old.script.effects, old.script.requests, new.differences) == ([], [], [])
-    assert old.script.answers["purge_check"]
+    assert len(old.script.answers["purge_check"]) == 2
     assert desk.list("/approvals", run=new.id) == []
     assert [record["action"] for record in new.audit] == ["run.replayed"]
     assert "would be held" in desk.page(f"{new.path}/")

@@ -66,7 +66,7 @@ def find(desk, corpora):
     [
         ("REFUND order", "english apart"),
         ("funded", ""),
-        ("ca", "english apart"),
+        ("9f", "ids"),  # two letters might begin the random part of a run's id, but a 9 cannot
         ('"refunded orders"', "english"),
         ("“refunded orders”", "english"),
         ('"refunded order"', ""),

@@ -7,6 +7,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NoReturn, TypeAlias
 
 Json: TypeAlias = Any
@@ -22,8 +23,13 @@ def encodable(text: str) -> str:
 
 
 def dumps(value: Json, *, indent: int | None = None) -> str:
+    return encodable(_encoder(indent).encode(value))
+
+
+@cache
+def _encoder(indent: int | None) -> json.JSONEncoder:
     separators = (",", ":") if indent is None else None
-    return encodable(json.dumps(value, ensure_ascii=False, indent=indent, separators=separators))
+    return json.JSONEncoder(ensure_ascii=False, indent=indent, separators=separators)
 
 
 def sha256(value: Json) -> str:

@@ -1,6 +1,6 @@
 """Statements that are put together once. Django takes ten times as long to do that as to run one.
 
-Only what is done for every step of a run needs this. All else uses querysets as usual.
+It is for what is done at every step of a run, and for the busiest pages. All else uses querysets.
 """
 
 from collections.abc import Callable, Iterable

@@ -16,6 +16,8 @@ _BLANKS = re.compile(
 
 def reveal(text: str, spell: Callable[[str], str] = "<{}>".format) -> str:
     """Replace each invisible character with `spell` of its code point, such as `<U+202E>`."""
+    if text.isascii() and text.isprintable():
+        return text
 
     def replace(match: re.Match[str]) -> str:
         char = match[0]

@@ -6,10 +6,18 @@ from itertools import accumulate, pairwise
 
 from django.utils import timezone
 
-from traces.models import Run
+from traces.models import Run, Step
+from traces.prepared import Prepared
 from traces.vocabulary import CallStatus, StepKind
 
 _MAX_STEPS = 150
+_steps = Prepared(
+    lambda run: (
+        Step.objects.filter(run=run, position__lte=_MAX_STEPS)
+        .order_by("position")
+        .values_list("position", "kind", "at", "duration_ms", "call", "call__tool", "call__status")
+    )
+)
 
 
 @dataclass
@@ -75,9 +83,7 @@ def _lanes(run: Run) -> list[Lane]:
     now = timezone.now().timestamp()
     lanes: dict[object, Lane] = {}
     waits: dict[str, Bar] = {}
-    steps = run.steps.filter(position__lte=_MAX_STEPS).order_by("position")
-    columns = ("position", "kind", "at", "duration_ms", "call", "call__tool", "call__status")
-    for position, kind, when, duration_ms, call, tool, status in steps.values_list(*columns):
+    for position, kind, when, duration_ms, call, tool, status in _steps(run.id):
         at = when.timestamp()
         began = at - (duration_ms or 0) / 1000
         if call in waits:  # until the call's next step; or a decision says how long it took

@@ -82,6 +82,6 @@ def test_a_run_of_five_thousand_steps_loads_in_parts(desk):
 
     first_page = desk.page(f"/runs/{run}/")
     assert len(first_page) < 400_000
-    assert first_page.count('<li id="step-') == 60
-    assert "4,941 left" in first_page
+    assert first_page.count('<li id="step-') == 50
+    assert "4,951 left" in first_page
     assert 'id="step-5001"' in desk.page(f"/runs/{run}/?at=5001")

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from django.utils import dateformat, timezone
-from django.utils.html import format_html, format_html_join
+from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from traces import markup, payloads
@@ -63,12 +63,12 @@ def signature(arguments: Json, limit: int = 160) -> SafeString:
     pairs = []
     for key, value in arguments.items():
         if limit <= 0:
-            pairs.append(("…", ""))
+            pairs.append('<span class="muted">…</span>')
             break
         name, text = clip(key, 40), clip(payloads.dumps(value), max(limit // 2, 24))
-        pairs.append((markup.plain(f"{name}="), markup.plain(text)))
+        pairs.append(f'<span class="muted">{markup.plain(name)}=</span>{markup.plain(text)}')
         limit -= len(name) + len(text)
-    return format_html_join(" ", '<span class="muted">{}</span>{}', pairs)
+    return mark_safe(" ".join(pairs))
 
 
 def as_json(content: Json) -> SafeString:

@@ -1,17 +1,23 @@
 """Addresses."""
 
-from functools import lru_cache
-from urllib.parse import quote_plus, urlencode
+from functools import cache
+from urllib.parse import quote, quote_plus, urlencode
 
 from django.urls import reverse
 from jinja2 import pass_context
 from jinja2.runtime import Context
 
+_ANY_PART = "1234567890"  # every kind of part in a route takes digits
 
-@lru_cache(maxsize=256)
+
 def url(name: str, *parts: str | int) -> str:
-    """A page may link to one place hundreds of times, and reversing is slow."""
-    return reverse(name, args=parts)
+    """Reversing is slow and a page has hundreds of links, so each route is reversed once."""
+    return _route(name, len(parts)).format(*(quote(str(part), safe="") for part in parts))
+
+
+@cache
+def _route(name: str, parts: int) -> str:
+    return reverse(name, args=[_ANY_PART] * parts).replace(_ANY_PART, "{}")
 
 
 def step_url(run_id: str, position: int, words: str = "") -> str:

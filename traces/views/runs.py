@@ -1,8 +1,8 @@
 """The run page, which follows a live run by polling."""
 
+from collections import defaultdict
 from itertools import islice
 
-from django.db.models import Count, Min, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -10,26 +10,33 @@ from traces import actions, erasure, history, payloads
 from traces.actors import Ability
 from traces.display.links import step_url
 from traces.formats import openai_chat
-from traces.models import Run, Step
+from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
+from traces.prepared import Prepared
 from traces.refusals import Invalid, NotFound, Refusal
 from traces.search import find, query
+from traces.summary import summarize
 from traces.timeline import timeline
 from traces.views.access import PageRequest, page, unchanged
-from traces.vocabulary import (
-    ESCALATION,
-    NEVER_RAN,
-    CallStatus,
-    FailureClass,
-    RunStatus,
-    StepKind,
-    Verdict,
-)
+from traces.vocabulary import CallStatus, FailureClass, StepKind, Verdict
 
-STEPS_PER_PAGE = 60
+STEPS_PER_PAGE = 50
 _LEAD_IN = 12  # steps that are shown before the one that a link names
-_CALLS_IN_SUMMARY = 12
 _MATCHES_SHOWN, _MESSAGES_SHOWN = 50, 200
+
+_open_calls = Prepared(lambda run: Call.objects.filter(run=run).open().order_by("-risk", "number"))
+_page_of_steps = Prepared(
+    lambda run, after: (
+        Step.objects.filter(run=run, position__gt=after)
+        .select_related("call")
+        .order_by("position")[:STEPS_PER_PAGE]
+    )
+)
+_calls_of_steps = Prepared(
+    lambda run, after, last: Call.objects.filter(
+        turn__run=run, turn__position__gt=after, turn__position__lte=last
+    ).order_by("number")
+)
 
 
 @page("GET")
@@ -43,7 +50,9 @@ def render_run(request: PageRequest, run: Run, status: int = 200, **more: object
         return render(request, "traces/erased.html", shown, status=status)
     at = min(_number(request, "at"), run.step_count)
     after = 0 if at <= STEPS_PER_PAGE else at - _LEAD_IN
-    context = _summary(run) | _steps(run, after) | _matches(request, run) | more
+    open_calls = _open_calls(run.id)
+    context = _summary(run, open_calls) | _steps(run, open_calls, after)
+    context |= _matches(request, run) | more
     context |= {"classes": list(FailureClass), "earlier": after - STEPS_PER_PAGE + _LEAD_IN + 1}
     return render(request, "traces/run.html", context, status=status)
 
@@ -88,14 +97,16 @@ def sent_to_model(request: PageRequest, run_id: str, position: int) -> HttpRespo
 @page("GET")
 def run_summary(request: PageRequest, run_id: str) -> HttpResponse:
     run = Run.objects.find(run_id, request.actor)
-    if request.GET.get("seen") == _version(run):
+    open_calls = _open_calls(run.id)
+    if request.GET.get("seen") == _version(run, open_calls):
         return unchanged()
-    return render(request, "traces/run_summary.html", _summary(run))
+    return render(request, "traces/run_summary.html", _summary(run, open_calls))
 
 
 @page("GET")
 def run_steps(request: PageRequest, run_id: str) -> HttpResponse:
-    context = _steps(Run.objects.find(run_id, request.actor), _number(request, "after"))
+    run = Run.objects.find(run_id, request.actor)
+    context = _steps(run, _open_calls(run.id), _number(request, "after"))
     if (
         context["live"]
         and not context["steps"]
@@ -108,7 +119,8 @@ def run_steps(request: PageRequest, run_id: str) -> HttpResponse:
 @page("GET")
 def step_in_full(request: PageRequest, run_id: str, position: int) -> HttpResponse:
     step = _find_step(request, run_id, position)
-    return render(request, "traces/step.html", {"run": step.run, "step": step, "full": True})
+    context = {"run": step.run, "step": step, "proposed": _proposed(run_id, position - 1, position)}
+    return render(request, "traces/step.html", context | {"full": True})
 
 
 @page("GET")
@@ -140,79 +152,50 @@ def _matches(request: PageRequest, run: Run) -> JsonObject:
     return {"run": run, "words": words, "snippets": found[:_MATCHES_SHOWN], "more_matches": more}
 
 
-def _with_calls(steps: QuerySet[Step]) -> QuerySet[Step]:
-    """Steps with all that their templates read."""
-    return steps.select_related("call").prefetch_related("proposed_calls")
-
-
-def _summary(run: Run) -> JsonObject:
-    own = run.calls.filter(turn__position__gt=run.inherited) if run.inherited else run.calls.all()
-    calls = own.order_by("-risk", "number")
-    ran = Q(attempts__gt=0) if run.is_real else ~Q(status__in=NEVER_RAN)
-    refused = ~ran & Q(ended_at__isnull=False) & ~Q(tool=ESCALATION)
-    counts = calls.aggregate(ran=Count("id", filter=ran), refused=Count("id", filter=refused))
-    messages = run.steps.filter(kind=StepKind.MESSAGE).order_by("position")
-    first = messages.first()
-    last = messages.last() if run.round > 1 else None  # each later message begins a round
-    errors = run.steps.filter(kind=StepKind.ERROR, call=None).order_by("position")
-    stopped = errors.last() if run.status == RunStatus.FAILED else None
+def _summary(run: Run, open_calls: list[Call]) -> JsonObject:
+    waiting = (CallStatus.PENDING, CallStatus.UNKNOWN)
     return {
         "run": run,
-        "version": _version(run),
-        "live": _is_live(run),
-        "input": first,
-        "last_message": last if last != first else None,
-        "stopped": stopped,
-        "needs_people": calls.open().filter(status__in=[CallStatus.PENDING, CallStatus.UNKNOWN]),
-        "ran": calls.filter(ran)[:_CALLS_IN_SUMMARY],
-        "more_ran": max(0, counts["ran"] - _CALLS_IN_SUMMARY),
-        "refused": calls.filter(refused)[:_CALLS_IN_SUMMARY],
-        "more_refused": max(0, counts["refused"] - _CALLS_IN_SUMMARY),
-        "failures": _failures(run, stopped),
+        "version": _version(run, open_calls),
+        "live": _is_live(run, open_calls),
+        "needs_people": [call for call in open_calls if call.status in waiting],
+        "summary": summarize(run),
         "timeline": timeline(run),
-        "replays": run.replays.order_by("-created_at")[:10],
     }
 
 
-def _failures(run: Run, stopped: Step | None) -> list[tuple[FailureClass, int, int]]:
-    """Each class with its count and the position of its first step, the earliest first."""
-    grouped = (
-        run.calls.filter(outcome__isnull=False).exclude(error_type="").values_list("error_type")
-    )
-    found = list(grouped.annotate(Count("id"), Min("outcome__position")))
-    found += [(run.stop_reason, 1, stopped.position)] if stopped else []
-    classes = [
-        (kind, sum(number for _, number, _ in rows), min(position for _, _, position in rows))
-        for kind in FailureClass
-        if (rows := [row for row in found if row[0] in kind.errors])
-    ]
-    return sorted(classes, key=lambda each: each[2])
-
-
-def _steps(run: Run, after: int) -> JsonObject:
-    live = _is_live(run)  # read first, so that the last steps of a run that ends now are included
-    later = run.steps.filter(position__gt=after).order_by("position")
-    steps = list(_with_calls(later)[:STEPS_PER_PAGE])
+def _steps(run: Run, open_calls: list[Call], after: int) -> JsonObject:
+    """Read `open_calls` first, so that the last steps of a run that ends now are included."""
+    steps = _page_of_steps(run.id, after)
     last = steps[-1].position if steps else after
-    remaining = max(0, run.step_count - last)
     return {
         "run": run,
-        "live": live,
+        "live": _is_live(run, open_calls),
         "steps": steps,
+        "proposed": _proposed(run.id, after, last),
         "after": after,
         "last": last,
         "drafted": payloads.sha256(run.draft)[:8],
-        "left": remaining,
+        "left": max(0, run.step_count - last),
         "longest": max([1, *(s.duration_ms or 0 for s in steps if s.kind != StepKind.DECISION)]),
     }
 
 
-def _is_live(run: Run) -> bool:
-    return run.ended_at is None or run.calls.open().exists()
+def _proposed(run_id: str, after: int, last: int) -> dict[int, list[Call]]:
+    """The calls of those steps, by the id of their turn."""
+    by_turn = defaultdict(list)
+    for call in _calls_of_steps(run_id, after, last):
+        if not call.follows_id:
+            by_turn[call.turn_id].append(call)
+    return by_turn
 
 
-def _version(run: Run) -> str:
-    running = run.calls.open().filter(status=CallStatus.RUNNING).count()
+def _is_live(run: Run, open_calls: list[Call]) -> bool:
+    return run.ended_at is None or bool(open_calls)
+
+
+def _version(run: Run, open_calls: list[Call]) -> str:
+    running = sum(call.status == CallStatus.RUNNING for call in open_calls)
     return f"{run.step_count}-{run.status}-{running}"
 
 

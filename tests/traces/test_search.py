@@ -38,6 +38,7 @@ PIECES = [
     "İ",
     "Ａ",
 ]
+MOST_QUERIES = 24  # for a page of the searches here, even after a wrong guess
 texts = st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join)
 
 
@@ -162,7 +163,7 @@ def test_a_wrong_filter_says_what_is_valid(desk, query, words):
     assert words in desk.session("viewer").get("/runs/", params={"q": query}).text
 
 
-def test_no_query_breaks_it(desk, find):
+def test_no_query_breaks_it(desk, find, corpora):
     bits = [
         *"\"'-*:,\\%_()&|!^ \0\n\u0301",
         "tool:",
@@ -177,9 +178,8 @@ def test_no_query_breaks_it(desk, find):
     dice = random.Random(0)
     for _ in range(150):
         query = "".join(dice.choices(bits, k=dice.randint(1, 6)))
-        assert desk.api(
-            "GET", "/runs", q=f"mode:imported after:1h {query}", limit=1
-        ).status_code in (200, 422), query
+        answer = desk.api("GET", "/runs", q=f"agent:{corpora[desk]} {query}", limit=1)
+        assert answer.status_code in (200, 422), query
 
 
 def test_common_words_and_filters_page_through_everything(desk):
@@ -192,29 +192,72 @@ def test_common_words_and_filters_page_through_everything(desk):
     assert len(desk.search(f"{word} -{word[::-1][:20]}")) == 7
 
 
-def test_words_that_many_runs_share_find_exactly_their_runs(desk):
-    dice, agent = random.Random(2), uuid.uuid4().hex
+def upload_indexed(desk, conversations, first=0):
+    """Each is the texts of a run's messages. Gives the runs' agent; their context numbers them."""
+    agent = uuid.uuid4().hex
+    chats = [
+        {"n": n, "messages": [{"role": "user", "content": text} for text in texts]}
+        for n, texts in enumerate(conversations, first)
+    ]
+    desk.upload(chats, agent=agent)
+    await_index(desk, agent)
+    return agent
+
+
+def await_index(desk, agent):
     behind = f"SELECT 1 FROM traces_run WHERE agent = '{agent}' AND indexed < step_count"
-    said = []
+    eventually(lambda: not desk.sql(behind))
+
+
+def numbers(desk, query):
+    return {run["context"]["n"] for run in desk.list("/runs", q=query)}
+
+
+def test_words_that_many_runs_share_find_exactly_their_runs(desk):
+    dice, said = random.Random(2), []
     for count, trees in [(750, ["ashen", "elmen"]), (200, ["ashen", "elmen", "oaken"])]:
         batch = [[tree for tree in trees if dice.random() < 0.9] for _ in range(count)]
-        chats = [
-            {"n": n, "messages": [{"role": "user", "content": " ".join(["A wood:", *each])}]}
-            for n, each in enumerate(batch, len(said))
-        ]
-        desk.upload(chats, agent=agent)
-        eventually(lambda: not desk.sql(behind))
+        upload_indexed(desk, [[" ".join(["A wood:", *each])] for each in batch], len(said))
         said += batch
-
-    def found(query):
-        return {run["context"]["n"] for run in desk.list("/runs", q=query)}
-
     ash, elm, oak = ({n for n, each in enumerate(said) if tree in each} for tree in trees)
     assert min(len(ash), len(elm)) > 800  # too many to be picked by id
-    assert found("ashen elmen oaken") == ash & elm & oak
-    assert found("ashen elmen -oaken") == ash & elm - oak
-    assert found("oaken -nowhere") == oak
-    assert found("ashen nowhere") == set()
+
+    def check():
+        assert numbers(desk, "ashen elmen oaken") == ash & elm & oak
+        assert numbers(desk, "ashen elmen -oaken") == ash & elm - oak
+        assert numbers(desk, "oaken -nowhere") == oak
+        assert numbers(desk, "ashen nowhere") == set()
+
+    check()  # the newest runs have the words, so they are guessed at
+    agent = upload_indexed(desk, [["A field."]] * 50, len(said))
+    check()  # and now they are looked up
+
+    latecomer = desk.list("/runs", q=f"agent:{agent}")[0]
+    desk.api("POST", f"/runs/{latecomer['id']}/review", {"verdict": "good", "note": "ashen elmen"})
+    for tree in (ash, elm):
+        tree.add(latecomer["context"]["n"])
+    check()
+    await_index(desk, agent)  # its words are in a second passage
+    check()
+
+
+@pytest.mark.parametrize("length", [1, 104])
+def test_a_word_in_all_new_runs_is_found_in_the_few_old_ones_that_have_it(desk, length):
+    word = f"w{uuid.uuid4().hex}"[:20]
+    endings = [f"{word}s" if n % 9 == 0 else "nothing" for n in range(19 if length > 1 else 90)]
+    old = upload_indexed(desk, [[*["filler"] * (length - 1), ending] for ending in endings])
+    upload_indexed(desk, [[word]] * 50)
+
+    found, cursor = [], {}
+    while cursor != {"cursor": None}:
+        page = desk.get("/runs", q=f"agent:{old} {word}", limit=3, **cursor)
+        found, cursor = found + page["items"], {"cursor": page["next"]}
+    assert sorted(run["context"]["n"] for run in found) == list(range(0, len(endings), 9))
+    assert {match["step"].rpartition("-")[2] for run in found for match in run["matches"]} == {
+        str(length)
+    }
+    (queries,) = desk.count_queries(f"/runs/?q=agent:{old}+{word}")
+    assert queries <= MOST_QUERIES
 
 
 def test_a_long_run_is_searched_to_its_end(desk):
@@ -248,15 +291,17 @@ def test_more_and_longer_runs_take_no_more_queries(desk):
             said.append({"role": "tool", "content": f"{'filler ' * 60} {agent * (n == calls - 1)}"})
         return [*said, {"role": "assistant", "content": "Done."}]
 
-    paths = []
-    for lengths in ([1], [300, 200, *[3] * 30]):
+    runs, searches = [], []
+    for lengths in ([1], [*[3] * 30, *[200] * 12]):
         agent = uuid.uuid4().hex
         desk.upload([chat(agent, *each) for each in enumerate(lengths)], agent=agent)
-        (first,) = desk.search(f'agent:{agent} "begin 0"')
-        searches = ["", f"begin+{agent}", f'"filler+{agent}"+tool:lookup+-nowhere']
-        paths += [f"/runs/{first}/", *(f"/runs/?q=agent:{agent}+{each}" for each in searches)]
-    counts = desk.count_queries(*paths)
-    assert counts[:4] == counts[4:]
+        (last,) = desk.search(f'agent:{agent} "begin {len(lengths) - 1}"')
+        runs += [f"/runs/{last}/", f"/runs/?q=agent:{agent}"]
+        queries = [f"begin+{agent}", f'"filler+{agent}"+tool:lookup+-nowhere']
+        searches += [f"/runs/?q=agent:{agent}+{each}" for each in queries]
+    counts = desk.count_queries(*runs, *searches)
+    assert counts[:2] == counts[2:4]
+    assert max(counts[4:]) <= MOST_QUERIES, counts
 
 
 @given(texts, texts, st.booleans())

@@ -1,6 +1,7 @@
 """Answering a query: narrow the runs in SQL, then read the candidates to be sure."""
 
 import json
+import math
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +22,7 @@ from traces.search.words import Needle
 
 _ORDER = ["-created_at", "-id"]
 _MAX_READ = 3_000  # candidates read for one page, after which it ends early with a cursor
-_READ_AHEAD = 100  # steps of a stretch that are fetched before they are known to be needed
+_READ_AHEAD, _READ_FURTHER = 100, 400  # steps of a stretch, fetched in case they are needed
 _MAX_RANGES = 200  # of that query, since SQLite limits the depth of an expression
 _SNIPPETS_PER_RUN = 3
 _LABELS = {"message": "the user", "turn": "the model"}
@@ -38,27 +39,34 @@ class Hit:
 def search(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[Hit]:
     """Newest first."""
     leads = Leads(query)
-    # Not joined: the database would read the account of every candidate before it sorts them.
-    runs = leads.runs(actor).prefetch_related("started_by")
     if not query.wanted and not query.unwanted:
-        page = page_of(runs, _ORDER, cursor, limit)
+        page = _candidates(leads, actor, cursor, limit)
         return Page([Hit(run) for run in page.items], page.next)
 
     hits: list[Hit] = []
-    read, size = 0, limit + 2  # one more hit shows that a page follows, and one may be a miss
+    # One more hit shows that a page follows, and one more candidate may be a miss.
+    read, size = 0, math.ceil((limit + 2) / leads.odds)
     while True:
-        page = page_of(runs, _ORDER, cursor, size)
-        reader, missed = _Reader(page.items, leads), size
+        page = _candidates(leads, actor, cursor, size)
+        reader = _Reader(page.items, leads)
         for run in page.items:
             if hit := _check(run, reader, query):
                 if len(hits) == limit:
                     return Page(hits, cursor_after(hits[-1].run, _ORDER))
                 hits.append(hit)
-                missed -= 1
-        # Where candidates often miss, more are read at a time.
-        read, size, cursor = read + size, min(4 * missed, 500), page.next
+        read, cursor = read + size, page.next
         if not cursor or len(hits) == limit or read >= _MAX_READ:
             return Page(hits, cursor)
+        missed = read - len(hits)
+        if missed > limit:
+            leads.stop_guessing()
+        # Where candidates often miss, more are read at a time.
+        size = min(limit + 2 - len(hits) + missed, 500)
+
+
+def _candidates(leads: Leads, actor: Actor, cursor: str | None, size: int) -> Page[Run]:
+    # Not joined: the database would read the account of every candidate before it sorts them.
+    return page_of(leads.runs(actor).prefetch_related("started_by"), _ORDER, cursor, size)
 
 
 def every_id(query: Query, actor: Actor) -> Iterator[str]:
@@ -90,29 +98,41 @@ def _rows(which: Q) -> dict[str, dict[int, _Row]]:
 
 
 class _Reader:
-    """Fetches together where each needle is first expected in some runs, and the rest on demand."""
+    """Fetches together where each needle is first expected in some runs, and the rest on demand.
+
+    The first time that this is not enough, it fetches further into all the runs that are left.
+    """
 
     def __init__(self, runs: list[Run], leads: Leads) -> None:
-        self._stretches = leads.stretches(runs)
-        parts = [Q(run__in=[run.id for run in runs if run.step_count <= _READ_AHEAD])]
-        for run in (run for run in runs if run.step_count > _READ_AHEAD):
-            earliest = {each.needle: each for each in reversed(self._stretches[run.id])}
-            spans = {(a, min(b, a + _READ_AHEAD)) for a, b, _ in earliest.values()}
-            parts += [Q(run=run, position__range=span) for span in spans]
-        self._fetched = _rows(reduce(operator.or_, parts[:_MAX_RANGES]))
+        self._runs, self._leads = runs, leads
+        self._fetch(runs, _READ_AHEAD)
 
     def rows(self, run: Run, sought: Sequence[Needle]) -> Iterator[_Row]:
-        """In order. The caller takes what it finds out of `sought` as it goes."""
+        """In order, but it may start over once. The caller takes what it finds out of `sought`."""
         rows, position = self._fetched.pop(run.id, {}), 1
         for first, last, needle in self._stretches[run.id]:
             while needle in sought and position <= last:
                 position = max(position, first)
+                if position not in rows and self._ahead < _READ_FURTHER:
+                    self._leads.stop_guessing()
+                    self._fetch(self._runs[self._runs.index(run) :], _READ_FURTHER)
+                    yield from self.rows(run, sought)
+                    return
                 if position not in rows:
                     rows |= _rows(Q(run=run, position__range=(position, last)))[run.id]
                 if position not in rows:  # the run has been erased or rebuilt meanwhile
                     return
                 yield rows[position]
                 position += 1
+
+    def _fetch(self, runs: list[Run], ahead: int) -> None:
+        self._ahead, self._stretches = ahead, self._leads.stretches(runs)
+        parts = [Q(run__in=[run.id for run in runs if run.step_count <= _READ_AHEAD])]
+        for run in (run for run in runs if run.step_count > _READ_AHEAD):
+            earliest = {each.needle: each for each in reversed(self._stretches[run.id])}
+            spans = {(a, min(b, a + ahead)) for a, b, _ in earliest.values()}
+            parts += [Q(run=run, position__range=span) for span in spans]
+        self._fetched = _rows(reduce(operator.or_, parts[:_MAX_RANGES]))
 
 
 def _texts(
@@ -121,7 +141,7 @@ def _texts(
     """Steps that plainly have none of what is `sought` by then are passed over unparsed."""
     for position, label, body, attachment in rows:
         plain = body.lower() if body.isascii() and not attachment and "\\u" not in body else None
-        if plain is not None and not any(needle.clue in plain for needle in sought):
+        if plain is not None and not any(needle.may_be_in(plain) for needle in sought):
             continue
         yield position, label, words.text_of(json.loads(body), json.loads(attachment or "null"))
     yield 0, "id and context", index.heading(run)

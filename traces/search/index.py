@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from django.db import connection, transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import Count, F, Min, OuterRef, Q, QuerySet, Subquery
 
 from traces.models import UNINDEXED, Passage, Run, Step
 from traces.search import words
@@ -13,20 +13,36 @@ from traces.search.words import Document
 from traces.vocabulary import RunStatus
 
 _BATCH = 200
+_SAMPLE = 48
 _LAG = 100  # steps by which a busy run may get ahead
 
 
 def passages_with(options: Sequence[Sequence[str]]) -> Marks:
     """The ids of those that have all the terms of any option."""
+    matches, query = _matching(options)
+    return Marks.select("rowid", f"FROM traces_terms WHERE {matches}", [query])
+
+
+def share_with(terms: Sequence[str]) -> float:
+    """How common the terms are among the newest passages, at least. It costs the same for any."""
+    # SQLite reads all that has a prefix before it looks at ids, so only the whole word is counted.
+    matches, query = _matching([[term.rstrip("*") for term in terms]])
+    if connection.vendor == "sqlite":
+        newest = f"traces_terms WHERE rowid > (SELECT max(id) FROM traces_passage) - {_SAMPLE} AND"
+    else:
+        newest = f"(SELECT terms FROM traces_terms ORDER BY rowid DESC LIMIT {_SAMPLE}) AS t WHERE"
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT count(*) FROM {newest} {matches}", [query])
+        return int(cursor.fetchone()[0]) / _SAMPLE
+
+
+def _matching(options: Sequence[Sequence[str]]) -> tuple[str, str]:
+    """A condition in SQL, and its value."""
     if connection.vendor == "sqlite":
         spelled = [[f'"{t.rstrip("*")}"{"*" * t.endswith("*")}' for t in ts] for ts in options]
-        query = " OR ".join(f"({' AND '.join(terms)})" for terms in spelled)
-        matches = "traces_terms MATCH %s"
-    else:
-        spelled = [[f"'{t.rstrip('*')}'{':*' * t.endswith('*')}" for t in ts] for ts in options]
-        query = " | ".join(f"({' & '.join(terms)})" for terms in spelled)
-        matches = "terms @@ %s::tsquery"
-    return Marks.select("rowid", f"FROM traces_terms WHERE {matches}", [query])
+        return "traces_terms MATCH %s", " OR ".join(f"({' AND '.join(ts)})" for ts in spelled)
+    spelled = [[f"'{t.rstrip('*')}'{':*' * t.endswith('*')}" for t in ts] for ts in options]
+    return "terms @@ %s::tsquery", " | ".join(f"({' & '.join(ts)})" for ts in spelled)
 
 
 def keep_up() -> None:
@@ -44,7 +60,8 @@ def catch_up(runs: QuerySet[Run]) -> None:
             run: _documents(run, texts[run.id], run.indexed, run.step_count) for run in batch
         }
         with transaction.atomic():
-            _add({run: each for run, each in documents.items() if _advance(run)})
+            _add(ours := {run: each for run, each in documents.items() if _advance(run)})
+            Run.objects.filter(pk__in=[run.id for run in ours]).update(only_passage=_only_passage())
         if len(batch) < _BATCH:
             return
 
@@ -127,6 +144,11 @@ def _add(documents: dict[Run, list[Document]]) -> None:
             f"INSERT INTO traces_terms (rowid, terms) VALUES (%s, {value})",
             [(passage.id, terms) for passage, terms in pairs],
         )
+
+
+def _only_passage() -> Subquery:
+    own = Passage.objects.filter(run=OuterRef("pk")).values("run")
+    return Subquery(own.annotate(n=Count("id"), one=Min("id")).filter(n=1).values("one"))
 
 
 def _passage(run: Run, document: Document) -> Passage:

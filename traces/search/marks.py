@@ -44,9 +44,9 @@ class Marks:
     def __contains__(self, number: int) -> bool:
         return number >= self.start and self.row.startswith("1", number - self.start)
 
-    def has_id(self) -> Q:
+    def include(self, column: str) -> Q:
         """`in`, as a filter."""
         row = Cast(Value(self.row), BinaryField())  # `substr` jumps in bytes, but scans in text
-        place = Cast(F("id") - self.start + 1, IntegerField())  # SQL counts from 1
+        place = Cast(F(column) - self.start + 1, IntegerField())  # SQL counts from 1
         marked = Exact(Substr(row, place, 1, output_field=BinaryField()), Value(b"1"))
-        return Q(marked, id__gte=self.start)
+        return Q(marked, **{f"{column}__gte": self.start})

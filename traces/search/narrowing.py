@@ -3,18 +3,20 @@
 import json
 import operator
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
 from django.db import connection
-from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models import BooleanField, OuterRef, Q, QuerySet, Subquery
 from django.db.models.expressions import RawSQL
+from django.db.models.functions import Coalesce
 from django.db.models.lookups import IsNull
 
 from traces.actors import Actor
 from traces.audit.events import Event
 from traces.models import UNINDEXED, AuditRecord, Call, Passage, Run
+from traces.prepared import Prepared
 from traces.search import index
 from traces.search.marks import Marks
 from traces.search.query import Condition, Query
@@ -22,6 +24,8 @@ from traces.search.words import Needle
 
 # Up to this many are picked by id; more are met soon enough by walking the list of runs.
 _FEW_RUNS, _FEW_PASSAGES = 500, 800
+_GOOD_ODDS = 0.6  # below this, reading the runs that lack a word takes longer than looking it up
+_unindexed = Prepared(lambda: Run.objects.filter(UNINDEXED).values_list("id", "indexed"))
 _TAKING_PART = [
     *(Event.RUN_STARTED, Event.RUN_CONTINUED, Event.RUN_CANCELLED, Event.RUN_REPLAYED),
     *(Event.RUN_IMPORTED, Event.RUN_REVIEWED, Event.CALL_APPROVED, Event.CALL_EDITED),
@@ -36,31 +40,53 @@ class Stretch(NamedTuple):
 
 
 class Leads:
-    """What the index says of each word of a query, asked once for all the runs that are read."""
+    """What the index says of each word of a query, asked once for all the runs that are read.
+
+    The commoner a word is, the longer it takes to look up, and the less it rules out. So the
+    commonest are guessed to be in every step, until `stop_guessing` is called.
+    """
 
     def __init__(self, query: Query) -> None:
         self._query, self._needles = query, [*query.wanted, *query.unwanted]
         # First, so that a run which is indexed meanwhile is still read.
-        behind = Run.objects.filter(UNINDEXED).values_list("id", "indexed")
-        self._behind = dict(behind) if self._needles else {}
-        self._passages = {n: index.passages_with(n.options) for n in self._needles if n.options}
+        self._behind = dict(_unindexed()) if self._needles else {}
+        self.odds, guessed = _commonest(query.wanted)
+        # A run that surely has an unwanted word is left out. The others are read for its prefix.
+        certain = {n: [n.exact_term] for n in query.unwanted if n.exact_term}
+        self._ruled_out = index.passages_with([*certain.values()]) if certain else None
+        self._passages: dict[Needle, Marks] = {}
+        self._look_up(n for n in self._needles if n not in guessed and n not in certain)
+
+    def stop_guessing(self) -> None:
+        self._look_up(self._needles)
+
+    def _look_up(self, needles: Iterable[Needle]) -> None:
+        for needle in needles:
+            if needle.options and needle not in self._passages:
+                self._passages[needle] = index.passages_with(needle.options)
 
     def runs(self, actor: Actor) -> QuerySet[Run]:
         runs = Run.objects.visible_to(actor).filter(erased_at=None)
         for condition in self._query.conditions:
             runs = (runs.exclude if condition.negated else runs.filter)(_meets(condition))
         behind = _listed(self._behind, "text")
-        wanted = sorted((self._passages[n] for n in self._query.wanted if n.options), key=len)
+        known = [self._passages[n] for n in self._query.wanted if n in self._passages]
+        wanted = sorted(known, key=len)
         few = _FEW_PASSAGES * (2 if self._query.conditions else 1)  # a filter lengthens the walk
         if wanted and len(wanted[0]) <= few:
             rarest, *wanted = wanted
             holding = Passage.objects.filter(_listed([*rarest], "bigint")).values("run")
             unread = Run.objects.filter(behind).values("id")
             runs = runs.filter(pk__in=holding.union(unread, all=True))
+        elif wanted:  # most runs are passed over by their own row, which spares finding another
+            possible = Coalesce(
+                wanted[0].include("only_passage"), True, output_field=BooleanField()
+            )
+            runs = runs.filter(Q(possible) | behind)
         for passages in wanted:
             runs = runs.filter(_has_passage(passages) | behind)
-        if certain := [[n.exact_term] for n in self._query.unwanted if n.exact_term]:
-            runs = runs.exclude(_has_passage(index.passages_with(certain)))
+        if self._ruled_out:
+            runs = runs.exclude(_has_passage(self._ruled_out))
         return runs
 
     def stretches(self, runs: Sequence[Run]) -> dict[str, list[Stretch]]:
@@ -72,14 +98,27 @@ class Leads:
         return {run.id: sorted(found[run.id], key=lambda each: each.first) for run in runs}
 
     def _stretches(self, runs: Sequence[Run]) -> Iterator[tuple[str, Stretch]]:
-        passages = Passage.objects.filter(run__in=runs).values_list("id", "run", "first", "last")
+        passages = Passage.objects.filter(run__in=[run.id for run in runs])
+        rows = list(passages.values_list("id", "run", "first", "last"))
         for needle in self._needles:
-            for number, run_id, first, last in passages:
-                if number in self._passages.get(needle, ()):
+            marks = self._passages.get(needle)
+            for number, run_id, first, last in rows:
+                if marks is not None and number in marks:
                     yield run_id, Stretch(max(first, 1), last, needle)
             for run in runs:
                 known = min(run.indexed, self._behind.get(run.id, run.indexed))
-                yield run.id, Stretch(known + 1 if needle.options else 1, run.step_count, needle)
+                yield run.id, Stretch(1 if marks is None else known + 1, run.step_count, needle)
+
+
+def _commonest(needles: Sequence[Needle]) -> tuple[float, list[Needle]]:
+    """As many as a run is likely to have all of, and the odds that it does."""
+    shares = {needle: index.share_with(needle.options[0]) for needle in needles if needle.options}
+    odds, chosen = 1.0, []
+    for needle in sorted(shares, key=shares.__getitem__, reverse=True):
+        if odds * shares[needle] >= _GOOD_ODDS:
+            odds *= shares[needle]
+            chosen.append(needle)
+    return odds, chosen
 
 
 def _listed(ids: Collection[str] | Collection[int], sql_type: str) -> Q:
@@ -92,7 +131,7 @@ def _listed(ids: Collection[str] | Collection[int], sql_type: str) -> Q:
 
 
 def _has_passage(among: Marks) -> Q:
-    return _has_one_of(Passage.objects.filter(among.has_id()))
+    return _has_one_of(Passage.objects.filter(among.include("id")))
 
 
 def _meets(condition: Condition) -> Q:

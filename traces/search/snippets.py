@@ -9,6 +9,7 @@ from itertools import accumulate, islice
 from traces.search.words import Needle, fold
 
 _BEFORE, _LENGTH = 45, 170
+_SPACES = re.compile(r"\s\s+|[^\S ]")
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,10 @@ def cut(position: int, label: str, text: str, folded: str, needles: Sequence[Nee
     first = next(needles[0].spans(folded))
     begin, end = max(0, first[0] - _BEFORE), max(first[1], first[0] + _LENGTH - _BEFORE)
     spans = [first]
-    for needle in needles:
-        near = max(0, begin - 80)  # so that a word which is cut is not taken for a whole one
-        found = islice(needle.spans(folded[near : end + 80]), 50)
+    near = max(0, begin - 80)  # so that a word which is cut is not taken for a whole one
+    around = folded[near : end + 80]
+    for needle in dict.fromkeys(needles):
+        found = islice(needle.spans(around), 50)
         spans += [(near + a, near + b) for a, b in found if begin <= near + a and near + b <= end]
     if not text.isascii():  # folding may have changed the length, as from ß to ss
         ends = list(accumulate(len(fold(char)) for char in text[: 2 * end + 100]))
@@ -42,4 +44,4 @@ def cut(position: int, label: str, text: str, folded: str, needles: Sequence[Nee
             parts += [(text[at:start], False), (text[max(at, start) : stop], True)]
             at = stop
     parts += [(text[at:end], False), ("…" if end < len(text) else "", False)]
-    return Snippet(position, label, [(re.sub(r"\s+", " ", t), hit) for t, hit in parts if t])
+    return Snippet(position, label, [(_SPACES.sub(" ", t), hit) for t, hit in parts if t])

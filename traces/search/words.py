@@ -7,6 +7,7 @@ import zlib
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 from traces import payloads
@@ -132,7 +133,7 @@ class Needle:
 
     text: str  # as it is typed
     pattern: str  # a regular expression, in which `_SOLO` only ever shares a character class
-    clue: str  # a stretch that every match holds
+    clues: tuple[str, ...]  # stretches that every match holds
     fragment: str  # what may also lie anywhere inside an id
     options: list[list[str]]  # a match has all the terms of one option; a prefix ends in *
     exact_term: str  # a term that no text has without matching
@@ -143,7 +144,7 @@ class Needle:
         text = f'"{text}"' if quoted else text
         found = list(_WORD.finditer(folded))
         if not found:  # only signs, of which the index knows nothing
-            return cls(text, re.escape(folded), "", "", [], "")
+            return cls(text, re.escape(folded), (), "", [], "")
         words = [each[0] for each in found]
         is_prefix = not quoted and not _IS_SOLO(words[-1])
         whole, last = (words[:-1], words[-1]) if is_prefix else (words, "")
@@ -158,21 +159,29 @@ class Needle:
         fragment = folded if not quoted and telling and _COMPOUND.fullmatch(folded) else ""
         options = [terms, *([list(map(_hash, _grams(fragment)))] if fragment else [])]
         exact = len(words) == 1 and len(words[0]) < _LONGEST_TERM and not terms[0].startswith("·")
-        pattern, clue = _pattern(found, is_prefix), max(words, key=len)
-        return cls(text, pattern, clue, fragment, options, terms[0] if exact else "")
+        pattern = _pattern(found, is_prefix)
+        return cls(text, pattern, tuple(words), fragment, options, terms[0] if exact else "")
+
+    def may_be_in(self, folded: str) -> bool:
+        """Quick, and never wrong when it says no."""
+        return all(map(folded.__contains__, self.clues))
 
     def spans(self, folded: str) -> Iterator[tuple[int, int]]:
         """Where it matches in a folded text: as words first, and then inside ids."""
-        if self.clue not in folded:
+        if not self.may_be_in(folded):
             return
-        # The ranges of the scripts take milliseconds to compile, and most texts do without them.
-        pattern = self.pattern.replace(_SOLO, "") if folded.isascii() else self.pattern
-        yield from (found.span() for found in re.finditer(pattern, folded))
+        pattern = self._for_ascii if folded.isascii() else re.compile(self.pattern)
+        yield from map(re.Match.span, pattern.finditer(folded))
         if self.fragment and self.fragment in folded:
             for each in _ID.finditer(folded):
                 if self.fragment in each[0]:
                     start = each.start() + each[0].index(self.fragment)
                     yield start, start + len(self.fragment)
+
+    @cached_property
+    def _for_ascii(self) -> re.Pattern[str]:
+        """The scripts' ranges take milliseconds to compile, and most texts do without them."""
+        return re.compile(self.pattern.replace(_SOLO, ""))
 
     def is_in(self, folded: str) -> bool:
         return next(self.spans(folded), None) is not None

@@ -7,7 +7,7 @@ from traces.refusals import Invalid
 from traces.search import find, query
 from traces.views.access import PageRequest, page
 
-RUNS_PER_PAGE = 25
+RUNS_PER_PAGE = 20
 _PRESETS = {
     "All": "",
     "Waiting": "status:waiting",

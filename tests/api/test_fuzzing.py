@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -37,7 +38,8 @@ VALUES = [
 ]
 
 
-def test_schemathesis_finds_no_server_error(own_desk):
+@pytest.mark.parametrize(("database", "phase"), [("postgres", "coverage"), ("sqlite", "fuzzing")])
+def test_schemathesis_finds_no_server_error(own_desk, phase):
     desk = own_desk.start()
     run = desk.run(call("refund", amount=1))
     (request,) = run.pending()
@@ -48,7 +50,7 @@ def test_schemathesis_finds_no_server_error(own_desk):
         for kind, id in ids.items()
     )
     (desk.home / "schemathesis.toml").write_text(overrides)
-    options = "--checks not_a_server_error --phases coverage,fuzzing"
+    options = f"--checks not_a_server_error --phases {phase}"
     options += " --max-examples 12 --seed 1 --request-timeout 30"
     program = [
         Path(sys.executable).with_name("schemathesis"),

@@ -14,10 +14,11 @@ PATIENCE_S = 60
 
 def eventually(look, what="the condition"):
     """The first true value of `look()`. The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + PATIENCE_S
+    began = time.monotonic()
     while not (value := look()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.03)
+        waited = time.monotonic() - began
+        assert waited < PATIENCE_S, f"gave up waiting for {what}"
+        time.sleep(min(0.03 + waited / 6, 0.25))  # looking takes time from what is awaited
     return value
 
 

@@ -1,4 +1,4 @@
-"""`agentdesk` as a real process, forked from one that has imported the slow libraries already."""
+"""`agentdesk` as a real process, forked from one that has imported the slow modules already."""
 
 import gc
 import multiprocessing
@@ -8,16 +8,23 @@ import subprocess
 import sys
 from importlib import import_module
 
-_LIBRARIES = """
+# None of these reads the environment or Django's settings as it is imported.
+_LOADED = """
     anthropic google.genai mcp
     celery.app.base celery.worker cel click cryptography.hazmat.primitives.serialization
     django.contrib.auth.hashers django.core.handlers.asgi django.core.management.commands.migrate
-    django.db.models django.forms django.template.defaulttags httpx2 jinja2
-    jsonschema markdown_it openai
-    openai.resources psycopg psycopg_pool pydantic.json_schema redis rich.progress uvicorn
+    django.db.backends.postgresql.features django.db.backends.sqlite3.base django.db.models
+    django.forms django.template.defaulttags django.test django.views.generic environ httpx2 jinja2
+    jsonschema kombu.transport.memory kombu.transport.redis markdown_it openai openai.resources
+    opentelemetry.proto.collector.trace.v1.trace_service_pb2 google.protobuf.json_format
+    prometheus_client psycopg psycopg_pool pydantic.json_schema redis rich.progress uvicorn
+    uvicorn.protocols.http.auto uvicorn.protocols.websockets.auto uvicorn.lifespan.off
+    agentdesk.config agentdesk.executors.describe agentdesk.providers agentdesk.settings_file.read
+    approvals.arguments approvals.policy traces.audit.offline traces.comparison traces.markup
+    traces.formats.native traces.readers traces.search.words
 """
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(_LIBRARIES.split())
+_context.set_forkserver_preload(_LOADED.split())
 
 
 class Process:
@@ -54,6 +61,7 @@ def hash_passwords_quickly():
 
 def _run(arguments, folder, variables, streams):
     gc.freeze()  # or each collection would copy the memory that the fork shares
+    sys.dont_write_bytecode = False  # or hundreds of processes may each compile the same source
     hash_passwords_quickly()
     os.chdir(folder)
     os.environ.clear()

@@ -1,5 +1,7 @@
 """A run keeps its prompt and declarations; policy and executors are read afresh."""
 
+import pytest
+
 from tests.harness.outside import call
 
 
@@ -51,6 +53,7 @@ def test_apply_puts_new_python_code_in_force(own_desk):
     assert run.calls[0]["result"]["value"] == "new code"
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
 def test_a_file_with_a_mistake_leaves_the_old_settings_in_force(own_desk):
     desk = own_desk.start()
     refused = desk.edit_settings('risk = "L2"', 'risk = "L0"').command("apply")

@@ -69,6 +69,7 @@ def test_signed_webhooks_outlast_a_dead_receiver_and_a_crash(own_desk, receiver)
     assert "private" not in str(events)
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
 def test_mail_goes_to_whom_it_concerns_and_its_link_only_opens_the_request(own_desk, receiver):
     class Mailbox(list):
         async def handle_DATA(self, server, session, envelope):

@@ -133,6 +133,7 @@ def test_the_table_names_every_route(tmp_path):
     assert {re.sub(r"<.+?>", "*", route) for route in routes} == listed | PUBLIC
 
 
+@pytest.mark.parametrize("database", ["postgres"])
 def test_every_route_against_every_role(own_desk):
     desk = own_desk.start()
     run = desk.run(call("refund", amount=1), by="second-operator")

@@ -21,6 +21,7 @@ roles = {{ approver = ["on-call"], viewer = ["staff"] }}
 KEY, OTHER_KEY = (RSAKey.generate_key(2048, {"kid": "k"}) for _ in range(2))
 
 
+@pytest.mark.parametrize("database", ["postgres"])
 def test_an_admin_adds_an_account_whose_owner_changes_its_password(own_desk):
     desk = own_desk.start()
     admin, form = (

@@ -1,4 +1,4 @@
-"""Every test that takes a desk runs twice: embedded on SQLite, and on PostgreSQL with Redis."""
+"""A test that takes a desk runs twice: embedded on SQLite, and on PostgreSQL with Redis."""
 
 from contextlib import ExitStack, contextmanager
 from functools import cache

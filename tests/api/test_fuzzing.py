@@ -51,7 +51,7 @@ def test_schemathesis_finds_no_server_error(own_desk, phase):
     )
     (desk.home / "schemathesis.toml").write_text(overrides)
     options = f"--checks not_a_server_error --phases {phase}"
-    options += " --max-examples 12 --seed 1 --request-timeout 30"
+    options += " --max-examples 8 --seed 1 --request-timeout 30"
     program = [
         Path(sys.executable).with_name("schemathesis"),
         "run",

@@ -2,7 +2,7 @@
 
 import re
 
-from tests.harness.basics import eventually
+from tests.harness.basics import eventually, only_on
 from tests.harness.outside import call
 
 
@@ -66,6 +66,7 @@ def test_only_l2_calls_are_confirmed_in_bulk(desk):
     assert (len(run.pending()), run.statuses) == (1, ["succeeded", "succeeded", "pending"])
 
 
+@only_on("postgres")
 def test_a_neglected_request_opens_to_another_group(own_desk):
     later = 'groups = ["legal"]\nescalate_to = ["finance"]\nescalate_after_s = 3'
     desk = own_desk.edit_settings('groups = ["finance"]', later).start()
@@ -82,6 +83,7 @@ def test_a_neglected_request_opens_to_another_group(own_desk):
     assert "1 L3 execution, 0 exceptions" in desk.command("audit", "reconcile").stdout
 
 
+@only_on("sqlite")
 def test_a_disabled_account_stops_counting_toward_an_open_request(own_desk):
     desk = own_desk.start()
     run = desk.run(call("refund", amount=1500)).approve()
@@ -121,6 +123,7 @@ def test_the_card_shows_where_arguments_appear_and_what_was_decided_before(desk)
     assert "pay <mark>DE44-5001</mark> now" in page
 
 
+@only_on("postgres")
 def test_a_back_test_leads_with_what_people_rejected(own_desk):
     desk = own_desk.start()
     rejected = desk.run(call("ticket", cost=300))

@@ -10,7 +10,7 @@ import pytest
 from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.harness.basics import ROOT, eventually, node_program
+from tests.harness.basics import ROOT, eventually, node_program, only_on
 from tests.harness.desk import Run
 
 
@@ -94,7 +94,7 @@ def test_the_python_client(desk):
         assert desk.http.post("/mcp", json={}, headers=token).status_code == status
 
 
-@pytest.mark.parametrize("database", ["sqlite"])
+@only_on("sqlite")
 def test_the_typescript_client(desk):
     program = ["node", ROOT / "tests/node/client.js", f"{desk.url}/mcp", desk.tokens["agent"]]
     node = desk.enter_context(

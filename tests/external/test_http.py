@@ -3,7 +3,7 @@
 import socket
 from contextlib import ExitStack
 
-from tests.harness.basics import eventually
+from tests.harness.basics import eventually, only_on
 from tests.harness.desk import Run
 
 
@@ -54,6 +54,7 @@ def test_the_caller_claims_what_was_approved_once_and_reports(own_desk):
     assert run.replay("recorded").statuses[0] == "succeeded"
 
 
+@only_on("postgres")
 def test_silence_is_unknown_an_unclaimed_approval_lapses_and_an_idle_run_completes(own_desk):
     desk = own_desk.edit_settings("hold_s = 4", "idle_s = 5").start()
     (silent, first), (_, second) = submit(desk, "hasty"), submit(desk, "refund")

@@ -22,6 +22,11 @@ def eventually(look, what="the condition"):
     return value
 
 
+def only_on(database):
+    """For a slow test whose subject is the same on both databases, or exists on only one."""
+    return pytest.mark.parametrize("database", [database])
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.harness.basics import eventually
+from tests.harness.basics import eventually, only_on
 from tests.harness.desk import Desk, Run
 from tests.harness.outside import Http, call
 
@@ -54,7 +54,7 @@ def test_erasure_leaves_no_content_and_a_chain_that_says_so(own_desk):
     assert "1 L3 execution, 0 exceptions" in desk.command("audit", "verify", "--file", file).stdout
 
 
-@pytest.mark.parametrize("database", ["sqlite"])
+@only_on("sqlite")
 def test_a_run_can_be_erased_at_any_moment_of_being_read(own_desk):
     desk = own_desk.start()
     run = desk.run(call("refund", amount=1), "Done.", answers={"refund": ["long " * 20_000]})

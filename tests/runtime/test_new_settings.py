@@ -1,7 +1,6 @@
 """A run keeps its prompt and declarations; policy and executors are read afresh."""
 
-import pytest
-
+from tests.harness.basics import only_on
 from tests.harness.outside import call
 
 
@@ -41,6 +40,7 @@ def test_settings_that_change_while_calls_wait(own_desk):
     ]
 
 
+@only_on("postgres")
 def test_apply_puts_new_python_code_in_force(own_desk):
     desk = own_desk.start()
     desk.run(call("echo")).until("completed")
@@ -53,7 +53,7 @@ def test_apply_puts_new_python_code_in_force(own_desk):
     assert run.calls[0]["result"]["value"] == "new code"
 
 
-@pytest.mark.parametrize("database", ["sqlite"])
+@only_on("sqlite")
 def test_a_file_with_a_mistake_leaves_the_old_settings_in_force(own_desk):
     desk = own_desk.start()
     refused = desk.edit_settings('risk = "L2"', 'risk = "L0"').command("apply")

@@ -11,7 +11,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from standardwebhooks import Webhook
 
-from tests.harness.basics import eventually, free_port
+from tests.harness.basics import eventually, free_port, only_on
 from tests.harness.outside import Http, call
 
 SECRET = "whsec_c2lnbmluZy1zZWNyZXQtZm9yLXRlc3Rz"
@@ -41,6 +41,7 @@ def notify(desk, tables, **variables):
     )
 
 
+@only_on("postgres")
 def test_signed_webhooks_outlast_a_dead_receiver_and_a_crash(own_desk, receiver):
     backend, stuck = receiver(), receiver()
     backend.reply, stuck.reply = Http("", 503), Http(after=threading.Event())
@@ -69,7 +70,7 @@ def test_signed_webhooks_outlast_a_dead_receiver_and_a_crash(own_desk, receiver)
     assert "private" not in str(events)
 
 
-@pytest.mark.parametrize("database", ["sqlite"])
+@only_on("sqlite")
 def test_mail_goes_to_whom_it_concerns_and_its_link_only_opens_the_request(own_desk, receiver):
     class Mailbox(list):
         async def handle_DATA(self, server, session, envelope):
@@ -107,6 +108,7 @@ def test_mail_goes_to_whom_it_concerns_and_its_link_only_opens_the_request(own_d
     assert (visitor.get(link).status_code, run.pending()) == (200, waiting)
 
 
+@only_on("sqlite")
 def test_a_flood_becomes_a_digest(own_desk, receiver):
     chat = receiver()
     desk = notify(

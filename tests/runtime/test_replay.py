@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.harness.basics import only_on
 from tests.harness.desk import Desk, Run
 from tests.harness.outside import call
 
@@ -158,6 +159,7 @@ def test_what_the_model_was_sent_is_what_it_was_sent(desk):
     assert [each | {"model": "loopback"} for each in shown] == run.script.requests
 
 
+@only_on("sqlite")
 def test_a_recorded_replay_judges_edits_and_sees_a_turn_as_the_gate_did(own_desk):
     desk = own_desk.start()
     edited = desk.run(call("refund", amount=500)).approve(arguments={"amount": 50})

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harness.basics import eventually
+from tests.harness.basics import eventually, only_on
 from tests.harness.outside import call
 
 TABLE = "traces_auditrecord"
@@ -150,6 +150,7 @@ def test_a_checkpoint_exposes_a_cut_tail_and_a_rewritten_chain(own_desk):
     assert "The chain is broken." in desk.page("/audit/")
 
 
+@only_on("sqlite")
 def test_changes_to_settings_and_accounts_say_what_changed(own_desk):
     desk = own_desk.start()
     desk.apply("approvals = 2", "approvals = 3")

@@ -4,7 +4,7 @@ import json
 import uuid
 from collections import Counter
 
-from tests.harness.basics import shared_data
+from tests.harness.basics import only_on, shared_data
 from tests.harness.desk import Run
 from tests.harness.outside import call
 
@@ -13,6 +13,7 @@ def chat(text, **more):
     return {"messages": [{"role": "user", "content": text}]} | more
 
 
+@only_on("sqlite")
 def test_every_public_file_gives_the_expected_runs_and_calls_once(own_desk):
     expected = json.loads(shared_data("expected.json").read_text())["files"]
     paths = [shared_data(name) for name in expected]

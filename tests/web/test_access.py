@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.harness.basics import only_on
 from tests.harness.desk import environment
 from tests.harness.outside import call
 
@@ -133,7 +134,7 @@ def test_the_table_names_every_route(tmp_path):
     assert {re.sub(r"<.+?>", "*", route) for route in routes} == listed | PUBLIC
 
 
-@pytest.mark.parametrize("database", ["postgres"])
+@only_on("postgres")
 def test_every_route_against_every_role(own_desk):
     desk = own_desk.start()
     run = desk.run(call("refund", amount=1), by="second-operator")

@@ -9,6 +9,7 @@ from joserfc import jwt
 from joserfc.jwk import RSAKey
 
 from tests.harness.accounts import PASSWORD
+from tests.harness.basics import only_on
 from tests.harness.outside import Http
 
 SSO = """
@@ -21,7 +22,7 @@ roles = {{ approver = ["on-call"], viewer = ["staff"] }}
 KEY, OTHER_KEY = (RSAKey.generate_key(2048, {"kid": "k"}) for _ in range(2))
 
 
-@pytest.mark.parametrize("database", ["postgres"])
+@only_on("postgres")
 def test_an_admin_adds_an_account_whose_owner_changes_its_password(own_desk):
     desk = own_desk.start()
     admin, form = (

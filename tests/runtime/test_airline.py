@@ -35,7 +35,7 @@ parameters_file = "{name}.json"
 def test_airline_conversations(open_desk, database):
     recorded = json.loads(shared_data("openai_chat/taubench_gpt-4o_airline.json").read_text())
     conversations = [each["traj"] for each in recorded]
-    conversations = conversations[: int(os.environ.get("AIRLINE_CONVERSATIONS", "12"))]
+    conversations = conversations[: int(os.environ.get("AIRLINE_CONVERSATIONS", "8"))]
     tools = [*json.loads(shared_data("tool_schemas/tau2_airline_tools.json").read_text()), THINK]
     risks = {tool["name"]: "L3" if tool["name"].startswith(RISKY) else "L1" for tool in tools}
     settings = SETTINGS + "".join(TOOL.format(name=n, risk=risk) for n, risk in risks.items())

@@ -102,7 +102,7 @@ class Run(Row):
     verdict_class = models.CharField(max_length=16, blank=True)
 
     indexed = models.IntegerField(default=0)  # the steps that the search index holds
-    only_passage = models.BigIntegerField(null=True)  # its id, if those steps make a single one
+    only_passage = models.BigIntegerField(null=True)  # its id, if last indexed as a single one
     step_count = models.IntegerField(default=0)
     call_count = models.IntegerField(default=0)
     input_tokens = models.BigIntegerField(default=0)

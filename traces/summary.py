@@ -67,11 +67,8 @@ _REAL, _RECORDED = _ledger(Q(attempts__gt=0)), _ledger(~Q(status__in=NEVER_RAN))
 _messages = Step.objects.filter(kind=StepKind.MESSAGE)
 _first_message = Prepared(lambda run: _messages.filter(run=run).order_by("position")[:1])
 _last_message = Prepared(lambda run: _messages.filter(run=run).order_by("-position")[:1])
-_last_error = Prepared(
-    lambda run: Step.objects.filter(run=run, kind=StepKind.ERROR, call=None).order_by("-position")[
-        :1
-    ]
-)
+_own_errors = Step.objects.filter(kind=StepKind.ERROR, call=None)
+_last_error = Prepared(lambda run: _own_errors.filter(run=run).order_by("-position")[:1])
 _errors = Prepared(
     lambda run: (
         Call.objects.filter(run=run, error_type__in=_CLASSED, outcome__isnull=False)

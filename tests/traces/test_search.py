@@ -18,6 +18,7 @@ TEXTS = {
     "chinese": json.dumps({"note": json.dumps({"text": "客户要求退款并道歉"})}),
     "japanese": "注文をキャンセルしました",
     "korean": "환불을 요청합니다 🚀",
+    "numbers": '{"tolerance": 0.00001, "amount": 1e3}',
     "apart": "orders came late, and nothing was refunded; 退货，款式 $$$",
 }
 PIECES = [
@@ -75,6 +76,8 @@ def find(desk, corpora):
         ("refund -late", "english"),
         ("cafe HAUPTSTRASSE re-open", "english"),
         ("T229", "ids"),
+        ("T229 -3c2a71", ""),
+        ('"tolerance 1e-05" 1000', "numbers"),
         ("ia_li_36 2a71-77", "ids"),
         ("退款", "chinese"),
         ("款", "chinese apart"),
@@ -239,23 +242,21 @@ def test_words_that_many_runs_share_find_exactly_their_runs(desk):
     assert desk.get("/runs", q="ashen", limit=1)["items"][0]["id"] == latecomer["id"]
 
 
-@pytest.mark.parametrize("length", [1, 104])
-def test_a_word_in_all_new_runs_is_found_in_the_few_old_ones_that_have_it(desk, length):
-    word = f"w{uuid.uuid4().hex}"[:20]
-    endings = [f"{word}s" if n % 9 == 0 else "nothing" for n in range(19 if length > 1 else 90)]
+@pytest.mark.parametrize(("runs", "length"), [(361, 1), (13, 410)])
+def test_a_word_in_all_new_runs_is_found_in_the_few_old_ones_that_have_it(desk, runs, length):
+    word, having = f"w{uuid.uuid4().hex}"[:20], [0, runs // 2, runs - 1]
+    endings = [f"{word}s" if n in having else "nothing" for n in range(runs)]
     old = upload_indexed(desk, [[*["filler"] * (length - 1), ending] for ending in endings])
     upload_indexed(desk, [[word]] * 50)
 
-    found, cursor = [], {}
-    while cursor != {"cursor": None}:
-        page = desk.get("/runs", q=f"agent:{old} {word}", limit=3, **cursor)
-        found, cursor = found + page["items"], {"cursor": page["next"]}
-    assert sorted(run["context"]["n"] for run in found) == list(range(0, len(endings), 9))
-    assert {match["step"].rpartition("-")[2] for run in found for match in run["matches"]} == {
-        str(length)
-    }
-    (queries,) = desk.count_queries(f"/runs/?q=agent:{old}+{word}")
-    assert queries <= MOST_QUERIES
+    first = desk.get("/runs", q=f"agent:{old} {word}", limit=2)
+    second = desk.get("/runs", q=f"agent:{old} {word}", limit=2, cursor=first["next"])
+    found = first["items"] + second["items"]
+    assert sorted(run["context"]["n"] for run in found) == having
+    assert {run["matches"][0]["step"].rpartition("-")[2] for run in found} == {str(length)}
+    # The longer word is in the same old runs, but in no new ones.
+    looked_up, guessed = desk.count_queries(*(f"/runs/?q=agent:{old}+{word}{s}" for s in ("s", "")))
+    assert guessed <= looked_up + 4  # one round of reading is wasted
 
 
 def test_a_long_run_is_searched_to_its_end(desk):

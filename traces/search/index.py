@@ -19,6 +19,8 @@ _LAG = 100  # steps by which a busy run may get ahead
 
 def passages_with(options: Sequence[Sequence[str]]) -> Marks:
     """The ids of those that have all the terms of any option."""
+    if not options:
+        return Marks(0, "")
     matches, query = _matching(options)
     return Marks.select("rowid", f"FROM traces_terms WHERE {matches}", [query])
 

@@ -51,11 +51,11 @@ class Leads:
         # First, so that a run which is indexed meanwhile is still read.
         self._behind = dict(_unindexed()) if self._needles else {}
         self.odds, guessed = _commonest(query.wanted)
-        # A run that surely has an unwanted word is left out. The others are read for its prefix.
-        certain = {n: [n.exact_term] for n in query.unwanted if n.exact_term}
-        self._ruled_out = index.passages_with([*certain.values()]) if certain else None
-        self._passages: dict[Needle, Marks] = {}
-        self._look_up(n for n in self._needles if n not in guessed and n not in certain)
+        # Runs with an unwanted word are left out, so the others can only have it inside an id.
+        exact = [needle for needle in query.unwanted if needle.exact_term]
+        self._ruled_out = index.passages_with([needle.options[0] for needle in exact])
+        self._passages = {needle: index.passages_with(needle.options[1:]) for needle in exact}
+        self._look_up(needle for needle in self._needles if needle not in guessed)
 
     def stop_guessing(self) -> None:
         self._look_up(self._needles)
@@ -111,7 +111,7 @@ class Leads:
 
 
 def _commonest(needles: Sequence[Needle]) -> tuple[float, list[Needle]]:
-    """As many as a run is likely to have all of, and the odds that it does."""
+    """The words that are safe to guess, after the odds that a run has them all."""
     shares = {needle: index.share_with(needle.options[0]) for needle in needles if needle.options}
     odds, chosen = 1.0, []
     for needle in sorted(shares, key=shares.__getitem__, reverse=True):

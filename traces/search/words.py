@@ -8,7 +8,7 @@ from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, filterfalse, pairwise
 
 from traces import payloads
 from traces.payloads import Json, JsonObject
@@ -28,6 +28,7 @@ _COMPOUND = re.compile(rf"{_SIGN}{{3,}}")
 # A compound of up to 80 signs is taken for an id if it has a digit, or at least 16 signs.
 _ID = re.compile(rf"(?<!{_SIGN})(?=[a-z_-]{{16}}|[a-z_-]*+[0-9]){_SIGN}{{3,80}}+(?!{_SIGN})")
 _HAS_DIGIT = re.compile(r"[0-9]").search
+_IS_NUMBER = re.compile(r"[0-9]+e?").fullmatch  # JSON may be read out as 1000.0 but stored as 1e3
 _WORD_END = re.compile(rf"(?!{_LETTER}|[_-])")
 _LONGEST_TERM = 24
 _SLICE, _OVERLAP = 30_000, 1_000  # PostgreSQL holds at most 1 MB of terms in a document
@@ -133,7 +134,7 @@ class Needle:
 
     text: str  # as it is typed
     pattern: str  # a regular expression, in which `_SOLO` only ever shares a character class
-    clues: tuple[str, ...]  # stretches that every match holds
+    clues: tuple[str, ...]  # what every match holds, both as it reads and as it is stored
     fragment: str  # what may also lie anywhere inside an id
     options: list[list[str]]  # a match has all the terms of one option; a prefix ends in *
     exact_term: str  # a term that no text has without matching
@@ -159,8 +160,8 @@ class Needle:
         fragment = folded if not quoted and telling and _COMPOUND.fullmatch(folded) else ""
         options = [terms, *([list(map(_hash, _grams(fragment)))] if fragment else [])]
         exact = len(words) == 1 and len(words[0]) < _LONGEST_TERM and not terms[0].startswith("·")
-        pattern = _pattern(found, is_prefix)
-        return cls(text, pattern, tuple(words), fragment, options, terms[0] if exact else "")
+        pattern, clues = _pattern(found, is_prefix), tuple(filterfalse(_IS_NUMBER, words))
+        return cls(text, pattern, clues, fragment, options, terms[0] if exact else "")
 
     def may_be_in(self, folded: str) -> bool:
         """Quick, and never wrong when it says no."""

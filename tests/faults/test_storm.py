@@ -19,7 +19,7 @@ import psutil
 import redis
 
 from tests.faults.tripwires import PLACES
-from tests.harness.basics import eventually, free_port, listening
+from tests.harness.basics import eventually, free_port
 from tests.harness.desk import Desk, Template
 from tests.harness.outside import Http
 from tests.harness.servers import running_servers
@@ -117,8 +117,13 @@ class Storm:
 
     def strike(self, kind):
         if kind in PLACES:
-            (trigger := self.desk.home / kind).touch()
-            eventually(lambda: self.revive() or not trigger.exists(), f"a process to reach {kind}")
+            (self.desk.home / kind).touch()
+            (killed,) = eventually(
+                lambda: self.revive() or list(self.desk.home.glob("killed.*")), f"a death at {kind}"
+            )
+            pid = int(killed.suffix[1:])  # the next fault must not strike it as it dies
+            eventually(lambda: self.revive() or all(p.pid != pid for _, p in self.processes))
+            killed.unlink()
         elif kind == "freeze":
             (self.desk.home / f"{self.dice.choice(['claim', 'tool'])}.freeze").touch()
             (frozen,) = eventually(lambda: self.revive() or list(self.desk.home.glob("frozen.*")))
@@ -147,7 +152,7 @@ class Storm:
             ]
 
         self.revive()
-        eventually(lambda: listening(self.ports[0]))
+        self.api("GET", "/runs")  # a server listens before it has finished starting
         if self.desk.embedded:  # whose own log cannot be written then either
             self.limit_files(*writers(), 0)
             body = {"agent": "payer", "input": "0"}

@@ -1,7 +1,7 @@
 """Loaded into a desk's own process, to kill it at a chosen boundary of the gate.
 
-A file named after a boundary arms it. The first process to get there removes the file, and dies;
-or, if the name ends in `.freeze`, leaves its pid and stops.
+A file named after a boundary arms it. The first process to get there renames the file after its
+pid, and dies; or stops, if the name ended in `.freeze`.
 """
 
 import os
@@ -39,7 +39,7 @@ def _wrap(module, name, trigger):
     def wrapped(*args, **kwargs):
         result = original(*args, **kwargs)
         with suppress(FileNotFoundError):
-            trigger.unlink()
+            trigger.rename(trigger.with_name(f"killed.{os.getpid()}"))
             os.kill(os.getpid(), signal.SIGKILL)
         with suppress(FileNotFoundError):
             trigger.with_suffix(".freeze").rename(trigger.with_name(f"frozen.{os.getpid()}"))

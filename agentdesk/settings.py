@@ -122,6 +122,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "axes.middleware.AxesMiddleware",
+    "agentdesk.web.middleware.in_one_thread",
 ]
 ROOT_URLCONF = "agentdesk.urls"
 TEMPLATES = [

@@ -102,7 +102,8 @@ class Run(Row):
     verdict_class = models.CharField(max_length=16, blank=True)
 
     indexed = models.IntegerField(default=0)  # the steps that the search index holds
-    only_passage = models.BigIntegerField(null=True)  # its id, if last indexed as a single one
+    first_passage = models.BigIntegerField(default=0)  # the ids between which all its passages lie
+    last_passage = models.BigIntegerField(default=0)
     step_count = models.IntegerField(default=0)
     call_count = models.IntegerField(default=0)
     input_tokens = models.BigIntegerField(default=0)
@@ -125,7 +126,11 @@ class Run(Row):
 
     class Meta:
         indexes = [
-            models.Index(fields=["created_at", "id"], name="run_by_time"),
+            # With all that a search needs to pass over a run without reading its row.
+            models.Index(
+                fields=["created_at", "id", "first_passage", "last_passage", "erased_at"],
+                name="run_by_time",
+            ),
             models.Index(fields=["status", "created_at", "id"], name="run_by_status"),
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
             models.Index(fields=["id"], condition=UNINDEXED, name="run_unindexed"),

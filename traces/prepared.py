@@ -3,7 +3,8 @@
 It is for what is done at every step of a run, and for the busiest pages. All else uses querysets.
 """
 
-from collections.abc import Callable, Iterable
+import json
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import cache, cached_property
 from inspect import signature
@@ -11,7 +12,7 @@ from operator import itemgetter
 from typing import Any, Generic, Self, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
-from django.db.models import query
+from django.db.models import Func, query
 
 Item = TypeVar("Item")
 
@@ -25,13 +26,8 @@ class Prepared(Generic[Item]):
     def __call__(self, *values: object) -> list[Item]:
         sql, parameters, converters, make = self._compiled
         database = connections[DEFAULT_DB_ALIAS]
-        adapt = database.ops.adapt_datetimefield_value
-        given: list[Any] = [
-            adapt(value) if isinstance(value, datetime) else value for value in values
-        ]
-        with _cursor(database) as cursor:
-            cursor.execute(sql, [given[p.index] if isinstance(p, _Slot) else p for p in parameters])
-            rows = [list(row) for row in cursor.fetchall()]
+        given = [values[p.index] if isinstance(p, _Slot) else p for p in parameters]
+        rows = [list(row) for row in fetch(sql, given)]
         for row in rows:
             for place, (functions, column) in converters.items():
                 for convert in functions:
@@ -66,6 +62,30 @@ class Prepared(Generic[Item]):
         return sql, parameters, compiler.get_converters(columns), make
 
 
+class Ids(Func):
+    """For `__in`: an argument that is a list of ids. The statement is the same for any length."""
+
+    template = "(SELECT value FROM json_each(%(expressions)s))"
+
+    def as_postgresql(self, compiler: Any, connection: Any) -> Any:
+        template = "(SELECT json_array_elements_text(%(expressions)s::json))"
+        return self.as_sql(compiler, connection, template=template)
+
+
+def fetch(sql: str, values: Sequence[object]) -> list[Any]:
+    """The rows of a statement whose text never changes. A list is sent as JSON."""
+    database = connections[DEFAULT_DB_ALIAS]
+
+    def adapt(value: object) -> object:
+        if isinstance(value, datetime):
+            return database.ops.adapt_datetimefield_value(value)
+        return json.dumps(value) if isinstance(value, list) else value
+
+    with _cursor(database) as cursor:
+        cursor.execute(sql, list(map(adapt, values)))
+        return list(cursor.fetchall())
+
+
 class Row(models.Model):
     """A model whose `save` is prepared too. It sends no signals."""
 
@@ -96,7 +116,10 @@ def _cursor(database: Any) -> Any:
         return database.cursor()
     database.ensure_connection()
     with database.wrap_database_errors:
-        return database._prepare_cursor(database.Database.Cursor(database.connection))
+        cursor = database.Database.Cursor(database.connection)
+        # In binary, times are read by psycopg's compiled code, and not by Django's Python.
+        cursor.format = database.Database.pq.Format.BINARY
+        return database._prepare_cursor(cursor)
 
 
 @cache

@@ -5,6 +5,9 @@ from django.http import HttpRequest
 from approvals.models import Halt
 from approvals.views import count_waiting
 from traces.actors import Ability, Actor
+from traces.prepared import Prepared
+
+_halts = Prepared(lambda: Halt.objects.order_by("at"))
 
 
 def context(request: HttpRequest) -> dict[str, object]:
@@ -15,5 +18,5 @@ def context(request: HttpRequest) -> dict[str, object]:
         "actor": actor,
         "can": {ability.name.lower(): actor.can(ability) for ability in Ability},
         "waiting": lambda: count_waiting(actor),  # most fragments never ask for it
-        "halts": Halt.objects.order_by("at"),
+        "halts": _halts,
     }

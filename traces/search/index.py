@@ -4,47 +4,54 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from django.db import connection, transaction
-from django.db.models import Count, F, Min, OuterRef, Q, QuerySet, Subquery
+from django.db.models import F, Max, Min, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 
 from traces.models import UNINDEXED, Passage, Run, Step
+from traces.prepared import fetch
 from traces.search import words
 from traces.search.marks import Marks
 from traces.search.words import Document
 from traces.vocabulary import RunStatus
+
+Options = Sequence[Sequence[str]]
 
 _BATCH = 200
 _SAMPLE = 48
 _LAG = 100  # steps by which a busy run may get ahead
 
 
-def passages_with(options: Sequence[Sequence[str]]) -> Marks:
-    """The ids of those that have all the terms of any option."""
-    if not options:
-        return Marks(0, "")
-    matches, query = _matching(options)
-    return Marks.select("rowid", f"FROM traces_terms WHERE {matches}", [query])
+def passages_with(questions: Sequence[Options]) -> list[Marks]:
+    """For each question, the ids of those that have all the terms of any of its options."""
+    asked = [_spelled(options) for options in questions if options]
+    found = iter(Marks.select("rowid", f"FROM traces_terms WHERE {_matches()}", asked))
+    return [next(found) if options else Marks.NONE for options in questions]
 
 
-def share_with(terms: Sequence[str]) -> float:
-    """How common the terms are among the newest passages, at least. It costs the same for any."""
+def shares_with(questions: Sequence[Sequence[str]]) -> list[float]:
+    """How common each set of terms is among the newest passages, at least. Any costs the same."""
+    if not questions:
+        return []
     # SQLite reads all that has a prefix before it looks at ids, so only the whole word is counted.
-    matches, query = _matching([[term.rstrip("*") for term in terms]])
+    asked = [_spelled([[term.rstrip("*") for term in terms]]) for terms in questions]
     if connection.vendor == "sqlite":
         newest = f"traces_terms WHERE rowid > (SELECT max(id) FROM traces_passage) - {_SAMPLE} AND"
     else:
         newest = f"(SELECT terms FROM traces_terms ORDER BY rowid DESC LIMIT {_SAMPLE}) AS t WHERE"
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT count(*) FROM {newest} {matches}", [query])
-        return int(cursor.fetchone()[0]) / _SAMPLE
+    counts = [f"(SELECT count(*) FROM {newest} {_matches()})"] * len(asked)
+    return [count / _SAMPLE for count in fetch(f"SELECT {', '.join(counts)}", asked)[0]]
 
 
-def _matching(options: Sequence[Sequence[str]]) -> tuple[str, str]:
-    """A condition in SQL, and its value."""
+def _matches() -> str:
+    return "traces_terms MATCH %s" if connection.vendor == "sqlite" else "terms @@ %s::tsquery"
+
+
+def _spelled(options: Options) -> str:
     if connection.vendor == "sqlite":
         spelled = [[f'"{t.rstrip("*")}"{"*" * t.endswith("*")}' for t in ts] for ts in options]
-        return "traces_terms MATCH %s", " OR ".join(f"({' AND '.join(ts)})" for ts in spelled)
+        return " OR ".join(f"({' AND '.join(ts)})" for ts in spelled)
     spelled = [[f"'{t.rstrip('*')}'{':*' * t.endswith('*')}" for t in ts] for ts in options]
-    return "terms @@ %s::tsquery", " | ".join(f"({' & '.join(ts)})" for ts in spelled)
+    return " | ".join(f"({' & '.join(ts)})" for ts in spelled)
 
 
 def keep_up() -> None:
@@ -63,7 +70,7 @@ def catch_up(runs: QuerySet[Run]) -> None:
         }
         with transaction.atomic():
             _add(ours := {run: each for run, each in documents.items() if _advance(run)})
-            Run.objects.filter(pk__in=[run.id for run in ours]).update(only_passage=_only_passage())
+            Run.objects.filter(pk__in=[run.id for run in ours]).update(**_passage_range())
         if len(batch) < _BATCH:
             return
 
@@ -90,7 +97,7 @@ def forget(run: Run) -> bool:
                 "DELETE FROM traces_terms WHERE rowid = ANY(%s)", [[p.id for p in passages]]
             )
     Passage.objects.filter(run=run).delete()
-    run.indexed = 0
+    run.indexed = run.first_passage = run.last_passage = 0
     return len(rows) == len(passages)
 
 
@@ -103,7 +110,7 @@ def purge(*, rebuild: bool) -> None:
             with transaction.atomic():
                 cursor.execute("INSERT INTO traces_terms (traces_terms) VALUES ('delete-all')")
                 Passage.objects.all().delete()
-                Run.objects.update(indexed=0)
+                Run.objects.update(indexed=0, first_passage=0, last_passage=0)
         # In short steps, so that runs go on meanwhile. A step that changes nothing is the last.
         pages, changes = -500, -2
         while changes + 1 < (changes := connection.connection.total_changes):
@@ -148,9 +155,12 @@ def _add(documents: dict[Run, list[Document]]) -> None:
         )
 
 
-def _only_passage() -> Subquery:
+def _passage_range() -> dict[str, Coalesce]:
     own = Passage.objects.filter(run=OuterRef("pk")).values("run")
-    return Subquery(own.annotate(n=Count("id"), one=Min("id")).filter(n=1).values("one"))
+    return {
+        column: Coalesce(Subquery(own.annotate(end=end("id")).values("end")), 0)
+        for column, end in (("first_passage", Min), ("last_passage", Max))
+    }
 
 
 def _passage(run: Run, document: Document) -> Passage:

@@ -1,4 +1,4 @@
-"""A set of ids as a row of 0s and 1s, since a common word is in tens of thousands of passages.
+"""A set of passages as a row of 0s and 1s, since a common word is in tens of thousands of them.
 
 Making, sending and reading such a row takes a fraction of the time that a list of the ids does.
 """
@@ -6,14 +6,20 @@ Making, sending and reading such a row takes a fraction of the time that a list 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 from django.db import connection
-from django.db.models import BinaryField, F, IntegerField, Q, Value
-from django.db.models.functions import Cast, Substr
-from django.db.models.lookups import Exact
+from django.db.models import BooleanField, Q
+from django.db.models.expressions import RawSQL
 
 _GROUP = 60  # ids that the database packs into one integer, which has 63 bits besides its sign
+# As bytes, since `substr` jumps in those but scans in text. SQL counts from 1.
+_ANY_BETWEEN = {
+    "sqlite": "{last} >= {start} AND instr("
+    "substr(CAST(%s AS blob), max({first} - {start}, 0) + 1, {last} - {first} + 1), x'31') > 0",
+    "postgresql": "position('1' IN "
+    "substr(%s::bytea, ({first} - {start})::integer + 1, ({last} - {first})::integer + 1)) > 0",
+}
 
 
 @dataclass(frozen=True)
@@ -21,14 +27,25 @@ class Marks:
     start: int  # the id at which the row begins, so that long-erased ids cost nothing
     row: str
 
+    NONE: ClassVar["Marks"]
+
     @classmethod
-    def select(cls, column: str, from_where: str, values: Sequence[str]) -> Self:
-        """No id may be repeated in the column, since a sum stands in for a bitwise "or"."""
+    def select(cls, column: str, from_where: str, values: Sequence[str]) -> list[Self]:
+        """One for each value. No id may be repeated, since a sum stands in for a bitwise "or"."""
+        if not values:
+            return []
         bit = f"CAST(1 AS bigint) << CAST({_GROUP - 1} - {column} %% {_GROUP} AS integer)"
-        sql = f"SELECT {column} / {_GROUP}, CAST(sum({bit}) AS bigint) {from_where} GROUP BY 1"
+        groups = f"{column} / {_GROUP}, CAST(sum({bit}) AS bigint) {from_where} GROUP BY 2"
+        sql = " UNION ALL ".join(f"SELECT {place}, {groups}" for place in range(len(values)))
+        packed: list[dict[int, int]] = [{} for _ in values]
         with connection.cursor() as cursor:
             cursor.execute(sql, values)
-            packed = dict(cursor.fetchall())
+            for place, number, bits in cursor.fetchall():
+                packed[place][number] = bits
+        return list(map(cls._unpacked, packed))
+
+    @classmethod
+    def _unpacked(cls, packed: dict[int, int]) -> Self:
         first, last = min(packed, default=0), max(packed, default=0)
         groups = ["0" * _GROUP] * (last - first + 1)
         for number, bits in packed.items():
@@ -44,9 +61,19 @@ class Marks:
     def __contains__(self, number: int) -> bool:
         return number >= self.start and self.row.startswith("1", number - self.start)
 
-    def include(self, column: str) -> Q:
-        """`in`, as a filter."""
-        row = Cast(Value(self.row), BinaryField())  # `substr` jumps in bytes, but scans in text
-        place = Cast(F(column) - self.start + 1, IntegerField())  # SQL counts from 1
-        marked = Exact(Substr(row, place, 1, output_field=BinaryField()), Value(b"1"))
-        return Q(marked, **{f"{column}__gte": self.start})
+    def runs(self) -> Q:
+        """Those with one of these passages. Most are told by the range of their passages' ids."""
+        near = self._any_between("traces_run.first_passage", "traces_run.last_passage")
+        own = "SELECT 1 FROM traces_passage AS own WHERE own.run_id = traces_run.id"
+        # Not EXISTS, for which PostgreSQL may go through all passages first.
+        sure = (
+            "traces_run.first_passage = traces_run.last_passage OR "
+            f"({own} AND {self._any_between('own.id', 'own.id')} LIMIT 1) IS NOT NULL"
+        )
+        return Q(*(RawSQL(sql, [self.row], BooleanField()) for sql in (near, sure)))
+
+    def _any_between(self, first: str, last: str) -> str:
+        return _ANY_BETWEEN[connection.vendor].format(first=first, last=last, start=self.start)
+
+
+Marks.NONE = Marks(0, "")

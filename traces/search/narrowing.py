@@ -3,29 +3,30 @@
 import json
 import operator
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
 from django.db import connection
-from django.db.models import BooleanField, OuterRef, Q, QuerySet, Subquery
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.db.models.expressions import RawSQL
-from django.db.models.functions import Coalesce
 from django.db.models.lookups import IsNull
 
 from traces.actors import Actor
 from traces.audit.events import Event
 from traces.models import UNINDEXED, AuditRecord, Call, Passage, Run
-from traces.prepared import Prepared
+from traces.prepared import Ids, Prepared
 from traces.search import index
-from traces.search.marks import Marks
 from traces.search.query import Condition, Query
 from traces.search.words import Needle
 
 # Up to this many are picked by id; more are met soon enough by walking the list of runs.
-_FEW_RUNS, _FEW_PASSAGES = 500, 800
+_FEW_RUNS, _FEW_PASSAGES = 500, 250
 _GOOD_ODDS = 0.6  # below this, reading the runs that lack a word takes longer than looking it up
 _unindexed = Prepared(lambda: Run.objects.filter(UNINDEXED).values_list("id", "indexed"))
+_passages_of = Prepared(
+    lambda runs: Passage.objects.filter(run__in=Ids(runs)).values_list("id", "run", "first", "last")
+)
 _TAKING_PART = [
     *(Event.RUN_STARTED, Event.RUN_CONTINUED, Event.RUN_CANCELLED, Event.RUN_REPLAYED),
     *(Event.RUN_IMPORTED, Event.RUN_REVIEWED, Event.CALL_APPROVED, Event.CALL_EDITED),
@@ -46,48 +47,37 @@ class Leads:
     commonest are guessed to be in every step, until `stop_guessing` is called.
     """
 
-    def __init__(self, query: Query) -> None:
-        self._query, self._needles = query, [*query.wanted, *query.unwanted]
+    def __init__(self, query: Query, actor: Actor) -> None:
+        self._wanted, self._needles = query.wanted, [*query.wanted, *query.unwanted]
+        self._filtered = Run.objects.visible_to(actor).filter(erased_at=None)
+        for condition in query.conditions:
+            apply = self._filtered.exclude if condition.negated else self._filtered.filter
+            self._filtered = apply(_meets(condition))
         # First, so that a run which is indexed meanwhile is still read.
         self._behind = dict(_unindexed()) if self._needles else {}
         self.odds, guessed = _commonest(query.wanted)
         # Runs with an unwanted word are left out, so the others can only have it inside an id.
         exact = [needle for needle in query.unwanted if needle.exact_term]
-        self._ruled_out = index.passages_with([needle.options[0] for needle in exact])
-        self._passages = {needle: index.passages_with(needle.options[1:]) for needle in exact}
-        self._look_up(needle for needle in self._needles if needle not in guessed)
+        asked = {n: n.options for n in self._needles if n.options and n not in guessed}
+        asked |= {needle: needle.options[1:] for needle in exact}
+        ruling_out = [needle.options[0] for needle in exact]
+        self._ruled_out, *found = index.passages_with([ruling_out, *asked.values()])
+        self._passages = dict(zip(asked, found, strict=True))
 
     def stop_guessing(self) -> None:
-        self._look_up(self._needles)
+        guessed = [n for n in self._needles if n.options and n not in self._passages]
+        found = index.passages_with([needle.options for needle in guessed])
+        self._passages |= zip(guessed, found, strict=True)
 
-    def _look_up(self, needles: Iterable[Needle]) -> None:
-        for needle in needles:
-            if needle.options and needle not in self._passages:
-                self._passages[needle] = index.passages_with(needle.options)
-
-    def runs(self, actor: Actor) -> QuerySet[Run]:
-        runs = Run.objects.visible_to(actor).filter(erased_at=None)
-        for condition in self._query.conditions:
-            runs = (runs.exclude if condition.negated else runs.filter)(_meets(condition))
+    def runs(self) -> QuerySet[Run]:
         behind = _listed(self._behind, "text")
-        known = [self._passages[n] for n in self._query.wanted if n in self._passages]
-        wanted = sorted(known, key=len)
-        few = _FEW_PASSAGES * (2 if self._query.conditions else 1)  # a filter lengthens the walk
-        if wanted and len(wanted[0]) <= few:
-            rarest, *wanted = wanted
-            holding = Passage.objects.filter(_listed([*rarest], "bigint")).values("run")
+        wanted = sorted((self._passages[n] for n in self._wanted if n in self._passages), key=len)
+        tests = [~self._ruled_out.runs()] if self._ruled_out else []
+        if wanted and len(wanted[0]) <= _FEW_PASSAGES:
+            holding = Passage.objects.filter(_listed([*wanted.pop(0)], "bigint")).values("run")
             unread = Run.objects.filter(behind).values("id")
-            runs = runs.filter(pk__in=holding.union(unread, all=True))
-        elif wanted:  # most runs are passed over by their own row, which spares finding another
-            possible = Coalesce(
-                wanted[0].include("only_passage"), True, output_field=BooleanField()
-            )
-            runs = runs.filter(Q(possible) | behind)
-        for passages in wanted:
-            runs = runs.filter(_has_passage(passages) | behind)
-        if self._ruled_out:
-            runs = runs.exclude(_has_passage(self._ruled_out))
-        return runs
+            tests.append(Q(pk__in=holding.union(unread, all=True)))
+        return self._filtered.filter(*(passages.runs() | behind for passages in wanted), *tests)
 
     def stretches(self, runs: Sequence[Run]) -> dict[str, list[Stretch]]:
         """For each run, the steps in which each needle could lie, in their order."""
@@ -98,8 +88,7 @@ class Leads:
         return {run.id: sorted(found[run.id], key=lambda each: each.first) for run in runs}
 
     def _stretches(self, runs: Sequence[Run]) -> Iterator[tuple[str, Stretch]]:
-        passages = Passage.objects.filter(run__in=[run.id for run in runs])
-        rows = list(passages.values_list("id", "run", "first", "last"))
+        rows = _passages_of([run.id for run in runs])
         for needle in self._needles:
             marks = self._passages.get(needle)
             for number, run_id, first, last in rows:
@@ -112,7 +101,8 @@ class Leads:
 
 def _commonest(needles: Sequence[Needle]) -> tuple[float, list[Needle]]:
     """The words that are safe to guess, after the odds that a run has them all."""
-    shares = {needle: index.share_with(needle.options[0]) for needle in needles if needle.options}
+    known = [needle for needle in needles if needle.options]
+    shares = dict(zip(known, index.shares_with([n.options[0] for n in known]), strict=True))
     odds, chosen = 1.0, []
     for needle in sorted(shares, key=shares.__getitem__, reverse=True):
         if odds * shares[needle] >= _GOOD_ODDS:
@@ -128,10 +118,6 @@ def _listed(ids: Collection[str] | Collection[int], sql_type: str) -> Q:
     if connection.vendor == "sqlite":
         return Q(pk__in=RawSQL("SELECT value FROM json_each(%s)", [json.dumps([*ids])]))
     return Q(pk__in=RawSQL(f"SELECT unnest(%s::{sql_type}[])", [[*ids]]))
-
-
-def _has_passage(among: Marks) -> Q:
-    return _has_one_of(Passage.objects.filter(among.include("id")))
 
 
 def _meets(condition: Condition) -> Q:

@@ -26,6 +26,7 @@ from traces.text import one_line
 from traces.vocabulary import ESCALATION, REAL_MODES, CallStatus, Mode, RunStatus
 
 WANTED_FOR = timedelta(seconds=1)
+RISKIEST_FIRST = ("-risk", "number")  # an order of calls
 UNINDEXED = Q(indexed__lt=F("step_count"))
 
 

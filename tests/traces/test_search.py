@@ -313,7 +313,7 @@ def test_the_index_never_hides_a_match_and_a_snippet_marks_it(text, sought, quot
 
     if needle.is_in(folded):
         assert not needle.options or any(all(map(has, option)) for option in needle.options)
-        assert any(marked for _, marked in snippets.cut(1, "", text, folded, [needle]).parts)
+        assert any(marked for _, marked in snippets.cut(text, folded, [needle]))
     else:
         assert not (needle.exact_term and has(needle.exact_term))
 

@@ -3,7 +3,6 @@
 from datetime import datetime
 
 from django.utils import dateformat, timezone
-from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from traces import markup, payloads
@@ -47,9 +46,7 @@ def when(moment: datetime | str, style: str = "full") -> SafeString:
     """The script rewrites this in the reader's zone. Styles: full, clock, relative."""
     moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
     shown = timezone.localtime(moment).strftime("%Y-%m-%d %H:%M:%S %Z")
-    return format_html(
-        '<time datetime="{}" data-style="{}">{}</time>', moment.isoformat(), style, shown
-    )
+    return SafeString(f'<time datetime="{moment.isoformat()}" data-style="{style}">{shown}</time>')
 
 
 def date(moment: datetime, style: str) -> str:

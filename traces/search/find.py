@@ -3,58 +3,88 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from traces.actors import Actor
-from traces.models import Run
+from traces.models import Call, Run
 from traces.paging import Page, cursor_after, page_of
 from traces.prepared import Ids, Prepared
-from traces.search import reading, snippets, words
+from traces.search import reading, snippets
 from traces.search.narrowing import Leads
 from traces.search.query import Query
-from traces.search.reading import Reader
+from traces.search.reading import Reader, Text
 from traces.search.snippets import Snippet
 from traces.search.words import Needle
 
 _ORDER = ["-created_at", "-id"]
 _MAX_READ = 3_000  # candidates read for one page, after which it ends early with a cursor
 _SNIPPETS_PER_RUN = 3
+_LABELS = {"message": "the user", "turn": "the model", "heading": "id and context"}
 _runs = Prepared(
     lambda ids: Run.objects.filter(pk__in=Ids(ids)).select_related("started_by").order_by(*_ORDER)
 )
+_tools = Prepared(lambda ids: Call.objects.filter(pk__in=Ids(ids)).values_list("id", "tool"))
+_Match = tuple[Text, Sequence[Needle]]  # the text has the first needle, and may have the others
+_Found = tuple[Run, list[_Match]]
 
 
 @dataclass(frozen=True)
 class Hit:
     run: Run
-    snippets: Sequence[Snippet] = ()
+    snippets: Sequence[Snippet]
 
 
 def search(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[Hit]:
     """Newest first."""
+    page = _find(query, actor, cursor, limit)
+    shown = _snippets([matches[:_SNIPPETS_PER_RUN] for _, matches in page.items])
+    hits = [Hit(run, each) for (run, _), each in zip(page.items, shown, strict=True)]
+    return Page(hits, page.next)
+
+
+def every_id(query: Query, actor: Actor) -> Iterator[str]:
+    page = _find(query, actor, None, 200)
+    yield from (run.id for run, _ in page.items)
+    while page.next:
+        page = _find(query, actor, page.next, 200)
+        yield from (run.id for run, _ in page.items)
+
+
+def within(run: Run, needles: Sequence[Needle], limit: int) -> list[Snippet]:
+    """A snippet for each step that has any of the needles."""
+    matches = (
+        (text, here)
+        for text in reading.whole(run, needles)
+        if (here := [needle for needle in needles if needle.is_in(text.folded)])
+    )
+    return _snippets([list(islice(matches, limit))])[0]
+
+
+def _find(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[_Found]:
     leads = Leads(query, actor)
     if not query.wanted and not query.unwanted:
         page = _candidates(leads, cursor, limit)
-        return Page([Hit(run) for run in page.items], page.next)
+        return Page([(run, []) for run in page.items], page.next)
 
-    hits: list[Hit] = []
+    found: list[_Found] = []
     # One more hit shows that a page follows, and one more candidate may be a miss.
     read, size = 0, math.ceil((limit + 2) / leads.odds)
     while True:
         page = _candidates(leads, cursor, size)
         reader = Reader(page.items, leads)
         for run in page.items:
-            if hit := _check(run, reader, query):
-                if len(hits) == limit:
-                    return Page(hits, cursor_after(hits[-1].run, _ORDER))
-                hits.append(hit)
+            if (matches := _check(run, reader, query)) is not None:
+                if len(found) == limit:
+                    return Page(found, cursor_after(found[-1][0], _ORDER))
+                found.append((run, matches))
         read, cursor = read + size, page.next
-        if not cursor or len(hits) == limit or read >= _MAX_READ:
-            return Page(hits, cursor)
-        missed = read - len(hits)
+        if not cursor or len(found) == limit or read >= _MAX_READ:
+            return Page(found, cursor)
+        missed = read - len(found)
         if missed > limit:
             leads.stop_guessing()
         # Where candidates often miss, more are read at a time.
-        size = min(limit + 2 - len(hits) + missed, 500)
+        size = min(limit + 2 - len(found) + missed, 500)
 
 
 def _candidates(leads: Leads, cursor: str | None, size: int) -> Page[Run]:
@@ -63,33 +93,28 @@ def _candidates(leads: Leads, cursor: str | None, size: int) -> Page[Run]:
     return Page(_runs([run.id for run in found.items]), found.next)
 
 
-def every_id(query: Query, actor: Actor) -> Iterator[str]:
-    page = search(query, actor, None, 200)
-    yield from (hit.run.id for hit in page.items)
-    while page.next:
-        page = search(query, actor, page.next, 200)
-        yield from (hit.run.id for hit in page.items)
-
-
-def within(run: Run, needles: Sequence[Needle]) -> Iterator[Snippet]:
-    """A snippet for each step that has any of the needles."""
-    for position, label, text in reading.whole(run, needles):
-        folded = words.fold(text)
-        if found := [needle for needle in needles if needle.is_in(folded)]:
-            yield snippets.cut(position, label, text, folded, found)
-
-
-def _check(run: Run, reader: Reader, query: Query) -> Hit | None:
-    sought, found = [*query.wanted, *query.unwanted], []
-    for position, label, text in reader.texts(run, sought):
-        folded = words.fold(text)
-        if any(needle.is_in(folded) for needle in query.unwanted):
+def _check(run: Run, reader: Reader, query: Query) -> list[_Match] | None:
+    """Where the run first has each wanted word, or None if it does not answer the query."""
+    sought, matches = [*query.wanted, *query.unwanted], list[_Match]()
+    for text in reader.texts(run, sought):
+        here = [needle for needle in sought if needle.is_in(text.folded)]
+        if any(needle in query.unwanted for needle in here):
             return None
-        if here := [needle for needle in query.wanted if needle in sought and needle.is_in(folded)]:
+        if here:
             sought[:] = [needle for needle in sought if needle not in here]
-            found.append((position, label, text, folded, [here[0], *query.wanted]))
+            matches.append((text, [here[0], *query.wanted]))
         if not sought:
             break
-    if len(sought) > len(query.unwanted):
-        return None
-    return Hit(run, [snippets.cut(*at) for at in found[:_SNIPPETS_PER_RUN]])
+    return None if len(sought) > len(query.unwanted) else matches
+
+
+def _snippets(groups: Sequence[Sequence[_Match]]) -> list[list[Snippet]]:
+    """Made together, so that their tools' names take one query."""
+    calls = [text.call for matches in groups for text, _ in matches]
+    tools = dict(_tools(calls)) if calls else {}
+
+    def snippet(text: Text, needles: Sequence[Needle]) -> Snippet:
+        label = tools.get(text.call or "") or _LABELS.get(text.kind, text.kind)
+        return Snippet(text.position, label, snippets.cut(text.written, text.folded, needles))
+
+    return [[snippet(*match) for match in matches] for matches in groups]

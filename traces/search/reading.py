@@ -3,6 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+from typing import NamedTuple
 
 from django.db import connection
 
@@ -13,7 +15,6 @@ from traces.search.narrowing import Leads
 from traces.search.words import Needle
 
 _READ_AHEAD, _READ_FURTHER = 100, 400  # steps of a stretch, fetched in case they are needed
-_LABELS = {"message": "the user", "turn": "the model"}
 _SPANS = {
     "sqlite": "json_extract(value, '$[0]') AS run, json_extract(value, '$[1]') AS first,"
     " json_extract(value, '$[2]') AS last FROM json_each(%s)",
@@ -21,17 +22,25 @@ _SPANS = {
     " (value ->> 2)::integer AS last FROM json_array_elements(%s::json)",
 }
 _STEPS = """
-SELECT step.run_id, step.position, step.kind, call.tool, step.body, attachment.value
+SELECT step.run_id, step.position, step.kind, step.call_id, step.body, attachment.value
 FROM (SELECT {spans}) AS span
 JOIN traces_step AS step ON step.run_id = span.run AND position BETWEEN first AND last
-LEFT JOIN traces_call AS call ON call.id = step.call_id
 LEFT JOIN traces_attachment AS attachment ON attachment.step_id = step.id
 """
 
 _Span = tuple[str, int, int]  # a run's id, and the first and last of some steps
-# A step's run, position, kind and tool, and its body and attachment as they are stored.
+# A step's run, position, kind and call, and its body and attachment as they are stored.
 _Row = tuple[str, int, str, str | None, str, str | None]
-Text = tuple[int, str, str]  # a step's position, its label, and all that it says
+
+
+class Text(NamedTuple):
+    """All that can be searched in a step, or at position 0 in the run's heading."""
+
+    position: int
+    kind: str
+    call: str | None
+    written: str
+    folded: str
 
 
 def whole(run: Run, sought: Sequence[Needle]) -> Iterator[Text]:
@@ -93,10 +102,10 @@ def _rows(spans: Iterable[_Span]) -> dict[str, dict[int, _Row]]:
 
 def _texts(run: Run, rows: Iterable[_Row], sought: Sequence[Needle]) -> Iterator[Text]:
     """Steps that plainly have none of what is `sought` by then are passed over unparsed."""
-    for _, position, kind, tool, body, attachment in rows:
-        plain = body.lower() if body.isascii() and not attachment and "\\u" not in body else None
-        if plain is not None and not any(needle.may_be_in(plain) for needle in sought):
-            continue
-        text = words.text_of(json.loads(body), attachment and json.loads(attachment))
-        yield position, tool or _LABELS.get(kind, kind), text
-    yield 0, "id and context", index.heading(run)
+    for _, position, kind, call, body, attachment in rows:
+        plain = body.isascii() and not attachment and "\\u" not in body
+        if not plain or any(map(Needle.may_be_in, sought, repeat(body.lower()))):
+            text = words.text_of(json.loads(body), attachment and json.loads(attachment))
+            yield Text(position, kind, call, text, words.fold(text))
+    heading = index.heading(run)
+    yield Text(0, "heading", None, heading, words.fold(heading))

@@ -23,7 +23,7 @@ class Snippet:
         return "".join(text for text, _ in self.parts)
 
 
-def cut(position: int, label: str, text: str, folded: str, needles: Sequence[Needle]) -> Snippet:
+def cut(text: str, folded: str, needles: Sequence[Needle]) -> list[tuple[str, bool]]:
     """Around the first match of the first needle, which must have one."""
     first = next(needles[0].spans(folded))
     begin, end = max(0, first[0] - _BEFORE), max(first[1], first[0] + _LENGTH - _BEFORE)
@@ -44,4 +44,8 @@ def cut(position: int, label: str, text: str, folded: str, needles: Sequence[Nee
             parts += [(text[at:start], False), (text[max(at, start) : stop], True)]
             at = stop
     parts += [(text[at:end], False), ("…" if end < len(text) else "", False)]
-    return Snippet(position, label, [(_SPACES.sub(" ", t), hit) for t, hit in parts if t])
+    return [(_one_line(part), hit) for part, hit in parts if part]
+
+
+def _one_line(text: str) -> str:
+    return text if text.isprintable() and "  " not in text else _SPACES.sub(" ", text)

@@ -1,7 +1,6 @@
 """The run page, which follows a live run by polling."""
 
 from collections import defaultdict
-from itertools import islice
 
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -10,7 +9,7 @@ from traces import actions, erasure, history, payloads
 from traces.actors import Ability
 from traces.display.links import step_url
 from traces.formats import openai_chat
-from traces.models import Call, Run, Step
+from traces.models import RISKIEST_FIRST, Call, Run, Step
 from traces.payloads import JsonObject
 from traces.prepared import Prepared
 from traces.refusals import Invalid, NotFound, Refusal
@@ -24,7 +23,7 @@ STEPS_PER_PAGE = 50
 _LEAD_IN = 12  # steps that are shown before the one that a link names
 _MATCHES_SHOWN, _MESSAGES_SHOWN = 50, 200
 
-_open_calls = Prepared(lambda run: Call.objects.filter(run=run).open().order_by("-risk", "number"))
+_open_calls = Prepared(lambda run: Call.objects.filter(run=run).open().order_by(*RISKIEST_FIRST))
 _page_of_steps = Prepared(
     lambda run, after: (
         Step.objects.filter(run=run, position__gt=after)
@@ -147,7 +146,7 @@ def _matches(request: PageRequest, run: Run) -> JsonObject:
         needles = query.parse(words).wanted
     except Invalid as error:
         return {"run": run, "words": words, "search_error": error}
-    found = list(islice(find.within(run, needles), _MATCHES_SHOWN + 1)) if needles else []
+    found = find.within(run, needles, _MATCHES_SHOWN + 1) if needles else []
     more = len(found) > _MATCHES_SHOWN
     return {"run": run, "words": words, "snippets": found[:_MATCHES_SHOWN], "more_matches": more}
 

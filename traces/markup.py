@@ -15,8 +15,9 @@ from traces.payloads import Json
 from traces.text import reveal
 
 _UNSEEN = '<span class="unseen" title="An invisible character">{}</span>'.format
+_IN_QUOTES = r'(?:[^"\\]++|\\.)*+'
 _JSON_TOKEN = re.compile(
-    r'(?P<key>"(?:[^"\\]|\\.)*+"(?=:))|(?P<string>"(?:[^"\\]|\\.)*+"?)|(?P<atom>[-\w][\w.+-]*)'
+    rf'(?P<key>"{_IN_QUOTES}"(?=:))|(?P<string>"{_IN_QUOTES}"?)|(?P<atom>[-\w][\w.+-]*)'
 )
 _INNERMOST = re.compile(r"[{\[]\n(?:[^\n]{0,80}[^{\[\n]\n){1,8}? *[}\]]")
 

@@ -12,7 +12,7 @@ from operator import itemgetter
 from typing import Any, Generic, Self, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
-from django.db.models import Func, query
+from django.db.models import Func, Value, query
 
 Item = TypeVar("Item")
 
@@ -63,12 +63,16 @@ class Prepared(Generic[Item]):
 
 
 class Ids(Func):
-    """For `__in`: an argument that is a list of ids. The statement is the same for any length."""
+    """For `__in`: a list of ids, sent as one value, so that any length makes the same statement."""
 
     template = "(SELECT value FROM json_each(%(expressions)s))"
 
+    def __init__(self, ids: object, sql_type: str = "text") -> None:
+        given = Value(json.dumps(ids)) if isinstance(ids, list) else ids
+        super().__init__(given, sql_type=sql_type)
+
     def as_postgresql(self, compiler: Any, connection: Any) -> Any:
-        template = "(SELECT json_array_elements_text(%(expressions)s::json))"
+        template = "(SELECT json_array_elements_text(%(expressions)s::json)::%(sql_type)s)"
         return self.as_sql(compiler, connection, template=template)
 
 

@@ -1,17 +1,16 @@
 """The top of a run's page: what was asked, what ran, what did not, and what went wrong."""
 
-from collections import defaultdict
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
-from django.db.models import Case, Q, QuerySet, Value, When
+from django.db.models import Count, Min, Q, QuerySet
 
 from traces.models import RISKIEST_FIRST, Call, Run, Step
 from traces.prepared import Ids, Prepared
 from traces.vocabulary import ESCALATION, NEVER_RAN, FailureClass, RunStatus, StepKind
 
 _CALLS_SHOWN, _REPLAYS_SHOWN = 12, 10
-_Line = tuple[str, str | None, str, int | None]  # a call's id, section, error type and outcome
 
 
 class Calls(NamedTuple):
@@ -36,26 +35,50 @@ class Summary:
     replays: list[Run]
 
 
-def _tally(ran: Q) -> Prepared[_Line]:
-    """A run can have thousands of calls, so they are gone through once, and only in part."""
+class _Tally(NamedTuple):
+    """Of a run's calls that have one type of error, or none."""
 
-    def lines(run: str, inherited: int) -> QuerySet[Call, _Line]:
-        copied = Step.objects.filter(run=run, position__lte=inherited)
-        section = Case(
-            When(turn__in=copied, then=None),
-            When(ran, then=Value("ran")),
-            When(Q(ended_at__isnull=False) & ~Q(tool=ESCALATION), then=Value("refused")),
-        )
-        calls = Call.objects.filter(run=run).order_by(*RISKIEST_FIRST)
-        return calls.values_list("id", section, "error_type", "outcome")
-
-    return Prepared(lines)
+    error: str
+    ran: int
+    refused: int
+    ended: int
+    first_outcome: int | None
 
 
-_REAL, _RECORDED = _tally(Q(attempts__gt=0)), _tally(~Q(status__in=NEVER_RAN))
-_calls = Prepared(lambda ids: Call.objects.filter(pk__in=Ids(ids)).order_by(*RISKIEST_FIRST))
-_ended_at_step = Prepared(
-    lambda ids: Call.objects.filter(pk__in=Ids(ids)).values_list("error_type", "outcome__position")
+class _Ledger:
+    """The calls that a run made itself, as opposed to those that a replay has copied.
+
+    There can be thousands, so the database goes through them, and as seldom as will do.
+    """
+
+    def __init__(self, ran: Q) -> None:
+        refused = ~ran & Q(ended_at__isnull=False) & ~Q(tool=ESCALATION)
+
+        def own(which: Q, run: str, inherited: int) -> Q:
+            return which & ~Q(turn__in=Step.objects.filter(run=run, position__lte=inherited))
+
+        def tally(run: str, inherited: int) -> QuerySet[Call, Any]:
+            by_error = Call.objects.filter(run=run).values_list("error_type")
+            return by_error.annotate(
+                ran=Count("run", filter=own(ran, run, inherited)),
+                refused=Count("run", filter=own(refused, run, inherited)),
+                ended=Count("outcome"),
+                first_outcome=Min("outcome"),
+            )
+
+        def riskiest(which: Q, run: str, inherited: int) -> QuerySet[Call]:
+            # Their ids first, since whole rows are slow to sort.
+            calls = Call.objects.filter(own(which, run, inherited), run=run)
+            ids = calls.order_by(*RISKIEST_FIRST)[:_CALLS_SHOWN]
+            return Call.objects.filter(pk__in=ids).order_by(*RISKIEST_FIRST)
+
+        self.tally = Prepared(tally)
+        self.ran, self.refused = (Prepared(partial(riskiest, which)) for which in (ran, refused))
+
+
+_REAL, _RECORDED = _Ledger(Q(attempts__gt=0)), _Ledger(~Q(status__in=NEVER_RAN))
+_positions = Prepared(
+    lambda ids: Step.objects.filter(pk__in=Ids(ids, "bigint")).values_list("id", "position")
 )
 _messages = Step.objects.filter(kind=StepKind.MESSAGE)
 _first_message = Prepared(lambda run: _messages.filter(run=run).order_by("position")[:1])
@@ -71,35 +94,30 @@ def summarize(run: Run) -> Summary:
     first = _first_message.first(run.id)
     last = _last_message.first(run.id) if run.round > 1 else None  # each message begins a round
     stopped = _last_error.first(run.id) if run.status == RunStatus.FAILED else None
-    lines = (_REAL if run.is_real else _RECORDED)(run.id, run.inherited)
-    ran, refused = _sections(lines)
+    ledger = _REAL if run.is_real else _RECORDED
+    tallies = [_Tally(*row) for row in ledger.tally(run.id, run.inherited)]
     return Summary(
         input=first,
         last_message=last if last != first else None,
         stopped=stopped,
-        ran=ran,
-        refused=refused,
-        failures=_failures(run, lines, stopped),
+        ran=_shown(run, ledger.ran, sum(each.ran for each in tallies)),
+        refused=_shown(run, ledger.refused, sum(each.refused for each in tallies)),
+        failures=_failures(run, tallies, stopped),
         replays=_replays(run.id),
     )
 
 
-def _sections(lines: list[_Line]) -> list[Calls]:
-    sections = [[id for id, of, _, _ in lines if of == name] for name in ("ran", "refused")]
-    shown = _calls([id for ids in sections for id in ids[:_CALLS_SHOWN]])
-    return [
-        Calls([c for c in shown if c.id in ids[:_CALLS_SHOWN]], max(0, len(ids) - _CALLS_SHOWN))
-        for ids in sections
+def _shown(run: Run, riskiest: Prepared[Call], count: int) -> Calls:
+    return Calls(riskiest(run.id, run.inherited) if count else [], max(0, count - _CALLS_SHOWN))
+
+
+def _failures(run: Run, tallies: list[_Tally], stopped: Step | None) -> list[Failures]:
+    positions = dict(_positions([each.first_outcome for each in tallies]))
+    found = [
+        (each.error, each.ended, positions[each.first_outcome])
+        for each in tallies
+        if each.first_outcome in positions
     ]
-
-
-def _failures(run: Run, lines: list[_Line], stopped: Step | None) -> list[Failures]:
-    failed = defaultdict(list)
-    for id, _, error, outcome in lines:
-        if error and outcome:
-            failed[error].append((outcome, id))
-    earliest = _ended_at_step([min(calls)[1] for calls in failed.values()])
-    found = [(error, len(failed[error]), position) for error, position in earliest]
     found += [(run.stop_reason, 1, stopped.position)] if stopped else []
     classes = [
         Failures(kind, sum(n for _, n, _ in rows), min(position for _, _, position in rows))

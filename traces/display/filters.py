@@ -77,8 +77,8 @@ def json_type(content: Json) -> str:
     return "object" if isinstance(content, dict) else names.get(type(content), "null")
 
 
-def longer_than(content: Json, limit: int) -> bool:
-    return len(content if isinstance(content, str) else markup.json_value(content)) > limit
+def longer_than(text: str | None, limit: int) -> bool:
+    return len(text or "") > limit
 
 
 def marked(parts: list[tuple[str, bool]]) -> SafeString:

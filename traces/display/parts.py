@@ -9,6 +9,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from traces import diff, markup
 from traces.payloads import Json
+from traces.text import count
 from traces.vocabulary import Risk
 
 
@@ -16,13 +17,22 @@ def component(name: str, **context: object) -> SafeString:
     return mark_safe(render_to_string(f"components/{name}.html", context))
 
 
-def value(content: Json, limit: int | None = None) -> SafeString:
+class _Value(SafeString):
+    is_cut: bool
+
+
+def value(content: Json, limit: int | None = None) -> _Value:
     """A string as text, and anything else as coloured JSON; at most `limit` characters of it."""
     is_text = isinstance(content, str)
     text = content if is_text else markup.json_value(content)
     shown = text[:limit] if limit else text
     html = markup.plain(shown) if is_text else markup.json_text(shown)
-    return component("value", html=html, empty=not text, cut=len(text) - len(shown))
+    left = len(text) - len(shown)
+    note = f"… {count(left, 'more character')}" if left else "" if text else "(empty)"
+    aside = f'<span class="muted">{note}</span>' if note else ""
+    result = _Value(f'<div class="value">{html}{aside}</div>')
+    result.is_cut = left > 0
+    return result
 
 
 def fields(content: Json) -> SafeString:

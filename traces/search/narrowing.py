@@ -1,15 +1,12 @@
 """Which runs could answer a query, and where in them to look. It may err only by including."""
 
-import json
 import operator
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
-from django.db import connection
 from django.db.models import OuterRef, Q, QuerySet, Subquery
-from django.db.models.expressions import RawSQL
 from django.db.models.lookups import IsNull
 
 from traces.actors import Actor
@@ -70,11 +67,11 @@ class Leads:
         self._passages |= zip(guessed, found, strict=True)
 
     def runs(self) -> QuerySet[Run]:
-        behind = _listed(self._behind, "text")
+        behind = Q(pk__in=Ids([*self._behind]) if self._behind else [])
         wanted = sorted((self._passages[n] for n in self._wanted if n in self._passages), key=len)
         tests = [~self._ruled_out.runs()] if self._ruled_out else []
         if wanted and len(wanted[0]) <= _FEW_PASSAGES:
-            holding = Passage.objects.filter(_listed([*wanted.pop(0)], "bigint")).values("run")
+            holding = Passage.objects.filter(pk__in=Ids([*wanted.pop(0)], "bigint")).values("run")
             unread = Run.objects.filter(behind).values("id")
             tests.append(Q(pk__in=holding.union(unread, all=True)))
         return self._filtered.filter(*(passages.runs() | behind for passages in wanted), *tests)
@@ -111,15 +108,6 @@ def _commonest(needles: Sequence[Needle]) -> tuple[float, list[Needle]]:
     return odds, chosen
 
 
-def _listed(ids: Collection[str] | Collection[int], sql_type: str) -> Q:
-    """Sent as one value, since a statement takes only so many, and each costs time."""
-    if not ids:
-        return Q(pk__in=[])
-    if connection.vendor == "sqlite":
-        return Q(pk__in=RawSQL("SELECT value FROM json_each(%s)", [json.dumps([*ids])]))
-    return Q(pk__in=RawSQL(f"SELECT unnest(%s::{sql_type}[])", [[*ids]]))
-
-
 def _meets(condition: Condition) -> Q:
     ways = [condition.run] if condition.run else []
     if condition.run and condition.beside:
@@ -135,7 +123,7 @@ def _meets(condition: Condition) -> Q:
 def _having(rows: QuerySet[Any]) -> Q:
     """The runs that have one of the rows. Neither database can tell in advance if they are few."""
     few = list(rows.values_list("run", flat=True)[: _FEW_RUNS + 1])
-    return Q(pk__in=few) if len(few) <= _FEW_RUNS else _has_one_of(rows)
+    return Q(pk__in=Ids(few)) if len(few) <= _FEW_RUNS else _has_one_of(rows)
 
 
 def _has_one_of(rows: QuerySet[Any]) -> Q:

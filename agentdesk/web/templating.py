@@ -1,6 +1,7 @@
 """The pages' templates are Jinja, which renders a long page sooner than Django's own."""
 
 from collections import Counter
+from collections.abc import MutableMapping
 from inspect import getmembers, getmodule
 from types import ModuleType
 from typing import Any
@@ -25,6 +26,10 @@ class Environment(jinja2.Environment):
         super().__init__(**options, keep_trailing_newline=True)
         self.filters |= _functions_of(filters) | {f.__name__: f for f in _BORROWED_FILTERS}
         self.globals = _functions_of(charts, links, parts) | {"static": static}
+
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        """Jinja's own is a ChainMap, which is slow to go through, as every include does."""
+        return {**self.globals, **(d or {})}
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """In a dict, `a.b` is only ever a key. What is missing reads as "", as in Django."""

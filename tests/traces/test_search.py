@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tests.harness.basics import eventually
 from tests.harness.outside import Http, call
 from traces.search import snippets, words
+from traces.search.needles import Needle
 
 TEXTS = {
     "english": "The Refunded orders were re-opened at the Café on Hauptstraße.",
@@ -305,7 +306,7 @@ def test_more_and_longer_runs_take_no_more_queries(desk):
 
 @given(texts, texts, st.booleans())
 def test_the_index_never_hides_a_match_and_a_snippet_marks_it(text, sought, quoted):
-    needle, folded = words.Needle.of(sought, quoted=quoted), words.fold(text)
+    needle, folded = Needle.of(sought, quoted=quoted), words.fold(text)
     terms = " ".join(document.terms for document in words.documents({1: text})).split()
 
     def has(term):
@@ -322,7 +323,7 @@ def test_the_index_never_hides_a_match_and_a_snippet_marks_it(text, sought, quot
     "phrase", ["red green blue", "".join(f"c{n:<30}" for n in range(45))], ids=len
 )
 def test_a_phrase_is_found_wherever_a_long_text_is_cut(phrase):
-    terms = set(words.Needle.of(" ".join(phrase.split()), quoted=True).options[0])
+    terms = set(Needle.of(" ".join(phrase.split()), quoted=True).options[0])
     for before in (*range(29_500, 30_900, 100), *range(30_900, 31_020, 3)):
         documents = words.documents({1: "x " * (before // 2) + f"{phrase} " + "y " * 900})
         assert any(terms <= set(document.terms.split()) for document in documents)

@@ -11,10 +11,10 @@ from traces.paging import Page, cursor_after, page_of
 from traces.prepared import Ids, Prepared
 from traces.search import reading, snippets
 from traces.search.narrowing import Leads
+from traces.search.needles import Needle
 from traces.search.query import Query
 from traces.search.reading import Reader, Text
 from traces.search.snippets import Snippet
-from traces.search.words import Needle
 
 _ORDER = ["-created_at", "-id"]
 _MAX_READ = 3_000  # candidates read for one page, after which it ends early with a cursor

@@ -14,8 +14,8 @@ from traces.audit.events import Event
 from traces.models import UNINDEXED, AuditRecord, Call, Passage, Run
 from traces.prepared import Ids, Prepared
 from traces.search import index
+from traces.search.needles import Needle
 from traces.search.query import Condition, Query
-from traces.search.words import Needle
 
 # Up to this many are picked by id; more are met soon enough by walking the list of runs.
 _FEW_RUNS, _FEW_PASSAGES = 500, 250

@@ -14,7 +14,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from traces.refusals import Invalid
-from traces.search.words import Needle
+from traces.search.needles import Needle
 from traces.text import one_line
 from traces.vocabulary import (
     CallStatus,

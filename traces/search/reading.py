@@ -12,7 +12,7 @@ from traces.models import Run
 from traces.prepared import fetch
 from traces.search import index, words
 from traces.search.narrowing import Leads
-from traces.search.words import Needle
+from traces.search.needles import Needle
 
 _READ_AHEAD, _READ_FURTHER = 100, 400  # steps of a stretch, fetched in case they are needed
 _SPANS = {

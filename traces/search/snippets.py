@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice
 
-from traces.search.words import Needle, fold
+from traces.search.needles import Needle
+from traces.search.words import fold
 
 _BEFORE, _LENGTH = 45, 170
 _SPACES = re.compile(r"\s\s+|[^\S ]")

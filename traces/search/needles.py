@@ -1,0 +1,125 @@
+"""A query's words and phrases: what to ask the index for, and what matches them in a text."""
+
+import re
+import unicodedata
+from bisect import bisect
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate, filterfalse, pairwise
+
+from traces.search.words import (
+    ID,
+    LETTER,
+    LONGEST_TERM,
+    OVERLAP,
+    SIGN,
+    SOLO,
+    WORD,
+    fold,
+    grams,
+    hashed_term,
+)
+
+_WIDEST_GAP = 40  # between two words of a phrase
+_LETTERS = re.compile(f"{LETTER}*")
+_GAP = re.compile(rf"(?:[^\w{SOLO}]|_){{0,{_WIDEST_GAP}}}")
+_COMPOUND = re.compile(rf"{SIGN}{{3,}}")
+_HAS_DIGIT = re.compile(r"[0-9]").search
+_IS_NUMBER = re.compile(r"[0-9]+e?").fullmatch  # JSON may be read out as 1000.0 but stored as 1e3
+_IS_SOLO = re.compile(f"[{SOLO}]").match
+
+
+@dataclass(frozen=True, eq=False)
+class Needle:
+    """One word or phrase of a query."""
+
+    text: str  # as it is typed
+    pattern: "_Pattern"
+    clues: tuple[str, ...]  # what every match holds, both as it reads and as it is stored
+    fragment: str  # what may also lie anywhere inside an id
+    options: list[list[str]]  # a match has all the terms of one option; a prefix ends in *
+    exact_term: str  # a term that no text has without matching
+
+    @classmethod
+    def of(cls, text: str, *, quoted: bool) -> "Needle":
+        folded = fold(unicodedata.normalize("NFC", text)) or text
+        text = f'"{text}"' if quoted else text
+        found = list(WORD.finditer(folded))
+        if not found:  # only signs, of which the index knows nothing
+            return cls(text, _Pattern(folded), (), "", [], "")
+        words = [each[0] for each in found]
+        is_prefix = not quoted and not _IS_SOLO(words[-1])
+        whole, last = (words[:-1], words[-1]) if is_prefix else (words, "")
+        fitting = bisect(list(accumulate(len(w) + _WIDEST_GAP for w in words)), OVERLAP // 2) or 1
+        if fitting < len(words):  # the rest may lie in the next document
+            whole, last = words[:fitting], ""
+        terms = [word[:LONGEST_TERM] for word in whole]
+        terms += [hashed_term(f"{a} {b}") for a, b in pairwise(whole)]
+        if last:
+            terms.append(f"{last[:LONGEST_TERM]}*" if len(last) > 2 else hashed_term(f"^{last}"))
+        telling = len(folded) >= 5 or _HAS_DIGIT(folded)
+        fragment = folded if not quoted and telling and _COMPOUND.fullmatch(folded) else ""
+        options = [terms, *([list(map(hashed_term, grams(fragment)))] if fragment else [])]
+        exact = len(words) == 1 and len(words[0]) < LONGEST_TERM and not terms[0].startswith("·")
+        pattern, clues = _Pattern.of(found, is_prefix), tuple(filterfalse(_IS_NUMBER, words))
+        return cls(text, pattern, clues, fragment, options, terms[0] if exact else "")
+
+    def may_be_in(self, folded: str) -> bool:
+        """Quick, and never wrong when it says no."""
+        return all(map(folded.__contains__, self.clues))
+
+    def spans(self, folded: str) -> Iterator[tuple[int, int]]:
+        """Where it matches in a folded text: as words first, and then inside ids."""
+        yield from self.pattern.spans(folded)
+        if self.fragment and self.fragment in folded:
+            for each in ID.finditer(folded):
+                if self.fragment in each[0]:
+                    start = each.start() + each[0].index(self.fragment)
+                    yield start, start + len(self.fragment)
+
+    def is_in(self, folded: str) -> bool:
+        return self.may_be_in(folded) and any(self.spans(folded))
+
+
+@dataclass(frozen=True)
+class _Pattern:
+    """Words in a row. As a regular expression, it would take milliseconds a word to compile."""
+
+    first: str
+    rest: tuple[tuple[range, str], ...] = ()  # each after a gap of so many signs
+    starts_word: bool = False
+    ends_word: bool = False
+
+    @classmethod
+    def of(cls, words: list[re.Match[str]], is_prefix: bool) -> "_Pattern":
+        def gap(before: re.Match[str], word: re.Match[str]) -> range:
+            solo = [bool(_IS_SOLO(each[0])) for each in (before, word)]
+            joined = all(solo) and before.end() == word.start()
+            return range(0 if any(solo) else 1, 1 if joined else _WIDEST_GAP + 1)
+
+        rest = tuple((gap(before, word), word[0]) for before, word in pairwise(words))
+        ends_word = not is_prefix and not _IS_SOLO(words[-1][0])
+        return cls(words[0][0], rest, not _IS_SOLO(words[0][0]), ends_word)
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        at = 0
+        while (start := text.find(self.first, at)) >= 0:
+            if self.starts_word and start and (past := _past(_LETTERS, text, start - 1)) > start:
+                at = past  # it was inside a word
+            elif end := self._end(text, start + len(self.first)):
+                yield start, (at := end)
+            else:
+                at = start + 1
+
+    def _end(self, text: str, at: int) -> int | None:
+        for widths, word in self.rest:
+            start = _past(_GAP, text, at)
+            if start - at not in widths or not text.startswith(word, start):
+                return None
+            at = start + len(word)
+        return None if self.ends_word and _past(_LETTERS, text, at) > at else at
+
+
+def _past(run: re.Pattern[str], text: str, at: int) -> int:
+    found = run.match(text, at)
+    return found.end() if found else at

@@ -26,7 +26,6 @@ from traces.text import one_line
 from traces.vocabulary import ESCALATION, REAL_MODES, CallStatus, Mode, RunStatus
 
 WANTED_FOR = timedelta(seconds=1)
-RISKIEST_FIRST = ("-risk", "number")  # an order of calls
 UNINDEXED = Q(indexed__lt=F("step_count"))
 
 
@@ -251,7 +250,7 @@ class Call(Row):
             # Tool and status are often asked for together.
             models.Index(fields=["tool", "run", "status"], name="call_by_tool"),
             models.Index(fields=["status", "run", "tool"], name="call_by_status"),
-            models.Index(fields=["risk", "run"], name="call_by_risk"),
+            models.Index(fields=["risk", "run", "number"], name="call_by_risk"),
             models.Index(fields=["error_type", "run"], name="call_by_error_type"),
         ]
 

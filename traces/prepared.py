@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import cache, cached_property
 from inspect import signature
+from itertools import filterfalse
 from operator import itemgetter
 from typing import Any, Generic, Self, TypeVar
 
@@ -41,7 +42,7 @@ class Prepared(Generic[Item]):
     def _compiled(self) -> tuple[str, Any, Any, Callable[[list[Any]], Any]]:
         rows: Any = self._build(*map(_Slot, range(len(signature(self._build).parameters))))
         compiler = rows.query.get_compiler(DEFAULT_DB_ALIAS)
-        sql, parameters = compiler.as_sql()
+        sql, parameters = _with_names_written_in(*compiler.as_sql())
         columns = [column for column, *_ in compiler.select]
         make: Callable[[list[Any]], Any] = tuple
         if rows._iterable_class is query.FlatValuesListIterable:
@@ -112,6 +113,16 @@ class Row(models.Model):
             if is_new:
                 (self.pk,) = cursor.fetchone()
         self._state.adding, self._state.db = False, DEFAULT_DB_ALIAS
+
+
+def _with_names_written_in(sql: str, parameters: Sequence[object]) -> tuple[str, list[object]]:
+    """Such as statuses. Given a list of them as values, PostgreSQL builds it anew for each row."""
+
+    def is_name(value: object) -> bool:
+        return isinstance(value, str) and value.isidentifier()
+
+    marks = tuple(f"'{each}'" if is_name(each) else "%s" for each in parameters)
+    return sql.replace("%%", "%%%%") % marks, list(filterfalse(is_name, parameters))
 
 
 def _cursor(database: Any) -> Any:

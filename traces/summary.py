@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from django.db.models import Count, Min, Q, QuerySet
 
-from traces.models import RISKIEST_FIRST, Call, Run, Step
+from traces.models import Call, Run, Step
 from traces.prepared import Ids, Prepared
 from traces.vocabulary import ESCALATION, NEVER_RAN, FailureClass, RunStatus, StepKind
 
@@ -36,8 +37,9 @@ class Summary:
 
 
 class _Tally(NamedTuple):
-    """Of a run's calls that have one type of error, or none."""
+    """Of a run's calls that have one level of risk and one type of error, or none."""
 
+    risk: str
     error: str
     ran: int
     refused: int
@@ -48,7 +50,7 @@ class _Tally(NamedTuple):
 class _Ledger:
     """The calls that a run made itself, as opposed to those that a replay has copied.
 
-    There can be thousands, so the database goes through them, and as seldom as will do.
+    There can be thousands, so the database goes through them, and only once.
     """
 
     def __init__(self, ran: Q) -> None:
@@ -58,22 +60,20 @@ class _Ledger:
             return which & ~Q(turn__in=Step.objects.filter(run=run, position__lte=inherited))
 
         def tally(run: str, inherited: int) -> QuerySet[Call, Any]:
-            by_error = Call.objects.filter(run=run).values_list("error_type")
-            return by_error.annotate(
+            groups = Call.objects.filter(run=run).values_list("risk", "error_type")
+            return groups.annotate(
                 ran=Count("run", filter=own(ran, run, inherited)),
                 refused=Count("run", filter=own(refused, run, inherited)),
                 ended=Count("outcome"),
                 first_outcome=Min("outcome"),
             )
 
-        def riskiest(which: Q, run: str, inherited: int) -> QuerySet[Call]:
-            # Their ids first, since whole rows are slow to sort.
-            calls = Call.objects.filter(own(which, run, inherited), run=run)
-            ids = calls.order_by(*RISKIEST_FIRST)[:_CALLS_SHOWN]
-            return Call.objects.filter(pk__in=ids).order_by(*RISKIEST_FIRST)
+        def first(which: Q, run: str, inherited: int, risk: str) -> QuerySet[Call]:
+            calls = Call.objects.filter(own(which, run, inherited), run=run, risk=risk)
+            return calls.order_by("number")[:_CALLS_SHOWN]
 
         self.tally = Prepared(tally)
-        self.ran, self.refused = (Prepared(partial(riskiest, which)) for which in (ran, refused))
+        self.ran, self.refused = (Prepared(partial(first, which)) for which in (ran, refused))
 
 
 _REAL, _RECORDED = _Ledger(Q(attempts__gt=0)), _Ledger(~Q(status__in=NEVER_RAN))
@@ -100,15 +100,18 @@ def summarize(run: Run) -> Summary:
         input=first,
         last_message=last if last != first else None,
         stopped=stopped,
-        ran=_shown(run, ledger.ran, sum(each.ran for each in tallies)),
-        refused=_shown(run, ledger.refused, sum(each.refused for each in tallies)),
+        ran=_riskiest(run, ledger.ran, [(each.risk, each.ran) for each in tallies]),
+        refused=_riskiest(run, ledger.refused, [(each.risk, each.refused) for each in tallies]),
         failures=_failures(run, tallies, stopped),
         replays=_replays(run.id),
     )
 
 
-def _shown(run: Run, riskiest: Prepared[Call], count: int) -> Calls:
-    return Calls(riskiest(run.id, run.inherited) if count else [], max(0, count - _CALLS_SHOWN))
+def _riskiest(run: Run, first_of_level: Prepared[Call], counts: list[tuple[str, int]]) -> Calls:
+    levels = sorted({risk for risk, count in counts if count}, reverse=True)
+    calls = (call for risk in levels for call in first_of_level(run.id, run.inherited, risk))
+    more = sum(count for _, count in counts) - _CALLS_SHOWN
+    return Calls(list(islice(calls, _CALLS_SHOWN)), max(0, more))
 
 
 def _failures(run: Run, tallies: list[_Tally], stopped: Step | None) -> list[Failures]:

@@ -99,6 +99,7 @@ def serve(host: str, port: int, before_serving: Callable[[str], None]) -> None:
         with _until_stopped():
             import_module(settings.ROOT_URLCONF)
             gc.freeze()  # or the collector would pause a page now and then to look at all the code
+            gc.set_threshold(10_000)  # more than most pages make, and those free it themselves
             before_serving(settings.LINK_BASE)
             connection.close()
             uvicorn.Server(config).run([listener])

@@ -23,6 +23,11 @@ class Migration(migrations.Migration):
                 name="run_by_time",
             ),
         ),
+        migrations.RemoveIndex(model_name="call", name="call_by_risk"),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(fields=["risk", "run", "number"], name="call_by_risk"),
+        ),
         # Last, since PostgreSQL alters no table whose changed rows are still to be checked.
         migrations.RunSQL(FILL),
     ]

@@ -66,7 +66,10 @@ class Needle:
 
     def may_be_in(self, folded: str) -> bool:
         """Quick, and never wrong when it says no."""
-        return all(map(folded.__contains__, self.clues))
+        for clue in self.clues:  # noqa: SIM110 (`all` takes three times as long)
+            if clue not in folded:
+                return False
+        return True
 
     def spans(self, folded: str) -> Iterator[tuple[int, int]]:
         """Where it matches in a folded text: as words first, and then inside ids."""

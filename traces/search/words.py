@@ -57,22 +57,25 @@ def text_of(body: JsonObject, attachment: Json = None) -> str:
 
 
 def flatten(value: Json) -> str:
-    return unicodedata.normalize("NFC", " ".join(filter(None, _leaves(value, 0))))
+    _add_leaves(value, 0, leaves := list[str]())
+    return unicodedata.normalize("NFC", " ".join(filter(None, leaves)))
 
 
-def _leaves(value: Json, depth: int) -> Iterator[str]:
+def _add_leaves(value: Json, depth: int, leaves: list[str]) -> None:
     """JSON inside a string is opened too, since its escapes would hide words."""
     if isinstance(value, str) and depth < 4:
         value, depth = payloads.structured(value), depth + 1
-    if isinstance(value, dict):
+    if isinstance(value, str):
+        leaves.append(value)
+    elif isinstance(value, dict):
         for key, item in value.items():
-            yield f"{key}:"
-            yield from _leaves(item, depth)
+            leaves.append(f"{key}:")
+            _add_leaves(item, depth, leaves)
     elif isinstance(value, list):
         for item in value:
-            yield from _leaves(item, depth)
+            _add_leaves(item, depth, leaves)
     elif value is not None:
-        yield value if isinstance(value, str) else json.dumps(value)
+        leaves.append(json.dumps(value))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from traces import actions, erasure, history, payloads
 from traces.actors import Ability
 from traces.display.links import step_url
 from traces.formats import openai_chat
-from traces.models import RISKIEST_FIRST, Call, Run, Step
+from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
 from traces.prepared import Prepared
 from traces.refusals import Invalid, NotFound, Refusal
@@ -23,7 +23,7 @@ STEPS_PER_PAGE = 50
 _LEAD_IN = 12  # steps that are shown before the one that a link names
 _MATCHES_SHOWN, _MESSAGES_SHOWN = 50, 200
 
-_open_calls = Prepared(lambda run: Call.objects.filter(run=run).open().order_by(*RISKIEST_FIRST))
+_open_calls = Prepared(lambda run: Call.objects.filter(run=run).open().order_by("-risk", "number"))
 _page_of_steps = Prepared(
     lambda run, after: (
         Step.objects.filter(run=run, position__gt=after)

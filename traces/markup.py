@@ -26,6 +26,12 @@ def plain(text: str) -> SafeString:
     return SafeString(reveal(escape(text), _UNSEEN))
 
 
+def marked(parts: Sequence[tuple[str, bool]]) -> SafeString:
+    """Pieces of a text, each with whether it is highlighted."""
+    html = (f"<mark>{escape(text)}</mark>" if is_hit else escape(text) for text, is_hit in parts)
+    return SafeString(reveal("".join(html), _UNSEEN))
+
+
 def json_text(text: str) -> SafeString:
     """JSON text in colour. It may have been cut short."""
     coloured = _JSON_TOKEN.sub(

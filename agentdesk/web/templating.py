@@ -15,8 +15,8 @@ from traces import markup, payloads, text
 from traces.display import charts, filters, links, parts
 
 _BORROWED_FILTERS = (
-    *(capfirst, floatformat, markup.markdown, payloads.encodable, payloads.structured),
-    *(text.clip, text.count, text.duration),
+    *(capfirst, floatformat, markup.markdown, markup.marked),
+    *(payloads.encodable, payloads.structured, text.clip, text.count, text.duration),
 )
 
 

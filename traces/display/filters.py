@@ -81,13 +81,6 @@ def longer_than(text: str | None, limit: int) -> bool:
     return len(text or "") > limit
 
 
-def marked(parts: list[tuple[str, bool]]) -> SafeString:
-    shown = ((markup.plain(text), matched) for text, matched in parts)
-    return mark_safe(
-        "".join(f"<mark>{html}</mark>" if matched else html for html, matched in shown)
-    )
-
-
 def mode_label(run: Run) -> str:
     return f"{run.mode} replay" if run.origin_id else run.mode
 

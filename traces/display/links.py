@@ -1,6 +1,6 @@
 """Addresses."""
 
-from functools import cache
+from functools import cache, lru_cache
 from urllib.parse import quote, quote_plus, urlencode
 
 from django.urls import reverse
@@ -10,6 +10,7 @@ from jinja2.runtime import Context
 _ANY_PART = "1234567890"  # every kind of part in a route takes digits
 
 
+@lru_cache(maxsize=256)
 def url(name: str, *parts: str | int) -> str:
     """Reversing is slow and a page has hundreds of links, so each route is reversed once."""
     return _route(name, len(parts)).format(*(quote(str(part), safe="") for part in parts))

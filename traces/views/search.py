@@ -7,7 +7,7 @@ from traces.refusals import Invalid
 from traces.search import find, query
 from traces.views.access import PageRequest, page
 
-RUNS_PER_PAGE = 20
+RUNS_PER_PAGE, HITS_PER_PAGE = 20, 15  # with its snippets, a hit is up to four lines
 _PRESETS = {
     "All": "",
     "Waiting": "status:waiting",
@@ -30,9 +30,8 @@ def run_list(request: PageRequest) -> HttpResponse:
     try:
         parsed = query.parse(text)
         context["words"] = " ".join(needle.text for needle in parsed.wanted)
-        context["page"] = find.search(
-            parsed, request.actor, request.GET.get("cursor"), RUNS_PER_PAGE
-        )
+        limit = HITS_PER_PAGE if parsed.wanted else RUNS_PER_PAGE
+        context["page"] = find.search(parsed, request.actor, request.GET.get("cursor"), limit)
     except Invalid as error:  # half-typed filters are expected, so the live box gets no error code
         context["error"], status = error, 200 if request.htmx else error.status
     template = "traces/runs_found.html" if request.htmx else "traces/runs.html"

@@ -157,6 +157,22 @@ def test_the_page_shows_what_really_ran_beside_a_false_answer(desk):
     assert "rejected" in did_not
 
 
+def test_the_page_lists_the_riskiest_calls_first_and_counts_the_rest(desk):
+    reads = [call("lookup", q=f"q{n}") for n in range(13)]
+    run = desk.run([*reads, call("nonesuch")], call("refund", amount=1), call("nonesuch", a=1))
+    run.approve()
+    run.until("completed")
+
+    summary = desk.page(f"{run.path}/summary/")
+    ran, did_not = summary.split("What really ran")[1].split("Timeline")[0].split("What did not")
+    assert re.findall(r'class="tool"[^>]*>(\w+)', ran) == ["refund", *["lookup"] * 11]
+    assert re.findall(r"q(\d+)&", ran) == [str(n) for n in range(11)]
+    assert "and 2 more" in ran
+    assert re.findall(r'class="tool"[^>]*>(\w+)', did_not) == ["nonesuch"] * 2
+    first = next(step for step in run.steps if step.get("error"))
+    assert f'#step-{first["id"].rpartition("-")[2]}" data-key="f">2 in planning' in summary
+
+
 def test_a_request_expires_by_the_system_and_cannot_be_decided(desk):
     run = desk.run(call("refund", amount=1, order="hurry"))
     eventually(lambda: run.statuses == ["expired"])

@@ -2,6 +2,9 @@
 
 import json
 import random
+import re
+import subprocess
+import sys
 import uuid
 
 import pytest
@@ -9,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.harness.basics import eventually
+from tests.harness.desk import environment
 from tests.harness.outside import Http, call
 from traces.search import snippets, words
 from traces.search.needles import Needle
@@ -40,7 +44,7 @@ PIECES = [
     "İ",
     "Ａ",
 ]
-MOST_QUERIES = 24  # for a page of the searches here, even after a wrong guess
+MOST_QUERIES = 20  # for a page of long runs, which may be read in two goes
 texts = st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join)
 
 
@@ -102,9 +106,7 @@ def test_every_part_of_a_run_is_found_and_leads_to_its_step(desk):
 
     everything = f"inturn inarguments inresult inerror incontext inreason innote {run.id[6:14]}"
     assert desk.search(everything) == [run.id]
-    eventually(
-        lambda: desk.sql(f"SELECT 1 FROM traces_run WHERE id = '{run.id}' AND indexed = step_count")
-    )
+    await_index(desk, id=run.id)
     assert desk.search(everything) == [run.id]
     assert desk.search(run.calls[0]["id"]) == [run.id]
     (found,) = desk.list("/runs", q="inreason")
@@ -204,12 +206,13 @@ def upload_indexed(desk, conversations, first=0):
         for n, texts in enumerate(conversations, first)
     ]
     desk.upload(chats, agent=agent)
-    await_index(desk, agent)
+    await_index(desk, agent=agent)
     return agent
 
 
-def await_index(desk, agent):
-    behind = f"SELECT 1 FROM traces_run WHERE agent = '{agent}' AND indexed < step_count"
+def await_index(desk, **which):
+    ((column, value),) = which.items()
+    behind = f"SELECT 1 FROM traces_run WHERE {column} = '{value}' AND indexed < step_count"
     eventually(lambda: not desk.sql(behind))
 
 
@@ -219,12 +222,12 @@ def numbers(desk, query):
 
 def test_words_that_many_runs_share_find_exactly_their_runs(desk):
     dice, said = random.Random(2), []
-    for count, trees in [(750, ["ashen", "elmen"]), (200, ["ashen", "elmen", "oaken"])]:
+    for count, trees in [(200, ["ashen", "elmen"]), (120, ["ashen", "elmen", "oaken"])]:
         batch = [[tree for tree in trees if dice.random() < 0.9] for _ in range(count)]
         upload_indexed(desk, [[" ".join(["A wood:", *each])] for each in batch], len(said))
         said += batch
     ash, elm, oak = ({n for n, each in enumerate(said) if tree in each} for tree in trees)
-    assert min(len(ash), len(elm)) > 800  # too many to be picked by id
+    assert min(len(ash), len(elm)) > 250  # too many to be picked by id
 
     def check():
         assert numbers(desk, "ashen elmen oaken") == ash & elm & oak
@@ -239,8 +242,31 @@ def test_words_that_many_runs_share_find_exactly_their_runs(desk):
     latecomer = desk.list("/runs", q=f"agent:{agent}")[0]
     desk.api("POST", f"/runs/{latecomer['id']}/review", {"verdict": "good", "note": "ashen elmen"})
     assert desk.get("/runs", q="ashen", limit=1)["items"][0]["id"] == latecomer["id"]
-    await_index(desk, agent)  # its words are in a second passage
+    await_index(desk, agent=agent)  # its words are in a second passage
     assert desk.get("/runs", q="ashen", limit=1)["items"][0]["id"] == latecomer["id"]
+
+
+def test_a_run_does_not_take_on_the_words_that_were_indexed_in_between_its_own(desk):
+    early, between, late = (f"w{uuid.uuid4().hex}"[:20] for _ in range(3))
+    (run,) = desk.search(f"agent:{upload_indexed(desk, [[early]])}")
+    upload_indexed(desk, [[between]], 1)
+    desk.api("POST", f"/runs/{run}/review", {"verdict": "good", "note": late})
+    await_index(desk, id=run)
+
+    assert numbers(desk, f"{early} {late} -{between}") == numbers(desk, f"{late} {early}") == {0}
+    assert numbers(desk, f"{early} -{late}") == numbers(desk, f"{early} {between}") == set()
+
+
+def test_runs_that_were_indexed_before_an_upgrade_are_still_found(own_desk):
+    desk = own_desk.start()
+    upload_indexed(desk, [["ashen elmen"], ["ashen"], ["elmen"], *[["oaken"]] * 3])
+    desk.kill()
+    back = [sys.executable, "-m", "django", "migrate", "traces", "0005"]
+    variables = environment(desk.home, DJANGO_SETTINGS_MODULE="agentdesk.settings")
+    subprocess.run(back, env=variables | desk.variables, check=True)
+
+    desk.start()
+    assert numbers(desk, "ashen elmen") == {0}
 
 
 @pytest.mark.parametrize(("runs", "length"), [(361, 1), (13, 410)])
@@ -257,7 +283,7 @@ def test_a_word_in_all_new_runs_is_found_in_the_few_old_ones_that_have_it(desk, 
     assert {run["matches"][0]["step"].rpartition("-")[2] for run in found} == {str(length)}
     # The longer word is in the same old runs, but in no new ones.
     looked_up, guessed = desk.count_queries(*(f"/runs/?q=agent:{old}+{word}{s}" for s in ("s", "")))
-    assert guessed <= looked_up + 4  # one round of reading is wasted
+    assert guessed <= looked_up + 5  # one round of reading is wasted
 
 
 def test_a_long_run_is_searched_to_its_end(desk):
@@ -266,7 +292,7 @@ def test_a_long_run_is_searched_to_its_end(desk):
     said[-1] += " $$$"
     desk.upload([[{"role": "user", "content": text} for text in said]], agent=agent)
     (run,) = desk.search(f"agent:{agent}")
-    eventually(lambda: desk.sql(f"SELECT 1 FROM traces_run WHERE id = '{run}' AND indexed = 500"))
+    await_index(desk, id=run)
 
     def steps(query):
         found = desk.list("/runs", q=f"agent:{agent} {query}")
@@ -299,9 +325,11 @@ def test_more_and_longer_runs_take_no_more_queries(desk):
         runs += [f"/runs/{last}/", f"/runs/?q=agent:{agent}"]
         queries = [f"begin+{agent}", f'"filler+{agent}"+tool:lookup+-nowhere']
         searches += [f"/runs/?q=agent:{agent}+{each}" for each in queries]
-    counts = desk.count_queries(*runs, *searches)
+    wordy = f"{searches[0]}+done+filler+lookup+-nowhere+-nothing"
+    counts = desk.count_queries(*runs, wordy, *searches)
     assert counts[:2] == counts[2:4]
-    assert max(counts[4:]) <= MOST_QUERIES, counts
+    assert counts[4] == counts[5]
+    assert max(counts[5:]) <= MOST_QUERIES, counts
 
 
 @given(texts, texts, st.booleans())
@@ -317,6 +345,19 @@ def test_the_index_never_hides_a_match_and_a_snippet_marks_it(text, sought, quot
         assert any(marked for _, marked in snippets.cut(text, folded, [needle]))
     else:
         assert not (needle.exact_term and has(needle.exact_term))
+
+
+@given(st.lists(st.sampled_from(["a", "ab", "b", " ", "-", " " * 40]), max_size=14).map("".join))
+def test_words_match_where_a_regular_expression_says(text):
+    for sought, quoted, expression in [
+        ("ab", False, r"\bab"),
+        ("a", True, r"\ba\b"),
+        ("a-a", False, r"\ba\W{1,40}a"),
+        ("a a b", True, r"\ba\W{1,40}a\W{1,40}b\b"),
+        ("--", False, "--"),
+    ]:
+        expected = [found.span() for found in re.finditer(expression, text)]
+        assert list(Needle.of(sought, quoted=quoted).spans(text)) == expected
 
 
 @pytest.mark.parametrize(

@@ -29,5 +29,5 @@ class Migration(migrations.Migration):
             index=models.Index(fields=["risk", "run", "number"], name="call_by_risk"),
         ),
         # Last, since PostgreSQL alters no table whose changed rows are still to be checked.
-        migrations.RunSQL(FILL),
+        migrations.RunSQL(FILL, migrations.RunSQL.noop),
     ]

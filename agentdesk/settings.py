@@ -122,7 +122,6 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "axes.middleware.AxesMiddleware",
-    "agentdesk.web.middleware.in_one_thread",
 ]
 ROOT_URLCONF = "agentdesk.urls"
 TEMPLATES = [

@@ -44,6 +44,9 @@ def test_markup_stays_text_on_every_page(desk):
     paths += [f"{run.path}/replay/", f"{run.replay('recorded').path}/compare/"]
     run.script.replies = [attack]
 
+    assert "<mark>img src=x onerror=alert(1)&gt;&quot;&gt;&lt;script</mark>" in desk.page(
+        '/runs/?q="img src x onerror alert 1 script"'
+    )
     pages = [desk.page(path) for path in paths]
     desk.decide(request, "reject", reason=attack)
     run.until("completed")
@@ -69,6 +72,23 @@ def test_a_huge_result_is_kept_whole_and_the_model_gets_an_excerpt(desk):
     assert run.calls[0]["result"] == huge
     assert desk.search(word) == [run.id]
     assert json.loads(desk.export(run=run.id))["steps"][2]["attachment"] == huge
+
+
+def test_only_a_result_that_is_cut_offers_the_rest(desk):
+    results = ["", "x " * 5_000 + "the end"]
+    empty, long = (desk.run(call("lookup"), answers={"lookup": [each]}) for each in results)
+    for run in (empty, long):
+        run.until("completed")
+
+    page = desk.page(f"{empty.path}/")
+    assert ("(empty)" in page, "Show more" in page) == (True, False)
+    page = desk.page(f"{long.path}/")
+    assert ("more characters" in page, "Show more" in page, "x the end" in page) == (
+        True,
+        True,
+        False,
+    )
+    assert "x the end" in desk.page(f"{long.path}/steps/3/")
 
 
 def test_a_run_of_five_thousand_steps_loads_in_parts(desk):

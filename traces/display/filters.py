@@ -1,6 +1,7 @@
 """Filters: a value in, its words or HTML out."""
 
 from datetime import datetime
+from html import escape
 
 from django.utils import dateformat, timezone
 from django.utils.safestring import SafeString, mark_safe
@@ -46,7 +47,8 @@ def when(moment: datetime | str, style: str = "full") -> SafeString:
     """The script rewrites this in the reader's zone. Styles: full, clock, relative."""
     moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
     shown = timezone.localtime(moment).strftime("%Y-%m-%d %H:%M:%S %Z")
-    return SafeString(f'<time datetime="{moment.isoformat()}" data-style="{style}">{shown}</time>')
+    attributes = f'datetime="{moment.isoformat()}" data-style="{escape(style)}"'
+    return SafeString(f"<time {attributes}>{shown}</time>")
 
 
 def date(moment: datetime, style: str) -> str:

@@ -13,6 +13,7 @@ from itertools import product
 from django.db.models import Q
 from django.utils import timezone
 
+from traces.prepared import fetch
 from traces.refusals import Invalid
 from traces.search.needles import Needle
 from traces.text import one_line
@@ -115,13 +116,27 @@ def _chosen(values: list[str], valid: Iterable[str]) -> list[str]:
     return [spellings[value.lower()] for value in values]
 
 
-def _named(column: str, values: list[str]) -> Q:
-    """`files__*` is any name that begins so."""
+def _given(values: list[str]) -> list[str]:
     if not all(values):
         raise ValueError
-    exact = Q(**{f"{column}__in": [value for value in values if not value.endswith("*")]})
-    globs = [f"^{re.escape(value[:-1])}" for value in values if value.endswith("*")]
-    return exact | Q(**{f"{column}__regex": "|".join(globs)}) if globs else exact
+    return values
+
+
+def _starts(values: list[str]) -> tuple[str, ...]:
+    """`files__*` is any name that begins so."""
+    return tuple(value[:-1] for value in values if value.endswith("*"))
+
+
+def _agent(values: list[str]) -> Condition:
+    begun = (Q(agent__regex=f"^{re.escape(start)}") for start in _starts(values))
+    return Condition(reduce(operator.or_, begun, Q(agent__in=_given(values))))
+
+
+def _tool(values: list[str]) -> Condition:
+    """Calls are too many to hold each one's tool against a pattern, so the names come first."""
+    known = fetch(_TOOL_NAMES, []) if (starts := _starts(values)) else []
+    begun = [name for (name,) in known if name.startswith(starts)]
+    return Condition(call=Q(tool__in=[*_given(values), *begun]))
 
 
 def _error(values: list[str]) -> Condition:
@@ -139,9 +154,7 @@ def _verdict(values: list[str]) -> Condition:
 
 
 def _people(values: list[str]) -> Condition:
-    if not all(values):
-        raise ValueError
-    return Condition(people=tuple(values))
+    return Condition(people=tuple(_given(values)))
 
 
 def _moment(values: list[str]) -> datetime:
@@ -161,14 +174,23 @@ def _reward(values: list[str]) -> Condition:
     return Condition(Q(**{f"reward__{_LOOKUPS[found[1]]}": float(found[2])}))
 
 
+# It hops through the index from one name to the next, where DISTINCT would read every call.
+_TOOL_NAMES = """
+WITH RECURSIVE tools (name) AS (
+    SELECT min(tool) FROM traces_call
+    UNION ALL
+    SELECT (SELECT min(tool) FROM traces_call WHERE tool > name) FROM tools WHERE name IS NOT NULL
+)
+SELECT name FROM tools WHERE name IS NOT NULL
+"""
 _ERRORS = list(dict.fromkeys([*FailureClass, *ErrorType, *StopReason]))
 _WHEN = "a date such as 2026-03-01, a time such as 2026-03-01T14:00, or an age such as 12h or 7d"
 
 # For each filter, what it takes and how to read that. A comma between values means "or".
 FILTERS: dict[str, tuple[str, Callable[[list[str]], Condition]]] = {
     "status": (", ".join(RunStatus), lambda v: Condition(Q(status__in=_chosen(v, RunStatus)))),
-    "agent": ("an agent's name", lambda v: Condition(_named("agent", v))),
-    "tool": ("a tool's name, or its start and *", lambda v: Condition(call=_named("tool", v))),
+    "agent": ("an agent's name", _agent),
+    "tool": ("a tool's name, or its start and *", _tool),
     "risk": (", ".join(Risk), lambda v: Condition(call=Q(risk__in=_chosen(v, Risk)))),
     "call": (", ".join(CallStatus), lambda v: Condition(call=Q(status__in=_chosen(v, CallStatus)))),
     "error": (", ".join(_ERRORS), _error),

@@ -1,5 +1,6 @@
 """Search gives the same answers on both databases, before and after a run is indexed."""
 
+import fnmatch
 import json
 import random
 import re
@@ -80,6 +81,8 @@ def find(desk, corpora):
         ('refund -"refunded orders"', "apart"),
         ("refund -late", "english"),
         ("cafe HAUPTSTRASSE re-open", "english"),
+        ("were.r re.op re.ope re.open opened.at refunded.order", "english"),
+        ("refunded.orderly", ""),
         ("T229", "ids"),
         ("T229 -3c2a71", ""),
         ('"tolerance 1e-05" 1000', "numbers"),
@@ -137,7 +140,12 @@ def test_filters(desk):
         "-status:failed": [rejected],
         "agent:support": [failed, rejected],
         "agent:other": [],
+        "agent:other,supp*": [failed, rejected],
+        "agent:upp*": [],
         "tool:ref*": [rejected],
+        "tool:REF*,fund*": [],
+        "tool:none*,lookup": [failed, rejected],
+        "-tool:zzz*": [failed, rejected],
         "tool:lookup tool:refund": [rejected],
         "tool:refund call:rejected risk:l3": [rejected],
         "tool:lookup call:rejected": [],
@@ -259,7 +267,7 @@ def test_a_run_does_not_take_on_the_words_that_were_indexed_in_between_its_own(d
 
 def test_runs_that_were_indexed_before_an_upgrade_are_still_found(own_desk):
     desk = own_desk.start()
-    upload_indexed(desk, [["ashen elmen"], ["ashen"], ["elmen"], *[["oaken"]] * 3])
+    agent = upload_indexed(desk, [["ashen elmen"], ["ashen"], ["elmen"], *[["oaken"]] * 3])
     desk.kill()
     back = [sys.executable, "-m", "django", "migrate", "traces", "0005"]
     variables = environment(desk.home, DJANGO_SETTINGS_MODULE="agentdesk.settings")
@@ -267,6 +275,8 @@ def test_runs_that_were_indexed_before_an_upgrade_are_still_found(own_desk):
 
     desk.start()
     assert numbers(desk, "ashen elmen") == {0}
+    await_index(desk, agent=agent)
+    assert numbers(desk, "ashen.elm") == {0}
 
 
 @pytest.mark.parametrize(("runs", "length"), [(361, 1), (13, 410)])
@@ -338,13 +348,29 @@ def test_the_index_never_hides_a_match_and_a_snippet_marks_it(text, sought, quot
     terms = " ".join(document.terms for document in words.documents({1: text})).split()
 
     def has(term):
-        return any(t == term or (term[-1] == "*" and t.startswith(term[:-1])) for t in terms)
+        return fnmatch.filter(terms, term)
 
     if needle.is_in(folded):
         assert not needle.options or any(all(map(has, option)) for option in needle.options)
         assert any(marked for _, marked in snippets.cut(text, folded, [needle]))
     else:
         assert not (needle.exact_term and has(needle.exact_term))
+
+
+@pytest.mark.parametrize("length", range(2, 8))
+def test_the_index_tells_joined_words_from_the_same_words_apart(length):
+    terms = Needle.of(f"cancel_{'booking'[:length]}", quoted=False).options[0]
+
+    def fits(text):
+        (document,) = words.documents({1: text})
+        return all(fnmatch.filter(document.terms.split(), term) for term in terms)
+
+    assert fits("please cancel_booking now")
+    assert not fits("please cancel the booking")
+
+
+def test_a_phrase_of_emoji_is_not_sought_in_every_way_that_it_could_be_split():
+    assert not Needle.of(f"{'🚀' * 30}x", quoted=True).is_in(f"x {'🚀' * 300}")
 
 
 @given(st.lists(st.sampled_from(["a", "ab", "b", " ", "-", " " * 40]), max_size=14).map("".join))

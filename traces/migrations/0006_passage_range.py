@@ -1,11 +1,18 @@
+from typing import Any
+
 from django.db import migrations, models
 
-FILL = """
-UPDATE traces_run SET
-    first_passage = (SELECT min(id) FROM traces_passage WHERE run_id = traces_run.id),
-    last_passage = (SELECT max(id) FROM traces_passage WHERE run_id = traces_run.id)
-WHERE id IN (SELECT run_id FROM traces_passage)
-"""
+NO_TERMS = {
+    "sqlite": "INSERT INTO traces_terms (traces_terms) VALUES ('delete-all')",
+    "postgresql": "TRUNCATE traces_terms",
+}
+
+
+def empty_index(apps: Any, schema_editor: Any) -> None:
+    """Its terms are spelled differently from here on. The desk fills it again in the background."""
+    schema_editor.execute(NO_TERMS[schema_editor.connection.vendor])
+    schema_editor.execute("DELETE FROM traces_passage")
+    schema_editor.execute("UPDATE traces_run SET indexed = 0")
 
 
 class Migration(migrations.Migration):
@@ -29,5 +36,5 @@ class Migration(migrations.Migration):
             index=models.Index(fields=["risk", "run", "number"], name="call_by_risk"),
         ),
         # Last, since PostgreSQL alters no table whose changed rows are still to be checked.
-        migrations.RunSQL(FILL, migrations.RunSQL.noop),
+        migrations.RunPython(empty_index, migrations.RunPython.noop),
     ]

@@ -18,6 +18,7 @@ from traces.search.words import (
     fold,
     grams,
     hashed_term,
+    pair_terms,
 )
 
 _WIDEST_GAP = 40  # between two words of a phrase
@@ -46,17 +47,14 @@ class Needle:
         text = f'"{text}"' if quoted else text
         found = list(WORD.finditer(folded))
         if not found:  # only signs, of which the index knows nothing
-            return cls(text, _Pattern(folded), (), "", [], "")
+            return cls(text, _Pattern(re.compile(re.escape(folded)), folded), (), "", [], "")
         words = [each[0] for each in found]
         is_prefix = not quoted and not _IS_SOLO(words[-1])
         whole, last = (words[:-1], words[-1]) if is_prefix else (words, "")
         fitting = bisect(list(accumulate(len(w) + _WIDEST_GAP for w in words)), OVERLAP // 2) or 1
         if fitting < len(words):  # the rest may lie in the next document
             whole, last = words[:fitting], ""
-        terms = [word[:LONGEST_TERM] for word in whole]
-        terms += [hashed_term(f"{a} {b}") for a, b in pairwise(whole)]
-        if last:
-            terms.append(f"{last[:LONGEST_TERM]}*" if len(last) > 2 else hashed_term(f"^{last}"))
+        terms = _terms(whole, last)
         telling = len(folded) >= 5 or _HAS_DIGIT(folded)
         fragment = folded if not quoted and telling and _COMPOUND.fullmatch(folded) else ""
         options = [terms, *([list(map(hashed_term, grams(fragment)))] if fragment else [])]
@@ -84,10 +82,22 @@ class Needle:
         return self.may_be_in(folded) and any(self.spans(folded))
 
 
+def _terms(whole: list[str], start: str) -> list[str]:
+    """Those of a text that has some whole words in a row, and perhaps the start of another."""
+    terms = [*(word[:LONGEST_TERM] for word in whole), *pair_terms(whole)]
+    if start:
+        terms.append(f"{start[:LONGEST_TERM]}*" if len(start) > 2 else hashed_term(f"^{start}"))
+    if whole and len(start) > 1:
+        (pair,) = pair_terms([whole[-1], start])
+        terms.append(pair if len(start) > 3 else f"{pair[:-1]}*")
+    return terms
+
+
 @dataclass(frozen=True)
 class _Pattern:
-    """Words in a row. As a regular expression, it would take milliseconds a word to compile."""
+    """Words in a row. An exact regular expression would take milliseconds a word to compile."""
 
+    rough: re.Pattern[str]  # finds each place where a match may start
     first: str
     rest: tuple[tuple[range, str], ...] = ()  # each after a gap of so many signs
     starts_word: bool = False
@@ -102,11 +112,16 @@ class _Pattern:
 
         rest = tuple((gap(before, word), word[0]) for before, word in pairwise(words))
         ends_word = not is_prefix and not _IS_SOLO(words[-1][0])
-        return cls(words[0][0], rest, not _IS_SOLO(words[0][0]), ends_word)
+        first = words[0][0]
+        # Each group is atomic, since an emoji would fit both the gap and the word.
+        further = (rf"(?>[\W_]{{0,{_WIDEST_GAP}}}?{re.escape(word)})" for _, word in rest)
+        rough = re.compile(re.escape(first) + "".join(further))
+        return cls(rough, first, rest, not _IS_SOLO(first), ends_word)
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         at = 0
-        while (start := text.find(self.first, at)) >= 0:
+        while place := self.rough.search(text, at):
+            start = place.start()
             if self.starts_word and start and (past := _past(_LETTERS, text, start - 1)) > start:
                 at = past  # it was inside a word
             elif end := self._end(text, start + len(self.first)):

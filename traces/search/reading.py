@@ -61,9 +61,9 @@ class Reader:
 
     def texts(self, run: Run, sought: Sequence[Needle]) -> Iterator[Text]:
         """In order, but it may start over once. The caller takes what it finds out of `sought`."""
-        return _texts(run, self._rows(run, sought), sought)
+        return _texts(run, self._walk(run, sought), sought)
 
-    def _rows(self, run: Run, sought: Sequence[Needle]) -> Iterator[_Row]:
+    def _walk(self, run: Run, sought: Sequence[Needle]) -> Iterator[_Row]:
         rows, position = self._fetched.pop(run.id, {}), 1
         for first, last, needle in self._stretches[run.id]:
             while needle in sought and position <= last:
@@ -71,10 +71,11 @@ class Reader:
                 if position not in rows and self._ahead < _READ_FURTHER:
                     self._leads.stop_guessing()
                     self._fetch(self._runs[self._runs.index(run) :], _READ_FURTHER)
-                    yield from self._rows(run, sought)
+                    yield from self._walk(run, sought)
                     return
                 if position not in rows:
-                    rows |= _rows([(run.id, position, last)])[run.id]
+                    left = [s for s in self._stretches[run.id] if s.needle in sought]
+                    rows |= _rows({(run.id, max(a, position), b) for a, b, _ in left})[run.id]
                 if position not in rows:  # the run has been erased or rebuilt meanwhile
                     return
                 yield rows[position]

@@ -3,11 +3,11 @@
 import json
 import re
 import unicodedata
-import zlib
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from zlib import crc32
 
 from traces import payloads
 from traces.payloads import Json, JsonObject
@@ -86,7 +86,7 @@ class Document:
 
     @property
     def checksum(self) -> int:
-        return zlib.crc32(self.terms.encode())
+        return crc32(self.terms.encode())
 
 
 def documents(texts: dict[int, str]) -> Iterator[Document]:
@@ -109,10 +109,22 @@ def _word_end(text: str, at: int) -> int:
 def _terms(text: str) -> set[str]:
     words = (_ASCII_WORD if text.isascii() else WORD).findall(text)
     distinct = set(words)
-    hashed = set(map(" ".join, pairwise(words)))
-    hashed |= {f"^{start}" for start in {w[:1] for w in distinct} | {w[:2] for w in distinct}}
+    hashed = {f"^{start}" for start in {w[:1] for w in distinct} | {w[:2] for w in distinct}}
     hashed |= {gram for each in set(ID.findall(text)) for gram in grams(each)}
-    return {word[:LONGEST_TERM] for word in distinct} | set(map(hashed_term, hashed))
+    return {*(w[:LONGEST_TERM] for w in distinct), *pair_terms(words), *map(hashed_term, hashed)}
+
+
+def pair_terms(words: list[str]) -> list[str]:
+    """One for each two neighbours. Such pairs are countless, so they share a million terms.
+
+    Two letters of the second word fix all but the term's last digit, and four letters fix that,
+    so that a pair can be looked up by its start.
+    """
+    numbers = (
+        crc32(f"{first} {second[:2]}".encode()) & 0xFFFF0 | crc32(second[:4].encode()) & 0xF
+        for first, second in pairwise(words)
+    )
+    return [f"·{number:05x}" for number in numbers]
 
 
 def grams(text: str) -> list[str]:
@@ -120,5 +132,5 @@ def grams(text: str) -> list[str]:
 
 
 def hashed_term(text: str) -> str:
-    """Pairs of words are countless, so they share a million terms. No word begins with a dot."""
-    return f"·{zlib.crc32(text.encode()) & 0xFFFFF:x}"
+    """For what is not a word. No word begins with a dot."""
+    return f"·{crc32(text.encode()) & 0xFFFFF:05x}"

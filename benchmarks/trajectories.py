@@ -59,6 +59,19 @@ def fill(steps: int) -> None:
         print(f"Imported and indexed {size / 1e6:,.0f} MB in {time.perf_counter() - began:.0f} s.")
 
 
+def review_some() -> None:
+    """A run that is added to after it was indexed is harder for a search to pass over."""
+    from traces import actions
+    from traces.actors import SHELL
+    from traces.models import Run
+    from traces.search import index
+    from traces.vocabulary import Verdict
+
+    for run in list(Run.objects.order_by("created_at"))[::3]:
+        actions.review(run, Verdict.GOOD, prose(8), None, actor=SHELL)
+    index.catch_up(Run.objects.all())
+
+
 def main() -> None:
     with bench.scratch_desk(__doc__, "steps") as steps:
         from django.db import connection
@@ -67,6 +80,7 @@ def main() -> None:
 
         if not Step.objects.exists():
             fill(steps)
+            review_some()
             if connection.vendor == "postgresql":  # as autovacuum would have by now
                 connection.cursor().execute("VACUUM ANALYZE")
         ids = list(Run.objects.values_list("id", flat=True))
@@ -81,6 +95,7 @@ def main() -> None:
             "three words": lambda: f"{pick(common)} {pick(WORDS[30:300])} {pick(middling)}",
             "a prefix": lambda: pick(middling)[: dice.randint(1, 4)],
             "a phrase": lambda: f'"{pick(common)} {pick(WORDS[:300])}"',
+            "two words joined by a dot": lambda: f"{pick(WORDS[30:300])}.{pick(WORDS[30:300])}",
             "part of an id": lambda: order_id(dice.randrange(1, len(ids)))[4:10],
             "one or two Chinese characters": lambda: "".join(dice.sample(HAN, dice.randint(1, 2))),
             "filters": lambda: f"tool:{pick(TOOLS)} call:failed status:completed",

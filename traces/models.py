@@ -27,6 +27,7 @@ from traces.vocabulary import ESCALATION, REAL_MODES, CallStatus, Mode, RunStatu
 
 WANTED_FOR = timedelta(seconds=1)
 UNINDEXED = Q(indexed__lt=F("step_count"))
+_PASSAGES = ("first_passage", "penultimate_passage", "last_passage")
 
 
 class Setup(models.Model):
@@ -102,7 +103,9 @@ class Run(Row):
     verdict_class = models.CharField(max_length=16, blank=True)
 
     indexed = models.IntegerField(default=0)  # the steps that the search index holds
-    first_passage = models.BigIntegerField(default=0)  # the ids between which all its passages lie
+    # Passages' ids. A review may come much later than the rest, so the last is kept apart.
+    first_passage = models.BigIntegerField(default=0)
+    penultimate_passage = models.BigIntegerField(default=0)  # 0 unless there are several
     last_passage = models.BigIntegerField(default=0)
     step_count = models.IntegerField(default=0)
     call_count = models.IntegerField(default=0)
@@ -127,10 +130,7 @@ class Run(Row):
     class Meta:
         indexes = [
             # With all that a search needs to pass over a run without reading its row.
-            models.Index(
-                fields=["created_at", "id", "first_passage", "last_passage", "erased_at"],
-                name="run_by_time",
-            ),
+            models.Index(fields=["created_at", "id", *_PASSAGES, "erased_at"], name="run_by_time"),
             models.Index(fields=["status", "created_at", "id"], name="run_by_status"),
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
             models.Index(fields=["id"], condition=UNINDEXED, name="run_unindexed"),

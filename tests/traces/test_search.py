@@ -255,14 +255,18 @@ def test_words_that_many_runs_share_find_exactly_their_runs(desk):
 
 
 def test_a_run_does_not_take_on_the_words_that_were_indexed_in_between_its_own(desk):
-    early, between, late = (f"w{uuid.uuid4().hex}"[:20] for _ in range(3))
+    early, between, *notes = (f"w{uuid.uuid4().hex}"[:20] for _ in range(5))
     (run,) = desk.search(f"agent:{upload_indexed(desk, [[early]])}")
-    upload_indexed(desk, [[between]], 1)
-    desk.api("POST", f"/runs/{run}/review", {"verdict": "good", "note": late})
-    await_index(desk, id=run)
+    for count, note in enumerate(notes, 1):
+        upload_indexed(desk, [[between]], 1)
+        desk.api("POST", f"/runs/{run}/review", {"verdict": "good", "note": note})
+        await_index(desk, id=run)
 
-    assert numbers(desk, f"{early} {late} -{between}") == numbers(desk, f"{late} {early}") == {0}
-    assert numbers(desk, f"{early} -{late}") == numbers(desk, f"{early} {between}") == set()
+        for late in notes[:count]:
+            assert numbers(desk, f"{early} {late} -{between}") == {0}
+            assert numbers(desk, f"{late} {early}") == {0}
+            assert numbers(desk, f"{early} -{late}") == set()
+        assert numbers(desk, f"{early} {between}") == set()
 
 
 def test_runs_that_were_indexed_before_an_upgrade_are_still_found(own_desk):

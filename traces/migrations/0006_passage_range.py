@@ -22,11 +22,19 @@ class Migration(migrations.Migration):
         migrations.RemoveIndex(model_name="run", name="run_by_time"),
         migrations.RemoveField(model_name="run", name="only_passage"),
         migrations.AddField("run", "first_passage", models.BigIntegerField(default=0)),
+        migrations.AddField("run", "penultimate_passage", models.BigIntegerField(default=0)),
         migrations.AddField("run", "last_passage", models.BigIntegerField(default=0)),
         migrations.AddIndex(
             model_name="run",
             index=models.Index(
-                fields=["created_at", "id", "first_passage", "last_passage", "erased_at"],
+                fields=[
+                    "created_at",
+                    "id",
+                    "first_passage",
+                    "penultimate_passage",
+                    "last_passage",
+                    "erased_at",
+                ],
                 name="run_by_time",
             ),
         ),

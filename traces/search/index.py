@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from django.db import connection, transaction
-from django.db.models import F, Max, Min, OuterRef, Q, QuerySet, Subquery
+from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from traces.models import UNINDEXED, Passage, Run, Step
@@ -97,7 +97,7 @@ def forget(run: Run) -> bool:
                 "DELETE FROM traces_terms WHERE rowid = ANY(%s)", [[p.id for p in passages]]
             )
     Passage.objects.filter(run=run).delete()
-    run.indexed = run.first_passage = run.last_passage = 0
+    run.indexed = run.first_passage = run.penultimate_passage = run.last_passage = 0
     return len(rows) == len(passages)
 
 
@@ -110,7 +110,7 @@ def purge(*, rebuild: bool) -> None:
             with transaction.atomic():
                 cursor.execute("INSERT INTO traces_terms (traces_terms) VALUES ('delete-all')")
                 Passage.objects.all().delete()
-                Run.objects.update(indexed=0, first_passage=0, last_passage=0)
+                Run.objects.update(indexed=0, **_passage_range())
         # In short steps, so that runs go on meanwhile. A step that changes nothing is the last.
         pages, changes = -500, -2
         while changes + 1 < (changes := connection.connection.total_changes):
@@ -156,11 +156,13 @@ def _add(documents: dict[Run, list[Document]]) -> None:
 
 
 def _passage_range() -> dict[str, Coalesce]:
-    own = Passage.objects.filter(run=OuterRef("pk")).values("run")
-    return {
-        column: Coalesce(Subquery(own.annotate(end=end("id")).values("end")), 0)
-        for column, end in (("first_passage", Min), ("last_passage", Max))
+    own = Passage.objects.filter(run=OuterRef("pk")).values("id")
+    picks = {
+        "first_passage": own.order_by("id")[:1],
+        "penultimate_passage": own.order_by("-id")[1:2],
+        "last_passage": own.order_by("-id")[:1],
     }
+    return {column: Coalesce(Subquery(pick), 0) for column, pick in picks.items()}
 
 
 def _passage(run: Run, document: Document) -> Passage:

@@ -62,15 +62,20 @@ class Marks:
         return number >= self.start and self.row.startswith("1", number - self.start)
 
     def runs(self) -> Q:
-        """Those with one of these passages. Most are told by the range of their passages' ids."""
-        near = self._any_between("traces_run.first_passage", "traces_run.last_passage")
+        """Those with one of these passages. Most are told by the ids that they keep of theirs."""
+        first, penultimate, last = (
+            f"traces_run.{which}_passage" for which in ("first", "penultimate", "last")
+        )
+        earlier = f"{penultimate} > 0 AND {self._any_between(first, penultimate)}"
+        near = f"{self._any_between(last, last)} OR {earlier}"
         own = "SELECT 1 FROM traces_passage AS own WHERE own.run_id = traces_run.id"
         # Not EXISTS, for which PostgreSQL may go through all passages first.
-        sure = (
-            "traces_run.first_passage = traces_run.last_passage OR "
-            f"({own} AND {self._any_between('own.id', 'own.id')} LIMIT 1) IS NOT NULL"
+        asked = f"({own} AND {self._any_between('own.id', 'own.id')} LIMIT 1) IS NOT NULL"
+        sure = f"{penultimate} IN (0, {first}) OR {asked}"
+        # Two conditions, so that the cheap one can be tested before a search's filters.
+        return Q(
+            RawSQL(near, [self.row] * 2, BooleanField()), RawSQL(sure, [self.row], BooleanField())
         )
-        return Q(*(RawSQL(sql, [self.row], BooleanField()) for sql in (near, sure)))
 
     def _any_between(self, first: str, last: str) -> str:
         return _ANY_BETWEEN[connection.vendor].format(first=first, last=last, start=self.start)

@@ -89,7 +89,7 @@ def _terms(whole: list[str], start: str) -> list[str]:
         terms.append(f"{start[:LONGEST_TERM]}*" if len(start) > 2 else hashed_term(f"^{start}"))
     if whole and len(start) > 1:
         (pair,) = pair_terms([whole[-1], start])
-        terms.append(pair if len(start) > 3 else f"{pair[:-1]}*")
+        terms.append(pair if len(start) > 2 else f"{pair[:-1]}*")
     return terms
 
 

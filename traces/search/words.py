@@ -117,11 +117,11 @@ def _terms(text: str) -> set[str]:
 def pair_terms(words: list[str]) -> list[str]:
     """One for each two neighbours. Such pairs are countless, so they share a million terms.
 
-    Two letters of the second word fix all but the term's last digit, and four letters fix that,
+    Two letters of the second word fix all but the term's last digit, and three fix that,
     so that a pair can be looked up by its start.
     """
     numbers = (
-        crc32(f"{first} {second[:2]}".encode()) & 0xFFFF0 | crc32(second[:4].encode()) & 0xF
+        crc32(f"{first} {second[:2]}".encode()) & 0xFFFF0 | crc32(second[:3].encode()) & 0xF
         for first, second in pairwise(words)
     )
     return [f"·{number:05x}" for number in numbers]

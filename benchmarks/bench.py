@@ -69,7 +69,7 @@ def time_pages(groups: dict[str, Sequence[str]]) -> None:
                 began = time.perf_counter()
                 web.get(path).raise_for_status()
                 times.append((time.perf_counter() - began) * 1000)
-            for path in paths[:10]:
+            for path in dict.fromkeys(paths):
                 with CaptureQueriesContext(connection) as captured:
                     inside.get(path)
                 queries.add(len(captured))

@@ -103,14 +103,20 @@ def main() -> None:
                 f"{pick(middling)} tool:{pick(TOOLS)} -{pick(middling)}"
             ),
         }
+        hard = {
+            "eight fairly common words": lambda: " ".join(dice.sample(WORDS[30:120], 8)),
+            "a phrase of four very common words": lambda: f'"{" ".join(dice.sample(common, 4))}"',
+            "a sign that no run has": lambda: pick("$%€"),
+        }
         bench.time_pages(
             {
                 "Run list": ["/runs/"] * 60,
                 "A run's first page": [f"/runs/{each}/" for each in dice.sample(ids, 60)],
                 "The longest runs' first page": [f"/runs/{each}/" for each in longest] * 6,
                 **{
-                    f"Search: {name}": [f"/runs/?{urlencode({'q': make()})}" for _ in range(60)]
-                    for name, make in searches.items()
+                    f"Search: {name}": [f"/runs/?{urlencode({'q': make()})}" for _ in range(count)]
+                    for kinds, count in ((searches, 60), (hard, 20))
+                    for name, make in kinds.items()
                 },
             }
         )

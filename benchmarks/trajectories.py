@@ -98,6 +98,7 @@ def main() -> None:
             "two words joined by a dot": lambda: f"{pick(WORDS[30:300])}.{pick(WORDS[30:300])}",
             "part of an id": lambda: order_id(dice.randrange(1, len(ids)))[4:10],
             "one or two Chinese characters": lambda: "".join(dice.sample(HAN, dice.randint(1, 2))),
+            "signs that no run has": lambda: pick(["€", "%", "->", "::"]),
             "filters": lambda: f"tool:{pick(TOOLS)} call:failed status:completed",
             "words, a filter and a negation": lambda: (
                 f"{pick(middling)} tool:{pick(TOOLS)} -{pick(middling)}"
@@ -106,7 +107,6 @@ def main() -> None:
         hard = {
             "eight fairly common words": lambda: " ".join(dice.sample(WORDS[30:120], 8)),
             "a phrase of four very common words": lambda: f'"{" ".join(dice.sample(common, 4))}"',
-            "a sign that no run has": lambda: pick("$%€"),
         }
         bench.time_pages(
             {

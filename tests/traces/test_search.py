@@ -40,6 +40,8 @@ PIECES = [
     " ",
     "-",
     "_",
+    "€",
+    "…",
     "\0",
     "\ud800",
     "İ",
@@ -93,6 +95,9 @@ def find(desk, corpora):
         ("キャンセル", "japanese"),
         ("환 요청 🚀", "korean"),
         ("$$$", "apart"),
+        ("$$$$", ""),
+        ("; $", "apart"),
+        ("orders -$", "english"),
     ],
 )
 def test_words(find, query, expected):
@@ -373,6 +378,13 @@ def test_the_index_tells_joined_words_from_the_same_words_apart(length):
     assert not fits("please cancel the booking")
 
 
+def test_the_index_tells_signs_that_touch_from_the_same_signs_apart():
+    terms = set(Needle.of("->", quoted=False).options[0])
+    touching, apart = (next(words.documents({1: text})).terms.split() for text in ("a->b", "- >"))
+    assert terms <= set(touching)
+    assert not terms <= set(apart)
+
+
 def test_a_phrase_of_emoji_is_not_sought_in_every_way_that_it_could_be_split():
     assert not Needle.of(f"{'🚀' * 30}x", quoted=True).is_in(f"x {'🚀' * 300}")
 
@@ -390,11 +402,12 @@ def test_words_match_where_a_regular_expression_says(text):
         assert list(Needle.of(sought, quoted=quoted).spans(text)) == expected
 
 
+@pytest.mark.parametrize("filler", ["x ", "x-"])
 @pytest.mark.parametrize(
-    "phrase", ["red green blue", "".join(f"c{n:<30}" for n in range(45))], ids=len
+    "phrase", ["->>", "red green blue", "".join(f"c{n:<30}" for n in range(45))], ids=len
 )
-def test_a_phrase_is_found_wherever_a_long_text_is_cut(phrase):
+def test_a_phrase_is_found_wherever_a_long_text_is_cut(phrase, filler):
     terms = set(Needle.of(" ".join(phrase.split()), quoted=True).options[0])
     for before in (*range(29_500, 30_900, 100), *range(30_900, 31_020, 3)):
-        documents = words.documents({1: "x " * (before // 2) + f"{phrase} " + "y " * 900})
+        documents = words.documents({1: filler * (before // 2) + f"{phrase} " + "y " * 900})
         assert any(terms <= set(document.terms.split()) for document in documents)

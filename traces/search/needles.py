@@ -19,6 +19,7 @@ from traces.search.words import (
     grams,
     hashed_term,
     pair_terms,
+    punctuation_terms,
 )
 
 _WIDEST_GAP = 40  # between two words of a phrase
@@ -46,8 +47,10 @@ class Needle:
         folded = fold(unicodedata.normalize("NFC", text)) or text
         text = f'"{text}"' if quoted else text
         found = list(WORD.finditer(folded))
-        if not found:  # only signs, of which the index knows nothing
-            return cls(text, _Pattern(re.compile(re.escape(folded)), folded), (), "", [], "")
+        if not found:
+            signs = sorted(punctuation_terms(folded[: OVERLAP // 2]))
+            pattern = _Pattern(re.compile(re.escape(folded)), folded)
+            return cls(text, pattern, (), "", [signs] if signs else [], "")
         words = [each[0] for each in found]
         is_prefix = not quoted and not _IS_SOLO(words[-1])
         whole, last = (words[:-1], words[-1]) if is_prefix else (words, "")

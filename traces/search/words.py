@@ -23,6 +23,7 @@ _ASCII_WORD = re.compile("[a-z0-9]+")  # the same for folded ASCII, and much qui
 SIGN = "[a-z0-9_-]"
 # A compound of up to 80 signs is taken for an id if it has a digit, or at least 16 signs.
 ID = re.compile(rf"(?<!{SIGN})(?=[a-z_-]{{16}}|[a-z_-]*+[0-9]){SIGN}{{3,80}}+(?!{SIGN})")
+_PUNCTUATION = re.compile(rf"[^\w\s{SOLO}]+")
 _WORD_END = re.compile(rf"(?!{LETTER}|[_-])")
 LONGEST_TERM = 24
 _SLICE, OVERLAP = 30_000, 1_000  # PostgreSQL holds at most 1 MB of terms in a document
@@ -95,10 +96,11 @@ def documents(texts: dict[int, str]) -> Iterator[Document]:
     ends = list(accumulate(len(each) + 1 for each in folded))
     text, start = "\n".join(folded), 0
     while start < len(text):
-        end = _word_end(text, start + _SLICE + OVERLAP)
+        cut = _word_end(text, start + _SLICE)
+        end = _word_end(text, cut + OVERLAP)
         first, last = (positions[bisect(ends, at)] for at in (start, end))
         yield Document(first, last, " ".join(sorted(_terms(text[start:end]))))
-        start = end if end == len(text) else _word_end(text, end - OVERLAP)
+        start = end if end == len(text) else cut
 
 
 def _word_end(text: str, at: int) -> int:
@@ -111,7 +113,8 @@ def _terms(text: str) -> set[str]:
     distinct = set(words)
     hashed = {f"^{start}" for start in {w[:1] for w in distinct} | {w[:2] for w in distinct}}
     hashed |= {gram for each in set(ID.findall(text)) for gram in grams(each)}
-    return {*(w[:LONGEST_TERM] for w in distinct), *pair_terms(words), *map(hashed_term, hashed)}
+    spelled = {w[:LONGEST_TERM] for w in distinct} | punctuation_terms(text)
+    return {*spelled, *pair_terms(words), *map(hashed_term, hashed)}
 
 
 def pair_terms(words: list[str]) -> list[str]:
@@ -125,6 +128,13 @@ def pair_terms(words: list[str]) -> list[str]:
         for first, second in pairwise(words)
     )
     return [f"·{number:05x}" for number in numbers]
+
+
+def punctuation_terms(text: str) -> set[str]:
+    """One for each sign such as `€`, and for each two that touch, such as `->`."""
+    rows = set(_PUNCTUATION.findall(text))
+    pieces = {row[at : at + size] for row in rows for size in (1, 2) for at in range(len(row))}
+    return {"".join(f"§{ord(sign):x}" for sign in piece) for piece in pieces}
 
 
 def grams(text: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Search gives the same answers on both databases, before and after a run is indexed."""
 
+import base64
 import fnmatch
 import json
 import random
@@ -328,6 +329,12 @@ def test_a_long_run_is_searched_to_its_end(desk):
     assert steps("$$$") == [500]
 
 
+def test_megabytes_without_a_space_are_indexed(desk):
+    blob = base64.urlsafe_b64encode(random.Random(3).randbytes(2_100_000)).decode()
+    agent = upload_indexed(desk, [[f"{blob}-trailer"]])
+    assert numbers(desk, f"agent:{agent} trailer") == {0}
+
+
 def test_more_and_longer_runs_take_no_more_queries(desk):
     def chat(agent, number, calls):
         said = [{"role": "user", "content": f"Begin {number}."}]
@@ -400,6 +407,14 @@ def test_words_match_where_a_regular_expression_says(text):
     ]:
         expected = [found.span() for found in re.finditer(expression, text)]
         assert list(Needle.of(sought, quoted=quoted).spans(text)) == expected
+
+
+def test_an_id_is_whole_wherever_a_long_text_is_cut():
+    name = "9f3c2a71-77be-4c0d-a1b2-00ff11ee22dd"
+    terms = set(Needle.of(name[3:-3], quoted=False).options[1])
+    for before in (*range(29_950, 30_010), *range(30_950, 31_010)):
+        documents = words.documents({1: f"{' ' * before}{name}{' y' * 900}"})
+        assert any(terms <= set(document.terms.split()) for document in documents)
 
 
 @pytest.mark.parametrize("filler", ["x ", "x-"])

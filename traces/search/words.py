@@ -24,7 +24,7 @@ SIGN = "[a-z0-9_-]"
 # A compound of up to 80 signs is taken for an id if it has a digit, or at least 16 signs.
 ID = re.compile(rf"(?<!{SIGN})(?=[a-z_-]{{16}}|[a-z_-]*+[0-9]){SIGN}{{3,80}}+(?!{SIGN})")
 _PUNCTUATION = re.compile(rf"[^\w\s{SOLO}]+")
-_WORD_END = re.compile(rf"(?!{LETTER}|[_-])")
+_WORD_END = re.compile(rf"(?!{LETTER})")
 LONGEST_TERM = 24
 _SLICE, OVERLAP = 30_000, 1_000  # PostgreSQL holds at most 1 MB of terms in a document
 _SHOWN = ("text", "reasoning", "result", "reason", "note", "preview", "received")

@@ -25,6 +25,9 @@ TEXTS = {
     "chinese": json.dumps({"note": json.dumps({"text": "客户要求退款并道歉"})}),
     "japanese": "注文をキャンセルしました",
     "korean": "환불을 요청합니다 🚀",
+    "code": "git push --force; a->b ≠ c",
+    "book": "यह किताब है। مُحَمَّد",
+    "tower": "कुतुब मीनार",
     "numbers": '{"tolerance": 0.00001, "amount": 1e3}',
     "apart": "orders came late, and nothing was refunded; 退货，款式 $$$",
 }
@@ -43,6 +46,8 @@ PIECES = [
     "_",
     "€",
     "…",
+    "क",
+    "ि",
     "\0",
     "\ud800",
     "İ",
@@ -99,6 +104,11 @@ def find(desk, corpora):
         ("$$$$", ""),
         ("; $", "apart"),
         ("orders -$", "english"),
+        ("-> --force ≠", "code"),
+        ("=", ""),
+        ("किताब محمد", "book"),
+        ('कि "किताब है"', "book"),
+        ("ताब", ""),
     ],
 )
 def test_words(find, query, expected):
@@ -371,6 +381,11 @@ def test_the_index_never_hides_a_match_and_a_snippet_marks_it(text, sought, quot
         assert any(marked for _, marked in snippets.cut(text, folded, [needle]))
     else:
         assert not (needle.exact_term and has(needle.exact_term))
+
+
+def test_terms_stay_as_they_are_stored():
+    (document,) = words.documents({1: "Café re-opened HAT229 -> €5 ≠ 退款 🚀 किताब " + "x" * 30})
+    assert document.checksum == 2995837913, "Other terms need a migration that empties the index."
 
 
 @pytest.mark.parametrize("length", range(2, 8))

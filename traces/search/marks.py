@@ -71,6 +71,7 @@ class Marks:
         own = "SELECT 1 FROM traces_passage AS own WHERE own.run_id = traces_run.id"
         # Not EXISTS, for which PostgreSQL may go through all passages first.
         asked = f"({own} AND {self._any_between('own.id', 'own.id')} LIMIT 1) IS NOT NULL"
+        # With up to two passages, no other run's lie in the range.
         sure = f"{penultimate} IN (0, {first}) OR {asked}"
         # Two conditions, so that the cheap one can be tested before a search's filters.
         return Q(

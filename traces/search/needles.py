@@ -9,10 +9,11 @@ from itertools import accumulate, filterfalse, pairwise
 
 from traces.search.words import (
     ID,
+    ID_CHARACTER,
+    INDIC,
     LETTER,
     LONGEST_TERM,
     OVERLAP,
-    SIGN,
     SOLO,
     WORD,
     fold,
@@ -23,9 +24,10 @@ from traces.search.words import (
 )
 
 _WIDEST_GAP = 40  # between two words of a phrase
-_LETTERS = re.compile(f"{LETTER}*")
-_GAP = re.compile(rf"(?:[^\w{SOLO}]|_){{0,{_WIDEST_GAP}}}")
-_COMPOUND = re.compile(rf"{SIGN}{{3,}}")
+_SURELY_WHOLE = OVERLAP // 2  # of a longer match, the rest may lie in the next document
+_LETTERS = re.compile(f"{LETTER}*+")
+_GAP = re.compile(rf"(?:[^\w{SOLO}{INDIC}]|_){{0,{_WIDEST_GAP}}}")
+_COMPOUND = re.compile(rf"{ID_CHARACTER}{{3,}}")
 _HAS_DIGIT = re.compile(r"[0-9]").search
 _IS_NUMBER = re.compile(r"[0-9]+e?").fullmatch  # JSON may be read out as 1000.0 but stored as 1e3
 _IS_SOLO = re.compile(f"[{SOLO}]").match
@@ -37,10 +39,10 @@ class Needle:
 
     text: str  # as it is typed
     pattern: "_Pattern"
-    clues: tuple[str, ...]  # what every match holds, both as it reads and as it is stored
-    fragment: str  # what may also lie anywhere inside an id
     options: list[list[str]]  # a match has all the terms of one option; a prefix ends in *
-    exact_term: str  # a term that no text has without matching
+    clues: tuple[str, ...] = ()  # what every match holds, both as it reads and as it is stored
+    fragment: str = ""  # what may also lie anywhere inside an id
+    exact_term: str = ""  # a term that no text has without matching
 
     @classmethod
     def of(cls, text: str, *, quoted: bool) -> "Needle":
@@ -48,14 +50,14 @@ class Needle:
         text = f'"{text}"' if quoted else text
         found = list(WORD.finditer(folded))
         if not found:
-            signs = sorted(punctuation_terms(folded[: OVERLAP // 2]))
+            signs = sorted(punctuation_terms(folded[:_SURELY_WHOLE]))
             pattern = _Pattern(re.compile(re.escape(folded)), folded)
-            return cls(text, pattern, (), "", [signs] if signs else [], "")
+            return cls(text, pattern, options=[signs] if signs else [])
         words = [each[0] for each in found]
         is_prefix = not quoted and not _IS_SOLO(words[-1])
         whole, last = (words[:-1], words[-1]) if is_prefix else (words, "")
-        fitting = bisect(list(accumulate(len(w) + _WIDEST_GAP for w in words)), OVERLAP // 2) or 1
-        if fitting < len(words):  # the rest may lie in the next document
+        fitting = bisect(list(accumulate(len(w) + _WIDEST_GAP for w in words)), _SURELY_WHOLE) or 1
+        if fitting < len(words):
             whole, last = words[:fitting], ""
         terms = _terms(whole, last)
         telling = len(folded) >= 5 or _HAS_DIGIT(folded)
@@ -63,7 +65,7 @@ class Needle:
         options = [terms, *([list(map(hashed_term, grams(fragment)))] if fragment else [])]
         exact = len(words) == 1 and len(words[0]) < LONGEST_TERM and not terms[0].startswith("·")
         pattern, clues = _Pattern.of(found, is_prefix), tuple(filterfalse(_IS_NUMBER, words))
-        return cls(text, pattern, clues, fragment, options, terms[0] if exact else "")
+        return cls(text, pattern, options, clues, fragment, terms[0] if exact else "")
 
     def may_be_in(self, folded: str) -> bool:
         """Quick, and never wrong when it says no."""

@@ -29,7 +29,8 @@ from traces.vocabulary import (
 )
 
 MAX_LENGTH, MAX_PARTS = 500, 16
-_PART = re.compile(r'(-?)(?:([A-Za-z]+):(?!//))?(?:"([^"]*)"?|(\S*))')
+# A minus negates, except in `--force` and `->`.
+_PART = re.compile(r'(-(?![->])|)(?:([A-Za-z]+):(?!//))?(?:"([^"]*)"?|(\S*))')
 _QUOTES = str.maketrans("“”„", '"""')  # as phones type them
 _AGO = re.compile(r"([0-9]{1,4})([mhdw])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -63,18 +64,18 @@ def parse(text: str) -> Query:
     query = Query()
     of_calls: dict[str, list[Condition]] = defaultdict(list)
     for part in parts:
-        sign, key, phrase, word = part.groups()
+        minus, key, phrase, word = part.groups()
         value = word if phrase is None else phrase
         if key and not value and key.lower() not in FILTERS:  # as in a pasted "Error: …"
             key, value = None, key
         if not key and re.fullmatch("call_[a-z2-7]{16}", value):
-            query.conditions.append(Condition(call=Q(id=value), negated=bool(sign)))
+            query.conditions.append(Condition(call=Q(id=value), negated=bool(minus)))
         elif not key and value.strip():
-            needles = query.unwanted if sign else query.wanted
+            needles = query.unwanted if minus else query.wanted
             needles.append(Needle.of(value.strip(), quoted=phrase is not None))
         elif key:
-            condition = _condition(key.lower(), value, negated=bool(sign))
-            about_call = condition.call and not sign
+            condition = _condition(key.lower(), value, negated=bool(minus))
+            about_call = condition.call and not minus
             (of_calls[key.lower()] if about_call else query.conditions).append(condition)
     return replace(query, conditions=query.conditions + _of_one_call(of_calls.values()))
 

@@ -1,4 +1,8 @@
-"""What counts as a word, and the terms by which the index knows a text."""
+"""What counts as a word, and the terms by which the index knows a text.
+
+Terms are stored, so a change to them needs a migration that empties the index. Those that are not
+words begin with `·` or `§`: no word has these, and SQLite splits terms only at ASCII signs.
+"""
 
 import json
 import re
@@ -17,14 +21,19 @@ SOLO = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2600-\u27bf\u3040-\u30ff\u3130-\u318f"
     "\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U0001f300-\U0001faff\U00020000-\U0003ffff"
 )
-LETTER = rf"[^\W_{SOLO}]"
-WORD = re.compile(rf"{LETTER}+|[{SOLO}]")
+INDIC = "\u0900-\u0963\u0966-\u0dff"  # Python takes the vowel marks here for no letters
+LETTER = rf"(?:[^\W_{SOLO}]|[{INDIC}])"
+WORD = re.compile(rf"{LETTER}++|[{SOLO}]")
 _ASCII_WORD = re.compile("[a-z0-9]+")  # the same for folded ASCII, and much quicker
-SIGN = "[a-z0-9_-]"
-# A compound of up to 80 signs is taken for an id if it has a digit, or at least 16 signs.
-ID = re.compile(rf"(?<!{SIGN})(?=[a-z_-]{{16}}|[a-z_-]*+[0-9]){SIGN}{{3,80}}+(?!{SIGN})")
-_PUNCTUATION = re.compile(rf"[^\w\s{SOLO}]+")
+ID_CHARACTER = "[a-z0-9_-]"
+# A compound of up to 80 characters is taken for an id if it has a digit, or at least 16.
+ID = re.compile(
+    rf"(?<!{ID_CHARACTER})(?=[a-z_-]{{16}}|[a-z_-]*+[0-9]){ID_CHARACTER}{{3,80}}+(?!{ID_CHARACTER})"
+)
+_PUNCTUATION = re.compile(rf"[^\w\s{SOLO}{INDIC}]+")
 _WORD_END = re.compile(rf"(?!{LETTER})")
+# With the optional vowels of Hebrew and Arabic, but not the stroke that makes = into ≠.
+_ACCENT = re.compile("[\u0300-\u0337\u0339-\u036f\u05b0-\u05bd\u05c1\u05c2\u064b-\u065f\u0670]")
 LONGEST_TERM = 24
 _SLICE, OVERLAP = 30_000, 1_000  # PostgreSQL holds at most 1 MB of terms in a document
 _SHOWN = ("text", "reasoning", "result", "reason", "note", "preview", "received")
@@ -33,7 +42,7 @@ _SHOWN = ("text", "reasoning", "result", "reason", "note", "preview", "received"
 class _Folding(dict[int, str]):
     def __missing__(self, code: int) -> str:
         plain = unicodedata.normalize("NFKD", chr(code).casefold()).casefold()
-        self[code] = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", plain))
+        self[code] = unicodedata.normalize("NFC", _ACCENT.sub("", plain))
         return self[code]
 
 
@@ -91,7 +100,11 @@ class Document:
 
 
 def documents(texts: dict[int, str]) -> Iterator[Document]:
-    """The index's terms for some steps' texts, cut so that a phrase's start is whole in one."""
+    """The index's terms for some steps' texts.
+
+    Each document reads on past the cut at which the next begins, so that an id or the start of a
+    phrase is whole in one of them.
+    """
     positions, folded = list(texts), list(map(fold, texts.values()))
     ends = list(accumulate(len(each) + 1 for each in folded))
     text, start = "\n".join(folded), 0
@@ -142,5 +155,5 @@ def grams(text: str) -> list[str]:
 
 
 def hashed_term(text: str) -> str:
-    """For what is not a word. No word begins with a dot."""
+    """For a word's first letters, and for three characters of an id."""
     return f"·{crc32(text.encode()) & 0xFFFFF:05x}"

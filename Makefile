@@ -3,17 +3,21 @@ BIN := .venv/bin
 LOCKED := --quiet --constraint requirements.lock
 INSTALL := $(BIN)/pip install --disable-pip-version-check $(LOCKED)
 
-.PHONY: demo test faults bench lint lock migrations
+.PHONY: demo quick test faults bench lint lock migrations
 
 demo: .venv/.installed
 	@exec $(BIN)/agentdesk demo $(ARGS)
 
+quick: .venv/.installed-dev
+	$(BIN)/pytest --numprocesses 2 --ignore tests/system $(ARGS)
+
 # xdist would put the modules with the fewest tests last, and those are the slowest.
 test: .venv/.installed-dev $(if $(shell command -v npm),tests/node/node_modules)
 	$(BIN)/pytest --numprocesses 3 --dist loadscope --no-loadscope-reorder $(ARGS)
+	TEST_DATABASE=postgres $(BIN)/pytest --numprocesses 2 --ignore tests/system $(ARGS) || [ $$? = 5 ]
 
 faults: .venv/.installed-dev
-	STORM_CALLS=1000 STORM_FAULTS=100 $(BIN)/pytest -s tests/faults/test_storm.py $(ARGS)
+	STORM_CALLS=1000 STORM_FAULTS=100 $(BIN)/pytest -s tests/system/faults/test_storm.py $(ARGS)
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.versus $(ARGS)

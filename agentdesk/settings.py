@@ -1,10 +1,5 @@
-"""Django's settings. They come from the environment alone; `agentdesk.toml` is not read here."""
+"""Django's settings. They come from the environment alone, and reading them changes nothing."""
 
-import os
-import secrets
-import tempfile
-from collections.abc import Callable
-from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -13,24 +8,11 @@ from urllib.parse import urlsplit
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
-from agentdesk import environment
-from traces.audit import signing
+from agentdesk import state
 
 env = environ.Env()
 PACKAGE_DIR = Path(__file__).parent
-STATE_DIR = environment.home() / ".agentdesk"
-STATE_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
-
-
-def _generated(name: str, make: Callable[[], bytes]) -> Path:
-    path = STATE_DIR / name
-    if not path.exists():
-        # Linking a finished file means that processes starting together all read the same key.
-        with tempfile.NamedTemporaryFile(dir=STATE_DIR) as draft, suppress(FileExistsError):
-            draft.write(make())
-            draft.flush()
-            os.link(draft.name, path)
-    return path
+STATE_DIR = state.folder()
 
 
 def _database() -> dict[str, Any]:
@@ -67,13 +49,8 @@ def _database() -> dict[str, Any]:
 
 
 DEBUG = False
-SECRET_KEY = env.str("AGENTDESK_SECRET_KEY", "") or (
-    _generated("secret_key", lambda: secrets.token_urlsafe(50).encode()).read_text()
-)
-SIGNING_KEY_FILE = Path(
-    env.str("AGENTDESK_SIGNING_KEY_FILE", "")
-    or _generated("signing_key.pem", signing.new_private_key)
-)
+SECRET_KEY = state.secret_key()
+SIGNING_KEY_FILE = state.signing_key_file()
 DATABASES = {"default": _database()}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 REDIS_URL = env.str("REDIS_URL", "")

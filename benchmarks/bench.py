@@ -12,7 +12,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import django
 import httpx2
 
 from agentdesk.cli import startup
@@ -36,9 +35,8 @@ def scratch_desk(description: str, noun: str) -> Iterator[int]:
             AGENTDESK_HOME=str(home),
             DATABASE_URL=options.postgres or "",
             REDIS_URL="",
-            DJANGO_SETTINGS_MODULE="agentdesk.settings",
         )
-        django.setup()
+        startup.load_django()
         startup.migrate()
         yield options.size
 

@@ -1,17 +1,29 @@
-"""A test that takes a desk runs twice: embedded on SQLite, and on PostgreSQL with Redis."""
+"""Each test that takes a `desk` has one of its own, in-process. `system/` has real ones instead.
 
-from contextlib import ExitStack, contextmanager
+The database is SQLite, in a file; with TEST_DATABASE=postgres it is PostgreSQL.
+"""
+
+import os
+import shutil
+from contextlib import ExitStack
 from functools import cache
+from unittest import mock
 
+import hypothesis
 import pytest
-from hypothesis import settings
+from django.db import connection
+from django.test import override_settings
 
-from tests.harness.desk import Desk, Template
+from agentdesk import state
+from tests.harness import accounts
+from tests.harness.databases import PostgresDatabases, SqliteFiles
+from tests.harness.driver import SECRETS, STANDARD_HOME
+from tests.harness.inprocess import InProcessDesk
 from tests.harness.outside import Outside
 from tests.harness.servers import running_servers
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-settings.load_profile("seeded")
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
@@ -28,53 +40,66 @@ def servers():
         yield cache(lambda: stack.enter_context(running_servers()))
 
 
-@pytest.fixture(scope="session")
-def open_desk(servers, tmp_path_factory, outside):
-    """Whatever a test did, its desk must end with an intact chain and nothing odd in its log."""
-    templates = {}
-
-    @contextmanager
-    def opened(database, settings=None):
-        if database not in templates:
-            running = servers() if database == "postgres" else None
-            templates[database] = Template(tmp_path_factory.mktemp("template"), running)
-        with Desk(tmp_path_factory.mktemp("desk")) as desk:
-            templates[database].furnish(desk, outside, settings)
-            desk.may_be_broken = False
-            yield desk
-            assert "Traceback" not in desk.output, desk.output
-            assert outside.complaints == []
-            assert desk.may_be_broken or desk.command("audit", "verify").returncode == 0
-
-    return opened
+def pytest_collection_modifyitems(config, items):
+    """On PostgreSQL, only the tests that have an in-process desk have more to show."""
+    if connection.vendor == "postgresql":
+        without = [item for item in items if "blank_desk" not in item.fixturenames]
+        config.hook.pytest_deselected(items=without)
+        items[:] = [item for item in items if item not in without]
 
 
 @pytest.fixture(scope="session")
-def shared_desks(open_desk):
-    desks = {}
-    with ExitStack() as stack:
-
-        def shared(database):
-            if database not in desks:
-                desks[database] = stack.enter_context(open_desk(database)).start()
-            return desks[database]
-
-        yield shared
+def home(tmp_path_factory):
+    """One folder for all in-process desks in turn, so that tools' processes can stay warm."""
+    return tmp_path_factory.mktemp("home")
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def database(request):
-    return request.param
-
-
-@pytest.fixture
-def desk(shared_desks, database):
-    """A running desk, shared with other tests. Leave its settings and processes alone."""
-    return shared_desks(database)
+@pytest.fixture(scope="session")
+def template(servers, tmp_path_factory, django_db_blocker):
+    """The databases to copy from, and the tokens and cookies of the accounts in them."""
+    folder = tmp_path_factory.mktemp("template")
+    on_sqlite = connection.vendor == "sqlite"
+    databases = SqliteFiles(folder) if on_sqlite else PostgresDatabases(servers())
+    with (
+        mock.patch.dict(os.environ, AGENTDESK_HOME=str(folder)),
+        override_settings(STATE_DIR=folder),
+        django_db_blocker.unblock(),
+        databases.template(),
+    ):
+        return databases, *accounts.add_all()
 
 
 @pytest.fixture
-def own_desk(open_desk, database):
-    """A desk for one test, not yet started."""
-    with open_desk(database) as desk:
+def blank_desk(template, home, outside, settings, monkeypatch, django_db_blocker, caplog):
+    """A desk with accounts and the standard files, whose settings `start()` puts in force.
+
+    Whatever the test did, it must end with an intact chain and no exception in the log.
+    """
+    databases, tokens, cookies = template
+    shutil.rmtree(home)
+    shutil.copytree(STANDARD_HOME, home)
+    monkeypatch.chdir(home)
+    for name, value in (SECRETS | {"AGENTDESK_HOME": str(home)}).items():
+        monkeypatch.setenv(name, value)
+    state.prepare()
+    settings.STATE_DIR, settings.SIGNING_KEY_FILE = state.folder(), state.signing_key_file()
+    with (
+        django_db_blocker.unblock(),
+        databases.copy(state.folder()) as variables,
+        InProcessDesk(home) as desk,
+    ):
+        desk.outside, desk.tokens, desk.cookies = outside, dict(tokens), dict(cookies)
+        desk.variables = variables
+        desk.settings_file.write_text(
+            desk.settings_file.read_text().replace("$outside", outside.url)
+        )
         yield desk
+        assert [record for record in caplog.get_records("call") if record.exc_info] == []
+        assert outside.complaints == []
+        if not desk.may_be_broken:
+            assert desk.command("audit", "verify").returncode == 0
+
+
+@pytest.fixture
+def desk(blank_desk):
+    return blank_desk.start()

@@ -13,12 +13,15 @@ from django.core.management import call_command
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 
+from agentdesk import state
+
 _MIGRATION_LOCK = 0xA6DE5C  # any number will do, as long as every desk uses the same
 
 
 def load_django() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "agentdesk.settings"
     try:
+        state.prepare()
         django.setup()
     except (ImproperlyConfigured, OSError) as error:
         raise click.ClickException(str(error)) from None

@@ -1,8 +1,10 @@
-"""Run as a program in a new home: adds the tests' accounts, and prints tokens and sessions."""
+"""The tests' accounts. Run as a program in a new home, it adds them and prints their keys."""
 
 import json
 
 from click.testing import CliRunner
+from django.contrib.auth import get_user_model
+from django.test import Client
 
 from agentdesk.cli import main, startup
 from tests.harness.processes import hash_passwords_quickly
@@ -15,12 +17,10 @@ ACCOUNTS = {
     "finance-approver": ["--role", "approver", "--group", "finance"],
 }
 
-if __name__ == "__main__":
-    startup.load_django()
-    hash_passwords_quickly()
-    from django.contrib.auth import get_user_model
-    from django.test import Client
 
+def add_all():
+    """Returns each account's token, and the cookie of a session of its own."""
+    hash_passwords_quickly()
     tokens, cookies = {}, {}
     for name, options in ACCOUNTS.items():
         CliRunner().invoke(main, ["user", "add", name, *options, "--password-stdin"], PASSWORD)
@@ -28,4 +28,9 @@ if __name__ == "__main__":
         user, client = get_user_model().objects.get(username=name), Client()
         client.force_login(user, "django.contrib.auth.backends.ModelBackend")
         cookies[name] = client.cookies["sessionid"].value
-    print(json.dumps([tokens, cookies]))
+    return tokens, cookies
+
+
+if __name__ == "__main__":
+    startup.load_django()
+    print(json.dumps(add_all()))

@@ -4,22 +4,17 @@ import json
 import os
 import shutil
 import signal
-import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, closing
 from pathlib import Path
 
 import httpx2
-import psycopg
 
-from tests.harness.accounts import PASSWORD
 from tests.harness.basics import PATIENCE_S, ROOT, eventually, free_port, listening
+from tests.harness.driver import SECRETS, STANDARD_HOME, Driver
 from tests.harness.processes import Process
 
-STANDARD_HOME = Path(__file__).parent / "home"
-SECRETS = {"MODEL_CREDENTIAL": "model-secret-1234", "TOOL_CREDENTIAL": "tool-secret-5678"}
 _CLIENT = {"timeout": 2 * PATIENCE_S, "verify": httpx2.create_ssl_context()}  # slow to make
 
 
@@ -62,24 +57,22 @@ class Template:
         desk.settings_file.write_text(settings.replace("$outside", outside.url))
 
 
-class Desk(ExitStack):
+class Desk(Driver):
     def __init__(self, home):
-        super().__init__()
-        self.home, self.settings_file = home, home / "agentdesk.toml"
-        self.variables, self.tokens, self.program = {}, {}, None
-        self.secrets = {}  # more for its environment
         self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
-        self.http = self.enter_context(httpx2.Client(base_url=self.url, **_CLIENT))
+        super().__init__(home, f"http://127.0.0.1:{self.port}", _CLIENT)
+        self.program = None
+        self.secrets = {}  # more for its environment
         self.log = self.enter_context((home / "log").open("a+"))
-        self.processes, self._sessions = [], {}
+        self.processes = []
         self.callback(self.kill)
 
-    # Processes
+    def eventually(self, look, what="the condition"):
+        return eventually(look, what)
 
-    @property
-    def embedded(self):
-        return not self.variables
+    def rested(self, path):
+        run = self.get(path, wait=1, status="running")
+        return run["status"] not in ("queued", "running") and run
 
     def start(self):
         self.web = self.spawn("serve", "--port", self.port)
@@ -114,26 +107,6 @@ class Desk(ExitStack):
     def command(self, *arguments, **options):
         return command(self.home, *arguments, **options, **self.variables)
 
-    def edit_settings(self, old, new):
-        text = self.settings_file.read_text()
-        assert old in text
-        self.settings_file.write_text(text.replace(old, new, 1))
-        return self
-
-    def apply(self, old, new):
-        applied = self.edit_settings(old, new).command("apply")
-        assert "now in force" in applied.stdout, applied.stderr
-
-    def sql(self, statement):
-        """Behind the desk's back."""
-        if self.embedded:
-            connection = sqlite3.connect(self.home / ".agentdesk" / "desk.sqlite3", timeout=30)
-        else:
-            connection = psycopg.connect(self.variables["DATABASE_URL"])
-        with closing(connection), connection:
-            cursor = connection.execute(statement)
-            return cursor.fetchall() if cursor.description else None
-
     def count_queries(self, *paths):
         return self.run_module("tests.harness.queries", *paths)
 
@@ -143,164 +116,6 @@ class Desk(ExitStack):
         variables = environment(self.home, **self.variables, **more)
         return json.loads(subprocess.check_output(program, cwd=ROOT, env=variables))
 
-    def unguard_audit(self):
-        """As someone who holds the database can."""
-        self.may_be_broken = True
-        on_sqlite = ["audit_no_update", "audit_no_delete", "audit_no_replace"]
-        for trigger in on_sqlite if self.embedded else ["audit_append_only ON traces_auditrecord"]:
-            self.sql(f"DROP TRIGGER {trigger}")
-
     @property
     def output(self):
         return (self.home / "log").read_text()
-
-    # The API
-
-    def api(self, method, path, body=None, *, by="admin", headers=None, **query):
-        token = {"Authorization": f"Bearer {self.tokens.get(by, by)}"} if by else {}
-        content = body if isinstance(body, str | bytes | None) else json.dumps(body)
-        path = path if path.startswith(("/v1/", "/metrics")) else f"/api/v1{path}"
-        return self.http.request(
-            method, path, content=content, params=query, headers=token | (headers or {})
-        )
-
-    def get(self, path, **options):
-        response = self.api("GET", path, **options)
-        assert response.status_code == 200, response.text
-        return response.json()
-
-    def list(self, path, **options):
-        page = self.get(path, limit=200, **options)
-        items = page["items"]
-        while page["next"]:
-            page = self.get(path, limit=200, cursor=page["next"], **options)
-            items += page["items"]
-        return items
-
-    def run(
-        self, *replies, answers=None, context=None, by="operator", input="Help.", agent="support"
-    ):
-        """Start a run whose model will give `replies`, and whose tools will give `answers`."""
-        script = self.outside.script(*replies)
-        script.answers.update(answers or {})
-        context = {"script": script.key} | (context or {})
-        body = {"agent": agent, "input": f"{input} {script.key}", "context": context}
-        response = self.api("POST", "/runs", body, by=by)
-        assert response.status_code == 201, response.text
-        return Run(self, response.json()["id"], script)
-
-    def decide(self, request, decision="approve", *, by="approver", **more):
-        body = {"decision": decision, "digest": request["digest"]} | more
-        return self.api("POST", f"/approvals/{request['id']}/decision", body, by=by)
-
-    def settle(self, call, outcome, reason="I checked.", *, by="approver"):
-        body = {"outcome": outcome, "reason": reason}
-        return self.api("POST", f"/calls/{call['id']}/resolution", body, by=by)
-
-    def search(self, text, **options):
-        return [run["id"] for run in self.list("/runs", q=text, **options)]
-
-    # Pages
-
-    def upload(self, content, by="operator", **fields):
-        """Import bytes, text, or records as JSON Lines. Returns the page's report."""
-        if isinstance(content, list):
-            content = "".join(json.dumps(record) + "\n" for record in content)
-        files = {"files": ("upload.jsonl", content)}
-        response = self.session(by).submit("/runs/import/", files=files, **fields)
-        assert response.status_code == 200, response.text
-        return response.text.partition('<form class="panel')[0].partition("upload.jsonl")[2]
-
-    def export(self, format="agentdesk", by="viewer", **which):
-        return self.session(by).submit("/runs/export/", format=format, **which).text
-
-    def visitor(self):
-        return self.enter_context(Visitor(base_url=self.url, **_CLIENT))
-
-    def session(self, name):
-        if name not in self._sessions:
-            self._sessions[name] = self.visitor()
-            self._sessions[name].cookies["sessionid"] = self.cookies[name]
-        return self._sessions[name]
-
-    def page(self, path, by="admin"):
-        response = self.session(by).get(path, follow_redirects=True)
-        assert response.status_code == 200, response.text
-        return response.text
-
-
-class Visitor(httpx2.Client):
-    def submit(self, path, files=None, **fields):
-        if "csrftoken" not in self.cookies:
-            self.get("/login/")
-        fields["csrfmiddlewaretoken"] = self.cookies["csrftoken"]
-        return self.post(path, data=fields, files=files)
-
-    def sign_in(self, name, password=PASSWORD, **more):
-        return self.submit("/login/", username=name, password=password, **more)
-
-
-class Run:
-    def __init__(self, desk, run_id, script=None):
-        self.desk, self.id, self.script = desk, run_id, script
-        self.path = f"/runs/{run_id}"
-
-    def until(self, *statuses):
-        """The run, once it is at rest; which must be in one of `statuses`, if any are given."""
-
-        def at_rest():
-            run = self.desk.get(self.path, wait=1, status="running")
-            return run["status"] not in ("queued", "running") and run
-
-        run = eventually(at_rest, f"{self.id} to rest")
-        assert not statuses or run["status"] in statuses, self.steps
-        return run
-
-    def completes(self):
-        """For a run that waits now, but will go on by itself."""
-        eventually(lambda: self.desk.get(self.path)["status"] != "waiting", "the run to go on")
-        return self.until("completed")
-
-    def pending(self):
-        """The requests that the run waits on, in the order of its calls."""
-        self.until("waiting")
-        order = [call["id"] for call in self.calls]
-        requests = self.desk.list("/approvals", run=self.id, status="pending")
-        return sorted(requests, key=lambda request: order.index(request["call"]))
-
-    def approve(self, **more):
-        for request in self.pending():
-            response = self.desk.decide(request, **more)
-            assert response.status_code == 200, response.text
-        return self
-
-    def post(self, action, body=None, by="operator", **options):
-        return self.desk.api("POST", f"{self.path}/{action}", body, by=by, **options)
-
-    def replay(self, mode, *replies, **more):
-        """The new run shares this one's script, which gets `replies` for it."""
-        if self.script:
-            self.script.replies = list(replies)
-        response = self.post("replay", {"mode": mode} | more)
-        assert response.status_code == 201, response.text
-        return Run(self.desk, response.json()["id"], self.script)
-
-    @property
-    def differences(self):
-        return self.desk.list(f"{self.path}/differences")
-
-    @property
-    def steps(self):
-        return self.desk.list(f"{self.path}/steps")
-
-    @property
-    def calls(self):
-        return self.desk.list(f"{self.path}/calls")
-
-    @property
-    def statuses(self):
-        return [call["status"] for call in self.calls]
-
-    @property
-    def audit(self):
-        return self.desk.list("/audit", run=self.id)[::-1]

@@ -72,5 +72,5 @@ def _run(arguments, folder, variables, streams):
     from agentdesk.cli import main
 
     if "FAULTS" in variables and arguments[0] in ("serve", "worker"):
-        import_module("tests.faults.tripwires").arm(variables["FAULTS"])
+        import_module("tests.system.faults.tripwires").arm(variables["FAULTS"])
     main(arguments, "agentdesk")

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.harness.basics import eventually, is_alive
+from tests.harness.basics import is_alive
 from tests.harness.outside import Http, call
 
 
@@ -52,7 +52,7 @@ def test_a_runaway_python_tool_is_killed_with_its_children(desk, tmp_path):
     run.until("waiting")
     assert (run.statuses, run.calls[0]["error"]["type"]) == (["unknown"], "timeout")
     tool, child = map(int, marker.read_text().split())  # one line: it took effect once
-    eventually(lambda: not is_alive(tool) and not is_alive(child))
+    desk.eventually(lambda: not is_alive(tool) and not is_alive(child))
     desk.settle(run.calls[0], "succeeded")
 
 
@@ -100,7 +100,7 @@ def test_a_retry_is_refused_while_the_first_attempt_may_be_running(desk):
 
 def test_a_retry_is_a_new_call_that_needs_its_own_approval(desk):
     run = unknown(desk, "impatient_write")
-    eventually(lambda: desk.settle(run.calls[0], "retry").status_code == 200)
+    desk.eventually(lambda: desk.settle(run.calls[0], "retry").status_code == 200)
 
     first, second = run.calls
     assert (first["status"], second["status"]) == ("unknown", "pending")
@@ -123,7 +123,7 @@ def test_an_unknown_call_outlives_its_cancelled_run(desk):
 
 def test_the_model_hears_of_the_first_attempt_when_the_second_is_rejected(desk):
     run = unknown(desk, "impatient_write")
-    eventually(lambda: desk.settle(run.calls[0], "retry").status_code == 200)
+    desk.eventually(lambda: desk.settle(run.calls[0], "retry").status_code == 200)
     desk.decide(run.pending()[0], "reject")
     run.until("completed")
     assert "may have taken effect" in run.script.heard[0]["error"]["message"]

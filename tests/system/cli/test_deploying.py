@@ -9,7 +9,8 @@ import threading
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.harness.basics import ROOT, eventually, free_port, listening, program
-from tests.harness.desk import Visitor, environment
+from tests.harness.desk import environment
+from tests.harness.driver import Visitor
 from tests.harness.outside import Http, call, completion
 
 NGINX = "daemon off; pid pid; events {{}} http {{ access_log off; {paths} {server} }}"

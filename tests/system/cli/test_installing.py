@@ -9,7 +9,8 @@ from contextlib import closing
 from pathlib import Path
 
 from tests.harness.basics import ROOT, eventually, program
-from tests.harness.desk import Desk, Run
+from tests.harness.desk import Desk
+from tests.harness.driver import Run
 
 UV = str(Path(sys.executable).with_name("uv"))
 

@@ -11,7 +11,7 @@ from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.harness.basics import ROOT, eventually, node_program, only_on
-from tests.harness.desk import Run
+from tests.harness.driver import Run
 
 
 @pytest.fixture

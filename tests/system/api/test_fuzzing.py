@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from agentdesk.config import Config
 from agentdesk.settings_file import read
 from agentdesk.settings_file.mistakes import BadSettings
-from tests.harness.desk import STANDARD_HOME
+from tests.harness.driver import STANDARD_HOME
 from tests.harness.outside import call
 
 LINES = (

@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from tests.harness.basics import eventually, only_on
-from tests.harness.desk import Desk, Run
+from tests.harness.desk import Desk
+from tests.harness.driver import Run
 from tests.harness.outside import Http, call
 
 WORD = "quokkaflute"
@@ -65,7 +66,9 @@ def test_a_run_can_be_erased_at_any_moment_of_being_read(own_desk):
         *(f"/api/v1{run.path}{part}" for part in ("", "/steps", "/calls")),
         *(f"/api/v1/calls/{made}", f"{run.path}/", f"/audit/receipts/{run.id}/{made}/"),
     ]
-    seen = desk.run_module("tests.runtime.erase_midway", run.id, *paths, TOKEN=desk.tokens["admin"])
+    seen = desk.run_module(
+        "tests.system.runtime.erase_midway", run.id, *paths, TOKEN=desk.tokens["admin"]
+    )
     for path, (*interrupted, undisturbed) in seen.items():
         assert (set(interrupted) - {200, 404}, undisturbed) == (set(), 200), path
 

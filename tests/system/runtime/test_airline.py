@@ -8,7 +8,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.harness.basics import shared_data
-from tests.harness.desk import Run
+from tests.harness.driver import Run
 from tests.harness.outside import Http
 
 RISKY = ("book_", "cancel_", "update_", "send_certificate")

@@ -18,11 +18,11 @@ import httpx2
 import psutil
 import redis
 
-from tests.faults.tripwires import PLACES
 from tests.harness.basics import eventually, free_port
 from tests.harness.desk import Desk, Template
 from tests.harness.outside import Http
 from tests.harness.servers import running_servers
+from tests.system.faults.tripwires import PLACES
 
 CALLS, FAULTS = int(os.environ.get("STORM_CALLS", "40")), int(os.environ.get("STORM_FAULTS", "0"))
 SEED = int(os.environ.get("STORM_SEED", "1"))

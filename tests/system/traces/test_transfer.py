@@ -5,7 +5,7 @@ import uuid
 from collections import Counter
 
 from tests.harness.basics import only_on, shared_data
-from tests.harness.desk import Run
+from tests.harness.driver import Run
 from tests.harness.outside import call
 
 

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.harness.desk import STANDARD_HOME
+from tests.harness.driver import STANDARD_HOME
 from tests.harness.outside import Http, call
 
 MORE = """

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from tests.harness.basics import free_port
-from tests.harness.desk import Desk, Run, command, environment
+from tests.harness.desk import Desk, command, environment
+from tests.harness.driver import Run
 
 
 def test_from_init_to_an_approved_refund(tmp_path):

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.harness.basics import only_on
-from tests.harness.desk import Desk, Run
+from tests.harness.desk import Desk
+from tests.harness.driver import Run
 from tests.harness.outside import call
 
 LOOKUP, DELETE = call("lookup", q=1), call("purge", table="old")

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from tests.harness.basics import eventually
-from tests.harness.desk import STANDARD_HOME
 from tests.harness.dialects import STREAM, Chat, as_stream
+from tests.harness.driver import STANDARD_HOME
 from tests.harness.outside import Http, call, completion
 
 PROVIDERS = ["openai-chat", "openai-responses", "anthropic", "gemini"]

@@ -14,7 +14,8 @@ import pytest
 
 from agentdesk.client import Desk, Refused, Unreachable
 from tests.harness.basics import ROOT, eventually, free_port
-from tests.harness.desk import Run, command, environment
+from tests.harness.desk import command, environment
+from tests.harness.driver import Run
 from tests.harness.outside import call
 
 

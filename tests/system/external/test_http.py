@@ -4,7 +4,7 @@ import socket
 from contextlib import ExitStack
 
 from tests.harness.basics import eventually, only_on
-from tests.harness.desk import Run
+from tests.harness.driver import Run
 
 
 def submit(desk, tool, by="agent", **more):

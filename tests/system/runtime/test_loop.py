@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from tests.harness.basics import eventually
-from tests.harness.desk import SECRETS
+from tests.harness.driver import SECRETS
 from tests.harness.outside import Http, call, completion
 
 

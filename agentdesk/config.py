@@ -256,6 +256,7 @@ class SingleSignOn(Table):
     client_secret_env: Variable | None = None
     scope: str = "openid profile email"
     groups_claim: str = "groups"
+    suspend_tokens_after_days: float = Field(default=30, gt=0, le=3650)
     roles: dict[Literal["admin", "approver", "operator", "auditor", "viewer"], list[str]]
 
 

@@ -157,11 +157,17 @@ class Ruling:
     quorums: tuple[Quorum, ...] = ()  # each must be met on its own; none means nobody is asked
     confirmed_by: str = ""  # the rule that stands in for a person's confirmation
     expires_s: float = DEFAULT_EXPIRY_S
+    rules: tuple[str, ...] = ()  # the names of those that apply to this call
+    doubt: str = ""  # why a person must look, though a rule or a grant might have confirmed it
+
+    def doubted(self, why: str) -> Self:
+        """The ruling on an L2 call that neither a rule nor a grant may confirm."""
+        return replace(self, doubt=why, why=(*self.why, why), confirmed_by="", quorums=(Quorum(),))
 
     @property
     def takes_a_grant(self) -> bool:
         """Never for L3, nor where a rule asks for people."""
-        return self.risk == Risk.L2 and self.quorums == (Quorum(),)
+        return self.risk == Risk.L2 and self.quorums == (Quorum(),) and not self.doubt
 
     @property
     def needs(self) -> str:
@@ -202,6 +208,7 @@ def judge(
         quorums=quorums,
         confirmed_by=confirmed_by,
         expires_s=expires_s,
+        rules=tuple(rule.name for rule in possible),
     )
 
 

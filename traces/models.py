@@ -80,6 +80,7 @@ class Run(Row):
     )
     started_with_token = models.CharField(max_length=24, blank=True)
     requesters = PayloadField(default=list)  # ids of all users who started it or wrote to it
+    requester_tokens = PayloadField(default=list)  # ids of the tokens with which they did so
     created_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
     erased_at = models.DateTimeField(null=True)  # then only this row is left, without content
@@ -213,10 +214,12 @@ class Call(Row):
     status = models.CharField(max_length=16)
     error_type = models.CharField(max_length=32, blank=True)
     arguments = PayloadField()
+    cwd = PayloadField(default=str)  # the folder in which its caller will run it, if it said
     repairs = PayloadField(default=list)
     before_edits = PayloadField(null=True)  # the model's arguments, once a person has edited them
     recovery = PayloadField(default=list)  # what the model is told of how its call was recovered
     faulted = models.BooleanField(default=False)  # its tool broke, as opposed to saying no
+    broke_midway = models.BooleanField(default=False)  # a failed write that may have taken effect
     outcome = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
 
     created_at = models.DateTimeField(default=timezone.now)

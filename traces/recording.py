@@ -45,6 +45,8 @@ class RecordedCall:
     outcome: int | None = None  # the position of the step that holds its result
     attempts: int = 0
     started_at: datetime | None = None
+    cwd: str = ""
+    broke_midway: bool = False
 
     @property
     def proposed_arguments(self) -> Json:

@@ -16,7 +16,17 @@ from traces.text import one_line
 from traces.vocabulary import CallStatus, Mode, RunStatus, StepKind
 
 _COPIED = ("stop_reason", "context", "source", "input_tokens", "output_tokens", "cost", "reward")
-_COPIED_OF_CALL = ("slot", "arguments", "risk", "repairs", "before_edits", "attempts", "started_at")
+_COPIED_OF_CALL = (
+    "slot",
+    "arguments",
+    "risk",
+    "repairs",
+    "before_edits",
+    "attempts",
+    "started_at",
+    "cwd",
+    "broke_midway",
+)
 
 
 def load(runs: QuerySet[Run]) -> list[Recording]:

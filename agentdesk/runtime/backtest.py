@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import groupby, islice
 
 from agentdesk.config import Config
-from agentdesk.runtime.gate import admission, vetting
-from agentdesk.runtime.gate.admission import Circumstances
+from agentdesk.runtime.gate import judging, vetting
+from agentdesk.runtime.gate.judging import Circumstances
 from traces import payloads
 from traces.models import Call, Run
 from traces.vocabulary import ESCALATION, NEVER_RAN, REAL_MODES, CallStatus, ErrorType, Mode
@@ -71,7 +71,7 @@ def _judge_run(draft: Config, run: Run, calls: list[Call], report: Report) -> No
         needs, after, why = "", DENIED, vetted.failure.message if vetted.failure else ""
         if not vetted.failure:
             around = Circumstances(run.agent, user, run.context, calls[:number])
-            ruling = admission.judge_among(draft, vetted, around)
+            ruling = judging.judge_among(draft, vetted, around)
             needs, why = ruling.needs, ruling.denial or ruling.needs or " ".join(ruling.why)
             after = DENIED if ruling.denial else HELD if needs else THROUGH
         _count(call, after, needs, why, report)

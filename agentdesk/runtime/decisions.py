@@ -10,7 +10,7 @@ from enum import StrEnum
 from django.utils import timezone
 
 from agentdesk.runtime import in_force
-from agentdesk.runtime.gate import admission, recovery, vetting
+from agentdesk.runtime.gate import admission, judging, recovery, vetting
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
@@ -190,7 +190,7 @@ def _require_may_try_again(run: Run, call: Call, vetted: Vetted) -> None:
 
 
 def _judge_edit(settings: Settings, run: Run, call: Call, vetted: Vetted) -> Ruling:
-    ruling = admission.judge(settings, run, vetted, call)
+    ruling = judging.judge(settings, run, vetted, call)
     if ruling.denial:
-        raise Invalid(admission.denial(ruling).message)
+        raise Invalid(judging.denial(ruling).message)
     return ruling

@@ -3,15 +3,13 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import filter as matching
 
 from agentdesk.config import PLACEHOLDER, Agent, Channel, Config, Model, Tool
 from agentdesk.executors.describe import Description
 from agentdesk.executors.functions import GIVEN
-from agentdesk.settings_file.mistakes import choices
+from agentdesk.settings_file import rule_lint
+from agentdesk.settings_file.mistakes import choices, unmatched
 from approvals import schemas
-from approvals.policy import FUNCTIONS, VARIABLES, Rule
-from traces.formats import portable
 from traces.messages import TOOL_CHOICES
 from traces.payloads import JsonObject
 from traces.vocabulary import Risk
@@ -62,7 +60,7 @@ def mistakes(
                 other, tools, "tools"
             )
         yield from _tool(f"tools.{name}", tool, functions)
-    yield from rule_mistakes(config, tools)
+    yield from rule_lint.mistakes(config, tools)
     for name, channel in config.notify.items():
         yield from _channel(f"notify.{name}", channel, tools)
 
@@ -72,11 +70,7 @@ def warnings(config: Config) -> Iterator[str]:
     for variable in sorted(config.secret_variables):
         if not os.environ.get(variable):
             yield f"The environment variable {variable} is not set here."
-    for rule in config.rules:
-        for argument in sorted(rule.arguments_read):
-            lacking = [n for n, t in config.tools.items() if rule.covers(n) and _lacks(t, argument)]
-            if lacking and not re.search(r"has\(| in args|\btool\b", rule.when or ""):
-                yield f"rules.{rule.name}: cannot be evaluated for {lacking[0]}: no {argument}."
+    yield from rule_lint.warnings(config)
     for name, tool in config.tools.items():
         agents = {key: agent for key, agent in config.agents.items() if agent.allows(name)}
         if not agents and not tool.served:
@@ -122,8 +116,8 @@ def _agent(key: str, agent: Agent, models: JsonObject, tools: JsonObject) -> Ite
     if agent.tool_choice not in (valid := [*TOOL_CHOICES, *filter(agent.allows, tools)]):
         yield f"{key}.tool_choice: {choices(agent.tool_choice, valid, 'choices')}"
     yield from (f"{key}.answer_schema: {flaw}" for flaw in schemas.flaws(agent.answer_schema or {}))
-    yield from _patterns(f"{key}.tools", agent.tools, tools)
-    yield from _patterns(f"{key}.exclude_tools", agent.exclude_tools, tools)
+    yield from unmatched(f"{key}.tools", agent.tools, tools)
+    yield from unmatched(f"{key}.exclude_tools", agent.exclude_tools, tools)
 
 
 def _tool(key: str, tool: Tool, functions: Functions) -> Iterator[str]:
@@ -157,43 +151,6 @@ def _tool(key: str, tool: Tool, functions: Functions) -> Iterator[str]:
                     yield f"{key}.parameters: {target} takes no {name}"
 
 
-def rule_mistakes(config: Config, tools: JsonObject) -> Iterator[str]:
-    names = [rule.name for rule in config.rules]
-    for rule in config.rules:
-        yield from _rule(f"rules.{rule.name}", rule, config, tools)
-    for name in {name for name in names if names.count(name) > 1}:
-        yield f"rules.{name}: two rules have this name"
-
-
-def _rule(key: str, rule: Rule, config: Config, tools: JsonObject) -> Iterator[str]:
-    yield from _patterns(f"{key}.tools", rule.tools, tools)
-    if not (rule.deny or rule.risk or rule.auto_confirm or rule.quorum or rule.expires_s):
-        yield (
-            f"{key}: does nothing. Give it deny, risk, auto_confirm, approvals, groups, "
-            "self_approval or expires_s."
-        )
-    covered = [tool for name, tool in config.tools.items() if rule.covers(name)]
-    if rule.auto_confirm and covered and all(tool.risk == Risk.L3 for tool in covered):
-        yield f"{key}.auto_confirm: its tools are L3, and no rule can confirm an L3 call"
-    for name in sorted(rule.unknown_names):
-        yield f"{key}.when: there is no {name}. {choices(name, VARIABLES, 'variables')}"
-    for name in sorted(rule.unknown_functions):
-        yield f"{key}.when: there is no {name}(). {choices(name, FUNCTIONS, 'functions')}"
-    known = dict.fromkeys(
-        n for tool in covered for n in tool.arguments_schema.get("properties", ())
-    )
-    for name in sorted(rule.arguments_read):
-        if covered and all(_lacks(tool, name) for tool in covered):
-            yield f"{key}.when: its tools have no {name}. {choices(name, known, 'arguments')}"
-
-
-def _lacks(tool: Tool, argument: str) -> bool:
-    """A tool that declares no parameters may be given any."""
-    declared = portable.parameters(tool.parameters or {})["properties"]
-    closed = declared or (tool.parameters or {}).get("additionalProperties") is False
-    return bool(closed) and argument not in declared
-
-
 def _channel(key: str, channel: Channel, tools: JsonObject) -> Iterator[str]:
     if bool(channel.url_env) == bool(channel.webhook):
         yield f"{key}: give either url_env, for mail and chat, or webhook"
@@ -202,10 +159,4 @@ def _channel(key: str, channel: Channel, tools: JsonObject) -> Iterator[str]:
     of_runs = [topic for topic in channel.events if topic.startswith("run.")]
     if of_runs and (channel.risks or channel.tools or channel.groups):
         yield f"{key}.events: {of_runs[0]} has no risk, tool or group, so it would never be sent"
-    yield from _patterns(f"{key}.tools", channel.tools, tools)
-
-
-def _patterns(key: str, patterns: list[str], tools: JsonObject) -> Iterator[str]:
-    for pattern in patterns:
-        if not matching(tools, pattern):
-            yield f"{key}: {pattern} matches no tool. {choices(pattern, tools, 'tools')}"
+    yield from unmatched(f"{key}.tools", channel.tools, tools)

@@ -1,8 +1,9 @@
 """Wording a mistake so that it names its key and what would be valid there."""
 
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
+from fnmatch import filter as matching
 from types import UnionType
 from typing import Any
 
@@ -32,6 +33,12 @@ def choices(given: str, valid: Iterable[str], noun: str) -> str:
     valid = list(valid)
     guess = "".join(f"Did you mean {close}? " for close in get_close_matches(given, valid, 1))
     return f"{guess}Valid {noun}: {', '.join(valid) or 'none are defined'}."
+
+
+def unmatched(key: str, patterns: list[str], tools: Collection[str]) -> Iterator[str]:
+    for pattern in patterns:
+        if not matching(tools, pattern):
+            yield f"{key}: {pattern} matches no tool. {choices(pattern, tools, 'tools')}"
 
 
 def explain(error: ErrorDetails) -> str:

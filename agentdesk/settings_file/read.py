@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from agentdesk.config import Agent, Config, Served, Tool, is_url
 from agentdesk.executors.describe import Description, describe
-from agentdesk.settings_file import lint
+from agentdesk.settings_file import lint, rule_lint
 from agentdesk.settings_file.mistakes import BadSettings, explain
 from agentdesk.settings_file.upstream import Upstream
 from approvals import schemas
@@ -95,7 +95,7 @@ def draft(text: str, in_force: Config) -> Config:
             f"tools.{name}.parameters: {flaw}" for flaw in schemas.flaws(tool.arguments_schema)
         ]
     config = config.model_copy(update={"tools": tools, "agents": config.agents or in_force.agents})
-    if mistakes := mistakes or list(lint.rule_mistakes(config, tools)):
+    if mistakes := mistakes or list(rule_lint.mistakes(config, tools)):
         raise BadSettings("The draft", mistakes)
     return config
 

@@ -1,7 +1,8 @@
 """The one path from a proposed call to its result.
 
     vetting     allowlist → parse → repair → schema → business rule → preview
-    admission   policy → approval
+    judging     policy
+    admission   approval
     claiming    policy again → claim
     execution   execute → record
     recovery    retry → fall back → switch → escalate

@@ -1,13 +1,8 @@
 """Recording a vetted call, and applying the policy: refuse it, hold it, or let it be claimed."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache
-
 from django.utils import timezone
-from django.utils.functional import SimpleLazyObject
 
-from agentdesk.config import Config
+from agentdesk.runtime.gate import judging
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
@@ -17,10 +12,8 @@ from traces.actors import SYSTEM, Role
 from traces.fields import unindexed
 from traces.messages import Failure
 from traces.models import Call, Run, Step
-from traces.payloads import JsonObject
 from traces.prepared import Prepared
-from traces.recording import RecordedCall
-from traces.vocabulary import ESCALATION, NEVER_RAN, CallStatus, ErrorType
+from traces.vocabulary import CallStatus, ErrorType
 
 _rejected = Prepared(
     lambda run, round, tool: (
@@ -31,21 +24,11 @@ _rejected = Prepared(
 )
 
 
-@dataclass(frozen=True)
-class Circumstances:
-    """What a rule may see besides the call. Nothing is read unless a rule has a condition."""
-
-    agent: str
-    user: object
-    context: JsonObject
-    calls: Iterable[Call | RecordedCall]
-
-
 def admit(
     settings: Settings, run: Run, turn: Step, slot: int, vetted: Vetted, follows: Call | None = None
 ) -> Call:
     """Call this under the run's lock."""
-    ruling = None if vetted.failure else judge(settings, run, vetted, follows)
+    ruling = None if vetted.failure else judging.judge(settings, run, vetted, follows)
     call = traces.add_call(
         run,
         turn,
@@ -74,7 +57,7 @@ def route(
     if ruling is None:
         traces.end_call(run, call, CallStatus.INVALID, vetted.failure, actor=SYSTEM)
     elif ruling.denial:
-        traces.end_call(run, call, CallStatus.DENIED, denial(ruling), actor=SYSTEM)
+        traces.end_call(run, call, CallStatus.DENIED, judging.denial(ruling), actor=SYSTEM)
     elif ruling.quorums and _was_rejected(run, call):
         message = "A person already rejected this same call. Do not repeat it; ask the user."
         failure = Failure(ErrorType.ALREADY_REJECTED, message)
@@ -92,42 +75,6 @@ def route(
         approvals.ask(run, call, vetted.subject(settings), ruling, again=again)
     else:
         traces.clear_call(run, call)
-
-
-def judge(settings: Settings, run: Run, vetted: Vetted, itself: Call | None) -> policy.Ruling:
-    def others() -> Iterator[Call]:
-        yield from (
-            run.calls.exclude(pk=itself and itself.pk).exclude(tool=ESCALATION).order_by("number")
-        )
-
-    user = SimpleLazyObject(lambda: run.started_by.username if run.started_by else "")
-    return judge_among(
-        settings.config, vetted, Circumstances(run.agent, user, run.context, others())
-    )
-
-
-def judge_among(config: Config, vetted: Vetted, around: Circumstances) -> policy.Ruling:
-    @cache
-    def facts() -> JsonObject:
-        return {
-            "args": vetted.arguments,
-            "tool": vetted.name,
-            "agent": around.agent,
-            "user": str(around.user),
-            "context": around.context,
-            "calls": [
-                {"tool": c.tool, "args": c.arguments, "status": str(c.status), "risk": str(c.risk)}
-                for c in around.calls
-                if c.status not in NEVER_RAN
-            ],
-        }
-
-    assert vetted.tool
-    return policy.judge(vetted.name, vetted.tool.risk, config.rules, facts)
-
-
-def denial(ruling: policy.Ruling) -> Failure:
-    return Failure(ErrorType.DENIED, f"A rule forbids this call: {ruling.denial}")
 
 
 def _was_rejected(run: Run, call: Call) -> bool:

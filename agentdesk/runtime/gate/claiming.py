@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from agentdesk.runtime import in_force, leases
-from agentdesk.runtime.gate import admission
+from agentdesk.runtime.gate import judging
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
@@ -44,12 +44,12 @@ def claim(settings: Settings, seen: Call, vetted: Vetted, actor: Actor = SYSTEM)
             approvals.call_off(run, call, CallStatus.DENIED, vetted.failure, actor=SYSTEM)
             return None
 
-        ruling = admission.judge(settings, run, vetted, call)
+        ruling = judging.judge(settings, run, vetted, call)
         request = approvals.request_of(call)
         if request:
             ruling = replace(ruling, quorums=request.widened(ruling.quorums))
         if ruling.denial:
-            approvals.call_off(run, call, CallStatus.DENIED, admission.denial(ruling), actor=SYSTEM)
+            approvals.call_off(run, call, CallStatus.DENIED, judging.denial(ruling), actor=SYSTEM)
         elif request and request.overdue:
             approvals.expire(run, call)
         elif not (again := _reason_to_ask(settings, run, call, request, vetted, ruling)):
@@ -117,5 +117,6 @@ def _start(
         attempt=call.attempts,
         arguments=log.seal_arguments(run, call, call.arguments),
         settings=settings.hash,
+        rules=ruling.rules,
         **authority,
     )

@@ -12,7 +12,7 @@ from agentdesk.executors import outcome
 from agentdesk.executors.outcome import Busy, Changed, Executor, Invocation, Outcome
 from agentdesk.executors.run import prepared_tool
 from agentdesk.runtime import in_force, leases
-from agentdesk.runtime.gate import admission, claiming, recovery, vetting
+from agentdesk.runtime.gate import admission, claiming, judging, recovery, vetting
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
@@ -110,7 +110,7 @@ def _admit_fallback(settings: Settings, seen: Call) -> None:
     vetted = _look_again(settings, seen)
     with traces.locked(seen.run_id) as run:
         if call := Call.objects.filter(pk=seen.pk, status=seen.status, due_at=seen.due_at).first():
-            ruling = None if vetted.failure else admission.judge(settings, run, vetted, call)
+            ruling = None if vetted.failure else judging.judge(settings, run, vetted, call)
             admission.route(settings, run, call, vetted, ruling, call.recovery[-1])
 
 

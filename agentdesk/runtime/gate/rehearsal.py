@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from agentdesk.config import Config, Tool
-from agentdesk.runtime.gate import admission, vetting
-from agentdesk.runtime.gate.admission import Circumstances
+from agentdesk.runtime.gate import judging, vetting
+from agentdesk.runtime.gate.judging import Circumstances
 from agentdesk.runtime.gate.vetting import Vetted
 from approvals import schemas
 from traces import actions as traces
@@ -108,10 +108,10 @@ def _rehearse(
         return replace(call, status=CallStatus.INVALID), vetted.failure
     error = old.error_of(was) if was else ""
     if vetted.name in config.tools:
-        ruling = admission.judge_among(config, vetted, around)
+        ruling = judging.judge_among(config, vetted, around)
         call.risk = ruling.risk
         if ruling.denial:
-            return replace(call, status=CallStatus.DENIED), admission.denial(ruling)
+            return replace(call, status=CallStatus.DENIED), judging.denial(ruling)
         call.needs = "" if error in _NEVER_ASKED else ruling.needs
     step = old.outcome_of(was) if was else None
     if not was or not step or error in _REJUDGED:

@@ -30,6 +30,7 @@ class Vetted:
     repairs: tuple[str, ...] = ()
     preview: Json = None
     failure: Failure | None = None
+    cwd: str = ""  # the folder in which its caller will run it
 
     @property
     def preview_hash(self) -> str:
@@ -45,6 +46,7 @@ class Vetted:
         by_caller = self.tool is not None and not self.tool.target
         return {
             "arguments": self.arguments,
+            "cwd": self.cwd,
             "repairs": self.repairs,
             "risk": self.declared_risk,
             "by_caller": by_caller,

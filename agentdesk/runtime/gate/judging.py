@@ -1,0 +1,85 @@
+"""Putting a vetted call before the rules, with all that they may see. It changes nothing."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
+
+from django.utils.functional import SimpleLazyObject
+
+from agentdesk.config import Config, Tool
+from agentdesk.runtime.gate.vetting import Vetted
+from agentdesk.runtime.in_force import Settings
+from approvals import policy
+from traces.messages import Failure
+from traces.models import Call, Run
+from traces.payloads import JsonObject
+from traces.recording import RecordedCall
+from traces.vocabulary import ESCALATION, NEVER_RAN, ErrorType
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What a rule may see besides the call. Nothing is read unless a rule has a condition."""
+
+    agent: str
+    user: object
+    context: JsonObject
+    calls: Iterable[Call | RecordedCall]
+    place: Iterable[Call | RecordedCall] = ()  # the earlier calls whose place it takes
+
+
+def judge(settings: Settings, run: Run, vetted: Vetted, itself: Call | None) -> policy.Ruling:
+    def others() -> Iterator[Call]:
+        yield from (
+            run.calls.exclude(pk=itself and itself.pk).exclude(tool=ESCALATION).order_by("number")
+        )
+
+    user = SimpleLazyObject(lambda: run.started_by.username if run.started_by else "")
+    around = Circumstances(run.agent, user, run.context, others(), _predecessors(itself))
+    return judge_among(settings.config, vetted, around)
+
+
+def judge_among(config: Config, vetted: Vetted, around: Circumstances) -> policy.Ruling:
+    calls = cache(lambda: list(around.calls))
+
+    @cache
+    def facts() -> JsonObject:
+        return {
+            "args": vetted.arguments,
+            "tool": vetted.name,
+            "agent": around.agent,
+            "user": str(around.user),
+            "context": around.context,
+            "calls": [
+                {"tool": c.tool, "args": c.arguments, "status": str(c.status), "risk": str(c.risk)}
+                for c in calls()
+                if c.status not in NEVER_RAN
+            ],
+        }
+
+    assert vetted.tool
+    ruling = policy.judge(vetted.name, vetted.tool.risk, config.rules, facts)
+    if ruling.confirmed_by or ruling.takes_a_grant:
+        twins = (call for call in calls() if call.broke_midway and _repeats(config, vetted, call))
+        if broken := next((call for call in chain(around.place, twins) if call.broke_midway), None):
+            return ruling.doubted(
+                f"An earlier call to {broken.tool} broke midway, and may have taken effect. "
+                "This one could do the same work again."
+            )
+    return ruling
+
+
+def _repeats(config: Config, vetted: Vetted, earlier: Call | RecordedCall) -> bool:
+    """Whether the call gives the same arguments to the same tool, or to one of its fallbacks."""
+    tools = [earlier.tool, *config.tools.get(earlier.tool, Tool()).fallback]
+    return vetted.name in tools and vetted.arguments in (earlier.arguments, earlier.before_edits)
+
+
+def _predecessors(call: Call | None) -> Iterator[Call]:
+    while call := call and call.follows:
+        yield call
+
+
+def denial(ruling: policy.Ruling) -> Failure:
+    return Failure(ErrorType.DENIED, f"A rule forbids this call: {ruling.denial}")

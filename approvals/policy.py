@@ -20,7 +20,7 @@ from traces.text import count
 from traces.vocabulary import Risk
 
 DEFAULT_EXPIRY_S = 24 * 3600
-VARIABLES = ("args", "tool", "agent", "user", "context", "calls")
+VARIABLES = ("args", "tool", "agent", "user", "context", "cwd", "calls")
 _TYPE_NAMES = ("int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type")
 # Strings match too, with no group, so that nothing inside one is taken for an argument.
 _ARGUMENT = re.compile(

@@ -51,8 +51,15 @@ def judge_among(config: Config, vetted: Vetted, around: Circumstances) -> policy
             "agent": around.agent,
             "user": str(around.user),
             "context": around.context,
+            "cwd": vetted.cwd,
             "calls": [
-                {"tool": c.tool, "args": c.arguments, "status": str(c.status), "risk": str(c.risk)}
+                {
+                    "tool": c.tool,
+                    "args": c.arguments,
+                    "cwd": c.cwd,
+                    "status": str(c.status),
+                    "risk": str(c.risk),
+                }
                 for c in calls()
                 if c.status not in NEVER_RAN
             ],

@@ -24,6 +24,8 @@ from tests.harness.servers import running_servers
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+# Importing the application has named its own settings, and xdist's workers would inherit those.
+os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
 
 
 @pytest.fixture(scope="session")
@@ -46,6 +48,16 @@ def pytest_collection_modifyitems(config, items):
         without = [item for item in items if "blank_desk" not in item.fixturenames]
         config.hook.pytest_deselected(items=without)
         items[:] = [item for item in items if item not in without]
+
+
+@pytest.fixture(scope="session")
+def django_db_setup():
+    """Every way in which pytest-django offers a database starts here."""
+    pytest.fail(
+        "Take the `desk` or `blank_desk` fixture in place of `django_db`, `db` or "
+        "`transactional_db`. tests/harness/databases.py says why.",
+        pytrace=False,
+    )
 
 
 @pytest.fixture(scope="session")

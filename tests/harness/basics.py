@@ -42,15 +42,18 @@ def program(*names, folders=()):
     for name in names:
         if found := shutil.which(name, path=path):
             return found
-    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+    return _lacking(f"{names[0]} is not installed")
 
 
 def shared_data(name):
     """Public data sets are kept beside the checkout, not in it."""
     path = ROOT.parent / "shared" / "data" / name
-    if not path.exists():
-        pytest.skip(f"../shared/data/{name} is absent")
-    return path
+    return path if path.exists() else _lacking(f"../shared/data/{name} is absent")
+
+
+def _lacking(reason):
+    """CI must run every test, so there a skip would hide a broken set-up."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def is_alive(pid):

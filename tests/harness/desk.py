@@ -107,15 +107,6 @@ class Desk(Driver):
     def command(self, *arguments, **options):
         return command(self.home, *arguments, **options, **self.variables)
 
-    def count_queries(self, *paths):
-        return self.run_module("tests.harness.queries", *paths)
-
-    def run_module(self, name, *arguments, **more):
-        """Run it with this desk's settings and database, and read the JSON that it prints."""
-        program = [sys.executable, "-m", name, *arguments]
-        variables = environment(self.home, **self.variables, **more)
-        return json.loads(subprocess.check_output(program, cwd=ROOT, env=variables))
-
     @property
     def output(self):
         return (self.home / "log").read_text()

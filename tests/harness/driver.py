@@ -40,6 +40,10 @@ class Driver(ExitStack):
             print("\n" + tables.replace("$outside", self.outside.url), file=file)
         return self
 
+    def replace_settings(self, text):
+        self.settings_file.write_text("")
+        return self.declare(text)
+
     def edit_settings(self, old, new):
         text = self.settings_file.read_text()
         assert old in text

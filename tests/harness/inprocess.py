@@ -16,6 +16,7 @@ from agentdesk.asgi import application
 from agentdesk.cli import main
 from agentdesk.runtime import in_force, tasks
 from agentdesk.runtime.sweep import Sweep
+from agentdesk.runtime.upkeep import Upkeep
 from agentdesk.settings_file import read
 from approvals.models import Request
 from tests.harness.driver import Driver
@@ -69,7 +70,12 @@ class InProcessDesk(Driver):
                 return self
 
     def index(self):
-        index.keep_up()
+        index.catch_up(Run.objects.all())
+        return self
+
+    def upkeep(self):
+        """Write the checkpoint and erase the old runs that a worker would as it starts."""
+        Upkeep()()
         return self
 
     def pass_time(self, seconds=0, **more):

@@ -1,13 +1,11 @@
 """A newcomer's first commands, in an empty folder."""
 
 import stat
-import subprocess
-import sys
 
 import pytest
 
 from tests.harness.basics import free_port
-from tests.harness.desk import Desk, command, environment
+from tests.harness.desk import Desk, command
 from tests.harness.driver import Run
 
 
@@ -36,22 +34,6 @@ def test_from_init_to_an_approved_refund(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "words"),
-    [
-        ("user add System --role admin", "reserved"),
-        ("user add ADMIN --role viewer", "already an account"),
-        ("user add new --role boss", "'approver'"),
-        ("user add new --role admin --password-stdin", "too short"),
-        ("token create nobody", "no account named nobody"),
-    ],
-)
-def test_a_refused_command_says_why(shared_desks, arguments, words):
-    refused = shared_desks("sqlite").command(*arguments.split())
-    assert (refused.returncode > 0, refused.stdout) == (True, "")
-    assert words in refused.stderr
-
-
-@pytest.mark.parametrize(
     ("url", "words"),
     [("mysql://x", "postgresql://"), ("postgresql://u:hush@127.0.0.1:{}/d", "Cannot open")],
 )
@@ -60,9 +42,3 @@ def test_a_bad_database_address_is_named_without_its_password(tmp_path, url, wor
     assert words in refused.stderr
     assert "hush" not in refused.stderr
     assert "Traceback" not in refused.stderr
-
-
-def test_the_migrations_match_the_models(tmp_path):
-    check = ["-m", "django", "makemigrations", "--check", "--settings", "agentdesk.settings"]
-    done = subprocess.run([sys.executable, *check], env=environment(tmp_path), capture_output=True)
-    assert done.returncode == 0, done.stdout

@@ -1,28 +1,9 @@
-"""A desk for agents that run elsewhere. The `agent` account is tied to `support`."""
+"""A desk for agents that run elsewhere."""
 
 import pytest
 
 from tests.harness.basics import eventually
-
-SETTINGS = """
-[server]
-hold_s = 4
-[agents.support]
-tools = ["refund", "look", "hasty", "pay", "echo"]
-[tools.refund]
-parameters.properties = { order.type = "string", amount.type = "number" }
-[tools.look]
-risk = "L1"
-[tools.hasty]
-timeout_s = 0.5
-[tools.pay]
-python = "tools:pay"
-[tools.echo]
-risk = "L1"
-python = "tools:echo"
-[tools.hidden]
-risk = "L1"
-"""
+from tests.harness.elsewhere import SETTINGS
 
 
 @pytest.fixture

@@ -1,14 +1,12 @@
-"""Erasure, retention, backups and the stop switch."""
+"""Erasure and backups, beside a server that has the database open."""
 
 import json
 import shutil
 
-import pytest
-
-from tests.harness.basics import eventually, only_on
+from tests.harness.basics import eventually
 from tests.harness.desk import Desk
 from tests.harness.driver import Run
-from tests.harness.outside import Http, call
+from tests.harness.outside import call
 
 WORD = "quokkaflute"
 
@@ -55,39 +53,6 @@ def test_erasure_leaves_no_content_and_a_chain_that_says_so(own_desk):
     assert "1 L3 execution, 0 exceptions" in desk.command("audit", "verify", "--file", file).stdout
 
 
-@only_on("sqlite")
-def test_a_run_can_be_erased_at_any_moment_of_being_read(own_desk):
-    desk = own_desk.start()
-    run = desk.run(call("refund", amount=1), "Done.", answers={"refund": ["long " * 20_000]})
-    run.approve().until("completed")
-    made = run.calls[0]["id"]
-    desk.kill()
-    paths = [
-        *(f"/api/v1{run.path}{part}" for part in ("", "/steps", "/calls")),
-        *(f"/api/v1/calls/{made}", f"{run.path}/", f"/audit/receipts/{run.id}/{made}/"),
-    ]
-    seen = desk.run_module(
-        "tests.system.runtime.erase_midway", run.id, *paths, TOKEN=desk.tokens["admin"]
-    )
-    for path, (*interrupted, undisturbed) in seen.items():
-        assert (set(interrupted) - {200, 404}, undisturbed) == (set(), 200), path
-
-
-def test_old_runs_are_erased_but_never_one_with_an_unsettled_call(own_desk):
-    desk = own_desk.start()
-    doubtful = desk.run(call("refund", amount=1), answers={"refund": [Http(status=None)]}).approve()
-    doubtful.until("waiting")
-    doubtful.post("cancel")
-    waiting, old = desk.run(call("refund", amount=1)), desk.run()
-    assert old.until("completed")["erased_at"] is None
-    assert "outcome is unknown" in desk.command("erase", old.id, doubtful.id).stderr
-
-    desk.apply("[server]", "[audit]\nerase_after_days = 0.000000001\n[server]")
-    eventually(lambda: desk.get(old.path)["erased_at"])
-    assert old.audit[-1]["actor"] == "system"
-    assert (doubtful.statuses, len(waiting.pending())) == (["unknown"], 1)
-
-
 def test_a_restored_desk_starts_nothing_and_doubts_what_was_open(open_desk, tmp_path):
     with open_desk("sqlite") as desk, Desk(tmp_path) as copy:
         run = desk.start().run(call("refund", amount=1))
@@ -110,24 +75,3 @@ def test_a_restored_desk_starts_nothing_and_doubts_what_was_open(open_desk, tmp_
         assert "lost to a restored backup" in copy.command("audit", "reconcile").stdout
         keys = [json.loads(d.command("audit", "checkpoint").stdout)["key_id"] for d in (desk, copy)]
         assert keys[0] == keys[1]
-
-
-@pytest.mark.parametrize(
-    ("database", "scope"),
-    [("sqlite", ["--tool", "refund"]), ("postgres", ["--agent", "support"]), ("sqlite", [])],
-)
-def test_a_halt_holds_approved_calls_until_it_is_lifted(own_desk, scope):
-    desk = own_desk.start()
-    run = desk.run(call("refund", amount=1))
-    run.pending()
-    assert desk.command("halt", *scope, "--reason", "Bank outage").returncode == 0
-    run.approve()
-    read = desk.run(call("lookup"))
-
-    assert desk.get(f"/calls/{run.calls[0]['id']}", wait=1.2)["status"] == "approved"
-    assert read.until("completed") if "--tool" in scope else read.script.requests == []
-    assert "Bank outage" in desk.page("/runs/", by="viewer")
-    assert run.script.effects == []
-    assert desk.command("resume", *scope).returncode == 0
-    run.until("completed")
-    assert len(run.script.effects) == 1

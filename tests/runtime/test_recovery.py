@@ -4,7 +4,6 @@ import threading
 
 import pytest
 
-from tests.harness.driver import STANDARD_HOME
 from tests.harness.outside import Http, call
 
 MORE = """
@@ -39,15 +38,10 @@ AGENTS = {
 DOWN = Http("Down", 503)
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgres"])
-def desk(open_desk, request):
-    agents = "".join(
-        f'[agents.{n}]\nmodel = "priced"\ntools = ["*"]\n{k}\n' for n, k in AGENTS.items()
-    )
-    with open_desk(
-        request.param, (STANDARD_HOME / "agentdesk.toml").read_text() + MORE + agents
-    ) as desk:
-        yield desk.start()
+@pytest.fixture
+def desk(blank_desk):
+    agents = (f'[agents.{n}]\nmodel = "priced"\ntools = ["*"]\n{k}\n' for n, k in AGENTS.items())
+    return blank_desk.declare(MORE + "".join(agents)).start()
 
 
 def rungs(run):

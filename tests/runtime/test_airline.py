@@ -5,7 +5,6 @@ A slice is played by default. AIRLINE_CONVERSATIONS=200 plays them all.
 
 import json
 import os
-from concurrent.futures import ThreadPoolExecutor
 
 from tests.harness.basics import shared_data
 from tests.harness.driver import Run
@@ -32,7 +31,7 @@ parameters_file = "{name}.json"
 """
 
 
-def test_airline_conversations(open_desk, database):
+def test_airline_conversations(blank_desk):
     recorded = json.loads(shared_data("openai_chat/taubench_gpt-4o_airline.json").read_text())
     conversations = [each["traj"] for each in recorded]
     conversations = conversations[: int(os.environ.get("AIRLINE_CONVERSATIONS", "8"))]
@@ -40,19 +39,16 @@ def test_airline_conversations(open_desk, database):
     risks = {tool["name"]: "L3" if tool["name"].startswith(RISKY) else "L1" for tool in tools}
     settings = SETTINGS + "".join(TOOL.format(name=n, risk=risk) for n, risk in risks.items())
 
-    with open_desk(database, settings) as desk:
-        for tool in tools:
-            (desk.home / f"{tool['name']}.json").write_text(json.dumps(tool["parameters"]))
-        desk.start()
-        with ThreadPoolExecutor(4) as pool:
-            played = list(pool.map(lambda messages: play(desk, messages), conversations))
+    for tool in tools:
+        (blank_desk.home / f"{tool['name']}.json").write_text(json.dumps(tool["parameters"]))
+    desk = blank_desk.replace_settings(settings).start()
+    waited = sum(play(desk, messages) for messages in conversations)
 
-        names = [made["name"] for messages in conversations for made in calls_in(messages)]
-        waited = sum(played)
-        assert waited == sum(risks[name] == "L3" for name in names) > 0
-        assert len(desk.list("/audit", action="call.started")) == len(names)
-        if len(conversations) == 200:
-            assert (len(names), waited) == (1164, 250)
+    names = [made["name"] for messages in conversations for made in calls_in(messages)]
+    assert waited == sum(risks[name] == "L3" for name in names) > 0
+    assert len(desk.list("/audit", action="call.started")) == len(names)
+    if len(conversations) == 200:
+        assert (len(names), waited) == (1164, 250)
 
 
 def calls_in(messages):

@@ -2,7 +2,6 @@
 
 import re
 
-from tests.harness.basics import eventually, only_on
 from tests.harness.outside import call
 
 
@@ -26,8 +25,7 @@ def grant(desk, run, by="approver", **limits):
     return desk.session(by).submit(f"/approvals/{request['id']}/grant/", **form)
 
 
-def test_a_grant_ends_with_its_uses_its_time_and_its_arguments(own_desk):
-    desk = own_desk.start()
+def test_a_grant_ends_with_its_uses_its_time_and_its_arguments(desk):
     assert grant(desk, desk.run(call("refund", amount=1))).status_code == 409
     assert grant(desk, first := restart(desk), uses=0).status_code == 422
     assert grant(desk, first, by="operator").status_code == 403
@@ -66,15 +64,14 @@ def test_only_l2_calls_are_confirmed_in_bulk(desk):
     assert (len(run.pending()), run.statuses) == (1, ["succeeded", "succeeded", "pending"])
 
 
-@only_on("postgres")
-def test_a_neglected_request_opens_to_another_group(own_desk):
+def test_a_neglected_request_opens_to_another_group(blank_desk):
     later = 'groups = ["legal"]\nescalate_to = ["finance"]\nescalate_after_s = 3'
-    desk = own_desk.edit_settings('groups = ["finance"]', later).start()
+    desk = blank_desk.edit_settings('groups = ["finance"]', later).start()
     run = desk.run(call("refund", amount=1, method="voucher"))
     (request,) = run.pending()
     assert desk.decide(request, by="finance-approver").status_code == 403
 
-    eventually(lambda: "call.escalated" in [record["action"] for record in run.audit])
+    desk.eventually(lambda: "call.escalated" in [record["action"] for record in run.audit])
     assert "May still decide: finance-approver." in text_of(card(desk, run))
     assert desk.decide(request).status_code == 403
     run.approve(by="finance-approver", arguments={"amount": 2, "method": "voucher"}).until(
@@ -83,9 +80,7 @@ def test_a_neglected_request_opens_to_another_group(own_desk):
     assert "1 L3 execution, 0 exceptions" in desk.command("audit", "reconcile").stdout
 
 
-@only_on("sqlite")
-def test_a_disabled_account_stops_counting_toward_an_open_request(own_desk):
-    desk = own_desk.start()
+def test_a_disabled_account_stops_counting_toward_an_open_request(desk):
     run = desk.run(call("refund", amount=1500)).approve()
     assert "by the rule large (1 of 2). May still decide: admin, finance-approver." in text_of(
         card(desk, run)
@@ -123,9 +118,7 @@ def test_the_card_shows_where_arguments_appear_and_what_was_decided_before(desk)
     assert "pay <mark>DE44-5001</mark> now" in page
 
 
-@only_on("postgres")
-def test_a_back_test_leads_with_what_people_rejected(own_desk):
-    desk = own_desk.start()
+def test_a_back_test_leads_with_what_people_rejected(desk):
     rejected = desk.run(call("ticket", cost=300))
     desk.decide(rejected.pending()[0], "reject")
     desk.run(call("ticket", cost=150), call("ticket", cost=150)).pending()

@@ -3,8 +3,7 @@
 import re
 
 
-def test_sign_in_is_throttled_and_on_record(own_desk):
-    desk = own_desk.start()
+def test_sign_in_is_throttled_and_on_record(desk):
     visitor = desk.visitor()
     codes = [visitor.sign_in("viewer", "a wrong guess").status_code for _ in range(5)]
     assert codes == [200] * 4 + [429]

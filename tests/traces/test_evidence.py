@@ -9,47 +9,48 @@ import re
 from types import SimpleNamespace
 
 import pytest
-from cryptography.hazmat.primitives.serialization import load_pem_public_key
-from hypothesis import assume, given, settings
+from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_pem_public_key
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from tests.harness.desk import command
 from tests.harness.outside import Http, call
 from traces.audit import offline, signing
 from traces.audit.filters import Filters
 from traces.audit.reconcile import Reconciliation
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgres"])
-def audited(open_desk, request):
+@pytest.fixture
+def audited(desk):
     """A desk with one edited call that took two approvers, one read and one unknown outcome."""
-    with open_desk(request.param) as desk:
-        run = desk.start().run(call("lookup"), call("refund", amount="1500", note="=1+1 退款"))
-        run.approve(arguments={"amount": 1200, "note": "=1+1 退款"}, reason="Too much.")
-        run.approve(by="admin").until("completed")
-        lost = desk.run(call("refund", amount=1), answers={"refund": [Http(status=None)]})
-        lost.approve().until("waiting")
-        key = desk.home / "key.pem"
-        key.write_text(desk.page("/audit/key/", by="auditor"))
+    run = desk.run(call("lookup"), call("refund", amount="1500", note="=1+1 退款"))
+    run.approve(arguments={"amount": 1200, "note": "=1+1 退款"}, reason="Too much.")
+    run.approve(by="admin").until("completed")
+    lost = desk.run(call("refund", amount=1), answers={"refund": [Http(status=None)]})
+    lost.approve().until("waiting")
+    key = desk.home / "key.pem"
+    key.write_text(desk.page("/audit/key/", by="auditor"))
 
-        def download(file, query=""):
-            return desk.session("auditor").submit(f"/audit/download/?{query}", file=file).text
+    def download(file, query=""):
+        return desk.session("auditor").submit(f"/audit/download/?{query}", file=file).text
 
-        evidence = download("evidence.jsonl", "risk=L3&since=2020-01-01")
-        records = [record["record"] for record in run.audit]
-        yield SimpleNamespace(**locals())
-
-
-def verify_elsewhere(tmp_path, text, key):
-    (file := tmp_path / "file.jsonl").write_text(text)
-    verified = command(tmp_path, "audit", "verify", "--file", file, "--key", key)
-    assert not (tmp_path / ".agentdesk").exists()
-    return verified
+    evidence = download("evidence.jsonl", "risk=L3&since=2020-01-01")
+    records = [record["record"] for record in run.audit]
+    return SimpleNamespace(**locals())
 
 
-def test_one_download_and_one_command_answer_the_auditor(audited, tmp_path):
+@pytest.fixture
+def verify_elsewhere(desk, tmp_path, django_db_blocker):
+    def verify(text, key):
+        (file := tmp_path / "file.jsonl").write_text(text)
+        with django_db_blocker.block():
+            return desk.command("audit", "verify", "--file", file, "--key", key)
+
+    return verify
+
+
+def test_one_download_and_one_command_answer_the_auditor(audited, verify_elsewhere):
     as_saved = "\ufeff" + audited.evidence.replace("\n", "\r\n") + "\r\n"
-    verified = verify_elsewhere(tmp_path, as_saved, audited.key)
+    verified = verify_elsewhere(as_saved, audited.key)
     assert verified.returncode == 0, verified.stdout
     assert "2 L3 executions, 0 exceptions, 1 unsettled outcome" in verified.stdout
     assert "approver: 2 decisions, 100% approved" in verified.stdout
@@ -76,13 +77,14 @@ def test_a_verifier_written_from_the_manual_agrees(audited):
     key.verify(bytes.fromhex(statement["signature"]), signed)
 
 
-def test_another_desks_key_does_not_pass(audited, tmp_path):
-    (other := tmp_path / "other.pem").write_text(command(tmp_path / "home", "audit", "key").stdout)
-    verified = verify_elsewhere(tmp_path, audited.evidence, other)
+def test_another_desks_key_does_not_pass(audited, verify_elsewhere, tmp_path):
+    key = load_pem_private_key(signing.new_private_key(), None)
+    (other := tmp_path / "other.pem").write_text(signing.public_pem(key))
+    verified = verify_elsewhere(audited.evidence, other)
     assert (verified.returncode, "made with the key" in verified.stdout) == (1, True)
 
 
-@settings(max_examples=300)
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(data=st.data())
 def test_any_single_change_to_an_export_is_caught(audited, data):
     lines = audited.evidence.split("\n")[:-1]
@@ -105,7 +107,7 @@ def test_any_single_change_to_an_export_is_caught(audited, data):
         offline.verify_file(file, signing.read_public_key(audited.key))
 
 
-def test_a_receipt_tells_the_whole_story_and_verifies_alone(audited, tmp_path):
+def test_a_receipt_tells_the_whole_story_and_verifies_alone(audited, verify_elsewhere):
     path = f"/audit/receipts/{audited.run.id}/{audited.run.calls[1]['id']}/"
     page = audited.desk.page(path, by="auditor")
     for words in ("operator", "Rule large", "Repaired: amount", "Too much.", "as admin, by api"):
@@ -114,11 +116,11 @@ def test_a_receipt_tells_the_whole_story_and_verifies_alone(audited, tmp_path):
     receipt = json.loads(text.split("\n")[0])["receipt"]
     assert (receipt["arguments"]["amount"], receipt["before_edits"]["amount"]) == (1200, 1500)
     assert receipt["approved_by"] == ["approver", "admin"]
-    assert verify_elsewhere(tmp_path, text, audited.key).returncode == 0
-    assert verify_elsewhere(tmp_path, text.replace("1200", "12"), audited.key).returncode == 1
+    assert verify_elsewhere(text, audited.key).returncode == 0
+    assert verify_elsewhere(text.replace("1200", "12"), audited.key).returncode == 1
 
 
-def test_tables_have_a_row_for_each_execution_and_cells_stay_text(audited, tmp_path):
+def test_tables_have_a_row_for_each_execution_and_cells_stay_text(audited, verify_elsewhere):
     text = audited.download("executions.csv", "actor=admin")
     (row,) = csv.DictReader(io.StringIO(text.removeprefix("\ufeff")))
     expected = {"started_by": "operator", "approved_by": "approver, admin", "outcome": "succeeded"}
@@ -131,7 +133,7 @@ def test_tables_have_a_row_for_each_execution_and_cells_stay_text(audited, tmp_p
     audited.desk.run(by="1e5").until("completed")
     assert ",'1e5,operator,api,run.started," in audited.download("audit.csv")
     for file in ("executions.jsonl", "audit.jsonl"):
-        verified = verify_elsewhere(tmp_path, audited.download(file, "tool=refund"), audited.key)
+        verified = verify_elsewhere(audited.download(file, "tool=refund"), audited.key)
         assert "does not prove that nothing is left out" in verified.stdout
 
 

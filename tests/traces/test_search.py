@@ -5,16 +5,16 @@ import fnmatch
 import json
 import random
 import re
-import subprocess
-import sys
 import uuid
+from importlib import import_module
 
 import pytest
+from django.db import connection
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.harness.basics import eventually
-from tests.harness.desk import environment
 from tests.harness.outside import Http, call
 from traces.search import snippets, words
 from traces.search.needles import Needle
@@ -57,24 +57,15 @@ MOST_QUERIES = 20  # for a page of long runs, which may be read in two goes
 texts = st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join)
 
 
-@pytest.fixture(scope="module")
-def corpora():
-    return {}
-
-
 @pytest.fixture
-def find(desk, corpora):
+def find(desk):
     """Searches among runs that each hold one of the texts, and gives their names."""
-    if desk not in corpora:
-        corpora[desk] = agent = uuid.uuid4().hex
-        chats = [
-            {"name": name, "messages": [{"role": "user", "content": text}]}
-            for name, text in TEXTS.items()
-        ]
-        desk.upload(chats, agent=agent)
-    return lambda q: {
-        r["context"]["name"] for r in desk.list("/runs", q=f"agent:{corpora[desk]} {q}")
-    }
+    chats = [
+        {"name": name, "messages": [{"role": "user", "content": text}]}
+        for name, text in TEXTS.items()
+    ]
+    desk.upload(chats, agent="texts")
+    return lambda q: {run["context"]["name"] for run in desk.list("/runs", q=q)}
 
 
 @pytest.mark.parametrize(
@@ -111,7 +102,9 @@ def find(desk, corpora):
         ("ताब", ""),
     ],
 )
-def test_words(find, query, expected):
+def test_words(desk, find, query, expected):
+    assert find(query) == set(expected.split())
+    desk.index()
     assert find(query) == set(expected.split())
 
 
@@ -125,7 +118,7 @@ def test_every_part_of_a_run_is_found_and_leads_to_its_step(desk):
 
     everything = f"inturn inarguments inresult inerror incontext inreason innote {run.id[6:14]}"
     assert desk.search(everything) == [run.id]
-    await_index(desk, id=run.id)
+    desk.index()
     assert desk.search(everything) == [run.id]
     assert desk.search(run.calls[0]["id"]) == [run.id]
     (found,) = desk.list("/runs", q="inreason")
@@ -193,7 +186,7 @@ def test_a_wrong_filter_says_what_is_valid(desk, query, words):
     assert words in desk.session("viewer").get("/runs/", params={"q": query}).text
 
 
-def test_no_query_breaks_it(desk, find, corpora):
+def test_no_query_breaks_it(desk, find):
     bits = [
         *"\"'-*:,\\%_()&|!^ \0\n\u0301",
         "tool:",
@@ -208,7 +201,7 @@ def test_no_query_breaks_it(desk, find, corpora):
     dice = random.Random(0)
     for _ in range(150):
         query = "".join(dice.choices(bits, k=dice.randint(1, 6)))
-        answer = desk.api("GET", "/runs", q=f"agent:{corpora[desk]} {query}", limit=1)
+        answer = desk.api("GET", "/runs", q=f"agent:texts {query}", limit=1)
         assert answer.status_code in (200, 422), query
 
 
@@ -230,14 +223,20 @@ def upload_indexed(desk, conversations, first=0):
         for n, texts in enumerate(conversations, first)
     ]
     desk.upload(chats, agent=agent)
-    await_index(desk, agent=agent)
+    desk.index()
     return agent
 
 
-def await_index(desk, **which):
-    ((column, value),) = which.items()
-    behind = f"SELECT 1 FROM traces_run WHERE {column} = '{value}' AND indexed < step_count"
-    eventually(lambda: not desk.sql(behind))
+def count_queries(desk, *paths):
+    client, counts = Client(headers={"host": "localhost"}), []
+    client.cookies["sessionid"] = desk.cookies["viewer"]
+    desk.index()
+    client.get("/runs/")  # The first request reads the settings.
+    for path in paths:
+        with CaptureQueriesContext(connection) as captured:
+            assert client.get(path).status_code == 200
+        counts.append(len(captured))
+    return counts
 
 
 def numbers(desk, query):
@@ -266,7 +265,7 @@ def test_words_that_many_runs_share_find_exactly_their_runs(desk):
     latecomer = desk.list("/runs", q=f"agent:{agent}")[0]
     desk.api("POST", f"/runs/{latecomer['id']}/review", {"verdict": "good", "note": "ashen elmen"})
     assert desk.get("/runs", q="ashen", limit=1)["items"][0]["id"] == latecomer["id"]
-    await_index(desk, agent=agent)  # its words are in a second passage
+    desk.index()  # its words are in a second passage
     assert desk.get("/runs", q="ashen", limit=1)["items"][0]["id"] == latecomer["id"]
 
 
@@ -276,7 +275,7 @@ def test_a_run_does_not_take_on_the_words_that_were_indexed_in_between_its_own(d
     for count, note in enumerate(notes, 1):
         upload_indexed(desk, [[between]], 1)
         desk.api("POST", f"/runs/{run}/review", {"verdict": "good", "note": note})
-        await_index(desk, id=run)
+        desk.index()
 
         for late in notes[:count]:
             assert numbers(desk, f"{early} {late} -{between}") == {0}
@@ -285,17 +284,15 @@ def test_a_run_does_not_take_on_the_words_that_were_indexed_in_between_its_own(d
         assert numbers(desk, f"{early} {between}") == set()
 
 
-def test_runs_that_were_indexed_before_an_upgrade_are_still_found(own_desk):
-    desk = own_desk.start()
-    agent = upload_indexed(desk, [["ashen elmen"], ["ashen"], ["elmen"], *[["oaken"]] * 3])
-    desk.kill()
-    back = [sys.executable, "-m", "django", "migrate", "traces", "0005"]
-    variables = environment(desk.home, DJANGO_SETTINGS_MODULE="agentdesk.settings")
-    subprocess.run(back, env=variables | desk.variables, check=True)
+def test_runs_that_were_indexed_before_an_upgrade_are_still_found(desk):
+    upload_indexed(desk, [["ashen elmen"], ["ashen"], ["elmen"], *[["oaken"]] * 3])
+    # Later migrations cannot be undone, so this does to the rows what that one did.
+    with connection.schema_editor() as editor:
+        import_module("traces.migrations.0006_passage_range").empty_index(None, editor)
+    desk.sql("UPDATE traces_run SET first_passage = 0, penultimate_passage = 0, last_passage = 0")
 
-    desk.start()
     assert numbers(desk, "ashen elmen") == {0}
-    await_index(desk, agent=agent)
+    desk.index()
     assert numbers(desk, "ashen.elm") == {0}
 
 
@@ -312,7 +309,9 @@ def test_a_word_in_all_new_runs_is_found_in_the_few_old_ones_that_have_it(desk, 
     assert sorted(run["context"]["n"] for run in found) == having
     assert {run["matches"][0]["step"].rpartition("-")[2] for run in found} == {str(length)}
     # The longer word is in the same old runs, but in no new ones.
-    looked_up, guessed = desk.count_queries(*(f"/runs/?q=agent:{old}+{word}{s}" for s in ("s", "")))
+    looked_up, guessed = count_queries(
+        desk, *(f"/runs/?q=agent:{old}+{word}{s}" for s in ("s", ""))
+    )
     assert guessed <= looked_up + 5  # one round of reading is wasted
 
 
@@ -321,8 +320,7 @@ def test_a_long_run_is_searched_to_its_end(desk):
     said = [f"{'ß filler ' * dice.randrange(150)}seen{n}x here{n}x" for n in range(1, 501)]
     said[-1] += " $$$"
     desk.upload([[{"role": "user", "content": text} for text in said]], agent=agent)
-    (run,) = desk.search(f"agent:{agent}")
-    await_index(desk, id=run)
+    desk.index()
 
     def steps(query):
         found = desk.list("/runs", q=f"agent:{agent} {query}")
@@ -362,7 +360,7 @@ def test_more_and_longer_runs_take_no_more_queries(desk):
         queries = [f"begin+{agent}", f'"filler+{agent}"+tool:lookup+-nowhere']
         searches += [f"/runs/?q=agent:{agent}+{each}" for each in queries]
     wordy = f"{searches[0]}+done+filler+lookup+-nowhere+-nothing"
-    counts = desk.count_queries(*runs, wordy, *searches)
+    counts = count_queries(desk, *runs, wordy, *searches)
     assert counts[:2] == counts[2:4]
     assert counts[4] == counts[5]
     assert max(counts[5:]) <= MOST_QUERIES, counts

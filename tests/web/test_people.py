@@ -9,7 +9,6 @@ from joserfc import jwt
 from joserfc.jwk import RSAKey
 
 from tests.harness.accounts import PASSWORD
-from tests.harness.basics import only_on
 from tests.harness.outside import Http
 
 SSO = """
@@ -22,9 +21,7 @@ roles = {{ approver = ["on-call"], viewer = ["staff"] }}
 KEY, OTHER_KEY = (RSAKey.generate_key(2048, {"kid": "k"}) for _ in range(2))
 
 
-@only_on("postgres")
-def test_an_admin_adds_an_account_whose_owner_changes_its_password(own_desk):
-    desk = own_desk.start()
+def test_an_admin_adds_an_account_whose_owner_changes_its_password(desk):
     admin, form = (
         desk.session("admin"),
         {"name": "night-approver", "role": "approver", "groups": "a, b"},
@@ -44,8 +41,8 @@ def test_an_admin_adds_an_account_whose_owner_changes_its_password(own_desk):
     assert here.get("/").status_code == 302
 
 
-@pytest.fixture(scope="module")
-def sso(open_desk, outside):
+@pytest.fixture
+def sso(blank_desk, outside):
     issuer = f"{outside.url}/idp"
     described = {"issuer": issuer, "jwks_uri": f"{issuer}/keys"}
     described |= {f"{name}_endpoint": f"{issuer}/{name}" for name in ("authorization", "token")}
@@ -67,9 +64,8 @@ def sso(open_desk, outside):
             asked["redirect_uri"], params={"code": "c", "state": state or asked["state"]}
         ), visitor
 
-    with open_desk("sqlite") as desk:
-        desk.edit_settings("[server]", SSO.format(issuer=issuer)).start()
-        yield desk, sign_in
+    desk = blank_desk.edit_settings("[server]", SSO.format(issuer=issuer)).start()
+    return desk, sign_in
 
 
 def test_groups_give_the_role_at_each_sign_in(sso):

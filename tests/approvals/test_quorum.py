@@ -1,6 +1,6 @@
-"""A stateful property test, run as a program in a desk's home, and being its only worker.
+"""No L3 call ever starts without its quorum on the digest that runs.
 
-It keeps its own account of who approved what, and holds each line of the tool's ledger against it.
+The test keeps its own account of who approved what, and holds the tool's ledger against it.
 """
 
 import json
@@ -8,12 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import django
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
-
-django.setup()
 
 from agentdesk.accounts.actions import change_user, find_user
 from agentdesk.runtime import actions, decisions, in_force, loop
@@ -24,17 +21,30 @@ from approvals.policy import Rule
 from traces.actors import SHELL
 from traces.refusals import Refusal
 
-LEDGER, LOADED = Path("ledger"), read.load(Path("agentdesk.toml"))
+SETTINGS = """
+[models.m]
+provider = "scripted"
+scenes = [{ when = '(?P<n>.+)', turns = [{ calls = [{ tool = "pay", arguments.amount = "$n" }] }] }]
+[agents.payer]
+model = "m"
+tools = ["pay"]
+[tools.pay]
+python = "tools:pay"
+"""
+LEDGER = Path("ledger")
 APPROVERS = ["approver", "admin", "finance-approver"]
 people = st.sampled_from([*APPROVERS, *APPROVERS, "operator"])
 amounts = st.sampled_from([50, 500])
 policies = st.sampled_from(
     [{}, {"approvals": 2}, {"groups": ["finance"]}, {"self_approval": False}, {"deny": "No."}]
 )
-executions = []
 
 
 class Machine(RuleBasedStateMachine):
+    def __init__(self, loaded, executions):
+        super().__init__()
+        self.loaded, self.executions = loaded, executions
+
     @initialize(policy=policies, amount=amounts)
     def start(self, policy, amount):
         LEDGER.write_text("")
@@ -56,8 +66,8 @@ class Machine(RuleBasedStateMachine):
     def change_rules(self, policy):
         self.policy = policy
         rules = [Rule(name="large", when="args.amount > 100", **policy)] if policy else []
-        config = LOADED.config.model_copy(update={"rules": rules})
-        in_force.apply(replace(LOADED, config=config), actor=SHELL)
+        config = self.loaded.config.model_copy(update={"rules": rules})
+        in_force.apply(replace(self.loaded, config=config), actor=SHELL)
 
     @rule(name=people, edit=st.none() | st.none() | amounts, stale=st.integers(0, 5))
     def approve(self, name, edit, stale):
@@ -103,11 +113,13 @@ class Machine(RuleBasedStateMachine):
             and ("self_approval" not in policy or name != "admin")
         }
         assert "deny" not in policy and len(counting) >= policy.get("approvals", 1)
-        executions.append(policy)
+        self.executions.append(policy)
 
 
-seeded = settings(
-    max_examples=120, stateful_step_count=14, derandomize=True, deadline=None, database=None
-)
-run_state_machine_as_test(Machine, settings=seeded)
-assert len(executions) > 15 and any(executions), executions
+def test_decisions_edits_expiry_rule_changes_and_cancellation_in_any_order(blank_desk):
+    desk, executions = blank_desk.replace_settings(SETTINGS), []
+    loaded = read.load(desk.settings_file)
+    thorough = settings(max_examples=120, stateful_step_count=14)
+    run_state_machine_as_test(lambda: Machine(loaded, executions), settings=thorough)
+    assert len(executions) > 15 and any(executions), executions
+    assert " 0 exceptions" in desk.command("audit", "reconcile").stdout

@@ -1,14 +1,10 @@
 """Every route against every role, and against nobody."""
 
-import json
 import re
-import subprocess
-import sys
 
 import pytest
+from django.urls import URLResolver, get_resolver
 
-from tests.harness.basics import only_on
-from tests.harness.desk import environment
 from tests.harness.outside import call
 
 ROLES = {"viewer", "operator", "approver", "auditor", "admin", "agent"}
@@ -115,28 +111,21 @@ BODIES = {
     "decide": {"decision": "approve", "digest": "stale"},
     "resolution": {"outcome": "failed", "reason": "I checked."},
 }
-LIST_ROUTES = """
-import django, json
-django.setup()
-from django.urls import get_resolver
-def walk(patterns, prefix):
+
+
+def routes_in(patterns, prefix):
     for each in patterns:
         route = prefix + str(each.pattern)
-        yield from walk(each.url_patterns, route) if hasattr(each, "url_patterns") else [route]
-print(json.dumps(list(walk(get_resolver().url_patterns, "/"))))
-"""
+        yield from routes_in(each.url_patterns, route) if isinstance(each, URLResolver) else [route]
 
 
-def test_the_table_names_every_route(tmp_path):
-    variables = environment(tmp_path, DJANGO_SETTINGS_MODULE="agentdesk.settings")
-    routes = json.loads(subprocess.check_output([sys.executable, "-c", LIST_ROUTES], env=variables))
+def test_the_table_names_every_route():
+    routes = routes_in(get_resolver().url_patterns, "/")
     listed = {re.sub(r"{\w+}", "*", key.split()[1]) for key in ALLOWED}
     assert {re.sub(r"<.+?>", "*", route) for route in routes} == listed | PUBLIC
 
 
-@only_on("postgres")
-def test_every_route_against_every_role(own_desk):
-    desk = own_desk.start()
+def test_every_route_against_every_role(desk):
     run = desk.run(call("refund", amount=1), by="second-operator")
     (request,) = run.pending()
     ((token,),) = desk.sql(

@@ -1,18 +1,25 @@
-"""Erasing a run's content. Its audit records stay, and without its salt they reveal nothing."""
+"""Erasing a run's content. Its audit records stay, and without its salt they reveal nothing.
+
+An imported run keeps its `import_key`, by which it is turned away if it is sent again.
+"""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from django.db import connection
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
-from traces import actions, lineage
+from traces import actions, history, lineage
 from traces.actors import Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
-from traces.models import Call, Run, Setup, Step, TraceSpan
+from traces.fields import unindexed
+from traces.models import AuditRecord, Call, Run, Setup, Step, TraceSpan
 from traces.refusals import Conflict
 from traces.search import index
+from traces.vocabulary import Mode
 
 # Sent under the `run`'s lock, for whoever keeps some of its content in a table of their own.
 erasing = Signal()
@@ -39,6 +46,20 @@ def require_erasable(run: Run) -> None:
         raise Conflict(f"{run.id} has not ended. Let it finish, or stop it.")
 
 
+def older_than(moment: datetime) -> QuerySet[Run]:
+    """The erasable runs that had ended by then.
+
+    An import carries its recording's dates, which say nothing of how long the desk has held it.
+    Its age counts from the last record of its arrival.
+    """
+    arrived_since = AuditRecord.objects.alias(did=unindexed("action")).filter(
+        run=OuterRef("pk"), did=Event.RUN_IMPORTED, at__gte=moment
+    )
+    imported = Q(mode=Mode.IMPORTED)
+    old = (imported & ~Exists(arrived_since)) | (~imported & Q(ended_at__lt=moment))
+    return Run.objects.filter(old, erased_at=None).exclude(pk__in=Call.objects.open().values("run"))
+
+
 def replays_of(run: Run) -> list[Run]:
     """Its replays and theirs, which hold copies of its content, unless they are erased too."""
     return [each for each in lineage.descendants(run) if not each.erased_at]
@@ -60,7 +81,6 @@ def _erase(run_id: str, cause: str, actor: Actor) -> bool:
             agent=run.agent if run.is_real else "",
             setup=blank,
             answer=None,
-            import_key=None,
             reward=None,
             **dict.fromkeys(("salt", "model", "verdict", "verdict_class"), ""),
             **{name: {} for name in ("context", "source")},
@@ -73,7 +93,8 @@ def _erase(run_id: str, cause: str, actor: Actor) -> bool:
 
 
 def _scrub(index_is_clean: bool) -> None:
-    """Leave no trace in SQLite's files either. PostgreSQL's are its own vacuum's to clean."""
+    """Leave no trace in memory or in SQLite's files. PostgreSQL's are its vacuum's to clean."""
+    history.forget_ended()
     index.purge(rebuild=not index_is_clean)
     if connection.vendor == "sqlite":
         with connection.cursor() as cursor:

@@ -38,11 +38,22 @@ def for_next_turn(run: Run) -> Conversation:
     """Every call has ended by now, so what it gives is final, and the next turn only adds to it."""
     position, known = _remembered.pop(run.id, (0, ()))
     messages = known + _messages(_rows(run.id, position, run.step_count + 1))
-    _remembered[run.id] = (run.step_count, messages)
+    if run.is_real:  # A dry replay may be played by a command, which never calls `forget_ended`.
+        _remembered[run.id] = (run.step_count, messages)
     for oldest in list(_remembered)[:-_REMEMBERED_RUNS]:
         _remembered.pop(oldest, None)
     (run.setup,) = setup_by_hash(run.setup_id)
     return Conversation(run.setup.system, run.setup.declarations, messages)
+
+
+def forget_ended() -> None:
+    """Let go of the runs that have ended, since any process may erase those at any moment.
+
+    Every worker does this every few seconds, and so does whoever erases a run.
+    """
+    ended = Run.objects.filter(pk__in=list(_remembered)).exclude(ended_at=None)
+    for run_id in ended.values_list("id", flat=True):
+        _remembered.pop(run_id, None)
 
 
 def conversation_in(recording: Recording) -> Conversation:

@@ -44,7 +44,7 @@ def receive_traces(request: HttpRequest) -> HttpResponse:
     except OperationalError:  # exporters send again after a 503, and drop their data after a 500
         return _answer(request, 503, "The database is busy or cannot be reached.")
     faults = [each for each in read if isinstance(each, str)]
-    faults += [tracing.TOO_MANY_SPANS] * sum(each.spans_refused for each in taken)
+    faults += [each.why_refused for each in taken for _ in range(each.spans_refused)]
     return _answer(request, 200, faults[0] if faults else "", len(faults))
 
 

@@ -1,4 +1,4 @@
-"""The audit's chores: writing checkpoints, and erasing runs that have grown too old."""
+"""The audit's chores: writing checkpoints, erasing old runs, and forgetting those that ended."""
 
 import logging
 import time
@@ -13,14 +13,14 @@ from agentdesk import environment
 from agentdesk.config import Audit, is_url
 from agentdesk.runtime import in_force
 from approvals.models import Halt
-from traces import erasure
+from traces import erasure, history
 from traces.actors import SYSTEM
 from traces.audit import exports, offline, signing
 from traces.audit.events import Event
 from traces.audit.offline import Broken
 from traces.audit.signing import Statement
 from traces.audit.verify import verify_newest
-from traces.models import AuditHead, AuditRecord, Call, Run
+from traces.models import AuditHead, AuditRecord
 from traces.refusals import Conflict
 
 logger = logging.getLogger(__name__)
@@ -52,6 +52,7 @@ class Upkeep:
         self._signed: list[Statement] = []
 
     def __call__(self) -> None:
+        history.forget_ended()
         audit, now = in_force.current().config.audit, time.monotonic()
         if audit != self._audit:
             self._audit, self._signed, self._next_checkpoint, self._next_erasure = audit, [], 0, 0
@@ -99,9 +100,7 @@ class Upkeep:
 
 
 def _erase_old(days: float) -> int:
-    """An imported run is as old as its recording says, so it may go as soon as it has come."""
-    old = Run.objects.filter(erased_at=None, ended_at__lt=timezone.now() - timedelta(days=days))
-    runs = list(old.exclude(pk__in=Call.objects.open().values("run"))[:_ERASED_AT_ONCE])
+    runs = list(erasure.older_than(timezone.now() - timedelta(days=days))[:_ERASED_AT_ONCE])
     if runs:
         with suppress(Conflict):  # one of them was written to just now; the rest go next time
             erasure.erase(runs, f"as it was older than {days:g} days", actor=SYSTEM)

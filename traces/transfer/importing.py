@@ -34,6 +34,7 @@ class Report:
     runs: int = 0
     calls: int = 0
     already_here: int = 0
+    erased: int = 0  # runs that were here, and are not brought back
     refused: int = 0
     passed_over: int = 0  # a log's lines that are no messages
     problems: list[str] = field(default_factory=list)
@@ -42,6 +43,7 @@ class Report:
     def summary(self) -> str:
         said = f"imported {count(self.runs, 'run')} with {count(self.calls, 'call')}"
         said += f"; {self.already_here:,} already here" if self.already_here else ""
+        said += f"; left out {count(self.erased, 'erased run')}" if self.erased else ""
         said += f"; passed over {count(self.passed_over, 'other line')}" if self.passed_over else ""
         said += f"; refused {count(self.refused, 'record')}" if self.refused else ""
         unlisted = self.refused > len(self.problems)
@@ -58,7 +60,7 @@ def import_file(
     on_run: Callable[[str], object] = lambda run_id: None,
     actor: Actor,
 ) -> Report:
-    """Returns once the runs are searchable. `on_run` hears of each, new or already here."""
+    """Returns once the runs are searchable. `on_run` hears of each, new or met before."""
     actor.require(Ability.IMPORT)
     # What has been met in this file is counted on disk, so that memory stays flat.
     with closing(sqlite3.connect("")) as scratch:
@@ -103,7 +105,8 @@ class _Importer:
             self._add_runs(records.Record(line))
         self.report.passed_over = len(events) if logs else 0
         self._flush()
-        if not (self.report.runs or self.report.already_here or self.report.refused):
+        report = self.report
+        if not (report.runs or report.already_here or report.erased or report.refused):
             self._refuse("line 1", "it holds no run")
 
     def _add_log(self, log: list[records.Record]) -> None:
@@ -150,11 +153,12 @@ class _Importer:
         index.catch_up(Run.objects.filter(pk__in=[each.run for each in landed]))
         for each in landed:
             self.report.calls += each.calls_added
-            if each.spans_refused:
-                self._refuse(each.run, tracing.TOO_MANY_SPANS)
+            if each.spans_refused and not each.is_erased:
+                self._refuse(each.run, each.why_refused)
             if self._count(each.run) == 1:
                 self.report.runs += each.is_new
-                self.report.already_here += not each.is_new
+                self.report.already_here += not (each.is_new or each.is_erased)
+                self.report.erased += each.is_erased
                 self.on_run(each.run)
 
     def _store(self) -> list[tracing.Taken]:
@@ -163,6 +167,8 @@ class _Importer:
             recording.id for recording in self.waiting.values() if _OUR_ID.fullmatch(recording.id)
         ]
         visible = Run.objects.visible_to(self.actor).filter(pk__in=exported)
+        met_before = visible | Run.objects.filter(import_key__in=self.waiting)
+        erased = set(met_before.exclude(erased_at=None).values_list("id", flat=True))
         originals = {
             each.id: payloads.dumps(native.write(each)) for each in recordings.load(visible)
         }
@@ -173,8 +179,9 @@ class _Importer:
             came_from_here = recording.id in originals and (
                 originals[recording.id] == payloads.dumps(native.write(recording))
             )
-            if key in here or came_from_here:
-                landed.append(tracing.Taken(here.get(key, recording.id), is_new=False))
+            if key in here or came_from_here or recording.id in erased:
+                run_id = here.get(key, recording.id)
+                landed.append(tracing.Taken(run_id, is_new=False, is_erased=run_id in erased))
                 continue
             recording = self._as_imported(recording, taken)
             pairs.append(

@@ -19,6 +19,7 @@ from traces.vocabulary import StepKind
 
 MAX_SPANS_PER_TRACE = 20_000
 TOO_MANY_SPANS = f"a trace may have up to {MAX_SPANS_PER_TRACE:,} spans"
+ERASED = "the run of this trace was erased, so it takes no more spans"
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Taken:
     is_new: bool
     calls_added: int = 0
     spans_refused: int = 0
+    is_erased: bool = False  # nothing of it was stored
+
+    @property
+    def why_refused(self) -> str:
+        return ERASED if self.is_erased else TOO_MANY_SPANS
 
 
 def take(spans: Iterable[Span], *, agent: str = "", actor: Actor) -> list[Taken]:
@@ -49,6 +55,9 @@ def _merge(arrived: dict[str, dict[str, Span]], agent: str, actor: Actor) -> lis
     taken, pairs, rows = [], [], []
     for key, spans in arrived.items():
         run = runs.get(key) or Run(id=new_id("run"), import_key=key, started_by_id=actor.id)
+        if run.erased_at:
+            taken.append(Taken(run.id, is_new=False, spans_refused=len(spans), is_erased=True))
+            continue
         unseen = [span for span in spans.values() if span.id not in stored[run.id]]
         added = unseen[: MAX_SPANS_PER_TRACE - len(stored[run.id])]
         calls_added = 0

@@ -1,13 +1,25 @@
-"""The Celery app: on Redis when there is one, and otherwise on a queue inside this process."""
+"""The Celery app: on Redis when there is one, and otherwise on a queue inside this process.
 
+Only REDIS_URL says where its messages go, and there it touches no key but its own.
+"""
+
+import ssl
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from celery import Celery
+from celery.loaders.app import AppLoader
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.utils.crypto import salted_hmac
 from kombu.transport import memory
+from kombu.utils.url import parse_url
 
+from agentdesk import state
+
+_BROKER_URL = settings.REDIS_URL or "memory://localhost/"
 _message_put = threading.Event()
 
 
@@ -30,8 +42,50 @@ class WakingTransport(memory.Transport):
         _message_put.wait(timeout)
 
 
-app = Celery("agentdesk", fixups=[])
+class DeskCelery(Celery):  # type: ignore[misc]
+    """Celery lets CELERY_* variables override its settings, so this names each thing outright.
+
+    The variables stay in the environment, because a Python tool may need them for its own Celery.
+    """
+
+    backend_cls = "disabled"
+
+    def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_read(_BROKER_URL, **options)
+
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_write(_BROKER_URL, **options)
+
+
+class DeskLoader(AppLoader):  # type: ignore[misc]
+    def read_configuration(self, env: str = "") -> None:
+        """The module that CELERY_CONFIG_MODULE names belongs to another application."""
+
+
+def tls_options() -> dict[str, Any]:
+    """The `ssl_` options in REDIS_URL's query, over those that verify the server."""
+    try:
+        given: dict[str, Any] = parse_url(_BROKER_URL).get("ssl", {})
+    except (KeyError, ValueError):
+        raise ImproperlyConfigured(
+            "REDIS_URL cannot be read. Its port must be a number, signs in its password must be "
+            "percent-encoded, and ssl_cert_reqs must be required, optional or none."
+        ) from None
+    for name in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile"):
+        if name in given and not Path(given[name]).is_file():
+            raise ImproperlyConfigured(f"REDIS_URL's {name} is {given[name]}, which is not a file.")
+    return {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True} | given
+
+
+def _key_prefix() -> str:
+    """All processes of one desk share its secret key, and no two desks do."""
+    return f"agentdesk:{salted_hmac(__name__, 'keys', state.secret_key()).hexdigest()[:12]}:"
+
+
+app = DeskCelery("agentdesk", loader=DeskLoader, fixups=[])
+app.set_default()  # Otherwise the pool's threads make an app of their own, from the variables.
 app.conf.update(
+    task_default_queue="agentdesk",
     task_ignore_result=True,
     # A lost message only delays: the sweep sends it again. So publishing never waits or retries.
     task_publish_retry=False,
@@ -41,8 +95,9 @@ app.conf.update(
 )
 if settings.REDIS_URL:
     app.conf.update(
-        broker_url=settings.REDIS_URL,
+        broker_use_ssl=settings.REDIS_URL.startswith("rediss://") and tls_options(),
         broker_transport_options={
+            "global_keyprefix": _key_prefix(),
             "socket_connect_timeout": 2,
             "socket_timeout": 5,
             "max_retries": 0,
@@ -51,7 +106,6 @@ if settings.REDIS_URL:
     )
 else:
     app.conf.update(
-        broker_url="memory://localhost/",
         broker_transport=f"{__name__}:WakingTransport",
         worker_prefetch_multiplier=0,
     )

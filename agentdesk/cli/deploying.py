@@ -1,6 +1,7 @@
 """`check --deploy`."""
 
 import os
+from importlib import import_module
 
 import click
 from django.conf import settings
@@ -32,6 +33,13 @@ def check(config: Config) -> None:
                 []
                 if os.environ.get(name)
                 else [f"{name} is not set, so machines may each use their own."]
+            )
+    if settings.REDIS_URL.startswith("rediss://"):
+        tls = import_module("agentdesk.celery").tls_options()  # It needs Django, loaded above.
+        if not (tls["ssl_cert_reqs"] and tls["ssl_check_hostname"]):
+            faults.append(
+                "REDIS_URL turns off the checks of Redis's certificate. "
+                "To trust a private authority, name its file with ?ssl_ca_certs= instead."
             )
     if not config.audit.checkpoint_to:
         click.echo("Advice: set audit.checkpoint_to, or a cut or rewritten log cannot be shown up.")

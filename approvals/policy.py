@@ -4,16 +4,14 @@ A condition that cannot be evaluated counts as true wherever that makes the call
 and as false wherever it would make it easier.
 """
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from typing import Self
 
-import cel
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from approvals.conditions import evaluation
 from traces import payloads
 from traces.payloads import JsonObject
 from traces.text import count
@@ -21,20 +19,7 @@ from traces.vocabulary import Risk
 
 DEFAULT_EXPIRY_S = 24 * 3600
 VARIABLES = ("args", "tool", "agent", "user", "context", "cwd", "calls")
-_TYPE_NAMES = ("int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type")
-# Strings match too, with no group, so that nothing inside one is taken for an argument.
-_ARGUMENT = re.compile(
-    r"""(?<![.\w])args(?:\.(\w+)\b(?!\()|\[(["'])(.*?)\2\])|"(?:\\.|[^"])*"|'(?:\\.|[^'])*'"""
-)
-_BOUND = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)")
-_FUNCTIONS: dict[str, Callable[..., object]] = {"sum": sum, "lowerAscii": str.lower}
-FUNCTIONS = (
-    *_FUNCTIONS,
-    *_TYPE_NAMES[:6],
-    *("size", "contains", "startsWith", "endsWith", "matches", "min", "max", "type", "dyn"),
-    *("timestamp", "duration", "getFullYear", "getMonth", "getDate", "getDayOfMonth"),
-    *("getDayOfWeek", "getDayOfYear", "getHours", "getMinutes", "getSeconds", "getMilliseconds"),
-)
+CALL_FIELDS = ("tool", "args", "cwd", "status", "risk")
 
 
 class Rule(BaseModel):
@@ -44,7 +29,7 @@ class Rule(BaseModel):
 
     name: str = Field(pattern=r"^[A-Za-z0-9_. -]{1,64}$")
     tools: list[str] = Field(default=["*"], min_length=1)
-    when: str | None = None
+    when: str | None = None  # not compiled here, since stored settings must always load
     deny: str | None = Field(default=None, min_length=1)
     risk: Risk | None = Field(default=None, strict=False)
     auto_confirm: bool = False
@@ -54,13 +39,6 @@ class Rule(BaseModel):
     expires_s: float | None = Field(default=None, gt=0, le=366 * 24 * 3600)
     escalate_to: list[str] = []
     escalate_after_s: float | None = Field(default=None, gt=0)
-
-    @field_validator("when")
-    @classmethod
-    def _compiles(cls, when: str | None) -> str | None:
-        if when is not None:
-            _program(when)
-        return when
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -82,22 +60,6 @@ class Rule(BaseModel):
         return later if self.escalate_to else quorum
 
     @property
-    def arguments_read(self) -> set[str]:
-        """Of the call itself, as far as its text shows."""
-        return {a or b for a, _, b in _ARGUMENT.findall(self.when or "") if a or b}
-
-    @property
-    def unknown_functions(self) -> set[str]:
-        names = _program(self.when).functions() if self.when else ()
-        return {name for name in names if name[0].isalpha() and name not in FUNCTIONS}
-
-    @property
-    def unknown_names(self) -> set[str]:
-        bound = {*VARIABLES, *_TYPE_NAMES, *_BOUND.findall(self.when or "")}
-        names = _program(self.when).variables() if self.when else ()
-        return {name for name in names if name not in bound and name.isidentifier()}
-
-    @property
     def summary(self) -> str:
         effects = self.model_dump(exclude={"name", "tools", "when"}, exclude_defaults=True)
         said = ", ".join(f"{key} = {payloads.dumps(value)}" for key, value in effects.items())
@@ -105,17 +67,6 @@ class Rule(BaseModel):
 
     def covers(self, tool: str) -> bool:
         return any(fnmatchcase(tool, pattern) for pattern in self.tools)
-
-    def holds(self, facts: Callable[[], JsonObject]) -> bool | None:
-        """None when the condition cannot be evaluated."""
-        if self.when is None:
-            return True
-        variables = facts()
-        try:
-            answer = _program(self.when).execute(cel.Context(variables, _FUNCTIONS))
-        except Exception:  # the library raises a different type for each kind of fault
-            return None
-        return answer if isinstance(answer, bool) else None
 
 
 @dataclass(frozen=True)
@@ -175,10 +126,37 @@ class Ruling:
 
 
 def judge(
-    tool: str, declared: Risk | None, rules: Sequence[Rule], facts: Callable[[], JsonObject]
+    tool: str,
+    declared: Risk | None,
+    rules: Sequence[Rule],
+    facts: Callable[[], JsonObject],
+    users: Iterable[str] = (),
 ) -> Ruling:
-    """`facts` gives the variables of a condition, and is only called if there is one."""
-    tested = [(rule, rule.holds(facts)) for rule in rules if rule.covers(tool)]
+    """The strictest of the rulings for each of the `users` who asked for the call.
+
+    `facts` gives the other variables. Neither is looked at unless a condition needs it.
+    """
+    rules = [rule for rule in rules if rule.covers(tool)]
+    conditions = [rule.when for rule in rules if rule.when is not None]
+    known = evaluation.Facts(facts() if conditions else {})
+    personal = any(evaluation.reads(condition, "user") for condition in conditions)
+    tested = {
+        user: [rule.when is None or evaluation.holds(rule.when, known, user=user) for rule in rules]
+        for user in (list(users) if personal else []) or [""]
+    }
+    rulings = [_ruling(declared, list(zip(rules, each, strict=True))) for each in tested.values()]
+
+    why, applied = [_explain_declared(tool, declared)], []
+    for number, rule in enumerate(rules):
+        answers = {user: each[number] for user, each in tested.items()}
+        if any(holds is not False for holds in answers.values()):
+            why.append(_explain(rule, answers))
+            applied.append(rule.name)
+    return replace(_strictest(rulings), why=tuple(why), rules=tuple(applied))
+
+
+def _ruling(declared: Risk | None, tested: Sequence[tuple[Rule, bool | None]]) -> Ruling:
+    """For one user. With each rule comes whether it holds, or None if that cannot be told."""
     sure = [rule for rule, holds in tested if holds]
     possible = [rule for rule, holds in tested if holds is not False]
 
@@ -192,23 +170,36 @@ def judge(
         quorums = (Quorum(),)
 
     expiries = [rule.expires_s for rule in sure if rule.expires_s] or [DEFAULT_EXPIRY_S]
-    expires_s = min(expiries + [rule.expires_s for rule in possible if rule.expires_s])
-    quorums = tuple(  # another rule may bring the expiry forward
-        replace(each, escalate_after_s=expires_s / 2)
-        if each.escalate_after_s >= expires_s
-        else each
-        for each in quorums
-    )
-    why = [_explain_declared(tool, declared)]
-    why += [_explain(rule, unsure=holds is None) for rule, holds in tested if holds is not False]
     return Ruling(
         risk=risk,
-        why=tuple(why),
+        why=(),
         denial=next((_denial(rule, unsure=rule not in sure) for rule in possible if rule.deny), ""),
         quorums=quorums,
         confirmed_by=confirmed_by,
+        expires_s=min(expiries + [rule.expires_s for rule in possible if rule.expires_s]),
+    )
+
+
+def _strictest(rulings: Sequence[Ruling]) -> Ruling:
+    """One that asks for all that any of them asks for."""
+    asking = [each for each in rulings if each.quorums]
+    expires_s = min(each.expires_s for each in asking or rulings)
+    demands = list(dict.fromkeys(quorum for each in asking for quorum in each.quorums))
+    # Whoever meets a rule's quorum also gives the one approval that the risk level demands.
+    demands = [quorum for quorum in demands if quorum.rule] or demands
+    confirmations = (each.confirmed_by for each in rulings if each.confirmed_by and not asking)
+    return Ruling(
+        risk=max(each.risk for each in rulings),
+        why=(),
+        denial=next((each.denial for each in rulings if each.denial), ""),
+        quorums=tuple(  # Another rule may have brought the expiry forward.
+            replace(quorum, escalate_after_s=expires_s / 2)
+            if quorum.escalate_after_s >= expires_s
+            else quorum
+            for quorum in demands
+        ),
+        confirmed_by=next(confirmations, ""),
         expires_s=expires_s,
-        rules=tuple(rule.name for rule in possible),
     )
 
 
@@ -222,12 +213,12 @@ def _explain_declared(tool: str, declared: Risk | None) -> str:
     return f"{tool} declares no risk, so it is L3 unless a rule names a level."
 
 
-def _explain(rule: Rule, *, unsure: bool) -> str:
-    if unsure:
-        return f"Rule {rule.name} applies because it could not be evaluated: {rule.when}"
-    return f"Rule {rule.name} applies" + (f": {rule.when}" if rule.when else ".")
-
-
-@lru_cache(maxsize=1024)
-def _program(source: str) -> cel.Program:
-    return cel.compile(source)
+def _explain(rule: Rule, answers: dict[str, bool | None]) -> str:
+    """`answers` says for each user whether the rule holds."""
+    users = [user for user, holds in answers.items() if holds is not False]
+    applies = f"Rule {rule.name} applies"
+    if len(users) < len(answers):
+        applies += f" for {' and '.join(users)}"
+    if not any(answers.values()):
+        return f"{applies} because it could not be evaluated: {rule.when}"
+    return applies + (f": {rule.when}" if rule.when else ".")

@@ -1,11 +1,12 @@
 """`init` and `check`: the commands that only touch the settings file."""
 
+import os
 from importlib import import_module
 from importlib.resources import files
 
 import click
 
-from agentdesk import environment
+from agentdesk import environment, state
 from agentdesk.config import Config, Tool
 from agentdesk.settings_file import advice, read
 from approvals import policy
@@ -45,12 +46,21 @@ def check_(deploy: bool) -> None:
         click.echo(f"{name:{width}}  {first}")
         for line in more:
             click.echo(f"{'':{width}}      {reveal(line)}")
-    for warning in loaded.warnings:
+    for warning in (*loaded.warnings, *_empty_groups(config)):
         click.echo(f"Warning: {reveal(warning)}")
     sizes = [count(len(getattr(config, f"{kind}s")), kind) for kind in ("agent", "tool", "rule")]
     click.echo(f"{read.FILE_NAME} is valid: {', '.join(sizes)}.")
     if deploy:
         import_module("agentdesk.cli.deploying").check(config)
+
+
+def _empty_groups(config: Config) -> list[str]:
+    """Accounts are in the database, which `check` reads if there is one, and never makes."""
+    has_database = os.environ.get("DATABASE_URL") or (state.folder() / "desk.sqlite3").exists()
+    if not has_database or not any(rule.groups or rule.escalate_to for rule in config.rules):
+        return []
+    import_module("agentdesk.cli.startup").load_django()
+    return list(import_module("agentdesk.cli.membership").warnings(config))
 
 
 def _explain(name: str, tool: Tool, config: Config) -> list[str]:

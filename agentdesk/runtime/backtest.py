@@ -70,7 +70,7 @@ def _judge_run(draft: Config, run: Run, calls: list[Call], report: Report) -> No
         vetted = vetting.read(offered, call.tool, payloads.as_text(call.proposed_arguments))
         needs, after, why = "", DENIED, vetted.failure.message if vetted.failure else ""
         if not vetted.failure:
-            around = Circumstances(run.agent, user, run.context, calls[:number])
+            around = Circumstances(run.agent, [str(user)], run.context, calls[:number])
             ruling = judging.judge_among(draft, vetted, around)
             needs, why = ruling.needs, ruling.denial or ruling.needs or " ".join(ruling.why)
             after = DENIED if ruling.denial else HELD if needs else THROUGH

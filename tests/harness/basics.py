@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import subprocess
 import time
 from pathlib import Path
 
@@ -69,3 +70,12 @@ def node_program(name):
     """`make test` installs these where there is npm."""
     program("node")
     return program(name, folders=[ROOT / "tests" / "node" / "node_modules" / ".bin"])
+
+
+def node_script(source, needs):
+    """What a module of JavaScript prints. It imports the package that it `needs`."""
+    folder = ROOT / "tests" / "node"
+    if not (folder / "node_modules" / needs).exists():
+        _lacking(f"{needs} is not installed")
+    command = [program("node"), "--input-type=module", "--eval", source]
+    return subprocess.check_output(command, cwd=folder)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 
-from django.utils.functional import SimpleLazyObject
-
+from agentdesk.accounts.models import User
 from agentdesk.config import Config, Tool
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
@@ -23,7 +22,7 @@ class Circumstances:
     """What a rule may see besides the call. Nothing is read unless a rule has a condition."""
 
     agent: str
-    user: object
+    users: Iterable[str]  # the names of the run's requesters
     context: JsonObject
     calls: Iterable[Call | RecordedCall]
     place: Iterable[Call | RecordedCall] = ()  # the earlier calls whose place it takes
@@ -35,38 +34,29 @@ def judge(settings: Settings, run: Run, vetted: Vetted, itself: Call | None) -> 
             run.calls.exclude(pk=itself and itself.pk).exclude(tool=ESCALATION).order_by("number")
         )
 
-    user = SimpleLazyObject(lambda: run.started_by.username if run.started_by else "")
-    around = Circumstances(run.agent, user, run.context, others(), _predecessors(itself))
+    def users() -> Iterator[str]:
+        names = dict(User.objects.filter(pk__in=run.requesters).values_list("pk", "username"))
+        yield from (names[each] for each in run.requesters)
+
+    around = Circumstances(run.agent, users(), run.context, others(), _predecessors(itself))
     return judge_among(settings.config, vetted, around)
 
 
 def judge_among(config: Config, vetted: Vetted, around: Circumstances) -> policy.Ruling:
     calls = cache(lambda: list(around.calls))
 
-    @cache
+    def others() -> Iterator[JsonObject]:
+        for call in calls():
+            if call.status not in NEVER_RAN:
+                given = {"tool": call.tool, "args": call.arguments, "cwd": call.cwd}
+                yield given | {"status": str(call.status), "risk": str(call.risk)}
+
     def facts() -> JsonObject:
-        return {
-            "args": vetted.arguments,
-            "tool": vetted.name,
-            "agent": around.agent,
-            "user": str(around.user),
-            "context": around.context,
-            "cwd": vetted.cwd,
-            "calls": [
-                {
-                    "tool": c.tool,
-                    "args": c.arguments,
-                    "cwd": c.cwd,
-                    "status": str(c.status),
-                    "risk": str(c.risk),
-                }
-                for c in calls()
-                if c.status not in NEVER_RAN
-            ],
-        }
+        own = {"args": vetted.arguments, "tool": vetted.name, "cwd": vetted.cwd}
+        return own | {"agent": around.agent, "context": around.context, "calls": others()}
 
     assert vetted.tool
-    ruling = policy.judge(vetted.name, vetted.tool.risk, config.rules, facts)
+    ruling = policy.judge(vetted.name, vetted.tool.risk, config.rules, facts, around.users)
     if ruling.confirmed_by or ruling.takes_a_grant:
         twins = (call for call in calls() if call.broke_midway and _repeats(config, vetted, call))
         if broken := next((call for call in chain(around.place, twins) if call.broke_midway), None):

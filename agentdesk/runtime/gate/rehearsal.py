@@ -39,7 +39,7 @@ def play_back(config: Config, old: Recording, new: Recording, start: int) -> Non
         for slot, proposed in enumerate(proposals):
             vetted = vetting.read(offered, proposed.name, proposed.arguments)
             calls = earlier + [replace(c, status=_status_when_proposed(c)) for c, _ in played]
-            around = Circumstances(new.agent, old.user, new.context, calls)
+            around = Circumstances(new.agent, [old.user], new.context, calls)
             played.append(_rehearse(config, around, vetted, old, recorded.get((position, slot))))
         for slot, (call, outcome) in enumerate(played):
             new.calls.append(replace(call, turn=turn, slot=slot))
@@ -68,7 +68,7 @@ def admit(
     twins = [c for c in old.calls_by_slot().values() if is_same(c.tool, c.proposed_arguments)]
     for sibling in (call for call in calls if call.turn_id == turn.pk):
         sibling.status = _status_when_proposed(sibling)
-    around = Circumstances(run.agent, old.user, run.context, calls)
+    around = Circumstances(run.agent, [old.user], run.context, calls)
     played, outcome = _rehearse(config, around, vetted, old, next(iter(twins[used:]), None))
     kept = {
         k: getattr(played, k) for k in ("arguments", "risk", "needs", "repairs", "before_edits")

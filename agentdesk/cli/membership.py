@@ -1,0 +1,39 @@
+"""The part of `check` that holds the groups which rules name against the desk's accounts."""
+
+from collections.abc import Iterator
+
+from django.db import DatabaseError, connection
+
+from agentdesk.accounts.models import User
+from agentdesk.config import Config
+from agentdesk.settings_file.mistakes import choices
+from traces.actors import Ability, Actor, Role
+from traces.text import one_line
+
+
+def warnings(config: Config) -> Iterator[str]:
+    try:
+        people = _people()
+    except (DatabaseError, connection.Database.Error) as error:  # type: ignore[attr-defined]
+        yield f"The database cannot be read, so groups were not checked: {one_line(str(error))}"
+        return
+    known = sorted({group for person in people for group in person.groups})
+    deciding = {group for p in people if p.can(Ability.DECIDE) for group in p.groups}
+    for rule in config.rules:
+        for key, groups in (("groups", rule.groups), ("escalate_to", rule.escalate_to)):
+            for group in (group for group in groups if group not in deciding):
+                fault = f"rules.{rule.name}.{key}: the group {group} has no members"
+                if group in known:
+                    yield f"{fault} who may approve."
+                else:
+                    yield f"{fault}. {choices(group, known, 'groups')}"
+
+
+def _people() -> list[Actor]:
+    """Only columns that every release has are read, since `check` comes before an upgrade too."""
+    if connection.vendor == "postgresql":  # The pool would wait long for a server that is away.
+        connection.Database.connect(**connection.get_connection_params()).close()  # type: ignore[attr-defined]
+    if User._meta.db_table not in connection.introspection.table_names():
+        return []
+    accounts = User.objects.filter(is_active=True).values_list("username", "role", "groups")
+    return [Actor(name, None, Role(role), frozenset(groups)) for name, role, groups in accounts]

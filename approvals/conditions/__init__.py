@@ -1,0 +1,1 @@
+"""The CEL conditions of rules: parsing them, telling what they read, and evaluating them."""

@@ -1,0 +1,139 @@
+"""What a condition reads and calls, as far as its text shows."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from approvals.conditions import syntax
+from approvals.conditions.functions import TIME_PARTS, TYPES
+from approvals.conditions.syntax import Node
+
+EACH = "*"  # in a path, any item of a list or map
+OWN_TOOL = ""  # among a path's tools, the tool of the call that is being judged
+_CALL = ("calls", EACH)
+_PASSES_ON = ("_+_", "dyn")
+
+
+@dataclass(frozen=True)
+class Path:
+    """Where a value comes from, such as ("calls", EACH, "args", "amount")."""
+
+    steps: tuple[str, ...]
+    tools: frozenset[str] | None = None  # for one of `calls`, the tools that it is narrowed to
+    lists: int = 0  # how many lists the condition has put around the value
+
+    def into(self, step: str) -> "Path":
+        if self.lists:
+            return replace(self, lists=self.lists - 1)
+        return replace(self, steps=(*self.steps, step))
+
+
+_Scope = Mapping[str, frozenset[Path]]
+
+
+@dataclass(frozen=True)
+class Outline:
+    variables: frozenset[str]
+    functions: frozenset[str]
+    paths: frozenset[Path]  # each ends in a field that the text names
+    patterns: frozenset[str]
+    zones: frozenset[str]
+
+
+@lru_cache(maxsize=1024)
+def of(source: str) -> Outline:
+    """Raises `Unparsable`."""
+    root, reader = syntax.parse(source), _Reader()
+    reader.visit(root, {})
+    calls = [node.call for node in syntax.walk(root) if node.HasField("call")]
+
+    def last_arguments(functions: Iterable[str]) -> frozenset[str]:
+        given = (call.args[-1] for call in calls if call.function in functions and call.args)
+        return frozenset(filter(None, map(syntax.text_of, given)))
+
+    return Outline(
+        variables=frozenset(reader.variables),
+        functions=frozenset(call.function for call in calls if call.function.isidentifier()),
+        paths=frozenset(reader.paths),
+        patterns=last_arguments(["matches"]),
+        zones=last_arguments(TIME_PARTS),
+    )
+
+
+@dataclass
+class _Reader:
+    variables: set[str] = field(default_factory=set)
+    paths: set[Path] = field(default_factory=set)
+
+    def visit(self, node: Node, scope: _Scope) -> frozenset[Path]:
+        """Note what the node reads, and return where its value may come from."""
+        if node.HasField("ident"):
+            return self._name(node.ident.name, scope)
+        if node.HasField("select"):
+            return self._field(self.visit(node.select.operand, scope), node.select.field)
+        if node.HasField("loop"):
+            return self._loop(node.loop, scope)
+        if node.HasField("call"):
+            return self._call(node, scope)
+        inside = [path for child in syntax.children(node) for path in self.visit(child, scope)]
+        in_list = inside if node.HasField("list") else []
+        return frozenset(replace(path, lists=path.lists + 1) for path in in_list)
+
+    def _name(self, name: str, scope: _Scope) -> frozenset[Path]:
+        if name in scope or name in TYPES:
+            return scope.get(name, frozenset())
+        self.variables.add(name)
+        return frozenset([Path((name,))])
+
+    def _field(self, owners: frozenset[Path], name: str) -> frozenset[Path]:
+        paths = frozenset(owner.into(name) for owner in owners if not owner.lists)
+        self.paths |= paths
+        return paths
+
+    def _loop(self, loop: Node, scope: _Scope) -> frozenset[Path]:
+        items = frozenset(path.into(EACH) for path in self.visit(loop.items, scope))
+        start = self.visit(loop.start, scope)
+        inner = {**scope, loop.item: items, loop.accumulator: start}
+        gathered = start | self.visit(loop.step, inner)
+        return self.visit(loop.result, {**scope, loop.accumulator: gathered})
+
+    def _call(self, node: Node, scope: _Scope) -> frozenset[Path]:
+        function, operands = node.call.function, syntax.operands(node)
+        if function == "_?_:_":
+            test, yes, no = operands
+            self.visit(test, scope)
+            if_true = self.visit(yes, _narrowed(scope, test, outcome=True))
+            return if_true | self.visit(no, _narrowed(scope, test, outcome=False))
+        if function in ("_&&_", "_||_"):  # Each side matters only if the other does not decide.
+            for side, other in (operands, reversed(operands)):
+                self.visit(side, _narrowed(scope, other, outcome=function == "_&&_"))
+            return frozenset()
+        values = [self.visit(operand, scope) for operand in operands]
+        if function == "_[_]":
+            key = syntax.text_of(operands[1])
+            each = frozenset(path.into(EACH) for path in values[0])
+            return each if key is None else self._field(values[0], key)
+        return frozenset().union(*values) if function in _PASSES_ON else frozenset()
+
+
+def _narrowed(scope: _Scope, test: Node, *, outcome: bool) -> _Scope:
+    """The scope, once a test such as `c.tool == 'refund'` is known to have had this outcome."""
+    function, operands = test.call.function, syntax.operands(test)
+    if function == "!_":
+        return _narrowed(scope, operands[0], outcome=not outcome)
+    if function == ("_&&_" if outcome else "_||_"):
+        for operand in operands:
+            scope = _narrowed(scope, operand, outcome=outcome)
+    elif function in (("_==_", "@in") if outcome else ("_!=_",)):
+        for subject, other in (operands, reversed(operands)):
+            name, tools = subject.select.operand.ident.name, _tools_named(other)
+            if subject.select.field == "tool" and name in scope and tools:
+                paths = (replace(p, tools=tools) if p.steps == _CALL else p for p in scope[name])
+                scope = {**scope, name: frozenset(paths)}
+    return scope
+
+
+def _tools_named(node: Node) -> frozenset[str] | None:
+    items = node.list.elements or [node]
+    names = [OWN_TOOL if item.ident.name == "tool" else syntax.text_of(item) for item in items]
+    return None if None in names else frozenset(name for name in names if name is not None)

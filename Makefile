@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCKED := --quiet --constraint requirements.lock
 INSTALL := $(BIN)/pip install --disable-pip-version-check $(LOCKED)
+QUICK := $(BIN)/pytest --numprocesses 2 --ignore tests/system
 
 .PHONY: demo quick test faults bench lint lock migrations
 
@@ -9,12 +10,14 @@ demo: .venv/.installed
 	@exec $(BIN)/agentdesk demo $(ARGS)
 
 quick: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses 2 --ignore tests/system $(ARGS)
+	$(QUICK) $(ARGS)
 
-# xdist would put the modules with the fewest tests last, and those are the slowest.
+# Everything, and then the in-process tests again on PostgreSQL. Left to itself, xdist would put
+# the modules with the fewest tests last, and those are the slowest. Status 5 only means that ARGS
+# picked no in-process test.
 test: .venv/.installed-dev $(if $(shell command -v npm),tests/node/node_modules)
 	$(BIN)/pytest --numprocesses 3 --dist loadscope --no-loadscope-reorder $(ARGS)
-	TEST_DATABASE=postgres $(BIN)/pytest --numprocesses 2 --ignore tests/system $(ARGS) || [ $$? = 5 ]
+	TEST_DATABASE=postgres $(QUICK) $(ARGS) || [ $$? = 5 ]
 
 faults: .venv/.installed-dev
 	STORM_CALLS=1000 STORM_FAULTS=100 $(BIN)/pytest -s tests/system/faults/test_storm.py $(ARGS)

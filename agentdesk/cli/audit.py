@@ -1,7 +1,7 @@
 """`audit`. Verifying a file opens no desk, so whatever needs one is imported only when it does."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import click
 
 from traces import payloads
 from traces.actors import SHELL
-from traces.audit import offline, signing
+from traces.audit import ledger, offline, signing
 from traces.audit.filters import Filters
 from traces.audit.reconcile import Reconciliation
 from traces.text import count, duration, one_line, reveal
@@ -35,49 +35,22 @@ _KINDS = {
 )
 @click.option("--key", type=_FILE, help="The public key that must have signed them.")
 def verify(file: Path | None, checkpoints: tuple[Path, ...], key: Path | None) -> None:
-    """Exits 1 and names the first bad record if the log is not intact."""
+    """Exits 1 and names the first bad record if the log is not intact, and 2 if it cannot tell."""
     trusted = signing.read_public_key(key) if key else None
     if file and not file.is_file():
         raise click.ClickException("The file is read twice, so it cannot be a pipe. Save it first.")
-    if not file:
-        trusted = trusted or signing.public_key(_open("exports").own_key())
+    if checkpoints and not (file or trusted):
+        trusted = signing.public_key(_open("exports").own_key())
     try:
         statements = offline.read_checkpoints(checkpoints, trusted)
         if file:
-            verified = offline.verify_file(file, trusted, statements)
-            statements = [verified.statement, *statements]
+            _verify_file(file, trusted, statements)
         else:
-            head = _verify_log(statements)
+            _verify_desk(statements)
     except offline.Broken as broken:
         what = "The file" if file else "The audit log"
         click.echo(f"{what} does not verify. {one_line(str(broken), 500)}")
         raise SystemExit(1) from None
-
-    if file:
-        _describe(verified)
-    else:
-        database = import_module("django.db").connection.settings_dict["NAME"]
-        click.echo(
-            f"The audit log in {database} is intact: {count(head.seq, 'record')}, head {head.hash}"
-        )
-        if not head.seq:
-            click.echo("Warning: this desk has no records. Is AGENTDESK_HOME right?", err=True)
-    if checkpoints:
-        click.echo(f"It agrees with {count(len(statements) - bool(file), 'checkpoint')}.")
-    for key_id in sorted({statement.key_id for statement in statements}):
-        unchecked = " Anyone can make a key: give --key, or compare this id with the desk's."
-        click.echo(f"Signed with the key {key_id}.{'' if trusted else unchecked}")
-    for record, arguments, preview in offline.executions(file) if file and verified.opened else ():
-        on_word = (
-            " and ".join(record.get("approvers", ())) or record.get("rule") or record.get("grant")
-        )
-        click.echo(reveal(f"\n{record['at']}  {record['risk']} {record['tool']} {arguments}"))
-        click.echo(reveal(f"  {record['call']}, on the word of {on_word or 'nobody'}"))
-        if preview is not None:
-            click.echo(reveal(f"  They were shown: {payloads.dumps(preview)}"))
-    if file and verified.reconciliation:
-        click.echo("\nAll L3 calls in the period, whatever their tool or agent:")
-        _report(verified.reconciliation)
 
 
 @audit_.command("export")
@@ -113,10 +86,33 @@ def reconcile(**dates: str | None) -> None:
 
 
 def _open(module: str) -> Any:
-    startup = import_module("agentdesk.cli.startup")
-    startup.load_django()
-    startup.migrate()
+    import_module("agentdesk.cli.startup").open_existing()
     return import_module(f"traces.audit.{module}")
+
+
+def _verify_desk(checkpoints: Sequence[signing.Statement]) -> None:
+    head = _verify_log(checkpoints)
+    database = import_module("django.db").connection.settings_dict["NAME"]
+    click.echo(
+        f"The audit log in {database} is intact: {count(head.seq, 'record')}, head {head.hash}"
+    )
+    if checkpoints:
+        click.echo(f"It agrees with {count(len(checkpoints), 'checkpoint')}.")
+    _name_keys(checkpoints, is_trusted=True)
+
+
+def _verify_file(file: Path, trusted: str | None, checkpoints: Sequence[signing.Statement]) -> None:
+    verified = offline.verify_file(file, trusted, checkpoints)
+    _describe(verified)
+    _describe_checkpoints(verified, len(checkpoints))
+    _name_keys([verified.statement, *checkpoints], is_trusted=bool(trusted))
+    for attempt in offline.attempts(file, verified) if verified.opened else ():
+        click.echo()
+        for line in _tell(attempt, verified.names_requesters):
+            click.echo(reveal(line))
+    if verified.reconciliation:
+        click.echo("\nAll L3 calls in the period, whatever their tool, agent or people:")
+        _report(verified.reconciliation)
 
 
 def _verify_log(checkpoints: Sequence[signing.Statement] = ()) -> Any:
@@ -135,7 +131,9 @@ def _write(chunks: Iterable[str]) -> None:
 def _describe(verified: offline.Verified) -> None:
     statement = verified.statement
     asked = ", ".join(f"{name} {value}" for name, value in statement.filters.items())
-    click.echo(f"The file is intact. It is {_KINDS.get(statement.signed, 'of an unknown kind')}.")
+    reach = " up to its last record" if verified.later else ""
+    kind = _KINDS.get(statement.signed, "of an unknown kind")
+    click.echo(f"The file is intact{reach}. It is {kind}.")
     click.echo(
         one_line(
             f"Signed at {statement.at}, when record {statement.seq} was the head: {statement.hash}"
@@ -148,6 +146,54 @@ def _describe(verified: offline.Verified) -> None:
         click.echo(f"It holds {count(verified.records, 'record')}{opened}.")
     if asked:
         click.echo(f"Asked for: {one_line(asked, 500)}")
+
+
+def _describe_checkpoints(verified: offline.Verified, given: int) -> None:
+    if verified.compared:
+        click.echo(f"It agrees with {count(len(verified.compared), 'checkpoint')}.")
+    if verified.later:
+        newest = max(verified.later, key=lambda checkpoint: checkpoint.seq)
+        click.echo(
+            f"A later checkpoint exists: at {one_line(newest.at)} the log had reached record "
+            f"{newest.seq}. It cannot vouch for this file, but it can for a new export."
+        )
+    if others := given - len(verified.compared) - len(verified.later):
+        click.echo(
+            f"It was not compared with {count(others, 'checkpoint')}: "
+            "that takes an export of the whole log."
+        )
+
+
+def _name_keys(statements: Sequence[signing.Statement], *, is_trusted: bool) -> None:
+    unchecked = " Anyone can make a key: give --key, or compare this id with the desk's."
+    for key_id in sorted({statement.key_id for statement in statements}):
+        click.echo(f"Signed with the key {key_id}.{'' if is_trusted else unchecked}")
+
+
+def _tell(attempt: offline.Attempt, names_requesters: bool) -> Iterator[str]:
+    """Whatever people or models wrote is given as JSON, so that it stays on its own line."""
+    execution, record = attempt.execution, attempt.record
+    yield f"{record['at']}  {execution.risk} {execution.tool} {payloads.dumps(attempt.arguments)}"
+    if execution.start_lost:
+        yield f"  {execution.call}, which may have run after a backup that was restored"
+    else:
+        granter = f" from {execution.granted_by}" if execution.granted_by else ""
+        on_word = " and ".join(ledger.authority(record)) or "nobody"
+        yield f"  {execution.call}, on the word of {on_word}{granter}"
+    if names_requesters:
+        yield f"  Asked for by {' and '.join(execution.requesters)}"
+    else:
+        yield f"  Started by {execution.started_by}. The file does not say who else asked."
+    if execution.cwd:
+        yield f"  In the folder {payloads.dumps(execution.cwd)}"
+    if attempt.preview is not None:
+        yield f"  They were shown: {payloads.dumps(attempt.preview)}"
+    yield f"  Outcome: {execution.outcome}"
+    if execution.settled_by:
+        reason = payloads.dumps(execution.settled_reason)
+        yield f"  {execution.settled_by} {execution.settlement}, {execution.settled_at}: {reason}"
+    if execution.answered_late:
+        yield f"  A late answer said that it {execution.answered_late}."
 
 
 def _report(found: Reconciliation) -> None:

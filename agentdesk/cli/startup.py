@@ -1,42 +1,73 @@
-"""Opening the desk: any command works on a new home, and beside a running server."""
+"""Opening the desk, also beside a running server. Commands that only read one never make one."""
 
 import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import click
 import django
+from django.apps import apps
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
-from django.db import OperationalError, connection
+from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
-from agentdesk import state
+from agentdesk import environment, state
 
 _MIGRATION_LOCK = 0xA6DE5C  # any number will do, as long as every desk uses the same
 
 
-def load_django() -> None:
+class NoDesk(click.ClickException):
+    exit_code = 2  # It is not 1, so that no script takes a wrong folder or an outage for a finding.
+
+
+def load_django(*, make_keys: bool = True) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "agentdesk.settings"
     try:
-        state.prepare()
+        if make_keys:
+            state.prepare()
         django.setup()
     except (ImproperlyConfigured, OSError) as error:
         raise click.ClickException(str(error)) from None
 
 
+def open_existing() -> None:
+    """Open the desk that is there, and create nothing if there is none."""
+    load_django(make_keys=False)
+    name, on_sqlite = connection.settings_dict["NAME"], connection.vendor == "sqlite"
+    if (on_sqlite and not Path(name).is_file()) or not _was_ever_used():
+        where = environment.home() if on_sqlite else f"the database {name}"
+        raise NoDesk(f"There is no desk in {where}. Are AGENTDESK_HOME and DATABASE_URL right?")
+    migrate()
+
+
 def migrate() -> None:
+    with _connected(), _alone():
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0, skip_checks=True)
+
+
+def _was_ever_used() -> bool:
+    """Empty tables are no desk. Runs without any record are one, whose log has been wiped."""
+    models = (apps.get_model("traces", name) for name in ("AuditRecord", "Run"))
+    with _connected():
+        tables = connection.introspection.table_names()
+        return any(model._meta.db_table in tables and model.objects.exists() for model in models)
+
+
+@contextmanager
+def _connected() -> Iterator[None]:
     try:
         if connection.vendor == "postgresql":  # the pool would hide why it cannot connect
             connection.Database.connect(**connection.get_connection_params()).close()  # type: ignore[attr-defined]
-        with _alone():
-            executor = MigrationExecutor(connection)
-            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-                call_command("migrate", verbosity=0, skip_checks=True)
-    except (OperationalError, connection.Database.OperationalError) as error:  # type: ignore[attr-defined]
-        raise click.ClickException(f"Cannot open the database: {error}") from None
+        connection.ensure_connection()
+        yield
+    except (DatabaseError, connection.Database.OperationalError) as error:  # type: ignore[attr-defined]
+        raise NoDesk(f"Cannot open the database: {error}") from None
 
 
 @contextmanager

@@ -59,7 +59,7 @@ def export_(runs: tuple[str, ...], text: str | None, format: str) -> None:
     """Write the given RUNS, or a search, or else all runs, to standard output."""
     if runs and text is not None:
         raise click.UsageError("Give run ids or --query, not both.")
-    startup.migrate()
+    startup.open_existing()
     named = [Run.objects.find(run_id, SHELL).id for run_id in runs]
     ids = named or find.every_id(query.parse(text or ""), SHELL)
     for lines in exporting.export(ids, exporting.Format(format), actor=SHELL):

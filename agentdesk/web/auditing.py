@@ -1,11 +1,15 @@
 """The auditor's pages: the log, executions and the reconciliation, and their downloads."""
 
+from dataclasses import replace
+from urllib.parse import urlencode
+
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils import timezone
 
 from agentdesk.runtime import in_force, upkeep
 from traces.actors import Ability
+from traces.audit import executions as executed
 from traces.audit import exports, offline, selection, signing
 from traces.audit.events import Event, sentence
 from traces.audit.filters import Filters
@@ -28,26 +32,27 @@ _DOWNLOADS = {
 
 @page("GET", needs=Ability.AUDIT)
 def audit_log(request: PageRequest) -> HttpResponse:
-    records = selection.records(_filters(request))
-    found = page_of(records, ["-seq"], request.GET.get("cursor"), ROWS_PER_PAGE)
+    filters = _filters(request)
+    found = page_of(selection.records(filters), ["-seq"], request.GET.get("cursor"), ROWS_PER_PAGE)
     sentences = [(record, sentence(record.fields)) for record in found.items]
-    return _render(request, "log", page=found, records=sentences, actions=sorted(Event))
+    return _render(request, "log", filters, page=found, records=sentences, actions=sorted(Event))
 
 
 @page("GET", needs=Ability.AUDIT)
 def executions(request: PageRequest) -> HttpResponse:
-    starts = selection.starts(_filters(request))
-    found = page_of(starts, ["-seq"], request.GET.get("cursor"), ROWS_PER_PAGE)
-    rows = selection.executions([record.fields for record in found.items if record.fields])
-    return _render(request, "executions", page=found, executions=rows)
+    filters = replace(_filters(request), action="")
+    found = page_of(executed.matching(filters), ["-seq"], request.GET.get("cursor"), ROWS_PER_PAGE)
+    rows = executed.read([record.fields for record in found.items if record.fields])
+    return _render(request, "executions", filters, page=found, executions=rows)
 
 
 @page("GET", needs=Ability.AUDIT)
 def reconciliation(request: PageRequest) -> HttpResponse:
-    found = selection.reconcile(_filters(request))
-    return _render(
-        request, "reconciliation", found=found, reviewers=sorted(found.reviewers.items())
-    )
+    asked = _filters(request)
+    period = Filters(since=asked.since, until=asked.until)
+    found = selection.reconcile(period)
+    reviewers = sorted(found.reviewers.items())
+    return _render(request, "reconciliation", period, found=found, reviewers=reviewers)
 
 
 @page("POST", needs=Ability.AUDIT)
@@ -69,7 +74,7 @@ def _filters(request: PageRequest) -> Filters:
     return Filters.read(request.GET.dict(), timezone.get_current_timezone())
 
 
-def _render(request: PageRequest, tab: str, **context: object) -> HttpResponse:
+def _render(request: PageRequest, tab: str, filters: Filters, **context: object) -> HttpResponse:
     audit, own = in_force.current().config.audit, signing.public_key(exports.own_key())
     context |= {"tab": tab, "risks": list(Risk), "key_id": signing.key_id(own), "audit": audit}
     try:
@@ -77,5 +82,7 @@ def _render(request: PageRequest, tab: str, **context: object) -> HttpResponse:
         context["first"], context["head"] = verify_newest(_CHECKED_ON_EVERY_VISIT, signed)
     except offline.Broken as broken:
         context["broken"] = broken
-    context["filtered"] = bool(_filters(request).given)
+    # Downloads get the very moments that the page used, whatever the reader's zone is by then.
+    context |= {"filtered": bool(filters.given), "download_query": urlencode(filters.given)}
+    context["zone"] = timezone.get_current_timezone_name()
     return render(request, f"audit/{tab}.html", context)

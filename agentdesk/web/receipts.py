@@ -1,6 +1,8 @@
 """The evidence for one executed call, as a page to print and as a signed file."""
 
-from django.db.models import Q, QuerySet
+from math import inf
+
+from django.db.models import Q
 from django.http import HttpResponseBase
 from django.shortcuts import render
 
@@ -9,8 +11,10 @@ from agentdesk.runtime import in_force
 from agentdesk.runtime.models import check_settings
 from approvals.policy import Quorum
 from traces.actors import Ability
-from traces.audit import contents, exports, offline, selection, signing
+from traces.audit import contents, executions, exports, offline, signing
 from traces.audit.events import Event, sentence
+from traces.audit.filters import Filters
+from traces.audit.ledger import ASKINGS, BEGINNINGS, DECISIONS, Entry
 from traces.models import AuditRecord, Call, Step
 from traces.payloads import JsonObject, finite
 from traces.refusals import Conflict, NotFound
@@ -19,66 +23,100 @@ from traces.views.access import PageRequest, attachment, page
 
 @page("GET", "POST", needs=Ability.AUDIT)
 def receipt(request: PageRequest, run_id: str, call_id: str) -> HttpResponseBase:
-    records = AuditRecord.objects.filter(
-        Q(call=call_id) | Q(action__in=[*selection.BEGINNINGS, Event.RUN_ERASED]), run=run_id
-    ).order_by("seq")
     try:
-        if not all(record.fields for record in records):
-            raise offline.Broken("One of its records cannot be read.")
-        contents.check([record.fields for record in records])
-        check_settings()
+        entry, records = _checked(run_id, call_id)
     except offline.Broken as broken:
         raise Conflict(f"No receipt can be given for this call. {broken}") from None
-    summary = _summary(records, call_id)
+    summary = _summary(entry, {record.seq: record.fields for record in records})
     if request.method == "POST":
         lines = exports.receipt(call_id, records, summary, actor=request.actor)
         return attachment(lines, f"receipt-{call_id}.jsonl", "application/jsonl")
     context = {
         "receipt": summary,
+        "execution": entry.execution,
         "records": [(record, sentence(record.fields)) for record in records],
         "key_id": signing.key_id(signing.public_key(exports.own_key())),
     }
     return render(request, "audit/receipt.html", context)
 
 
-def _summary(records: QuerySet[AuditRecord], call_id: str) -> JsonObject:
-    """What the records say, with the content that is left of the call."""
-    started = next((r.fields for r in records if r.action == Event.CALL_STARTED), None)
-    if started is None:
+def _checked(run_id: str, call_id: str) -> tuple[Entry, list[AuditRecord]]:
+    """The execution, and every record that the receipt rests on. Raises `Broken`."""
+    of_run = AuditRecord.objects.filter(run=run_id)
+    own = Q(call=call_id) | Q(action=Event.RUN_ERASED)
+    if not all(record.fields for record in of_run.filter(own | Q(action__in=ASKINGS))):
+        raise offline.Broken("One of its records cannot be read.")
+    first = executions.matching(Filters(run=run_id)).filter(call=call_id).first()
+    if first is None:
         raise NotFound("This call was never executed, so it has no receipt.")
-    (execution,) = selection.executions([started])
-    # The call is read last: if it has not been erased by then, neither had its steps.
-    bodies = dict(Step.objects.filter(call=call_id).values_list("position", "body"))
-    call = Call.objects.select_related("turn", "outcome").filter(pk=call_id).first()
-    config = in_force.version(started["settings"]).config
-    decided = (Event.CALL_APPROVED, Event.CALL_EDITED, Event.CALL_SETTLED)
-    summary = vars(execution) | {
-        "began": next((r.fields for r in records if r.action in selection.BEGINNINGS), None),
-        "policy": {
-            "settings": started["settings"],
-            "declared_risk": config.tools.get(execution.tool, Tool()).risk,
-            "rules": {
-                rule.name: rule.summary for rule in config.rules if rule.covers(execution.tool)
-            },
-        },
-        "needs": "; ".join(
-            Quorum.from_json(q).describe(execution.risk) for q in started.get("quorums", ())
+    (entry,) = executions.entries([first.fields])
+    seqs = [*entry.background, *of_run.filter(own).values_list("seq", flat=True)]
+    records = list(AuditRecord.objects.filter(seq__in=seqs).order_by("seq"))
+    contents.check([record.fields for record in records])
+    check_settings()
+    return entry, records
+
+
+def _summary(entry: Entry, records: dict[int, JsonObject]) -> JsonObject:
+    """What the records say, with the content that is left of the call."""
+    execution = entry.execution
+    own = [record for record in records.values() if record.get("call") == execution.call]
+    started = records.get(entry.last_start, {})
+    held = next(
+        (
+            record
+            for record in reversed(own)
+            if record["action"] == Event.CALL_HELD and record["seq"] < started.get("seq", inf)
         ),
+        {},
+    )
+    # The call is read last: if it has not been erased by then, neither had its steps.
+    bodies = dict(Step.objects.filter(call=execution.call).values_list("position", "body"))
+    call = Call.objects.select_related("turn", "outcome").filter(pk=execution.call).first()
+    beginnings = (r for r in records.values() if r["action"] in BEGINNINGS)
+    summary = vars(execution) | {
+        "began": next((record for record in beginnings if record["run"] == execution.run), None),
+        "asked": [
+            {key: records[seq][key] for key in ("action", "at", "actor", "run")}
+            for seq in entry.askings.values()
+        ],
+        "policy": _policy(started, execution.tool) if started else None,
+        "needs": _needs(started),
+        "held": {"settings": held["settings"], "needs": _needs(held)} if held else None,
         "digest": started.get("digest"),
         "decisions": [
-            {"action": record.action, "at": record.fields["at"], "actor": record.fields["actor"]}
-            | {"digest": record.fields.get("digest"), "said": bodies.get(record.step)}
-            for record in records
-            if record.action in decided
+            {key: record.get(key) for key in ("action", "at", "actor", "digest", "outcome")}
+            | {"said": bodies.get(record["step"])}
+            for record in own
+            if record["action"] in DECISIONS
         ],
     }
     if call:
-        held = [record.step for record in records if record.action == Event.CALL_HELD]
         summary |= {
             "as_written": call.turn.body["calls"][call.slot]["arguments"],
             "repairs": call.repairs,
             "before_edits": call.before_edits,
-            "shown": bodies[held[-1]] if held else None,
+            "shown": bodies[held["step"]] if held else None,
             "result": finite(call.outcome.body) if call.outcome else None,
         }
     return summary
+
+
+def _policy(started: JsonObject, tool: str) -> JsonObject:
+    """`rules` is None where the record does not name them: they are never worked out afterwards."""
+    config = in_force.version(started["settings"]).config
+    summaries = {rule.name: rule.summary for rule in config.rules}
+    named = started.get("rules")
+    return {
+        "settings": started["settings"],
+        "declared_risk": config.tools.get(tool, Tool()).risk,
+        "rules": None if named is None else {name: summaries[name] for name in named},
+    }
+
+
+def _needs(record: JsonObject) -> str:
+    quorums = map(Quorum.from_json, record.get("quorums", ()))
+    return "; ".join(
+        quorum.describe(record["risk"]) + (f" (rule {quorum.rule})" if quorum.rule else "")
+        for quorum in quorums
+    )

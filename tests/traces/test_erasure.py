@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from agentdesk.runtime.upkeep import Upkeep
 from tests.harness.driver import Run
 from tests.harness.outside import call
 from traces.messages import ToolResult, Turn, UserMessage
@@ -107,7 +106,7 @@ def test_a_worker_forgets_a_run_that_was_ended_behind_its_back(desk):
     stopped, waiting = (desk.run(call("lookup"), call("refund", amount=1)) for _ in range(2))
     desk.work().sql(f"UPDATE traces_run SET ended_at = created_at WHERE id = '{stopped.id}'")
 
-    Upkeep()()
+    desk.upkeep()
     assert (is_in_memory(stopped.script.key), is_in_memory(waiting.script.key)) == (False, True)
 
 
@@ -119,8 +118,7 @@ def test_a_dry_replay_is_not_remembered_at_all(desk):
 
 
 def is_erased_by_age(desk, run_id):
-    Upkeep()()
-    return desk.get(f"/runs/{run_id}")["erased_at"] is not None
+    return desk.upkeep().get(f"/runs/{run_id}")["erased_at"] is not None
 
 
 @pytest.fixture

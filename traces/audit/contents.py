@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from traces import payloads
 from traces.audit import chain
 from traces.audit.events import ENDINGS, Event
 from traces.audit.offline import Broken
+from traces.fields import unindexed
 from traces.models import Attachment, AuditRecord, Call, Run, Setup, Step
 from traces.payloads import JsonObject
 from traces.vocabulary import REAL_MODES, StepKind
@@ -27,7 +28,7 @@ _KINDS = {
     **dict.fromkeys(ENDINGS, StepKind.RESULT),
     Event.CALL_HELD: StepKind.REQUEST,
 }
-_CALL_PAYLOADS = ("arguments", "before_edits", "repairs")
+_CALL_PAYLOADS = ("arguments", "before_edits", "repairs", "cwd")
 # Sent by a full verification. A receiver raises `Broken` if a table of its own has left the log.
 verifying = Signal()
 
@@ -77,6 +78,7 @@ class _Call(NamedTuple):
     arguments: str
     before_edits: str | None
     repairs: str
+    cwd: str
 
 
 class Stored:
@@ -127,7 +129,33 @@ class Stored:
             return payloads.dumps(json.loads(self.body(record)).get("arguments"))
         if call.before_edits and action == Event.CALL_PROPOSED:
             return call.before_edits
+        if call.before_edits and action in (Event.CALL_STARTED, Event.CALL_RESTARTED):
+            return _before_next_edit(record) or call.arguments
         return call.arguments
+
+    def seal(self, record: JsonObject, text: str) -> str:
+        """The seal that a record of a call would give to its arguments, repairs or folder."""
+        return self._seal(self.salt(record), record["call"], text)
+
+    def cwd_holds(self, proposed: JsonObject) -> bool:
+        cwd = self.calls[proposed["call"]].cwd
+        return proposed.get("cwd") == (None if cwd == '""' else self.seal(proposed, cwd))
+
+    def openings(self, record: JsonObject) -> Iterator[tuple[str, str, str]]:
+        """What a call's record sealed: each field, with the label and the text of its seal."""
+        call = record["call"]
+        if "content" in record:
+            yield "content", f"{record['run']}-{record['step']}", self.body(record)
+        if "arguments" in record:
+            yield "arguments", call, self.arguments(record)
+        if "cwd" in record:
+            yield "cwd", call, self.calls[call].cwd
+        if record["action"] == Event.CALL_HELD:
+            shown = json.loads(self.body(record))
+            covered = [call, record["revision"], record["tool"]]
+            covered += map(shown.get, ("target", "arguments", "preview"))
+            covered += [shown["cwd"]] if "cwd" in shown else []
+            yield "digest", f"{call}/{record['revision']}", payloads.dumps(covered)
 
     def fault(self, record: JsonObject) -> str:
         run_id, action = record["run"], record["action"]
@@ -156,7 +184,7 @@ class Stored:
                 return f"the kind of the step {label} was changed"
         if action == Event.RUN_STARTED and not self._began_so(record):
             return f"the agent, prompt, context or starter of {run_id} was changed"
-        return self._call_fault(record, salt) if "call" in record else ""
+        return self._call_fault(record) if "call" in record else ""
 
     def _began_so(self, record: JsonObject) -> bool:
         run = self.runs[record["run"]]
@@ -165,7 +193,7 @@ class Stored:
         recorded = (record["actor"].get("id"), record["agent"], record["setup"], context)
         return stored == recorded and self._setup_holds(run["setup"])
 
-    def _call_fault(self, record: JsonObject, salt: str) -> str:
+    def _call_fault(self, record: JsonObject) -> str:
         call_id, action = record["call"], record["action"]
         if not (call := self.calls.get(call_id)):
             return f"the call {call_id} was removed"
@@ -173,14 +201,16 @@ class Stored:
             return f"the tool of {call_id} was changed"
         if (
             "arguments" in record
-            and self._seal(salt, call_id, self.arguments(record)) != record["arguments"]
+            and self.seal(record, self.arguments(record)) != record["arguments"]
         ):
             return f"the arguments of {call_id} were changed"
         if action == Event.CALL_PROPOSED:
-            repairs = None if call.repairs == "[]" else chain.seal(salt, call_id, call.repairs)
+            repairs = None if call.repairs == "[]" else self.seal(record, call.repairs)
             turn = self.steps[record["run"], record["step"]].id
             if (call.turn, call.slot, repairs) != (turn, record["slot"], record.get("repairs")):
                 return f"the proposal of {call_id} was changed"
+            if not self.cwd_holds(record):
+                return f"the folder of {call_id} was changed"
         elif action in ENDINGS:
             outcome = self.steps[record["run"], record["step"]].id
             if (call.status, call.outcome) != (record["status"], outcome):
@@ -188,6 +218,18 @@ class Stored:
             if "arguments" not in record and call.before_edits is not None:
                 return f"the arguments of {call_id} were changed"
         return ""
+
+
+def _before_next_edit(started: JsonObject) -> str | None:
+    """A call that was asked about again between two attempts may have been edited then."""
+    edits = AuditRecord.objects.alias(did=unindexed("action")).filter(
+        run=started["run"], call=started["call"], did=Event.CALL_EDITED, seq__gt=started["seq"]
+    )
+    step = Step.objects.filter(
+        run=started["run"], position=edits.order_by("seq").values("step")[:1]
+    )
+    body = step.values_list("body", flat=True).first()
+    return payloads.dumps(body.get("before")) if body else None
 
 
 def _raw(column: str) -> Cast:

@@ -10,19 +10,17 @@ from dataclasses import fields, replace
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
 
 from traces import payloads
 from traces.actors import Ability, Actor
-from traces.audit import chain, log, selection, signing
+from traces.audit import chain, executions, log, selection, signing
 from traces.audit.contents import Stored
 from traces.audit.events import Event, sentence
 from traces.audit.filters import Filters
-from traces.audit.selection import Execution
+from traces.audit.ledger import Execution
 from traces.audit.verify import batches
 from traces.models import AuditHead, AuditRecord
 from traces.payloads import Json, JsonObject
-from traces.refusals import Invalid
 from traces.text import reveal
 
 _RECORD_COLUMNS = ("seq", "at", "actor", "role", "channel", "action", "summary")
@@ -36,7 +34,7 @@ def own_key() -> Ed25519PrivateKey:
 
 
 def checkpoint(head: AuditHead) -> str:
-    return "".join(signing.signed([], own_key(), "checkpoint", head.seq, head.hash))
+    return "".join(signing.signed([], own_key(), "checkpoint", head))
 
 
 def records_as_lines(filters: Filters, *, actor: Actor) -> Iterator[str]:
@@ -45,7 +43,7 @@ def records_as_lines(filters: Filters, *, actor: Actor) -> Iterator[str]:
     head = _on_record(kind, filters, actor)
     found = selection.records(filters).filter(seq__lte=head.seq)
     chunks = ("".join(_line(*row[1:]) for row in rows) for rows in batches(found, "line", "hash"))
-    return signing.signed(chunks, own_key(), kind, head.seq, head.hash, filters.given)
+    return signing.signed(chunks, own_key(), kind, head, filters.given)
 
 
 def records_as_csv(filters: Filters, *, actor: Actor) -> Iterator[str]:
@@ -62,51 +60,56 @@ def records_as_csv(filters: Filters, *, actor: Actor) -> Iterator[str]:
 
 
 def executions_as_lines(filters: Filters, *, actor: Actor) -> Iterator[str]:
+    filters = replace(filters, action="")
     head = _on_record("executions", filters, actor)
     chunks = (
         "".join(f"{payloads.dumps(vars(each))}\n" for each in batch)
         for batch in _executions(filters, head)
     )
-    return signing.signed(chunks, own_key(), "executions", head.seq, head.hash, filters.given)
+    return signing.signed(chunks, own_key(), "executions", head, filters.given)
 
 
 def executions_as_csv(filters: Filters, *, actor: Actor) -> Iterator[str]:
+    def cells(execution: Execution) -> list[Json]:
+        names = {key: ", ".join(getattr(execution, key)) for key in ("requesters", "approved_by")}
+        return list((vars(execution) | names).values())
+
+    filters = replace(filters, action="")
     head = _on_record("executions as CSV", filters, actor)
-    rows = (
-        [
-            list((vars(each) | {"approved_by": ", ".join(each.approved_by)}).values())
-            for each in batch
-        ]
-        for batch in _executions(filters, head)
-    )
+    rows = (list(map(cells, batch)) for batch in _executions(filters, head))
     return _csv([field.name for field in fields(Execution)], rows)
 
 
 def evidence(filters: Filters, *, actor: Actor) -> Iterator[str]:
     """The whole log, with the content behind every record of the executions that match."""
-    if filters.actor:
-        raise Invalid("Evidence is chosen by tool, risk, agent and dates. Clear the person.")
     filters = replace(filters, action="")
     head = _on_record("evidence", filters, actor)
 
     def chunks() -> Iterator[str]:
-        for rows in batches(AuditRecord.objects.filter(seq__lte=head.seq), "line", "hash", "run"):
-            runs = {row[3] for row in rows}
-            calls = set(
-                selection.starts(filters).filter(run__in=runs).values_list("call", flat=True)
-            )
-            yield "".join(_opened([row[1:3] for row in rows], calls))
+        sent = 0
+        while sent < head.seq:
+            chosen = executions.matching(filters).values_list("call", flat=True)
+            unsent = AuditRecord.objects.filter(seq__gt=sent, seq__lte=head.seq)
+            for rows in batches(unsent, "line", "hash", "run"):
+                calls = set(chosen.filter(run__in={row[3] for row in rows}))
+                yield "".join(_opened([row[1:3] for row in rows], calls))
+            sent = head.seq
+            # A run that was erased meanwhile may lack its content, so the file must reach the
+            # record that says why.
+            erasures = AuditRecord.objects.filter(action=Event.RUN_ERASED, seq__gt=sent)
+            if newest := erasures.order_by("seq").last():
+                head.seq, head.hash = newest.seq, newest.hash
 
-    return signing.signed(chunks(), own_key(), "evidence", head.seq, head.hash, filters.given)
+    return signing.signed(chunks(), own_key(), "evidence", head, filters.given)
 
 
 def receipt(
-    call_id: str, records: QuerySet[AuditRecord], summary: JsonObject, *, actor: Actor
+    call_id: str, records: Sequence[AuditRecord], summary: JsonObject, *, actor: Actor
 ) -> Iterator[str]:
     head = _on_record("receipt", Filters(), actor, of=call_id)
-    rows = list(records.order_by("seq").values_list("line", "hash"))
+    rows = [(record.line, record.hash) for record in records]
     lines = [f"{payloads.dumps({'receipt': summary})}\n", *_opened(rows, {call_id})]
-    return signing.signed(lines, own_key(), "receipt", head.seq, head.hash)
+    return signing.signed(lines, own_key(), "receipt", head)
 
 
 @transaction.atomic
@@ -128,9 +131,8 @@ def _on_record(what: str, filters: Filters, actor: Actor, **more: Json) -> Audit
 
 
 def _executions(filters: Filters, head: AuditHead) -> Iterator[list[Execution]]:
-    return map(
-        selection.executions, selection.parsed(selection.starts(filters).filter(seq__lte=head.seq))
-    )
+    first = executions.matching(filters).filter(seq__lte=head.seq)
+    return map(executions.read, selection.parsed(first))
 
 
 def _line(line: str, hash: str) -> str:
@@ -144,27 +146,10 @@ def _opened(rows: Sequence[tuple[str, str]], calls: set[str]) -> Iterator[str]:
     for row, record in zip(rows, records, strict=True):
         yield _line(*row)
         if record.get("call") in calls and record["call"] in stored.calls:
-            for name, label, text in _sealed_in(record, stored):
+            for name, label, text in stored.openings(record):
                 key = chain.key_for(stored.salt(record), label).hex()
                 opening = {"opens": record["seq"], "field": name, "key": key, "text": text}
                 yield json.dumps(opening, separators=(",", ":")) + "\n"
-
-
-def _sealed_in(record: JsonObject, stored: Stored) -> Iterator[tuple[str, str, str]]:
-    call = record["call"]
-    if "content" in record:
-        yield "content", f"{record['run']}-{record['step']}", stored.body(record)
-    if "arguments" in record:
-        yield "arguments", call, stored.arguments(record)
-    if record["action"] == Event.CALL_HELD:
-        shown = json.loads(stored.body(record))
-        covered = [
-            call,
-            record["revision"],
-            record["tool"],
-            *map(shown.get, ("target", "arguments", "preview")),
-        ]
-        yield "digest", f"{call}/{record['revision']}", payloads.dumps(covered)
 
 
 def _csv(header: list[str], batches: Iterable[list[list[Json]]]) -> Iterator[str]:

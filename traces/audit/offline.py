@@ -9,11 +9,13 @@ from pathlib import Path
 from traces.audit import chain, signing
 from traces.audit.events import Event
 from traces.audit.filters import Filters
+from traces.audit.ledger import STARTS, Execution, Ledger
 from traces.audit.reconcile import Reconciliation
 from traces.audit.signing import Statement
 from traces.payloads import Json, JsonObject
 
 WHOLE_LOG = ("log", "evidence")  # the kinds of file that hold every record from the first
+_WITH_CONTENT = ("evidence", "receipt")
 
 
 class Broken(Exception):
@@ -26,6 +28,18 @@ class Verified:
     records: int
     opened: int  # pieces of content that were shown to be the ones sealed
     reconciliation: Reconciliation | None
+    executions: dict[str, Execution]  # by call
+    names_requesters: bool  # An older receipt holds only the record of who started the run.
+    compared: list[Statement]  # the checkpoints that it agrees with
+    later: list[Statement]  # those of records that came after its head
+
+
+@dataclass(frozen=True)
+class Attempt:
+    execution: Execution
+    record: JsonObject
+    arguments: Json
+    preview: Json
 
 
 def read_checkpoints(paths: Sequence[Path], trusted: str | None) -> list[Statement]:
@@ -75,43 +89,57 @@ def verify_file(path: Path, trusted: str | None, checkpoints: Sequence[Statement
     for number, line in enumerate(_lines(path), 1):
         if line != last:
             reader.read(number, line)
-    if reader.whole:
-        against([statement, *checkpoints], reader.seq, reader.hashes)
-    elif checkpoints:
-        raise Broken("Only an export of the whole log can be held against a checkpoint.")
+    compared, later = reader.hold_against(checkpoints)
     if digest.hexdigest() != statement.sha256:
         raise Broken(
             "The file is not the one that was signed: a line was changed, added or removed."
         )
-    if reader.unopened:
-        raise Broken(
-            f"Record {min(reader.unopened.values())} is an execution whose content is left out."
-        )
-    return Verified(statement, reader.records, reader.opened, reader.reconciliation)
+    if left_out := reader.left_out():
+        raise Broken(f"Record {min(left_out)} is an execution whose content is left out.")
+    return Verified(
+        statement,
+        reader.records,
+        reader.opened,
+        reader.reconciliation,
+        {call: entry.execution for call, entry in reader.ledger.entries.items()},
+        reader.names_requesters,
+        compared,
+        later,
+    )
 
 
-def executions(path: Path) -> Iterator[tuple[JsonObject, str, Json]]:
-    """Of a file that verifies: each opened start, with its arguments and its preview."""
-    record, previews = JsonObject(), JsonObject()
+def attempts(path: Path, verified: Verified) -> Iterator[Attempt]:
+    """Of a file that verifies: each opened execution, and again whenever it was approved anew."""
+    record: JsonObject = {}
+    shown: dict[str, JsonObject] = {}  # by call: what has been opened since its last attempt
     for fields in map(json.loads, _lines(path)):
         if "opens" not in fields:
             record = fields
-        elif (record["action"], fields["field"]) == (Event.CALL_HELD, "content"):
-            previews[record["call"]] = json.loads(fields["text"]).get("preview")
-        elif record["action"] == Event.CALL_STARTED:
-            yield record, fields["text"], previews.pop(record["call"], None)
+        elif execution := verified.executions.get(record["call"]):
+            call, action, value = execution.call, record["action"], json.loads(fields["text"])
+            if fields["field"] == "cwd":
+                execution.cwd = value
+            elif action == Event.CALL_PROPOSED and fields["field"] == "arguments":
+                shown[call] = {"arguments": value}
+            elif action == Event.CALL_HELD and fields["field"] == "content":
+                shown[call] = value
+            elif record["seq"] == execution.seq or (action in STARTS and call in shown):
+                last = shown.pop(call, {})
+                arguments = value if action in STARTS else last.get("arguments")
+                yield Attempt(execution, record, arguments, last.get("preview"))
 
 
 class _Reader:
     def __init__(self, statement: Statement, wanted: set[int]) -> None:
-        self.whole = statement.signed in WHOLE_LOG
+        self.statement, self.whole = statement, statement.signed in WHOLE_LOG
         self.wanted, self.hashes = {*wanted, statement.seq}, dict[int, str]()
         self.seq, self.hash, self.record = 0, chain.GENESIS, JsonObject()
         self.records = self.opened = 0
         self.filters = Filters.read(statement.filters)
-        is_evidence = statement.signed == "evidence"
-        self.reconciliation = Reconciliation(self.filters) if is_evidence else None
-        self.unopened: dict[tuple[str, str], int] = {}  # by run and call
+        self.is_evidence = statement.signed == "evidence"
+        self.reconciliation = Reconciliation(self.filters) if self.is_evidence else None
+        self.ledger, self.names_requesters = Ledger(self.filters.match), True
+        self.opened_calls, self.erased_runs = set[str](), set[str]()
 
     def read(self, number: int, line: str) -> None:
         try:
@@ -120,9 +148,40 @@ class _Reader:
                 self._open(fields)
             elif self.whole or "hash" in fields:
                 self._follow(line, fields)
+            elif "receipt" in fields:
+                self.names_requesters = "requesters" in fields["receipt"]
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
             what = f"Record {self.seq + 1}, on line {number}," if self.whole else f"Line {number}"
             raise Broken(f"{what} cannot be read.") from None
+
+    def hold_against(
+        self, checkpoints: Sequence[Statement]
+    ) -> tuple[list[Statement], list[Statement]]:
+        """Gives those that were compared with the file, and those that were made after it."""
+        head, hashes = self.statement.seq, {self.statement.seq: self.statement.hash} | self.hashes
+        if self.whole:
+            against([self.statement], self.seq, self.hashes)
+        # A long export is signed well after it began, and a whole log's last record says when.
+        began = self.record.get("at", self.statement.at) if self.whole else self.statement.at
+        compared, later = [], []
+        for each in checkpoints:
+            if each.seq > head and not each.was_made_before(began):
+                later.append(each)
+            elif self.whole or each.seq in hashes:
+                compared.append(each)
+        against(compared, head, hashes)
+        return compared, later
+
+    def left_out(self) -> list[int]:
+        """The starts that evidence should have opened, and has not."""
+        person = self.filters.actor
+        return [
+            each.seq
+            for entry in self.ledger.entries.values()
+            if self.is_evidence and (not person or entry.involves(person))
+            if not (each := entry.execution).start_lost
+            if each.call not in self.opened_calls and each.run not in self.erased_runs
+        ]
 
     def _follow(self, line: str, fields: JsonObject) -> None:
         text, stated = chain.without_field(line, "hash")
@@ -138,20 +197,21 @@ class _Reader:
             self.hashes[self.seq] = stated
         if self.reconciliation:
             self.reconciliation.add(fields)
-            if fields["action"] == Event.CALL_STARTED and self.filters.match(fields):
-                self.unopened[fields["run"], fields["call"]] = self.seq
-            elif fields["action"] == Event.RUN_ERASED:
-                self.unopened = {
-                    k: seq for k, seq in self.unopened.items() if k[0] != fields["run"]
-                }
+        if self.statement.signed in _WITH_CONTENT:
+            self.ledger.add(fields)
+            if fields["action"] == Event.RUN_ERASED:
+                self.erased_runs.add(fields["run"])
 
     def _open(self, opening: JsonObject) -> None:
         sealed = chain.seal_with(bytes.fromhex(opening["key"]), opening["text"])
         if opening["opens"] != self.seq or sealed != self.record[opening["field"]]:
             raise Broken(f"The content shown for record {self.seq} is not what it sealed.")
         self.opened += 1
-        if self.record["action"] == Event.CALL_STARTED:
-            self.unopened.pop((self.record["run"], self.record["call"]), None)
+        action, call = self.record["action"], self.record["call"]
+        if action == Event.CALL_STARTED:
+            self.opened_calls.add(call)
+        elif action == Event.CALL_SETTLED and (entry := self.ledger.entries.get(call)):
+            entry.execution.settled_reason = json.loads(opening["text"])["reason"]
 
 
 def _lines(path: Path) -> Iterator[str]:

@@ -150,6 +150,7 @@ def _fault(call: _Open, started: JsonObject) -> str:
         return "The digest that ran is not the one that was last put to people."
     if started.get("arguments") != held.get("arguments"):
         return "The arguments that ran are not those that were approved."
+    requesters = [*held["requesters"], *started.get("requesters", ())]
     at_least: JsonObject = {"approvals": 1, "groups": [], "self_approval": True}
     for quorum in [at_least, *held["quorums"], *started.get("quorums", [])]:
         counting = [
@@ -157,7 +158,7 @@ def _fault(call: _Open, started: JsonObject) -> str:
             for actor in call.approvals.values()
             if actor.get("role") in _DECIDING_ROLES
             and (not quorum["groups"] or set(quorum["groups"]) & set(actor.get("groups", ())))
-            and (quorum["self_approval"] or actor["id"] not in held["requesters"])
+            and (quorum["self_approval"] or actor["id"] not in requesters)
         ]
         if len(counting) < quorum["approvals"]:
             rule = f" by the rule {quorum['rule']}" if quorum.get("rule") else ""

@@ -4,8 +4,9 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Protocol
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
@@ -16,6 +17,13 @@ from traces.payloads import Json, JsonObject
 from traces.refusals import Invalid
 
 _PEM = serialization.Encoding.PEM
+
+
+class Head(Protocol):
+    @property
+    def seq(self) -> int: ...
+    @property
+    def hash(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,11 @@ class Statement:
     def key_id(self) -> str:
         return key_id(self.public_key)
 
+    def was_made_before(self, moment: str) -> bool:
+        """A time without a fraction stands for the whole of its second."""
+        latest = datetime.fromisoformat(self.at) + timedelta(seconds="." not in self.at)
+        return latest < datetime.fromisoformat(moment)
+
 
 def new_private_key() -> bytes:
     plain = serialization.NoEncryption()
@@ -43,6 +56,8 @@ def new_private_key() -> bytes:
 
 
 def read_private_key(path: Path) -> Ed25519PrivateKey:
+    if not path.exists():
+        raise Invalid(f"The desk's signing key must be at {path}, but there is no such file.")
     try:
         key = serialization.load_pem_private_key(path.read_bytes(), None)
     except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
@@ -84,17 +99,18 @@ def signed(
     chunks: Iterable[str],
     key: Ed25519PrivateKey,
     kind: str,
-    seq: int,
-    hash: str,
+    head: Head,
     filters: Json = None,
 ) -> Iterator[str]:
-    """The chunks, each of whole lines, and then the line that signs them."""
+    """The chunks, each of whole lines, and then the line that signs them and `head`."""
     digest = hashlib.sha256()
     for chunk in chunks:
         digest.update(chunk.encode())
         yield chunk
-    now = datetime.now(UTC).isoformat(timespec="seconds")
-    statement = Statement(kind, seq, hash, now, digest.hexdigest(), filters or {}, public_key(key))
+    now = datetime.now(UTC).isoformat(timespec="microseconds")
+    statement = Statement(
+        kind, head.seq, head.hash, now, digest.hexdigest(), filters or {}, public_key(key)
+    )
     fields = {"v": chain.VERSION, **vars(statement), "key_id": statement.key_id}
     line = json.dumps(fields, separators=(",", ":"))
     yield chain.with_field(line, "signature", key.sign(line.encode()).hex()) + "\n"
@@ -115,6 +131,8 @@ def read_statement(line: str, trusted: str | None) -> Statement:
             "public_key": str(public),
         }:
             statement = Statement(kind, seq, hash, at, sha256, filters, public)
+            if not datetime.fromisoformat(at).tzinfo:
+                raise ValueError("its time states no zone")
         case _:
             raise ValueError(f"it is not a signature of version {chain.VERSION}")
     if trusted and public != trusted:

@@ -51,6 +51,17 @@ def when(moment: datetime | str, style: str = "full") -> SafeString:
     return SafeString(f"<time {attributes}>{shown}</time>")
 
 
+def stamp(moment: datetime | str) -> SafeString:
+    """For evidence: in the zone that the page's date filters use, which it states.
+
+    The script leaves alone a time that has a title already.
+    """
+    moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+    local = timezone.localtime(moment).isoformat(" ", "seconds")
+    shown, offset, exact = local[:19], local[19:].removesuffix("+00:00"), moment.isoformat()
+    return SafeString(f'<time datetime="{exact}" title="{exact}">{shown} UTC{offset}</time>')
+
+
 def date(moment: datetime, style: str) -> str:
     return dateformat.format(timezone.localtime(moment), style)
 

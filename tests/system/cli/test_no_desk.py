@@ -1,0 +1,30 @@
+"""A command that reads a desk fails where there is none, and leaves nothing behind."""
+
+import psycopg
+import pytest
+
+from tests.harness.desk import command
+
+
+@pytest.mark.parametrize("name", ["verify", "export", "checkpoint", "key", "reconcile"])
+def test_audit_commands_fail_in_an_empty_folder_and_leave_it_empty(tmp_path, name):
+    refused = command(tmp_path, "audit", name)
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert f"There is no desk in {tmp_path}" in refused.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_tables_that_a_stray_command_left_are_no_desk(tmp_path):
+    assert "no such run" in command(tmp_path, "erase", "run_x").stderr
+    for arguments in (["audit", "verify"], ["export"]):
+        refused = command(tmp_path, *arguments)
+        assert (refused.returncode, "There is no desk" in refused.stderr) == (2, True)
+
+
+def test_an_empty_postgresql_database_is_no_desk_and_stays_empty(tmp_path, servers):
+    url = servers().new_environment()["DATABASE_URL"]
+    refused = command(tmp_path, "audit", "verify", DATABASE_URL=url)
+    assert (refused.returncode, "no desk in the database" in refused.stderr) == (2, True)
+    with psycopg.connect(url) as database:
+        tables = database.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+        assert (tables.fetchall(), list(tmp_path.iterdir())) == ([], [])

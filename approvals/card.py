@@ -7,7 +7,7 @@ from functools import cached_property
 from django.contrib.auth import get_user_model
 from django.urls import reverse
 
-from approvals import grants, provenance, quorum
+from approvals import grants, halts, provenance, quorum
 from approvals.models import Request
 from approvals.policy import Quorum
 from approvals.provenance import Origin, Source
@@ -15,7 +15,7 @@ from traces.actors import Ability, Actor, Role
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
 from traces.refusals import Forbidden
-from traces.vocabulary import CallStatus, StepKind
+from traces.vocabulary import CallStatus, Risk, StepKind
 
 _STEPS_BEFORE, _PRECEDENTS = 6, 4
 
@@ -30,6 +30,15 @@ class Need:
     @property
     def missing(self) -> int:
         return max(0, self.quorum.approvals - self.given)
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Something that the gate said as it asked, beyond the rules' own reasons."""
+
+    heading: str
+    text: str
+    earlier_call: str | None = None
 
 
 @dataclass
@@ -54,7 +63,67 @@ class Card:
     @cached_property
     def version(self) -> str:
         """Changes whenever something happens to the call."""
-        return f"{self.call.status}-{self.call.steps.count()}"
+        return f"{self.call.status}-{self.call.steps.count()}-{self.waits_for}"
+
+    @cached_property
+    def waits_for(self) -> str:
+        """What an approved call is waiting for: halt, write, caller, retry or worker."""
+        call = self.call
+        if call.status != CallStatus.APPROVED:
+            return ""
+        if call.due_at is None and not call.attempts:
+            return "write"
+        if halts.hold(self.run.agent, call.tool):
+            return "halt"
+        if call.by_caller or self.run.attended:
+            return "caller"
+        return "retry" if call.attempts else "worker"
+
+    @property
+    def earlier_write(self) -> Call | None:
+        earlier = self.run.calls.open().filter(turn=self.call.turn_id, slot__lt=self.call.slot)
+        return earlier.exclude(risk=Risk.L1).order_by("slot").first()
+
+    @property
+    def form(self) -> str:
+        """The name of the route to which this reader can answer; empty if there is none."""
+        if self.pending and not self.cannot_reject:
+            return "help" if self.call.is_escalation else "decide"
+        return "settle" if self.call.unsettled and not self.cannot_settle else ""
+
+    @property
+    def may_edit(self) -> bool:
+        return self.form == "decide" and not self.cannot_approve
+
+    @cached_property
+    def askings(self) -> list[JsonObject]:
+        """The body of each step that put the call to people, up to the request as it was read."""
+        assert self.request
+        asked = self.request.asked
+        if self.request.revision == 1:
+            return [asked.body]
+        steps = self.call.steps.filter(kind=StepKind.REQUEST, position__lte=asked.position)
+        return [step.body for step in steps.order_by("position")]
+
+    @property
+    def revisions(self) -> dict[str, JsonObject]:
+        """The arguments of each asking, by its digest."""
+        return {body["digest"]: body["arguments"] for body in self.askings}
+
+    @property
+    def flags(self) -> list[Flag]:
+        """A warning at the first asking still holds after an edit, so it stays on the card."""
+        first, *later = (body["again"] for body in self.askings)
+        heading, follows = "Take care.", self.call.follows
+        if follows:
+            heading = "A second attempt." if follows.tool == self.call.tool else "A fallback."
+        flags = [Flag(heading, first, self.call.follows_id)] if first else []
+        return flags + [Flag("Asked again.", text) for text in later[-1:] if text]
+
+    @property
+    def requesters(self) -> list[str]:
+        people = get_user_model().objects.in_bulk(self.run.requesters)
+        return [people[each].username for each in self.run.requesters]
 
     @property
     def declaration(self) -> JsonObject:

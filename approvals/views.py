@@ -7,9 +7,10 @@ from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from approvals import actions
+from approvals import actions, drafts
+from approvals.answering import Answer
 from approvals.card import Card
-from approvals.editing import EditForm
+from approvals.drafts import Draft
 from approvals.models import Request
 from traces.actors import Actor
 from traces.models import Call
@@ -85,9 +86,13 @@ def call_card(request: PageRequest, call_id: str) -> HttpResponse:
 def render_card(
     request: PageRequest, card: Card, status: int = 200, **more: object
 ) -> HttpResponse:
-    context: dict[str, object] = {"card": card, "call": card.call, "run": card.run}
-    if card.pending:
-        context["form"] = EditForm(card.parameters, card.call.arguments)
+    """Its form holds what was just posted, or else what this browser kept for it."""
+    draft = Draft()
+    if request.method == "POST":
+        draft = Draft.posted(request)
+    elif request.method == "GET" and not request.htmx:
+        draft = drafts.take(request.session, card.call)
+    context = {"card": card, "call": card.call, "run": card.run, "answer": Answer(card, draft)}
     template = "approvals/card_body.html" if request.htmx else "approvals/card.html"
     return render(request, template, context | more, status=status)
 

@@ -7,10 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from approvals import arguments, schemas
-from approvals.editing import EditForm
 from tests.harness.basics import shared_data
-from tests.harness.strategies import any_json, objects
-from traces import payloads
+from tests.harness.strategies import any_json
 from traces.formats import portable
 
 INTEGER, NUMBER, TEXT, FLAG = ({"type": t} for t in ("integer", "number", "string", "boolean"))
@@ -107,21 +105,3 @@ def declarations_in(tools):
 def test_a_schema_may_not_point_outside_itself():
     (flaw,) = schemas.flaws({"properties": {"a": {"$ref": "http://127.0.0.1:9/a.json"}}})
     assert "inside this schema" in flaw
-
-
-@given(objects, st.sampled_from(PARTS), st.booleans())
-def test_a_form_that_is_sent_back_untouched_changes_nothing(values, part, as_raw):
-    parameters = {"properties": dict.fromkeys([*values, "extra"], part)}
-    form = EditForm(parameters, values)
-    posted = {field.input_name: field.text.replace("\n", "\r\n") for field in form.fields}
-    posted |= {"raw": form.raw, "as_raw": "on"} if as_raw else {}
-    assert payloads.dumps(EditForm(parameters, values, posted).arguments()) == payloads.dumps(
-        values
-    )
-
-
-def test_a_form_keeps_types():
-    parameters = {"properties": {"zip": TEXT, "n": INTEGER, "dry": FLAG, "tags": TEXTS}}
-    posted = {"arg-0": "007", "arg-1": str(2**64 + 1), "arg-2": "false", "arg-3": '["a"]'}
-    edited = EditForm(parameters, {}, posted).arguments()
-    assert edited == {"zip": "007", "n": 2**64 + 1, "dry": False, "tags": ["a"]}

@@ -1,10 +1,14 @@
 """Chromium, on pages that must not log a single error."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.harness.accounts import PASSWORD
 from tests.harness.basics import PATIENCE_S, program
+
+REFUSAL = "responded with a status of (409|422)"  # Chromium logs such a page as an error.
 
 expect.set_options(timeout=PATIENCE_S * 1000)
 
@@ -35,4 +39,4 @@ def page(browser, desk):
         page.get_by_role("button", name="Sign in").click()
         page.wait_for_url("/")
         yield page
-        assert errors == []
+        assert [error for error in errors if not re.search(REFUSAL, str(error))] == []

@@ -63,6 +63,42 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   for (const id of before) document.getElementById(id).classList.toggle("gone", !after.includes(id));
 });
 
+// Typing on a card. The server holds on to it when the form is sent with its hidden "keep" button.
+
+const keeper = () => document.querySelector("button[name=keep]");
+
+document.addEventListener("input", ({ target }) => {
+  target.form?.querySelector("button[name=keep]")?.setAttribute("data-typed", "");
+  // Until the check has answered, the changes that it last showed are out of date.
+  if (target.closest(".editor")) document.getElementById("edit-check").ariaBusy = "true";
+});
+
+document.addEventListener("htmx:afterSwap", ({ target }) => {
+  if (target.id === "edit-check") target.ariaBusy = null;
+});
+
+document.addEventListener("click", (event) => {
+  if (!event.target.closest("a[data-keeps-typing]") || !keeper()) return;
+  event.preventDefault();
+  keeper().click();
+});
+
+// A poll that finds the sign-in expired leads to the sign-in page, but never away from typing.
+document.addEventListener("htmx:beforeOnLoad", (event) => {
+  const notice = document.getElementById("signed-out");
+  if (!notice) return;
+  notice.hidden = !event.detail.xhr.getResponseHeader("HX-Redirect");
+  if (notice.hidden) return;
+  event.preventDefault();
+  if (!document.querySelector("[data-typed]")) location.assign(notice.querySelector("a").href);
+});
+
+// The JSON editor follows the fields, but a late answer must not replace what was typed in it.
+document.addEventListener("htmx:oobBeforeSwap", (event) => {
+  const editor = event.target.querySelector("textarea");
+  if (editor && editor.value !== editor.defaultValue) event.preventDefault();
+});
+
 // Keys.
 
 document.addEventListener("keydown", (event) => {

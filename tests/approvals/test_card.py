@@ -19,6 +19,7 @@ def test_the_calls_own_folder_is_on_its_card_and_its_row(desk):
     assert "in /srv/<shop>U+202E" in OpenCard.at(desk.session("viewer"), "/approvals/").text
     run.approve(decision="reject")
     assert "will run in" not in card_of(desk, run.calls[0]).text
+    Call.objects.update(cwd="")  # The audit log has sealed the folder that the call came with.
 
 
 def test_all_who_wrote_to_the_run_are_named(desk):

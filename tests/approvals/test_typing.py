@@ -51,7 +51,7 @@ def test_the_edit_runs_whichever_button_is_pressed(desk, button, as_raw, editor)
     assert amounts(run) == [5]
 
 
-@pytest.mark.parametrize("note", ["\n\nA b ", "a\r\nb", "a\0\u202e", "", "&amp;</textarea>"])
+@pytest.mark.parametrize("note", ["\n\nA b ", "a\r\nb", "a\0\u202e\ud83d", "", "&amp;</textarea>"])
 def test_fields_that_are_left_alone_keep_every_bit(desk, note):
     proposed = {"note": note, "amount": 19.99, "ledger_id": 2**64 + 1, "method": "card"}
     untouched, edited = (desk.run(call("refund", proposed)) for _ in range(2))

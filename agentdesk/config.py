@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from approvals import schemas
 from approvals.policy import Rule
 from traces import payloads
 from traces.messages import Declaration
@@ -77,7 +78,12 @@ Function = Annotated[str, AfterValidator(_function)]
 Target = Annotated[str, AfterValidator(lambda t: _url(t) if "//" in t else _function(t))]
 Name = Annotated[str, Field(min_length=1), AfterValidator(_name)]
 ToolName = Annotated[str, AfterValidator(_tool_name)]
+Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 Variable = Annotated[str, AfterValidator(_variable)]
+
+
+# The keys that the desk fills in, and that the file may not have.
+DESK_KEYS = ("served", "inferred", "withdrawn")
 
 
 class Table(BaseModel):
@@ -170,6 +176,7 @@ class McpServer(Table):
     env: list[Variable] = []
     headers_env: dict[Name, Variable] = {}
     timeout_s: float = Field(default=30, gt=0, le=3600)
+    shared: bool = False
 
     @property
     def address(self) -> str:
@@ -190,20 +197,27 @@ class Served(Table):
     def definition(self) -> JsonObject:
         return {"description": self.description, "parameters": self.parameters}
 
+    def means_the_same_as(self, other: "Served") -> bool:
+        same_schema = schemas.equivalent(self.parameters, other.parameters)
+        return same_schema and self.description == other.description
+
 
 class Tool(Table):
     description: str = ""
     risk: Risk | None = Field(default=None, strict=False)
     python: Function | None = None
     url: Url | None = None
-    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "POST"
+    method: Method = "POST"
     served: Served | None = None
     headers_env: dict[Name, Variable] = {}
     check: Target | None = None
+    check_method: Method | None = None
     preview: Target | None = None
+    preview_method: Method | None = None
     review_note: str = ""
     parameters: JsonObject | None = None
     parameters_file: str | None = None
+    inferred: bool = False  # The desk sets this where type hints or a server gave the parameters.
     timeout_s: float = Field(default=30, gt=0, le=24 * 3600)
     idempotent: bool = False
     retries: int = Field(default=0, ge=0, le=10)
@@ -216,6 +230,24 @@ class Tool(Table):
         if served := self.served:
             return f"{served.name}#{payloads.sha256(served.definition)[:8]} on {served.address}"
         return self.python or f"{self.method} {self.url or ''}".removeprefix("POST ")
+
+    def method_of(self, role: Literal["check", "preview"]) -> Method:
+        """An address with placeholders names a record, and a POST to that would write to it."""
+        named = self.check_method if role == "check" else self.preview_method
+        return named or ("GET" if PLACEHOLDER.search(getattr(self, role) or "") else "POST")
+
+    @property
+    def sends_defaults(self) -> bool:
+        """A tool knows its own defaults, and to a partial update one would be a change."""
+        return not self.inferred and self.method != "PATCH"
+
+    @property
+    def defaults(self) -> JsonObject:
+        """What the tool assumes for each argument that it is not given."""
+        if self.method == "PATCH":
+            return {}
+        properties = self.arguments_schema.get("properties", {}).items()
+        return {k: v["default"] for k, v in properties if isinstance(v, dict) and "default" in v}
 
     def declaration(self, name: str) -> Declaration:
         examples = "".join(f"\n\nExample: {payloads.dumps(each)}" for each in self.examples)
@@ -267,6 +299,7 @@ class Config(Table):
     agents: dict[Name, Agent] = {}
     mcp: dict[Name, McpServer] = {}
     tools: dict[ToolName, Tool] = {}
+    withdrawn: dict[ToolName, Served] = {}  # The desk keeps MCP tools here while they are gone.
     rules: list[Rule] = []
     notify: dict[Name, Channel] = {}
     sso: SingleSignOn | None = None

@@ -10,6 +10,7 @@ from traces import payloads
 from traces.payloads import Json
 
 DESK_SECRETS = ("AGENTDESK_SECRET_KEY", "AGENTDESK_SIGNING_KEY_FILE", "DATABASE_URL", "REDIS_URL")
+SECRET_MARK = "[secret]"
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
 _WORD = re.compile(r"[a-z]{1,11}")
 _SHORTEST_SECRET = 8
@@ -24,7 +25,7 @@ def redact(value: Json, named: Iterable[str]) -> Json:
     if (pattern := _secrets(frozenset(named))) is None:
         return value
     return payloads.map_leaves(
-        value, lambda leaf: pattern.sub("[secret]", leaf) if isinstance(leaf, str) else leaf
+        value, lambda leaf: pattern.sub(SECRET_MARK, leaf) if isinstance(leaf, str) else leaf
     )
 
 

@@ -40,6 +40,7 @@ class Subject:
     preview: Json
     review_note: str
     settings: str  # the hash of the settings in force
+    cwd: str = ""  # the folder in which its caller will run it
 
 
 def request_of(call: Call) -> Request | None:
@@ -51,6 +52,7 @@ def request_of(call: Call) -> Request | None:
 
 def digest_of(run: Run, call: Call, revision: int, subject: Subject) -> str:
     covered = [call.id, revision, call.tool, subject.target, subject.arguments, subject.preview]
+    covered += [subject.cwd] if subject.cwd else []
     return chain.seal(run.salt, f"{call.id}/{revision}", payloads.dumps(covered))
 
 
@@ -75,7 +77,8 @@ def ask(
         "revision": request.revision,
         "digest": request.digest,
     }
-    shown = vars(subject) | {"risk": call.risk, "why": ruling.why, "again": again}
+    shown = {key: value for key, value in vars(subject).items() if value or key != "cwd"}
+    shown |= {"risk": call.risk, "why": ruling.why, "again": again}
     request.asked = traces.record(
         run,
         Event.CALL_HELD,

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from approvals import schemas
-from approvals.repair import repair
+from approvals import schemas, undeclared
+from approvals.repair import Repairs, repair
 from traces import payloads
 from traces.messages import Failure
 from traces.payloads import Json, JsonObject
@@ -19,7 +19,7 @@ class Arguments:
     failure: Failure | None = None
 
 
-def read(text: str, parameters: JsonObject) -> Arguments:
+def read(text: str, parameters: JsonObject, repairs: Repairs = Repairs.WITH_DEFAULTS) -> Arguments:
     if len(text) > MAX_CHARACTERS:
         return _unreadable(text, f"are longer than {MAX_CHARACTERS:,} characters")
     try:
@@ -32,8 +32,9 @@ def read(text: str, parameters: JsonObject) -> Arguments:
         return _unreadable(text, "must be a JSON object")
 
     schema = schemas.compiled(parameters)
-    repaired = repair(value or {}, schema)
-    if violations := schema.violations(repaired.value):
+    repaired = repair(value or {}, schema, repairs)
+    violations = schema.violations(repaired.value) or undeclared.violations(repaired.value, schema)
+    if violations:
         failure = Failure(ErrorType.SCHEMA_VIOLATION, "; ".join(violations))
         return Arguments(value or {}, failure=failure)
     return Arguments(repaired.value, repaired.notes)

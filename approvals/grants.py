@@ -42,6 +42,7 @@ def create(
         id=new_id("grant"),
         tool=call.tool,
         agent=run.agent,
+        cwd=call.cwd,
         fixed={name: value for name, value in call.arguments.items() if name in fixed},
         free=[name for name in call.arguments if name not in fixed],
         uses=uses,
@@ -71,7 +72,7 @@ def covering(run: Run, call: Call) -> Grant | None:
     grants = Grant.objects.filter(tool=call.tool, agent=run.agent, expires_at__gt=timezone.now())
     for grant in grants.order_by("expires_at"):
         bound = {name: value for name, value in call.arguments.items() if name not in grant.free}
-        if grant.state == "active" and payloads.same(bound, grant.fixed):
+        if grant.state == "active" and grant.cwd == call.cwd and payloads.same(bound, grant.fixed):
             return grant
     return None
 
@@ -88,4 +89,4 @@ def use(run: Run, call: Call) -> bool:
 
 @receiver(erasing)
 def _forget(run: Run, **_: object) -> None:
-    Grant.objects.filter(run=run).update(fixed={}, free=[], revoked_at=timezone.now())
+    Grant.objects.filter(run=run).update(fixed={}, free=[], cwd="", revoked_at=timezone.now())

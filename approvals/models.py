@@ -101,6 +101,7 @@ class Grant(models.Model):
     agent = models.CharField(max_length=200)
     fixed = PayloadField()  # arguments that must be the same
     free = PayloadField()  # names of those that may differ; a call may have no others
+    cwd = PayloadField(default=str)  # the folder that a call must run in
     uses = models.IntegerField()
     used = models.IntegerField(default=0)
     by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")

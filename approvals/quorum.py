@@ -40,9 +40,9 @@ def met(quorums: Sequence[Quorum], people: Sequence[Actor], run: Run, call: Call
 
 
 def _require_independence(actor: Actor, run: Run) -> None:
-    """A program that can start a run must not be able to clear that run's calls."""
-    if actor.token and actor.token == run.started_with_token:
-        raise Forbidden("The token that started a run may not decide its calls.")
+    """A program that can ask for something must not be able to clear the calls that follow."""
+    if actor.token in run.requester_tokens:
+        raise Forbidden("A token that started a run, or wrote to it, may not decide its calls.")
 
 
 def require_may_reject(actor: Actor, request: Request, run: Run) -> None:

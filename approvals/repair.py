@@ -6,6 +6,7 @@ validation to refuse.
 
 import copy
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import TypeAlias
 
 from approvals.schemas import Schema, place
@@ -25,20 +26,28 @@ _TYPES = {
 }
 
 
+class Repairs(Enum):
+    NONE = auto()  # for what a person typed, or what was approved
+    READINGS = auto()
+    WITH_DEFAULTS = auto()
+
+
 @dataclass(frozen=True)
 class Repaired:
     value: Json
     notes: tuple[str, ...] = ()  # one sentence for each change
 
 
-def repair(arguments: JsonObject, schema: Schema) -> Repaired:
-    mended = _mend(arguments, schema.document, (), schema)
+def repair(arguments: JsonObject, schema: Schema, repairs: Repairs) -> Repaired:
+    if repairs == Repairs.NONE:
+        return Repaired(arguments)
+    mended = _mend(arguments, schema.document, (), schema, repairs == Repairs.WITH_DEFAULTS)
     if mended.notes and not schema.accepts(mended.value) and schema.accepts(arguments):
         return Repaired(arguments)  # a default collided with another part of the schema
     return mended
 
 
-def _mend(value: Json, part: Json, path: _Path, schema: Schema) -> Repaired:
+def _mend(value: Json, part: Json, path: _Path, schema: Schema, fill: bool) -> Repaired:
     if not isinstance(part, dict) or len(path) > payloads.MAX_DEPTH:
         return Repaired(value)
     notes: list[str] = []
@@ -48,12 +57,12 @@ def _mend(value: Json, part: Json, path: _Path, schema: Schema) -> Repaired:
         return mended.value
 
     if "$ref" in part:
-        value = take(_mend(value, schema.follow(part["$ref"]), path, schema))
+        value = take(_mend(value, schema.follow(part["$ref"]), path, schema, fill))
     for branch in part.get("allOf", ()):
-        value = take(_mend(value, branch, path, schema))
+        value = take(_mend(value, branch, path, schema, fill))
     for keyword in ("anyOf", "oneOf"):
         if keyword in part:
-            value = take(_choose(value, part[keyword], path, schema))
+            value = take(_choose(value, part[keyword], path, schema, fill))
     for read in (_retyped, _recased):
         if readings := read(value, part):
             notes.append(f"{place(path)}: read {_quote(value)} as {_quote(readings[0])}")
@@ -63,28 +72,28 @@ def _mend(value: Json, part: Json, path: _Path, schema: Schema) -> Repaired:
         known, others = part.get("properties", {}), part.get("additionalProperties")
         others = None if "patternProperties" in part else others
         value = {
-            key: take(_mend(item, known.get(key, others), (*path, key), schema))
+            key: take(_mend(item, known.get(key, others), (*path, key), schema, fill))
             for key, item in value.items()
         }
         for key, inner in known.items():
-            if key not in value and (defaults := _default(inner, schema)):
+            if fill and key not in value and (defaults := _default(inner, schema)):
                 value[key] = copy.deepcopy(defaults[0])
                 notes.append(f"{place((*path, key))}: filled in the default {_quote(value[key])}")
     elif isinstance(value, list):
         first, rest = part.get("prefixItems", []), part.get("items")
         value = [
-            take(_mend(item, first[i] if i < len(first) else rest, (*path, i), schema))
+            take(_mend(item, first[i] if i < len(first) else rest, (*path, i), schema, fill))
             for i, item in enumerate(value)
         ]
     return Repaired(value, tuple(notes))
 
 
-def _choose(value: Json, branches: list[Json], path: _Path, schema: Schema) -> Repaired:
+def _choose(value: Json, branches: list[Json], path: _Path, schema: Schema, fill: bool) -> Repaired:
     """Mend by the branches that the value fits, or else could fit, if they all agree."""
     fitting = [branch for branch in branches if schema.accepts(value, branch)]
     readings: dict[str, Repaired] = {}
     for branch in fitting or branches:
-        mended = _mend(value, branch, path, schema)
+        mended = _mend(value, branch, path, schema, fill)
         if schema.accepts(mended.value, branch):
             readings.setdefault(payloads.dumps(mended.value), mended)
     return readings.popitem()[1] if len(readings) == 1 else Repaired(value)

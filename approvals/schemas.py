@@ -18,6 +18,7 @@ from traces.payloads import Json, JsonObject
 from traces.text import clip
 
 _MAX_REPORTED = 10
+_UNORDERED = ("required", "enum", "type", "allOf", "anyOf", "oneOf")
 _FORMATS = FormatChecker()
 
 
@@ -76,6 +77,25 @@ def flaws(document: JsonObject) -> list[str]:
     return found
 
 
+def equivalent(one: Json, other: Json) -> bool:
+    """Equal but for an order that means nothing. Servers often build these lists from sets."""
+    return payloads.same(_ordered(one), _ordered(other))
+
+
+def _ordered(part: Json, key: str = "") -> Json:
+    if isinstance(part, dict):
+        return {name: _ordered(inner, name) for name, inner in part.items()}
+    if not isinstance(part, list):
+        return part
+    items = [_ordered(item) for item in part]
+    return sorted(items, key=payloads.canonical) if key in _UNORDERED else items
+
+
+def matches(pattern: str, text: str) -> bool:
+    """Python's own `$` also matches before a final newline, and its `\\d` any script's digits."""
+    return _regex(pattern).find(text.encode(errors="replace").decode()) is not None
+
+
 def place(path: Sequence[str | int], root: str = "arguments") -> str:
     """A path as people write it, such as `items[0].name`."""
     spelled = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
@@ -119,8 +139,7 @@ def _with_ecmascript_patterns(base: type[Validator]) -> Any:
 
 
 def _check_pattern(_: Validator, pattern: str, value: Json, __: Json) -> Iterator[ValidationError]:
-    """Python's own `$` also matches before a final newline, and its `\\d` any script's digits."""
-    if isinstance(value, str) and not _regex(pattern).find(value.encode(errors="replace").decode()):
+    if isinstance(value, str) and not matches(pattern, value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 

@@ -9,8 +9,9 @@ from agentdesk.client import Desk
 desk = Desk()
 
 
+# The model hears why a call was refused, and of any edit, whatever type the result has.
 @function_tool
-@desk.gated(on_refusal=str)  # so that the model hears why, and can answer for itself
+@desk.gated(on_refusal=str, on_edit=lambda result, note: f"{result}\n\n{note}")
 async def refund(order: str, amount: float) -> str:
     """Refund an order. This moves money."""
     return f"Refunded {amount} for {order}."

@@ -29,6 +29,7 @@ from traces.vocabulary import (
     CallStatus,
     FailureClass,
     Mode,
+    Risk,
     RunStatus,
     StepKind,
     StopReason,
@@ -49,6 +50,11 @@ _lock = Prepared(lambda id: Run.objects.select_for_update(no_key=True).filter(pk
 _due_times = Prepared(
     lambda run: (
         Call.objects.open().filter(run=run).order_by("due_at").values_list("due_at", flat=True)
+    )
+)
+_waiting_in_turn = Prepared(
+    lambda run, turn: Call.objects.open().filter(
+        run=run, turn=turn, status=CallStatus.APPROVED, due_at=None
     )
 )
 _ENDINGS = {
@@ -141,11 +147,17 @@ def add_message(run: Run, text: str, *, actor: Actor) -> None:
     event = Event.RUN_CONTINUED if run.round else Event.RUN_STARTED
     body = {"text": text} | ({} if run.round else {"context": run.context})
     record(run, event, StepKind.MESSAGE, body, actor=actor, setup=run.setup_id)
-    if actor.id and actor.id not in run.requesters:
-        run.requesters = [*run.requesters, actor.id]
+    add_requester(run, actor)
     run.round += 1
     run.turns = run.recoveries = 0
     run.status, run.stop_reason, run.ended_at, run.answer = RunStatus.QUEUED, "", None, None
+
+
+def add_requester(run: Run, actor: Actor) -> None:
+    if actor.id and actor.id not in run.requesters:
+        run.requesters = [*run.requesters, actor.id]
+    if actor.token and actor.token not in run.requester_tokens:
+        run.requester_tokens = [*run.requester_tokens, actor.token]
 
 
 def review(
@@ -194,7 +206,8 @@ def add_call(run: Run, turn: Step, slot: int, tool: str, **fields: Json) -> Call
         **fields,
     )
     follows = {"follows": call.follows_id} if call.follows_id else {}
-    repairs = {"repairs": log.seal_arguments(run, call, call.repairs)} if call.repairs else {}
+    given = {key: value for key in ("repairs", "cwd") if (value := getattr(call, key))}
+    seals = {key: log.seal_arguments(run, call, value) for key, value in given.items()}
     sealed = log.seal_arguments(run, call, call.proposed_arguments)
     log.append(
         Event.CALL_PROPOSED,
@@ -204,7 +217,7 @@ def add_call(run: Run, turn: Step, slot: int, tool: str, **fields: Json) -> Call
         step=turn,
         slot=slot,
         arguments=sealed,
-        **repairs | follows,
+        **seals | follows,
     )
     return call
 
@@ -237,7 +250,7 @@ def end_call(
             outcome = Failure(
                 outcome.type, f"An attempt gave no answer, and the retry was {status}."
             )
-        _doubt(run, call, outcome, since)
+        _doubt(run, call, outcome, since, actor if status == CallStatus.FAILED else SYSTEM)
         return
     facts = {"status": status.value}
     if call.before_edits is not None:  # any others are sealed already, as they were proposed
@@ -254,12 +267,31 @@ def end_call(
     call.status, call.error_type = status, facts.get("error", "")
     call.ended_at, call.due_at = call.outcome.at, None
     call.save()
+    if call.risk != Risk.L1 or call.follows_id:  # Later writes of its turn may wait for it.
+        for waiting in _waiting_in_turn(run.id, call.turn_id):
+            make_due(waiting)
+            waiting.save(update_fields=["due_at"])
 
 
-def _doubt(run: Run, call: Call, failure: Failure, since: datetime | None) -> None:
+def edited_arguments(call: Call) -> JsonObject | None:
+    """What a person changed its arguments to, in it or in a call whose place it took."""
+    if call.before_edits is None:
+        return edited_arguments(call.follows) if call.follows else None
+    edited: JsonObject = call.arguments
+    return edited
+
+
+def _doubt(run: Run, call: Call, failure: Failure, since: datetime | None, actor: Actor) -> None:
     """The call may or may not have taken effect. It stays open until a person says which."""
     call.outcome = record_outcome(
-        run, call, Event.CALL_UNKNOWN, StepKind.ERROR, failure, since=since, status="unknown"
+        run,
+        call,
+        Event.CALL_UNKNOWN,
+        StepKind.ERROR,
+        failure,
+        actor=actor,
+        since=since,
+        status="unknown",
     )
     call.status, call.error_type = CallStatus.UNKNOWN, failure.type
     call.in_doubt, call.due_at = True, None
@@ -280,8 +312,8 @@ def record_outcome(
 ) -> Step:
     """Record a result or failure, leaving the call as it is."""
     body = outcome_body(facts["status"], outcome)
-    if kind == StepKind.RESULT and call.before_edits is not None:
-        body["edited_arguments"] = call.arguments
+    if kind == StepKind.RESULT and (edited := edited_arguments(call)) is not None:
+        body["edited_arguments"] = edited
     if call.by_caller and actor.token and actor.id == run.started_by_id and call.attempts:
         body["reported_by_caller"] = facts["reported_by_caller"] = True
     if kind == StepKind.RESULT and call.recovery:

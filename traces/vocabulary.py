@@ -102,13 +102,17 @@ class ErrorType(StrEnum):
     BAD_JSON = "bad_json"
     SCHEMA_VIOLATION = "schema_violation"
     BUSINESS_RULE = "business_rule"
+    DESK_MARK = "desk_mark"
     GATE_ERROR = "gate_error"
     DENIED = "denied"
     INBOX_FULL = "inbox_full"
+    MAX_CALLS = "max_calls"
+    MAX_ACTIVE_TIME = "max_active_time"
     ALREADY_REJECTED = "already_rejected"
     REJECTED = "rejected"
     EXPIRED = "expired"
     CANCELLED = "cancelled"
+    STATE_RESET = "state_reset"
     TOOL_ERROR = "tool_error"
     UNREACHABLE = "unreachable"
     TIMEOUT = "timeout"
@@ -158,7 +162,7 @@ class FailureClass(StrEnum):
 _ERRORS_BY_CLASS = {
     FailureClass.PLANNING: "unknown_tool denied already_rejected max_steps rejection_loop "
     "failure_loop max_calls max_tokens max_cost max_active_time",
-    FailureClass.ARGUMENTS: "bad_json schema_violation business_rule",
+    FailureClass.ARGUMENTS: "bad_json schema_violation business_rule desk_mark",
     FailureClass.EXECUTION: "tool_error unreachable timeout no_answer worker_lost reported_failed "
-    "gate_error model_error bad_reply bad_answer max_recoveries internal_error",
+    "gate_error state_reset model_error bad_reply bad_answer max_recoveries internal_error",
 }

@@ -5,6 +5,7 @@ from ninja import Router
 
 from agentdesk.api import idempotency, shapes
 from agentdesk.api.plumbing import ApiRequest, answers, respond
+from agentdesk.client import endings
 from agentdesk.runtime import external
 from traces import payloads
 from traces.formats.fields import text_of, word
@@ -25,7 +26,7 @@ def submit_call(request: ApiRequest, body: shapes.NewCall) -> HttpResponse:
         if m.role in _SPEAKERS and (text := text_of(m.content))
     ]
     submission = external.Submission(
-        body.tool, body.arguments, body.run, body.agent, body.context, said
+        body.tool, body.arguments, body.run, body.agent, body.context, said, body.cwd or ""
     )
     prepared = external.prepare(submission, actor=request.auth)
     return respond(
@@ -44,12 +45,14 @@ def claim_call(request: ApiRequest, id: str) -> HttpResponse:
 @router.post("/calls/{slug:id}/result", response=answers(shapes.Call))
 def report_outcome(request: ApiRequest, id: str, body: shapes.NewOutcome) -> HttpResponse:
     call = Call.objects.find(id, request.auth)
-    if not body.model_fields_set or None not in (body.result, body.error):
-        raise Invalid("Give either a result or an error.")
-    error = (
-        None if body.error is None else word(body.error, "message") or payloads.as_text(body.error)
-    )
-    external.report(call, body.result, error, actor=request.auth)
+    given = [each for each in (body.result, body.error, body.no_answer) if each is not None]
+    if not body.model_fields_set or len(given) > 1:
+        raise Invalid("Give one of result, error and no_answer.")
+    ending = endings.sort(endings.Report(body.error is not None, body.no_answer is not None))
+    said = body.result
+    if ending != endings.Ending.RESULT:
+        said = word(given[0], "message") or payloads.as_text(given[0])
+    external.report(call, ending, said, actor=request.auth)
     return respond(shapes.Call.of(Call.objects.find(id, request.auth)))
 
 

@@ -9,6 +9,8 @@ from agentdesk.runtime.decisions import Resolution
 from agentdesk.runtime.external import MAX_MESSAGES
 from approvals import models as approvals
 from traces import models as traces
+from traces import payloads
+from traces.actions import edited_arguments
 from traces.audit.events import sentence
 from traces.comparison import Row
 from traces.search.find import Hit
@@ -65,12 +67,14 @@ class NewCall(Body):
     run: str | None = Field(None, description="One of your own external runs; else a new one.")
     agent: str | None = Field(None, description="For an account that is tied to none.")
     context: dict[str, Any] | None = None
+    cwd: str | None = Field(None, max_length=4096, description="The folder that it will run in.")
     messages: list[Said] = Field([], max_length=MAX_MESSAGES, description="What led to the call.")
 
 
 class NewOutcome(Body):
     result: Any = None
-    error: str | dict[str, Any] | None = None
+    error: str | dict[str, Any] | None = Field(None, description="The tool said that it failed.")
+    no_answer: str | None = Field(None, description="Why nobody knows whether it took effect.")
 
 
 class NewHelp(Body):
@@ -210,6 +214,8 @@ class Call(BaseModel):
     error: Error | None
     repairs: list[str]
     proposed_arguments: Any = Field(description="The arguments before any reviewer's edit.")
+    note: str | None = Field(description="After a person's edit, what the model must be told.")
+    cwd: str | None
     needs: str | None = Field(description="Whom the policy asked, or in a replay would ask.")
     attempts: int
     by_caller: bool = Field(description="The tool has no executor, so its submitter runs it.")
@@ -223,10 +229,21 @@ class Call(BaseModel):
             call,
             run=call.run_id,
             risk=call.risk or None,
+            note=_edit_note(call),
+            cwd=call.cwd or None,
             needs=call.needs or None,
             result=call.outcome.whole_result if call.outcome else None,
             follows=call.follows_id,
         )
+
+
+def _edit_note(call: traces.Call) -> str | None:
+    if (edited := edited_arguments(call)) is None:
+        return None
+    return (
+        "A person edited the arguments of this call while reviewing it. "
+        f"These took the place of the ones that you gave: {payloads.dumps(edited)}"
+    )
 
 
 class Approval(BaseModel):
@@ -235,6 +252,7 @@ class Approval(BaseModel):
     call: str
     tool: str
     arguments: Any
+    cwd: str | None = Field(description="The folder in which its caller will run it.")
     preview: Any
     risk: str | None = Field(description="Null in a request for help.")
     digest: str
@@ -247,6 +265,7 @@ class Approval(BaseModel):
     def of(cls, request: approvals.Request) -> Self:
         call = request.call
         shown = {key: request.asked.body[key] for key in ("arguments", "preview", "why")}
+        shown["cwd"] = call.cwd or None
         shown["risk"] = request.asked.body["risk"] or None
         return _copy(cls, request, run=call.run_id, call=call.id, tool=call.tool, **shown)
 

@@ -3,22 +3,28 @@
 import hashlib
 import json
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from agentdesk.client import DeskError, Refused
+from agentdesk.client import DeskError, Refused, endings
 from agentdesk.client.desk import connect
-from agentdesk.client.protocol import Ask, Connection
+from agentdesk.client.protocol import Ask, Connection, outcome_of
 from agentdesk.client.signatures import reportable, spoken
 
 hook_ = click.Group("hook", help="Put the gate in front of a coding agent.")
 _PATIENCE_S = 10
+_AFTER = ("PostToolUse", "PostToolUseFailure")
+# With these tools Claude Code asks its own user. To allow one would answer it with nothing.
+_QUESTIONS = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
+_TIMED_OUT = re.compile(r"\btimed out\b", re.IGNORECASE)
 _TRANSCRIPT_BYTES = 1 << 20
 
 
@@ -42,34 +48,50 @@ def claude_code(wait: float) -> None:
     is_after = False
     try:
         event = json.load(sys.stdin.buffer)
-        is_after = event["hook_event_name"].startswith("PostToolUse")
-        desk = connect(None, None, _PATIENCE_S)
-        if is_after:
-            _report(desk, event)
-            return
-        call = _claim(desk, event, wait)
-        decision = _decision("allow", f"AgentDesk let it run as {call['id']}.") | {
-            "updatedInput": call["arguments"]
-        }
+        is_after = event["hook_event_name"] in _AFTER
+        output = _answer(event, wait)
     except Exception as error:
         if is_after:
             raise click.ClickException(f"Could not report the outcome: {error}") from None
         refused = isinstance(error, Refused) or getattr(error, "status", None)
         why = "refused it" if refused else f"could not be asked ({type(error).__name__})"
-        decision = _decision("deny", f"AgentDesk {why}: {error}")
+        output = _decision("deny", f"AgentDesk {why}: {error}")
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-    click.echo(json.dumps({"hookSpecificOutput": decision}))
+    if output:
+        click.echo(json.dumps({"hookSpecificOutput": output}))
+
+
+def _answer(event: Any, wait: float) -> dict[str, Any]:
+    """With an empty answer, Claude Code goes on as it would without the hook."""
+    kind = event["hook_event_name"]
+    if kind not in ("PreToolUse", *_AFTER) or event["tool_name"] in _QUESTIONS:
+        return {}
+    desk = connect(None, None, _PATIENCE_S)
+    if kind in _AFTER:
+        note = _report(desk, event)
+        return {"hookEventName": kind, "additionalContext": note} if note else {}
+    _report_kept(replace(desk, patience_s=0))
+    call = _claim(desk, event, wait)
+    _note(desk, event["session_id"], event.get("tool_use_id")).write_text(
+        json.dumps({key: call[key] for key in ("id", "note")})
+    )
+    allowed = _decision("allow", f"AgentDesk let it run as {call['id']}.")
+    # The reason is shown to the user alone. The model reads only the additional context.
+    noted = {"additionalContext": call["note"]} if call["note"] else {}
+    return allowed | {"updatedInput": call["arguments"]} | noted
 
 
 def _claim(desk: Connection, event: Any, wait: float) -> Any:
     session = _note(desk, event["session_id"])
-    body = {"tool": event["tool_name"], "arguments": event["tool_input"]}
+    body = {"tool": event["tool_name"], "arguments": event["tool_input"], "cwd": event.get("cwd")}
     body["messages"] = spoken(_transcript(event.get("transcript_path")))
+    # Claude Code names the folder that it began in, however late the first gated call comes.
+    began_in = os.environ.get("CLAUDE_PROJECT_DIR") or event.get("cwd")
     place = (
         {"run": session.read_text()}
         if session.exists()
-        else {"context": {key: event.get(key) for key in ("session_id", "cwd")}}
+        else {"context": {"session_id": event["session_id"], "cwd": began_in}}
     )
     try:
         call = desk.drive(desk.ask(Ask("POST", "/calls", body | place)))
@@ -79,20 +101,45 @@ def _claim(desk: Connection, event: Any, wait: float) -> Any:
             return _claim(desk, event, wait)
         raise
     session.write_text(call["run"])
-    _note(desk, event["session_id"], event.get("tool_use_id")).write_text(call["id"])
     return desk.drive(desk.claim(call, wait))
 
 
-def _report(desk: Connection, event: Any) -> None:
+def _report(desk: Connection, event: Any) -> str | None:
+    """Returns what the model must be told. The outcome stays in a file until the desk has it."""
     note = _note(desk, event["session_id"], event.get("tool_use_id"))
-    failed = event["hook_event_name"] == "PostToolUseFailure"
-    outcome = (
-        {"error": str(event.get("error"))}
-        if failed
-        else {"result": reportable(event.get("tool_response"))}
-    )
-    desk.drive(desk.report(note.read_text(), outcome))
+    call = json.loads(note.read_text())
+    kept = _note(desk).with_suffix(f".{call['id']}")
+    kept.write_text(json.dumps(_outcome(event)))
     note.unlink()
+    _report_kept(desk)
+    if kept.exists():
+        click.echo("The desk is away. The outcome will go with the next event.", err=True)
+    told: str | None = call["note"]
+    return told
+
+
+def _outcome(event: Any) -> Any:
+    response = event.get("tool_response")
+    if event["hook_event_name"] == "PostToolUseFailure":
+        said = str(event.get("error"))
+        stopped = bool(event.get("is_interrupt") or _TIMED_OUT.search(said))
+        return outcome_of(endings.sort(endings.Report(is_error=True, interrupted=stopped)), said)
+    stopped = isinstance(response, dict) and response.get("interrupted") is True
+    said = f"It was interrupted: {json.dumps(response)}" if stopped else reportable(response)
+    return outcome_of(endings.sort(endings.Report(interrupted=stopped)), said)
+
+
+def _report_kept(desk: Connection) -> None:
+    own = _note(desk)
+    for kept in own.parent.glob(f"{own.name}.*"):
+        try:
+            desk.drive(desk.report(kept.suffix[1:], json.loads(kept.read_text())))
+        except (OSError, ValueError):  # Another hook is writing it, or has just reported it.
+            continue
+        except DeskError as error:
+            if error.status not in (404, 422):  # With these, the desk will never take it.
+                return
+        kept.unlink(missing_ok=True)
 
 
 def _decision(kind: str, reason: str) -> dict[str, Any]:

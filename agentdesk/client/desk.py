@@ -2,16 +2,29 @@
 
 import inspect
 import logging
+import math
 import os
+import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, wraps
 from typing import Any, TypeVar, overload
 
-from agentdesk.client.protocol import WAIT_S, Ask, Connection, DeskError, Json, Refused, Steps
-from agentdesk.client.signatures import Invocation, is_no_answer, reportable, spoken
+from agentdesk.client import edits, endings
+from agentdesk.client.protocol import (
+    WAIT_S,
+    Ask,
+    Connection,
+    DeskError,
+    Json,
+    Refused,
+    Steps,
+    Unreachable,
+    outcome_of,
+)
+from agentdesk.client.signatures import Invocation, reportable, spoken
 
 logger = logging.getLogger(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -45,6 +58,7 @@ class Desk:
         skip: Collection[str] = (),
         wait_s: float | None = None,
         on_refusal: Callable[[Refused], Any] | None = None,
+        on_edit: edits.OnEdit = edits.in_result,
     ) -> Callable[[Function], Function]: ...
     def gated(
         self,
@@ -55,16 +69,16 @@ class Desk:
         skip: Collection[str] = (),
         wait_s: float | None = None,
         on_refusal: Callable[[Refused], Any] | None = None,
+        on_edit: edits.OnEdit = edits.in_result,
     ) -> Any:
         """Run the function only once the desk lets it, with the arguments that were approved."""
         if function is None:
-            return partial(self.gated, name=name, skip=skip, wait_s=wait_s, on_refusal=on_refusal)
+            handlers: Json = {"on_refusal": on_refusal, "on_edit": on_edit}
+            return partial(self.gated, name=name, skip=skip, wait_s=wait_s, **handlers)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError("A generator cannot be gated: its work comes after it has returned.")
-        claim, connection = (
-            partial(self._claim, name or function.__name__, wait_s),
-            self._connection,
-        )
+        claim = partial(self._claim, name or function.__name__, wait_s)
+        connection = self._connection
 
         def refused(refusal: Refused) -> Any:
             if on_refusal is None:
@@ -80,22 +94,28 @@ class Desk:
                 return refused(refusal)
             try:
                 result = invocation.run(call["arguments"])
-            except Exception as error:
-                connection.drive(self._report(call, error=error))
+            except BaseException as error:
+                connection.drive(self._report_error(call, error))
                 raise
             if inspect.isawaitable(result):  # a plain wrapper around an async function
                 return finish(call, lambda: result)
-            connection.drive(self._report(call, result))
-            return result
+            connection.drive(self._report(call, {"result": reportable(result)}))
+            return noted(call, result)
 
         async def finish(call: Json, begin: Callable[[], Any]) -> Any:
             try:
                 result = await begin()
             except Exception as error:
-                await connection.drive_async(self._report(call, error=error))
+                await connection.drive_async(self._report_error(call, error))
                 raise
-            await connection.drive_async(self._report(call, result))
-            return result
+            except BaseException as error:  # A task that is being cancelled may not await again.
+                connection.drive(self._report_error(call, error))
+                raise
+            await connection.drive_async(self._report(call, {"result": reportable(result)}))
+            return noted(call, result)
+
+        def noted(call: Json, result: Any) -> Any:
+            return on_edit(result, call["note"]) if call["note"] else result
 
         @wraps(function)
         async def gated_async(*args: Any, **kwargs: Any) -> Any:
@@ -156,7 +176,7 @@ class Desk:
         while session.beginning:  # a parallel call is making the run that this one belongs in
             yield 0.02
         session.beginning = session.run is None
-        body = {"tool": tool, "arguments": invocation.arguments, "run": session.run}
+        body: Json = {"tool": tool, "arguments": invocation.arguments, "run": session.run}
         body |= {"context": session.context, "messages": spoken(session.messages)}
         try:
             call = yield from self._connection.ask(Ask("POST", "/calls", body))
@@ -165,18 +185,24 @@ class Desk:
             session.beginning = False
         return (yield from self._connection.claim(call, wait_s))
 
-    def _report(
-        self, call: Json, result: Any = None, error: Exception | None = None
-    ) -> Steps[None]:
-        if is_no_answer(error):  # nobody knows if it took effect, so let a person say
-            return
-        outcome = (
-            {"error": f"{type(error).__name__}: {error}"}
-            if error
-            else {"result": reportable(result)}
-        )
+    def _report_error(self, call: Json, error: BaseException) -> Steps[None]:
+        ending, said = endings.sort(endings.Raised(error)), endings.explain(error)
+        if call["note"]:
+            edits.in_error(error, call["note"])
+        # Whoever interrupts a program must not have to wait for a desk that is away.
+        patient = isinstance(error, Exception)
+        return self._report(call, outcome_of(ending, said), patient=patient)
+
+    def _report(self, call: Json, outcome: Json, *, patient: bool = True) -> Steps[None]:
+        """While the desk is away, the program goes on, and a thread keeps its answer for it."""
+        first = self._connection if patient else replace(self._connection, patience_s=0)
         try:
-            yield from self._connection.report(call["id"], outcome)
+            yield from first.report(call["id"], outcome)
+        except Unreachable:
+            logger.warning("%s ran, and will be reported once the desk is back.", call["id"])
+            later = replace(self._connection, patience_s=math.inf)
+            steps = later.report(call["id"], outcome)
+            threading.Thread(target=later.drive, args=[steps], daemon=True).start()
         except DeskError as failure:
             logger.warning("%s ran, but its outcome could not be reported: %s", call["id"], failure)
 

@@ -12,10 +12,13 @@ from typing import Any, TypeAlias, TypeVar
 
 import httpx2
 
+from agentdesk.client.endings import Ending
+
 Json: TypeAlias = Any
 Result = TypeVar("Result")
 WAIT_S = 20
 _PAUSE_S = 0.5
+_EXCERPT = 30_000
 
 
 class DeskError(Exception):
@@ -114,7 +117,7 @@ class Connection:
             yield from self.ask(Ask("POST", f"/calls/{call_id}/result", outcome))
         except DeskError as error:
             if error.status == 413:
-                told = dict.fromkeys(outcome, "[Too large to report.]")
+                told = {key: _beginning(value) for key, value in outcome.items()}
                 yield from self.ask(Ask("POST", f"/calls/{call_id}/result", told))
             elif error.status != 409:  # which says that an earlier try got through
                 raise
@@ -166,6 +169,16 @@ class Connection:
             "headers": {"Authorization": f"Bearer {self.token}", "Idempotency-Key": ask.key},
             "timeout": httpx2.Timeout(ask.query.get("wait", 0) + 60, connect=5),
         }
+
+
+def outcome_of(ending: Ending, said: Json) -> Json:
+    """The body that reports how a call ended. `said` is its result, or what went wrong."""
+    return {{Ending.RESULT: "result", Ending.NO_ANSWER: "no_answer"}.get(ending, "error"): said}
+
+
+def _beginning(said: Json) -> str:
+    text = said if isinstance(said, str) else json.dumps(said)
+    return f"[Too large to report: {len(text):,} characters. It begins:]\n{text[:_EXCERPT]}"
 
 
 def _body(response: httpx2.Response) -> Json:

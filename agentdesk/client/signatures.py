@@ -9,10 +9,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic_core import to_jsonable_python
+
+from agentdesk.client import results
 
 _ROLES = {"user": "user", "human": "user", "assistant": "assistant", "ai": "assistant"}
-_LOST = (ConnectionResetError, ConnectionAbortedError, BrokenPipeError)
 
 
 class Invocation:
@@ -32,7 +32,7 @@ class Invocation:
             for name, value in given.items()
             if value is not None or name in passed or name not in self._signature.parameters
         }
-        self.arguments = to_jsonable_python(given)
+        self.arguments = {name: _as_sent(value) for name, value in given.items()}
         self._given = copy.deepcopy(given)  # or its owner could change it while people decide
 
     def run(self, approved: dict[str, Any]) -> Any:
@@ -57,20 +57,18 @@ class Invocation:
         parameter = self._signature.parameters.get(name)
         if parameter is None or parameter.kind == parameter.VAR_POSITIONAL:
             return value
-        return TypeAdapter(typing.get_type_hints(self._function).get(name, Any)).validate_python(
-            value
-        )
+        hints = typing.get_type_hints(self._function)
+        return TypeAdapter(hints.get(name, Any)).validate_python(value)
+
+
+def _as_sent(value: Any) -> Any:
+    """A model's fields that nobody set stay out, or after an edit they would count as given."""
+    return TypeAdapter[Any](Any).dump_python(value, mode="json", by_alias=True, exclude_unset=True)
 
 
 def reportable(result: Any) -> Any:
-    """The function has run, so a result that is not JSON is described rather than refused."""
-    try:
-        plain = to_jsonable_python(
-            result, fallback=repr, inf_nan_mode="strings", bytes_mode="base64"
-        )
-        return json.loads(json.dumps(plain), parse_constant=str)
-    except (ValueError, RecursionError):
-        return repr(result)
+    """As standard JSON, which has no NaN. The result itself is left as it is."""
+    return json.loads(results.as_json(result, consume=False), parse_constant=str)
 
 
 def spoken(messages: Iterable[Any]) -> list[dict[str, str]]:
@@ -86,16 +84,3 @@ def spoken(messages: Iterable[Any]) -> list[dict[str, str]]:
             if text := "\n".join(each for each in texts if isinstance(each, str)):
                 found.append({"role": role, "content": text[:10_000]})
     return found[-40:]
-
-
-def is_no_answer(error: BaseException | None) -> bool:
-    """Libraries have time-outs of their own, or wrap the socket's."""
-    for _ in range(20):
-        if error is None:
-            break
-        if isinstance(error, _LOST) or any(
-            "Timeout" in kind.__name__ for kind in type(error).__mro__
-        ):
-            return True
-        error = error.__cause__ or error.__context__
-    return False

@@ -1,8 +1,8 @@
 """The program inside a child process: it loads the user's functions and calls them.
 
-It answers one line of JSON for each line it is sent. It leads a process group of its own, in
-which a forked watchdog kills everything at the deadline, or as soon as the desk is gone. A
-thread could not do that: a function stuck in C code never lets another thread run.
+It answers one line for each line that it is sent: the order's id, a space, and JSON. It leads a
+process group of its own, in which a forked watchdog kills everything at the deadline, or as soon
+as the desk is gone. A thread could not do that: a function stuck in C code lets no other run.
 """
 
 import json
@@ -11,15 +11,16 @@ import select
 import signal
 import sys
 import traceback
+from pathlib import Path
 from typing import Any, NoReturn
 
-from agentdesk.executors import functions
+from agentdesk.client import endings, results
+from agentdesk.executors import functions, sources
 
-_LOST = (TimeoutError, ConnectionResetError, ConnectionAbortedError, BrokenPipeError)
 _BUGS = (AttributeError, IndexError, KeyError, NameError, TypeError)
 
 
-def main(home: str, lifeline: int) -> None:
+def main(home: Path, lifeline: int) -> None:
     if os.fork() == 0:
         _watch(lifeline)
     os.close(lifeline)
@@ -27,39 +28,57 @@ def main(home: str, lifeline: int) -> None:
     with os.fdopen(os.dup(0), "rb") as orders, os.fdopen(os.dup(1), "w") as answers:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
-        sys.path.insert(0, home)
-        for line in orders:
+        sys.path.insert(0, str(home))
+        while functions.idle_until_readable(orders) and (line := orders.readline()):
             os.chdir(home)
-            print(_obey(json.loads(line)), file=answers, flush=True)
+            order = json.loads(line)
+            print(order["id"], _answer(home, order), file=answers, flush=True)
 
 
-def _obey(order: dict[str, Any]) -> str:
+def _answer(home: Path, order: dict[str, Any]) -> str:
+    own_pid, result, error = os.getpid(), None, None
     try:
-        function = functions.load(order["target"])
-        if order["do"] == "load":
-            return "{}"
-        if order["do"] == "describe":
-            return json.dumps({"result": functions.describe(function)})
-        result = functions.call(function, order["arguments"], order["given"])
-    except BaseException as error:  # sys.exit() in a tool is an answer like any other exception
-        stack = "".join(traceback.format_tb(error.__traceback__)[2:])
-        said = f"{type(error).__name__}: {error}"
-        return json.dumps({"error": said, "kind": _kind(error), "stack": stack})
-    return functions.encode({"result": result})
+        result = _obey(home, order)
+    except BaseException as raised:  # sys.exit() in a tool is an answer like any other exception
+        error = raised
+    if os.getpid() != own_pid:
+        _end_fork(error)
+    if error is None:
+        return f'{{"result": {results.as_json(result, consume=True)}}}'
+    return json.dumps(_failure(error))
 
 
-def _kind(error: BaseException) -> str:
-    """HTTP clients wrap the socket's own exception, so look at all that led to this one."""
-    causes = [error]
-    while cause := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
-        if cause in causes:
-            break
-        causes.append(error := cause)
-    if any(isinstance(cause, _LOST) for cause in causes):
-        return "unanswered"
-    if any(isinstance(cause, ConnectionError) for cause in causes):
-        return "passing"
-    return "broken" if isinstance(causes[0], _BUGS) else "refused"
+def _obey(home: Path, order: dict[str, Any]) -> Any:
+    function = sources.load(home, order["target"], order["code"])
+    match order["do"]:
+        case "describe":
+            return functions.describe(function) | sources.describe(home, order["target"])
+        case "validate":
+            functions.validate(function, order["arguments"])
+        case "call":
+            return functions.call(function, order["arguments"], order["given"])
+    return None
+
+
+def _failure(error: BaseException) -> dict[str, Any]:
+    if isinstance(error, sources.NotApplied):
+        return {"not_applied": str(error)}
+    if isinstance(error, functions.Unfit):
+        return {"unfit": str(error)}
+    causes = list(endings.causes(error))
+    return {
+        "error": endings.explain(error),
+        "ending": endings.sort(endings.Raised(error)),
+        "passing": any(isinstance(cause, ConnectionError) for cause in causes),
+        "bug": isinstance(error, _BUGS),
+        "stack": "".join(traceback.format_tb(error.__traceback__)[3:]),
+    }
+
+
+def _end_fork(error: BaseException | None) -> NoReturn:
+    """A process that the tool forked has come back here. It must neither answer nor take orders."""
+    code = error.code if isinstance(error, SystemExit) else error
+    os._exit(code if isinstance(code, int) else int(code is not None))
 
 
 def _watch(lifeline: int) -> NoReturn:
@@ -74,4 +93,4 @@ def _watch(lifeline: int) -> NoReturn:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(Path(sys.argv[1]), int(sys.argv[2]))

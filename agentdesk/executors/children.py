@@ -1,5 +1,6 @@
 """Child processes for Python tools, kept warm between calls."""
 
+import atexit
 import json
 import os
 import selectors
@@ -8,15 +9,18 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from agentdesk import environment
+from agentdesk.client.endings import Ending
 from agentdesk.executors import outcome
 from agentdesk.executors.outcome import Outcome
 from traces import payloads
 from traces.payloads import JsonObject
+from traces.vocabulary import ErrorType
 
 LOAD_TIMEOUT_S = 60
 _MAX_IDLE = 4
@@ -54,19 +58,26 @@ class Child:
         """Without a whole answer in time, the child and all that it started are killed."""
         assert self._process.stdin
         deadline = time.monotonic() + timeout_s
-        line = b""
+        line, order_id = b"", uuid.uuid4().hex
         with suppress(BrokenPipeError):
             os.write(self._lifeline, b"%f\n" % max(timeout_s, 0.001))
-            self._process.stdin.write(json.dumps(order).encode() + b"\n")
+            self._process.stdin.write(json.dumps(order | {"id": order_id}).encode() + b"\n")
             self._process.stdin.flush()
             line = self._read_line(deadline)
             if line.endswith(b"\n"):
                 os.write(self._lifeline, b"0\n")
-        if line.endswith(b"\n"):
-            return _read_answer(line)
+        answered_id, _, answer = line.partition(b" ")
+        is_ours = answered_id == order_id.encode()
+        if is_ours and answer.endswith(b"\n") and answer.count(b"\n") == 1:
+            told = _read_answer(answer)
+            if told.failure and told.failure.type == ErrorType.GATE_ERROR:
+                self.close()  # It may have read a file that was not applied.
+            return told
         self.close()
-        if len(line) > outcome.MAX_RESULT_BYTES:
+        if is_ours and len(line) > outcome.MAX_RESULT_BYTES and answer.startswith(b'{"result"'):
             return outcome.OVERSIZED
+        if line.endswith(b"\n"):
+            return outcome.unanswered("The tool's process gave the answer to another order.")
         if time.monotonic() >= deadline:
             return outcome.timed_out(timeout_s)
         return outcome.unanswered("The tool's process ended without an answer.")
@@ -116,16 +127,23 @@ def borrow(code_version: str) -> Iterator[Child]:
             child.close()
 
 
+@atexit.register
+def _close_idle() -> None:
+    while _idle:
+        _idle.pop().close()
+
+
 def _read_answer(line: bytes) -> Outcome:
     try:
         answer = payloads.loads(line)
     except ValueError:  # too deeply nested to keep as a value
         return Outcome(line.decode().removeprefix('{"result": ').removesuffix("}\n"))
     match answer:
-        case {"kind": "unanswered", "error": message}:
-            told = outcome.unanswered(message)
-        case {"kind": kind, "error": message}:
-            told = outcome.failed(message, passing=kind == "passing", broken=kind == "broken")
-        case _:
-            return Outcome(answer.get("result"))
-    return replace(told, stack=answer["stack"])
+        case {"not_applied": message}:
+            return replace(outcome.unreachable(message, ErrorType.GATE_ERROR), passing=False)
+        case {"unfit": message}:
+            return outcome.failed(Ending.REFUSED, message, ErrorType.SCHEMA_VIOLATION)
+        case {"error": message, "ending": ending, "passing": passing, "bug": bug, "stack": stack}:
+            told = outcome.failed(Ending(ending), message)
+            return replace(told, passing=told.passing or passing, bug=bug, stack=stack)
+    return Outcome(answer["result"])

@@ -17,7 +17,8 @@ class Description:
     names: list[str]
     needs: list[str]  # the parameters that have no default
     takes_any: bool
-    sources: list[str]
+    imported: dict[str, str]  # the hashes of the user's files that its module imports
+    loaded: dict[str, str]  # and of all those that were in memory once it had been loaded
 
 
 def describe(targets: Iterable[str]) -> dict[str, Description | str]:
@@ -28,7 +29,8 @@ def describe(targets: Iterable[str]) -> dict[str, Description | str]:
         with closing(children.Child()) as child:
             while waiting:
                 target = waiting.pop(0)
-                answer = child.ask({"do": "describe", "target": target}, children.LOAD_TIMEOUT_S)
+                order = {"do": "describe", "target": target, "code": {}}
+                answer = child.ask(order, children.LOAD_TIMEOUT_S)
                 found[target] = (
                     answer.failure.message if answer.failure else Description(**answer.result)
                 )

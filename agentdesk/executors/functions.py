@@ -1,31 +1,42 @@
 """The calling convention of Python tools, checks and previews. Used only in a child process.
 
-Heavy imports wait until they are needed, because a child starts while a call waits for it.
+A function gets its arguments as it would under Pydantic's `validate_call`.
 """
 
-import importlib
+import asyncio
 import inspect
-import json
-import sys
-import types
 import typing
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from collections.abc import AsyncIterable, Callable
+from functools import cache, partial
+from typing import IO, Any
+
+import pydantic
+from pydantic.json_schema import GenerateJsonSchema
 
 # Parameters with these names are filled in by the desk, and hidden from the model.
 GIVEN = ("context", "idempotency_key")
-_JSON_TYPES = {str, int, float, bool, list, dict, type(None), Any, typing.Union, types.UnionType}
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 Function = Callable[..., Any]
+_validators: dict[int, tuple[Function, Function]] = {}
+_new_event_loop = cache(asyncio.new_event_loop)
 
 
-def load(target: str) -> Function:
-    module, _, name = target.partition(":")
-    function: Function = getattr(importlib.import_module(module), name)
-    if not callable(function):
-        raise TypeError(f"{name} is not a function")
-    return function
+class Unfit(Exception):
+    """The function's own annotations refuse the arguments, so it was not called."""
+
+
+def validate(function: Function, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The values that the function would get, its own defaults included."""
+    try:
+        values: dict[str, Any] = _validator(function)(**arguments)
+    except pydantic.ValidationError as error:
+        faults = [
+            f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}"
+            for fault in error.errors()[:10]
+        ]
+        raise Unfit("; ".join(faults)) from None
+    return values
 
 
 def call(function: Function, arguments: dict[str, Any], given: dict[str, Any]) -> Any:
@@ -34,26 +45,24 @@ def call(function: Function, arguments: dict[str, Any], given: dict[str, Any]) -
     named = _named(signature)
     if not given["idempotency_key"] and not _takes_any(signature):
         arguments = {name: value for name, value in arguments.items() if name in named}
-    hints = _hints(function)
-    values = {name: _convert(value, hints.get(name, Any)) for name, value in arguments.items()}
+    # One that is under `validate_call` already must not have its validators applied twice.
+    values = arguments if hasattr(function, "raw_function") else validate(function, arguments)
     result = function(**values | {name: given[name] for name in GIVEN if name in named})
-    if inspect.iscoroutine(result):
-        import asyncio
-
-        return asyncio.run(result)
+    if inspect.isawaitable(result) or isinstance(result, AsyncIterable):
+        result = _event_loop().run_until_complete(_finished(result))
     return list(result) if inspect.isgenerator(result) else result
 
 
-def encode(answer: dict[str, Any]) -> str:
-    """The tool has already run, so a result that is not JSON is described rather than refused."""
-    try:
-        return json.dumps(answer, default=_jsonable)
-    except (TypeError, ValueError, RecursionError):
-        return json.dumps({"result": repr(answer["result"])})
+def idle_until_readable(orders: IO[bytes]) -> bool:
+    """Meanwhile the tasks that tools left behind go on, and not in the middle of a later call."""
+    loop = _event_loop()
+    loop.add_reader(orders, loop.stop)
+    loop.run_forever()
+    return loop.remove_reader(orders)
 
 
 def describe(function: Function) -> dict[str, Any]:
-    import docstring_parser
+    import docstring_parser  # Only `apply` needs it, and a call may be waiting for this child.
 
     signature = inspect.signature(function)
     named = _named(signature)
@@ -61,59 +70,79 @@ def describe(function: Function) -> dict[str, Any]:
     told = [(doc.description or "").strip()]
     told += [f"Returns: {doc.returns.description}"] if doc.returns else []
     told += [f"Fails: {each.description}" for each in doc.raises]
+    schema = _schema(function, {p.arg_name: p.description for p in doc.params})
+    needs = [name for name, p in named.items() if p.default is p.empty and name not in GIVEN]
+    # A schema knows more than the signature: it has the aliases, and what each Field demands.
+    known = schema if isinstance(schema, dict) else {"properties": {}, "required": needs}
     return {
         "description": "\n\n".join(told),
-        "parameters": _schema(function, {p.arg_name: p.description for p in doc.params}),
-        "names": list(named),
-        "needs": [n for n, p in named.items() if p.default is p.empty and n not in GIVEN],
+        "parameters": schema,
+        "names": [*named, *known["properties"]],
+        "needs": known.get("required", []),
         "takes_any": _takes_any(signature),
-        "sources": _own_sources(),
     }
+
+
+async def _finished(result: Any) -> Any:
+    result = await result if inspect.isawaitable(result) else result
+    return [item async for item in result] if isinstance(result, AsyncIterable) else result
+
+
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """One loop serves every call, since a module's clients belong to the first that they met."""
+    if _new_event_loop().is_closed():
+        _new_event_loop.cache_clear()
+    asyncio.set_event_loop(loop := _new_event_loop())
+    return loop
 
 
 def _schema(function: Function, descriptions: dict[str, str | None]) -> dict[str, Any] | str:
     """The JSON Schema that the type hints stand for, or the reason that there is none."""
-    import pydantic
-    from pydantic.json_schema import GenerateJsonSchema
 
     class Untitled(GenerateJsonSchema):
         def field_title_should_be_set(self, schema: object) -> bool:
             return False
 
-    def stand_in() -> None:
-        """Has the function's signature, less what the desk fills in."""
-
-    signature = inspect.signature(function)
-    offered = {name: p for name, p in _named(signature).items() if name not in GIVEN}
-    stand_in.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in offered.values()]
-    )
-    stand_in.__annotations__ = {n: h for n, h in _hints(function).items() if n in offered}
     try:
-        adapter = pydantic.TypeAdapter[Any](typing.cast(Any, stand_in))
+        adapter = pydantic.TypeAdapter[Any](typing.cast(Any, _stand_in(function)))
         schema = adapter.json_schema(schema_generator=Untitled)
     except pydantic.PydanticUserError as error:
         return error.message.split(". ")[0]
     for name, inner in schema["properties"].items():
         if descriptions.get(name):
             inner.setdefault("description", descriptions[name])
-    return schema | {"additionalProperties": _takes_any(signature)}
+    return schema
 
 
-def _own_sources() -> list[str]:
-    """The modules loaded from the desk's home, as opposed to installed ones."""
-    home = Path(sys.path[0])
-    return [
-        file
-        for name, module in list(sys.modules.items())
-        if (file := getattr(module, "__file__", None))
-        and file.startswith(str(home / name.partition(".")[0]))
+def _validator(function: Function) -> Function:
+    """It is kept by the function's identity, since a callable object need not be hashable."""
+    if id(function) not in _validators:
+        lenient = pydantic.validate_call(config={"arbitrary_types_allowed": True})
+        _validators[id(function)] = (function, lenient(_stand_in(function)))
+    return _validators[id(function)][1]
+
+
+def _stand_in(function: Function) -> Function:
+    """It has the function's signature, less what the desk fills in, and returns what it gets."""
+
+    def stand_in(**values: Any) -> dict[str, Any]:
+        return values
+
+    signature, hints = inspect.signature(function), _hints(function)
+    offered = [
+        parameter.replace(
+            kind=max(parameter.kind, parameter.KEYWORD_ONLY), annotation=hints.get(name, Any)
+        )
+        for name, parameter in signature.parameters.items()
+        if name not in GIVEN and parameter.kind in (*_BY_NAME, parameter.VAR_KEYWORD)
     ]
+    stand_in.__signature__ = inspect.Signature(offered)  # type: ignore[attr-defined]
+    stand_in.__annotations__ = {parameter.name: parameter.annotation for parameter in offered}
+    return stand_in
 
 
 def _named(signature: inspect.Signature) -> dict[str, inspect.Parameter]:
-    kinds = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
-    return {name: p for name, p in signature.parameters.items() if p.kind in kinds}
+    return {name: p for name, p in signature.parameters.items() if p.kind in _BY_NAME}
 
 
 def _takes_any(signature: inspect.Signature) -> bool:
@@ -121,30 +150,8 @@ def _takes_any(signature: inspect.Signature) -> bool:
 
 
 def _hints(function: Function) -> dict[str, Any]:
-    return (
-        typing.get_type_hints(function, include_extras=True) if inspect.isroutine(function) else {}
-    )
-
-
-def _convert(value: Any, hint: Any) -> Any:
-    """Build the enum, date or model that a hint asks for. Plain JSON passes untouched."""
-    if value is None or _is_plain(hint):
-        return value
-    import pydantic
-
-    return pydantic.TypeAdapter(hint).validate_python(value)
-
-
-def _is_plain(hint: Any) -> bool:
-    origin, inner = typing.get_origin(hint), typing.get_args(hint)
-    if origin is typing.Annotated:
-        return _is_plain(inner[0])
-    return origin is typing.Literal or (
-        (origin or hint) in _JSON_TYPES and all(map(_is_plain, inner))
-    )
-
-
-def _jsonable(value: object) -> Any:
-    from pydantic_core import to_jsonable_python
-
-    return to_jsonable_python(value, fallback=str, bytes_mode="base64")
+    if isinstance(function, partial):
+        return _hints(function.func)
+    if not (inspect.isroutine(function) or inspect.isclass(function)):
+        function = getattr(function, "__wrapped__", type(function).__call__)
+    return typing.get_type_hints(function, include_extras=True)

@@ -14,6 +14,7 @@ from urllib.parse import quote, urlencode
 
 import httpx2
 
+from agentdesk.client import endings, results
 from agentdesk.config import PLACEHOLDER
 from agentdesk.executors import outcome
 from agentdesk.executors.outcome import Invocation, Outcome
@@ -21,29 +22,37 @@ from traces import payloads
 from traces.payloads import JsonObject
 from traces.text import clip
 
-_NO_ANSWER = {502, 504}  # a gateway lost the tool, which may have carried on
-_PASSING = {408, 425, 429, 503}
+# These come before anything of the request has left.
+_UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+_HEADER_VALUE = re.compile("[!-~]([ -~]*[!-~])?")
 
 
 def send(method: str, url: str, invocation: Invocation) -> Outcome:
-    if missing := [name for name in invocation.headers_env.values() if not os.environ.get(name)]:
-        return outcome.unreachable(f"The environment variable {missing[0]} is not set.")
+    for name in invocation.headers_env.values():
+        if not _HEADER_VALUE.fullmatch(value := os.environ.get(name, "")):
+            fault = "holds what a header cannot" if value else "is not set"
+            return outcome.unreachable(f"The environment variable {name} {fault}.")
     try:
         url, content = _filled(method, url, invocation.arguments)
     except ValueError as error:
-        return outcome.failed(str(error))
+        return outcome.failed(endings.Ending.REFUSED, str(error))
     try:
         # Only cancellation bounds a whole exchange: a slow drip resets every socket time-out.
         exchange = _exchange(method, url, content, invocation)
         return asyncio.run(asyncio.wait_for(exchange, invocation.timeout_s))
-    except (httpx2.ConnectError, httpx2.ConnectTimeout):
+    except _UNSENT:
         return outcome.unreachable("Could not connect to the tool.")
     except httpx2.InvalidURL as error:
-        return outcome.failed(f"The arguments make no valid address: {error}")
+        message = f"The arguments make no valid address: {error}"
+        return outcome.failed(endings.Ending.REFUSED, message)
     except TimeoutError:
         return outcome.timed_out(invocation.timeout_s)
     except httpx2.HTTPError as error:
         return outcome.unanswered(f"The connection to the tool broke ({type(error).__name__}).")
+
+
+def status_of(response: httpx2.Response) -> endings.HttpStatus:
+    return endings.HttpStatus(response.status_code, "Retry-After" in response.headers)
 
 
 def _filled(method: str, url: str, arguments: JsonObject) -> tuple[str, str | None]:
@@ -74,19 +83,28 @@ async def _exchange(method: str, url: str, content: str | None, invocation: Invo
         httpx2.AsyncClient(verify=_trust(), timeout=timeout) as client,
         client.stream(method, url, content=content, headers=_headers(invocation)) as response,
     ):
-        body = bytearray()
+        body = await _body(response)
+    status = status_of(response)
+    if endings.sort(status) == endings.Ending.RESULT:
+        return outcome.OVERSIZED if body is None else Outcome(payloads.loads_or_text(body))
+    message = f"HTTP {status.code}: {clip((body or '').strip(), 2000) or response.reason_phrase}"
+    if status.code < 400 and (location := response.headers.get("Location")):
+        message += f" (Location: {clip(location, 1000)})"
+    return outcome.of_status(status, message)
+
+
+async def _body(response: httpx2.Response) -> str | None:
+    """None for one that is too large to keep."""
+    body = bytearray()
+    try:
         async for chunk in response.aiter_bytes():
             body += chunk
             if len(body) > outcome.MAX_RESULT_BYTES:
-                break
-    text, status = body.decode(response.encoding or "utf-8", "replace"), response.status_code
-    if response.is_success:
-        oversized = len(body) > outcome.MAX_RESULT_BYTES
-        return outcome.OVERSIZED if oversized else Outcome(payloads.loads_or_text(text))
-    message = f"HTTP {status}: {clip(text.strip(), 2000) or response.reason_phrase}"
-    if status in _NO_ANSWER:
-        return outcome.unanswered(message)
-    return outcome.failed(message, passing=status in _PASSING, broken=status >= 500)
+                return None
+    except httpx2.DecodingError:
+        return "[The tool answered, but its body could not be decompressed.]"
+    media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    return results.of_bytes(bytes(body), media_type, response.encoding)
 
 
 def _headers(invocation: Invocation) -> dict[str, str]:

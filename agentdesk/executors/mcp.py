@@ -1,43 +1,48 @@
 """Tools on MCP servers. One is only called while it is still described as the settings know it."""
 
+import base64
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 
-from mcp import MCPError, types
+import httpx2
+from mcp import types
 
+from agentdesk.client import endings, results
+from agentdesk.client.endings import Ending, HttpStatus
 from agentdesk.config import McpServer, Served
-from agentdesk.executors import mcp_sessions, outcome
-from agentdesk.executors.mcp_sessions import Session
-from agentdesk.executors.outcome import Changed, Executor, Invocation, Outcome
+from agentdesk.executors import mcp_pool, mcp_sessions, outcome
+from agentdesk.executors.mcp_sessions import CALL_ID, Session
+from agentdesk.executors.outcome import Changed, Executor, InSession, Invocation, Outcome
 from traces import payloads
 from traces.formats.fields import text_of
-
-# The server turned the request down as such. Any other error may have come after an effect.
-_REFUSALS = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
+from traces.payloads import Json, JsonObject
 
 
 def offered(name: str, server: McpServer) -> list[Served] | str:
     """The server's tools, or why they cannot be listed."""
-    with mcp_sessions.session(name, server) as session:
-        session.retired = True  # the process that reads the settings may never make a call
+    with closing(Session(name, server)) as session:
         return _listed(session)
 
 
 @contextmanager
-def prepared(known: Served, server: McpServer) -> Iterator[Executor]:
+def prepared(known: Served, server: McpServer, run_id: str) -> Iterator[Executor]:
     """Raises `Changed`. Listing the tools also shows, before a claim, that the server is there."""
+    key = (known.server, "" if server.shared else run_id)
     for is_last in (False, True):  # a warm session may have died since its last call
-        with mcp_sessions.session(known.server, server) as session:
+        with mcp_pool.borrow(Session, key, server) as session:
             is_warm, listed = session.was_used, _listed(session)
             if isinstance(listed, str):
+                session.retired = True
                 if is_warm and not is_last:
                     continue
                 failure = outcome.unreachable(f"The MCP server {known.server} failed: {listed}")
             elif now := next((tool for tool in listed if tool.name == known.name), None):
-                if not payloads.same(now.definition, known.definition):
+                if not now.means_the_same_as(known):
                     raise Changed(now)
-                yield partial(_call, session, known.name)
+                call = partial(_call, session, known.name)
+                is_own = session.keeps_state and not server.shared
+                yield InSession(call, session.id) if is_own else call
                 return
             else:
                 failure = outcome.unreachable(f"{known.server} no longer offers {known.name}.")
@@ -54,28 +59,23 @@ def _listed(session: Session) -> list[Served] | str:
 
 
 def _call(session: Session, name: str, invocation: Invocation) -> Outcome:
-    async def call() -> types.CallToolResult | MCPError:
-        try:
-            return await (await session.client()).call_tool(name, invocation.arguments)
-        except MCPError as error:
-            if error.code in _REFUSALS:
-                return error
-            raise
+    async def call() -> types.CallToolResult:
+        meta: Json = {CALL_ID: invocation.call_id}
+        return await (await session.client()).call_tool(name, invocation.arguments, meta=meta)
 
+    replies = session.replies[invocation.call_id] = []
     try:
         answer = session.wait_for(call(), invocation.timeout_s)
     except TimeoutError:
         return outcome.timed_out(invocation.timeout_s)
     except Exception as error:
-        return outcome.unanswered(f"The MCP server gave no answer: {mcp_sessions.explain(error)}")
-    if isinstance(answer, MCPError):
-        return outcome.failed(answer.message)
+        return _without_result(error, replies)
+    finally:
+        del session.replies[invocation.call_id]
     blocks = [block.model_dump(mode="json", exclude_none=True) for block in answer.content]
-    text = text_of(
-        [block.get("resource", {}).get("text") or block.get("uri") or block for block in blocks]
-    )
-    if answer.is_error:
-        return outcome.failed(text or "The tool reported an error.")
+    text = text_of([_readable(block) for block in blocks])
+    if (ending := endings.sort(endings.Report(answer.is_error))) != Ending.RESULT:
+        return outcome.failed(ending, text or "The tool reported an error.")
     if len(text) > outcome.MAX_RESULT_BYTES:
         return outcome.OVERSIZED
     data = answer.structured_content
@@ -87,3 +87,21 @@ def _call(session: Session, name: str, invocation: Invocation) -> Outcome:
     ):
         return Outcome(text)
     return Outcome({"text": text, "data": data} if text else data)
+
+
+def _without_result(error: Exception, replies: list[HttpStatus]) -> Outcome:
+    """A protocol error may come after the effect, so only HTTP can show that there was none."""
+    why = mcp_sessions.explain(error)
+    if not replies and isinstance(error.__cause__, httpx2.ConnectError):
+        return outcome.unreachable("Could not connect to the MCP server.")
+    if replies and Ending.RESULT not in map(endings.sort, replies):
+        return outcome.of_status(replies[-1], f"HTTP {replies[-1].code} from the MCP server: {why}")
+    return outcome.unanswered(f"The MCP server gave no result: {why}")
+
+
+def _readable(block: JsonObject) -> Json:
+    part = block.get("resource", block)
+    if encoded := part.get("blob") or part.get("data"):
+        with suppress(ValueError):
+            return results.of_bytes(base64.b64decode(encoded), part.get("mime_type", ""))
+    return part.get("text") or part.get("uri") or block

@@ -1,45 +1,47 @@
-"""Connections to MCP servers: one to each, kept warm on an event loop that they share."""
+"""One connection to an MCP server. All of them live on an event loop that they share."""
 
 import asyncio
 import os
 import threading
-from collections import Counter
-from collections.abc import Coroutine, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack
 from functools import cache
 from typing import Any, TypeVar
 
 import httpx2
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from agentdesk import environment
+from agentdesk.client.endings import HttpStatus
 from agentdesk.config import McpServer, Served
-from agentdesk.executors.outcome import MAX_RESULT_BYTES, Busy
+from agentdesk.executors.http import status_of
+from agentdesk.executors.mcp_pool import Pooled
+from agentdesk.executors.outcome import MAX_RESULT_BYTES
 
 Result = TypeVar("Result")
-MAX_IN_FLIGHT = 8  # so that a server which hangs cannot take all of a worker's threads
+CALL_ID = "agentdesk/call"  # the key in a request's `_meta` that holds the call's id
 _MAX_PAGES = 100
-_in_flight = Counter[str]()
-_sessions: dict[str, "Session"] = {}
-_lock = threading.Lock()
 
 
-class Session:
+class Session(Pooled):
     def __init__(self, name: str, server: McpServer) -> None:
-        self.name, self.server = name, server
-        self.users, self.was_used, self.retired = 0, False, False
+        super().__init__(name, server)
+        self.was_used = False
+        # A program may remember anything. Over HTTP, only a server that names a session does.
+        self.keeps_state = not server.url
+        self.replies: dict[str, list[HttpStatus]] = {}  # to the requests of each call in flight
         self._client: asyncio.Future[Client] = _loop().create_future()
         self._holder = asyncio.run_coroutine_threadsafe(self._hold(), _loop())
 
     def wait_for(self, work: Coroutine[Any, Any, Result], timeout_s: float) -> Result:
-        """A session that fails in any way is not trusted with another call."""
+        """A session that has gone silent or broken is not trusted with another call."""
         try:
             return asyncio.run_coroutine_threadsafe(
                 asyncio.wait_for(work, timeout_s), _loop()
             ).result()
-        except BaseException:
-            self.retired = True
+        except BaseException as error:
+            self.retired |= type(error) is not MCPError  # That one is the server's own reply.
             raise
 
     async def client(self) -> Client:
@@ -92,43 +94,27 @@ class Session:
             raise LookupError(f"the environment variable {missing[0]} is not set")
         if server.url:
             headers = {header: os.environ[name] for header, name in server.headers_env.items()}
-            http = await stack.enter_async_context(
-                httpx2.AsyncClient(headers=headers, timeout=None)
-            )
+            hooks = {"response": [self._note]}
+            http = httpx2.AsyncClient(headers=headers, timeout=None, event_hooks=hooks)
             return streamable_http_client(
-                server.url, http_client=http, max_sse_event_size=MAX_RESULT_BYTES
+                server.url,
+                http_client=await stack.enter_async_context(http),
+                max_sse_event_size=MAX_RESULT_BYTES,
+                keep_open_on_network_error=True,
             )
         program, *arguments = server.command
-        given = {
-            name: os.environ[name] for name in server.env
-        }  # the SDK adds PATH, HOME and the like
+        given = {name: os.environ[name] for name in server.env}  # The SDK adds PATH and the like.
         return StdioServerParameters(
             command=program, args=arguments, env=given, cwd=environment.home()
         )
 
-
-@contextmanager
-def session(name: str, server: McpServer) -> Iterator[Session]:
-    """A retired session is closed once its last call has ended, so those others are not harmed."""
-    with _lock:
-        if _in_flight[name] >= MAX_IN_FLIGHT:
-            raise Busy
-        _in_flight[name] += 1
-        old = _sessions.get(name)
-        if old is None or old.retired or old.server != server:
-            _sessions[name] = Session(name, server)
-            if old:
-                old.retired = True
-                _close_if_done(old)
-        current = _sessions[name]
-        current.users += 1
-    try:
-        yield current
-    finally:
-        with _lock:
-            current.users -= 1
-            _in_flight[name] -= 1
-            _close_if_done(current)
+    async def _note(self, response: httpx2.Response) -> None:
+        """The SDK turns every HTTP status into a protocol error, which would hide a plain no."""
+        self.keeps_state |= "Mcp-Session-Id" in response.headers
+        sent = await response.request.aread()
+        for call_id, replies in list(self.replies.items()):
+            if f'"{CALL_ID}":"{call_id}"'.encode() in sent:
+                replies.append(status_of(response))
 
 
 def explain(error: BaseException) -> str:
@@ -139,11 +125,6 @@ def explain(error: BaseException) -> str:
         if isinstance(error, TimeoutError)
         else str(error) or type(error).__name__
     )
-
-
-def _close_if_done(session: Session) -> None:
-    if session.retired and not session.users:
-        session.close()
 
 
 @cache

@@ -3,12 +3,16 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from agentdesk.client import endings
+from agentdesk.client.endings import Ending
 from agentdesk.config import Served
 from traces.messages import Failure
 from traces.payloads import Json, JsonObject
 from traces.vocabulary import ErrorType
 
 MAX_RESULT_BYTES = 64 * 1024 * 1024
+_ERROR_TYPES = {Ending.NEVER_BEGAN: ErrorType.UNREACHABLE, Ending.NO_ANSWER: ErrorType.NO_ANSWER}
+_TRY_LATER = {408, 425, 429}
 
 
 @dataclass(frozen=True)
@@ -25,17 +29,37 @@ class Invocation:
 class Outcome:
     result: Json = None
     failure: Failure | None = None
-    answered: bool = True  # False if nothing says whether the tool took effect
+    ending: Ending = Ending.RESULT
     passing: bool = False  # True if another attempt might end differently
-    broken: bool = False  # True if the tool failed, as opposed to saying no
+    bug: bool = False  # True for an exception that no tool raises on purpose
     stack: str = ""  # where a Python function raised
 
     @property
     def value(self) -> Failure | Json:
         return self.failure or self.result
 
+    @property
+    def answered(self) -> bool:
+        return self.ending != Ending.NO_ANSWER
+
+    @property
+    def faulted(self) -> bool:
+        """Whether the tool is out of order, as opposed to unhappy with this call."""
+        return self.passing or self.bug or not self.answered
+
 
 Executor = Callable[[Invocation], Outcome]
+
+
+@dataclass(frozen=True)
+class InSession:
+    """The executor of an MCP server that remembers what one run has done in its session."""
+
+    call: Executor
+    session: str  # an id that no other connection has
+
+    def __call__(self, invocation: Invocation) -> Outcome:
+        return self.call(invocation)
 
 
 @dataclass
@@ -54,17 +78,25 @@ OVERSIZED = Outcome(
 )
 
 
-def failed(message: str, *, passing: bool = False, broken: bool = False) -> Outcome:
-    return Outcome(failure=Failure(ErrorType.TOOL_ERROR, message), passing=passing, broken=broken)
+def failed(ending: Ending, message: str, why: ErrorType | None = None) -> Outcome:
+    """An attempt that gave no result. One that never began, or never answered, may pass."""
+    failure = Failure(why or _ERROR_TYPES.get(ending, ErrorType.TOOL_ERROR), message)
+    return Outcome(failure=failure, ending=ending, passing=ending in _ERROR_TYPES)
 
 
-def unreachable(message: str) -> Outcome:
-    """The tool never began, so it certainly had no effect."""
-    return Outcome(failure=Failure(ErrorType.UNREACHABLE, message), passing=True)
+def of_status(status: endings.HttpStatus, message: str) -> Outcome:
+    """For an HTTP reply that is no success. A redirect would come again, so it does not pass."""
+    answer = failed(endings.sort(status), message)
+    passing = status.code >= 500 or status.code in _TRY_LATER
+    return Outcome(failure=answer.failure, ending=answer.ending, passing=passing)
 
 
-def unanswered(message: str, why: ErrorType = ErrorType.NO_ANSWER) -> Outcome:
-    return Outcome(failure=Failure(why, message), answered=False, passing=True)
+def unreachable(message: str, why: ErrorType | None = None) -> Outcome:
+    return failed(endings.sort(endings.Unsent()), message, why)
+
+
+def unanswered(message: str, why: ErrorType | None = None) -> Outcome:
+    return failed(Ending.NO_ANSWER, message, why)
 
 
 def timed_out(seconds: float) -> Outcome:

@@ -2,46 +2,61 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
 from agentdesk.config import Config, Tool, is_url
 from agentdesk.executors import children, http, outcome
+from agentdesk.executors.code import Code
 from agentdesk.executors.outcome import Executor, Invocation, Outcome
+from traces.payloads import JsonObject
+from traces.vocabulary import ErrorType
 
 logger = logging.getLogger(__name__)
 
 
 def prepared_tool(
-    tool: Tool, config: Config, code_version: str
+    tool: Tool, config: Config, code: Code, run_id: str
 ) -> AbstractContextManager[Executor]:
     if tool.served:
         from agentdesk.executors import mcp  # its SDK takes a second to load
 
-        return mcp.prepared(tool.served, config.mcp[tool.served.server])
-    return prepared(tool.python or tool.url or "", code_version, tool.method)
+        return mcp.prepared(tool.served, config.mcp[tool.served.server], run_id)
+    return prepared(tool.python or tool.url or "", code, tool.method)
+
+
+def prepared(target: str, code: Code, method: str) -> AbstractContextManager[Executor]:
+    """Do the slow part first, so that a call's time-out measures the tool alone."""
+    if is_url(target):
+        return nullcontext(partial(http.send, method, target))
+    return _in_child("call", target, code)
+
+
+def prepared_validation(target: str, code: Code) -> AbstractContextManager[Executor]:
+    """Its executor tries arguments on the function's annotations, and does not call it."""
+    return _in_child("validate", target, code)
 
 
 @contextmanager
-def prepared(target: str, code_version: str, method: str = "POST") -> Iterator[Executor]:
-    """Do the slow part first, so that a call's time-out measures the tool alone."""
-    if is_url(target):
-        yield partial(http.send, method, target)
-        return
-    with children.borrow(code_version) as child:
+def _in_child(do: str, target: str, code: Code) -> Iterator[Executor]:
+    about = {"target": target, "code": code.files.get(target, {})}
+    with children.borrow(code.version) as child:
         if target not in child.loaded:
-            failure = child.ask({"do": "load", "target": target}, children.LOAD_TIMEOUT_S).failure
+            loading = child.ask({"do": "load"} | about, children.LOAD_TIMEOUT_S)
+            if (failure := loading.failure) and failure.type != ErrorType.GATE_ERROR:
+                loading = outcome.unreachable(f"Could not load {target}. {failure.message}")
             if failure:
-                yield lambda _: outcome.unreachable(f"Could not load {target}. {failure.message}")
+                yield lambda _: loading
                 return
             child.loaded.add(target)
-        yield partial(_call, child, target)
+        yield partial(_order, child, {"do": do} | about)
 
 
-def _call(child: children.Child, target: str, invocation: Invocation) -> Outcome:
+def _order(child: children.Child, order: JsonObject, invocation: Invocation) -> Outcome:
     given = {"context": invocation.context, "idempotency_key": invocation.call_id}
-    order = {"do": "call", "target": target, "arguments": invocation.arguments, "given": given}
+    order = order | {"arguments": invocation.arguments, "given": given}
     answer = child.ask(order, invocation.timeout_s)
     if answer.stack:  # the log says where; only the run holds what, which is content
-        logger.warning("%s raised in %s:\n%s", target, invocation.run_id, answer.stack.rstrip())
+        stack = answer.stack.rstrip()
+        logger.warning("%s raised in %s:\n%s", order["target"], invocation.run_id, stack)
     return answer

@@ -52,7 +52,7 @@ def start_run(agent: str, text: str, context: JsonObject, *, actor: Actor) -> Ru
 
 
 def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) -> Run:
-    require_may_run(actor, run.agent)
+    require_may_write(actor, run)
     require_sendable(text)
     with traces.locked(run.id) as run:
         traces.require_content(run)
@@ -104,6 +104,13 @@ def require_may_run(actor: Actor, agent: str) -> None:
     actor.require(Ability.RUN)
     if actor.agent and actor.agent != agent:
         raise Forbidden(f"This account is tied to the agent {actor.agent}.")
+
+
+def require_may_write(actor: Actor, run: Run) -> None:
+    """A message acts with the run's context, which was given for whoever started it."""
+    require_may_run(actor, run.agent)
+    if actor.id != run.started_by_id and not actor.can(Ability.DECIDE):
+        raise Forbidden("Someone else started this run. Only an approver may write to it as well.")
 
 
 def require_sendable(text: str) -> None:

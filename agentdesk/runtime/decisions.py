@@ -105,7 +105,8 @@ def try_edit(
     """What an edit would come to. Changes nothing; raises `Invalid` if it could not be made."""
     call, run = request.call, request.call.run
     quorum.require_may_approve(actor, request, run)
-    vetted = vetting.vet(settings, run, call.tool, payloads.dumps(arguments))
+    text = payloads.dumps(arguments)
+    vetted = vetting.vet(settings, run, call.tool, text, cwd=call.cwd, repair=False)
     if vetted.failure:
         raise Invalid(vetted.failure.message)
     return vetted, _judge_edit(settings, run, call, vetted)
@@ -120,7 +121,7 @@ def settle(call: Call, resolution: Resolution, reason: str, *, actor: Actor) -> 
     settings = in_force.current()
     vetted = None
     if resolution == Resolution.RETRY:
-        vetted = vetting.vet(settings, call.run, call.tool, payloads.dumps(call.arguments))
+        vetted = vetting.vet_again(settings, call)
 
     with traces.locked(call.run_id) as run:
         call = Call.objects.get(pk=call.pk)
@@ -147,7 +148,7 @@ def settle(call: Call, resolution: Resolution, reason: str, *, actor: Actor) -> 
             return
         said = f"The tool gave no answer, but a person confirmed that it {resolution}: {reason}"
         if resolution == Resolution.FAILED:
-            call.faulted = False  # a person is looking already
+            call.faulted = call.broke_midway = False  # A person has looked already.
             recovery.fail(
                 settings, run, call, Failure(ErrorType.REPORTED_FAILED, said), actor=actor
             )

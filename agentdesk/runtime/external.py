@@ -7,10 +7,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from agentdesk.accounts.models import User
+from agentdesk.client.endings import Ending
 from agentdesk.config import Config
 from agentdesk.executors import outcome
-from agentdesk.runtime import actions, in_force
-from agentdesk.runtime.gate import admission, execution, vetting
+from agentdesk.runtime import actions, in_force, limits
+from agentdesk.runtime.gate import admission, concluding, execution, vetting
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from agentdesk.settings_file.mistakes import choices
@@ -18,16 +19,16 @@ from approvals import actions as approvals
 from approvals import halts
 from traces import actions as traces
 from traces import payloads
-from traces.actors import Ability, Actor, Channel
+from traces.actors import SYSTEM, Ability, Actor, Channel
 from traces.audit import log
 from traces.audit.events import Event
 from traces.fields import new_id
 from traces.messages import Failure, ProposedCall, Turn
-from traces.models import Call, Run, Setup
+from traces.models import Call, Run, Setup, Step
 from traces.payloads import Json, JsonObject
 from traces.refusals import Conflict, Forbidden, Invalid, TooMany
 from traces.text import one_line
-from traces.vocabulary import CallStatus, ErrorType, Mode, Risk, RunStatus, StepKind
+from traces.vocabulary import CallStatus, ErrorType, Mode, Risk, RunStatus, StepKind, StopReason
 
 MAX_MESSAGES = 200
 _Said = tuple[StepKind, str]  # a user's message or the model's turn, and its text
@@ -41,6 +42,7 @@ class Submission:
     agent: str | None = None
     context: JsonObject | None = None
     conversation: Sequence[_Said] = field(default_factory=list)
+    cwd: str = ""
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,8 @@ def prepare(submission: Submission, *, actor: Actor) -> Prepared:
         else _new_run(settings.config, submission, actor)
     )
     actions.require_may_run(actor, run.agent)
-    vetted = vetting.vet(settings, run, submission.tool, _written(submission.arguments))
+    text = _written(submission.arguments)
+    vetted = vetting.vet(settings, run, submission.tool, text, cwd=submission.cwd)
     return Prepared(settings, submission, run, vetted)
 
 
@@ -87,9 +90,12 @@ def submit(prepared: Prepared, *, actor: Actor) -> Call:
             )
             traces.record(run, event, StepKind.NOTICE, body | more, actor=actor, setup=run.setup_id)
             run.stop_reason, run.ended_at, run.round = "", None, run.round + 1
+        traces.add_requester(run, actor)
         _add_conversation(run, submission.conversation, actor)
         proposed = ProposedCall(submission.tool, _written(submission.arguments))
         turn = traces.add_step(run, StepKind.TURN, Turn(calls=(proposed,)).to_json())
+        if spent := limits.before_calls(run, prepared.settings.config.agent(run.agent), 1):
+            return _refuse(run, turn, prepared.vetted, *spent)
         call = admission.admit(prepared.settings, run, turn, 0, prepared.vetted)
         if call.error_type == ErrorType.INBOX_FULL and call.error:
             raise TooMany(call.error["message"])
@@ -144,21 +150,21 @@ def claim(call: Call, *, actor: Actor) -> Call:
     raise Conflict(f"This call is {call.status}. Only an approved one can be claimed, once.")
 
 
-def report(call: Call, result: Json, error: str | None, *, actor: Actor) -> None:
+def report(call: Call, ending: Ending, said: Json, *, actor: Actor) -> None:
+    """`said` is the result, or else what went wrong. A caller may follow no answer with one."""
     _require_caller(call, actor)
     settings = in_force.current()
-    answer = (
-        outcome.Outcome(settings.redact(result))
-        if error is None
-        else outcome.failed(settings.redact(error))
-    )
-    with traces.locked(call.run_id):
+    said = settings.redact(said)
+    answer = outcome.Outcome(said) if ending == Ending.RESULT else outcome.failed(ending, said)
+    with traces.locked(call.run_id) as run:
+        traces.require_content(run)
         call.refresh_from_db()
         if not (call.by_caller and call.attempts):
             raise Conflict("This call was not claimed, so it has no outcome to report.")
-        if any(step.body.get("reported_by_caller") for step in call.steps.all()):
+        reports = [step.body for step in call.steps.all() if step.body.get("reported_by_caller")]
+        if any(body["status"] != CallStatus.UNKNOWN for body in reports):
             raise Conflict("Its outcome was reported already.")
-        execution.record(settings, call, answer, actor)
+        concluding.record(settings, run, call, answer, actor)
 
 
 def withdraw(call: Call, *, actor: Actor) -> None:
@@ -169,6 +175,14 @@ def withdraw(call: Call, *, actor: Actor) -> None:
             raise Conflict(f"This call is {call.status}, so it cannot be withdrawn.")
         failure = Failure(ErrorType.CANCELLED, "Its caller withdrew it; it did not run.")
         approvals.call_off(run, call, CallStatus.CANCELLED, failure, actor=actor)
+
+
+def _refuse(run: Run, turn: Step, vetted: Vetted, budget: StopReason, message: str) -> Call:
+    """The desk cannot stop a loop that runs elsewhere, so it denies each call past a budget."""
+    call = traces.add_call(run, turn, 0, vetted.name, **vetted.columns)
+    failure = Failure(ErrorType(budget), f"{message} The call did not run.")
+    traces.end_call(run, call, CallStatus.DENIED, failure, actor=SYSTEM)
+    return call
 
 
 def _require_caller(call: Call, actor: Actor) -> None:
@@ -214,7 +228,6 @@ def _new_run(config: Config, submission: Submission, actor: Actor) -> Run:
         context=context,
         started_by_id=actor.id,
         started_with_token=actor.token,
-        requesters=[actor.id],
         idle_s=config.server.idle_s,
         attended=actor.channel == Channel.MCP,
     )

@@ -1,12 +1,13 @@
 """The settings in force. They live in the database, so that every process sees the same ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from django.db import transaction
 
 from agentdesk import environment
 from agentdesk.config import Config, Served
+from agentdesk.executors.code import Code
 from agentdesk.runtime.models import SettingsVersion
 from agentdesk.settings_file import changes
 from agentdesk.settings_file.read import Loaded
@@ -29,7 +30,7 @@ _newest = Prepared(
 class Settings:
     config: Config
     hash: str = ""
-    code_version: str = ""
+    code: Code = field(default_factory=Code)
 
     def redact(self, value: Json) -> Json:
         return environment.redact(value, self.config.secret_variables)
@@ -48,7 +49,7 @@ def apply(loaded: Loaded, *, actor: Actor) -> bool:
         halts.release(undone, actor)  # its next call looks at the server again anyway
     for name, now in loaded.changed.items():
         halts.hold_changed(name, now.model_dump())
-    return _store(loaded.config, loaded.code_version, actor)
+    return _store(loaded.config, loaded.code, actor)
 
 
 @transaction.atomic
@@ -68,12 +69,13 @@ def accept_change(name: str, seen: str, *, actor: Actor) -> None:
             key: value for key, value in now.definition.items() if getattr(tool, key) == old[key]
         }
         tools[name] = tool.model_copy(update=followed | {"served": now})
-    _store(settings.config.model_copy(update={"tools": tools}), settings.code_version, actor)
+    _store(settings.config.model_copy(update={"tools": tools}), settings.code, actor)
     halts.release(halt, actor)
 
 
-def _store(config: Config, code_version: str, actor: Actor) -> bool:
-    document = {"config": config.model_dump(exclude_defaults=True), "code_version": code_version}
+def _store(config: Config, code: Code, actor: Actor) -> bool:
+    document = {"config": config.model_dump(exclude_defaults=True), "code_version": code.version}
+    document |= {"code_files": dict(code.files)} if code.files else {}
     digest = payloads.sha256(document)
     if current().hash == digest:
         return False
@@ -87,4 +89,5 @@ def _store(config: Config, code_version: str, actor: Actor) -> bool:
 @lru_cache(maxsize=8)
 def version(digest: str) -> Settings:
     document = SettingsVersion.objects.filter(hash=digest).latest("id").document
-    return Settings(Config.model_validate(document["config"]), digest, document["code_version"])
+    code = Code(document["code_version"], document.get("code_files", {}))
+    return Settings(Config.model_validate(document["config"]), digest, code)

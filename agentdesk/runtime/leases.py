@@ -14,6 +14,7 @@ from django.db import connection
 from django.utils import timezone
 
 from agentdesk.runtime.in_force import Settings
+from traces.fields import new_id
 from traces.models import Call, Run
 
 
@@ -24,6 +25,7 @@ class _Lease:
     renewed: float
 
 
+WORKER = new_id("worker")  # this process, and the name of its own queue
 _held: set[_Lease] = set()
 
 
@@ -50,6 +52,11 @@ def renew_all(settings: Settings) -> None:
         if time.monotonic() - lease.renewed > settings.config.server.lease_s / 4:
             lease.model.objects.filter(**lease.fence).update(due_at=lapse_time(settings))
             lease.renewed = time.monotonic()
+
+
+def is_held(row: Run | Call) -> bool:
+    """Whether this very process is working on it."""
+    return any(lease.fence["pk"] == row.pk for lease in list(_held))
 
 
 def any_held() -> bool:

@@ -28,6 +28,18 @@ class Heartbeat(models.Model):
     until = models.DateTimeField()
 
 
+class McpSession(models.Model):
+    """Where a run's session with an MCP server is, so that its calls go to that worker."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_index=False)
+    server = models.CharField(max_length=64)
+    worker = models.CharField(max_length=24)
+    session = models.CharField(max_length=32, blank=True)  # empty until it has been opened
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "server"], name="one_session_each")]
+
+
 class KeptAnswer(models.Model):
     """What the API answered to one user's `Idempotency-Key`."""
 

@@ -82,7 +82,7 @@ execute = app.task(_execute, name="agentdesk.execute")
 
 @receiver(became_due)
 def nudge(sender: type[Run | Call], id: str, queue: str | None = None, **_: Any) -> None:
-    if getattr(_task, "next", None) == []:
+    if queue is None and getattr(_task, "next", None) == []:
         _task.next.append((sender, id))
         return
     if time.monotonic() < _broker.rests_until:  # or each message would wait out its own time-out

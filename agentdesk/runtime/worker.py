@@ -13,12 +13,13 @@ from django.db.models import Q
 from django.utils import timezone
 
 from agentdesk.celery import app
+from agentdesk.executors import mcp_pool
 from agentdesk.runtime import in_force, leases
+from agentdesk.runtime.gate import mcp_state
 from agentdesk.runtime.models import Heartbeat
 from agentdesk.runtime.outbox import Courier
 from agentdesk.runtime.sweep import Sweep
 from agentdesk.runtime.upkeep import Upkeep
-from traces.fields import new_id
 from traces.search import index
 
 logger = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ _INDEX_EVERY_S = _UPKEEP_EVERY_S = 2
 @contextmanager
 def running() -> Iterator[None]:
     """On the way out, work in hand gets `GRACE_S` to finish. The caller then ends the process."""
-    name = new_id("worker")
+    name = leases.WORKER
     worker = app.WorkController(
         queues=[app.conf.task_default_queue, name],
         pool="threads",
@@ -50,6 +51,7 @@ def running() -> Iterator[None]:
     _repeat(Courier(), _SWEEP_EVERY_S, until=stopping)
     _repeat(index.keep_up, _INDEX_EVERY_S, until=stopping)
     _repeat(Upkeep(), _UPKEEP_EVERY_S, until=stopping)
+    _repeat(mcp_state.close_idle, _UPKEEP_EVERY_S, until=stopping)
     _beat(name)
     _repeat(lambda: _beat(name) if consumer.is_alive() else None, _BEAT_EVERY_S, until=stopping)
     _repeat(_renew_leases, _RENEW_EVERY_S, until=stopped)
@@ -62,6 +64,7 @@ def running() -> Iterator[None]:
         while state.active_requests and time.monotonic() < deadline:
             time.sleep(0.05)
         stopped.set()
+        mcp_pool.close_all()
         with suppress(DatabaseError):
             Heartbeat.objects.filter(pk=name).delete()
 

@@ -1,13 +1,17 @@
 """Mistakes that span keys: names that point nowhere, and settings that cannot work together."""
 
 import os
+import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import filter as matching
+from typing import Literal
+from urllib.parse import parse_qsl, unquote, urlsplit
 
-from agentdesk.config import PLACEHOLDER, Agent, Channel, Config, Model, Tool
+from agentdesk.config import PLACEHOLDER, Agent, Channel, Config, Model, Tool, is_url
 from agentdesk.executors.describe import Description
 from agentdesk.executors.functions import GIVEN
-from agentdesk.settings_file import rule_lint
+from agentdesk.settings_file import idle_keys, rule_lint
 from agentdesk.settings_file.mistakes import choices, unmatched
 from approvals import schemas
 from traces.messages import TOOL_CHOICES
@@ -15,6 +19,7 @@ from traces.payloads import JsonObject
 from traces.vocabulary import Risk
 
 Functions = Mapping[str, Description | str]
+_CONSULTED: tuple[Literal["check", "preview"], ...] = ("check", "preview")
 
 
 def mistakes(
@@ -53,16 +58,19 @@ def mistakes(
             yield f"tools.{name}: {server} has no such tool. {choices(name, offered, 'tools')}"
         elif in_loop and not tool.served and not {"python", "url"} & set(tools[name]):
             yield f'tools.{name}: needs python = "module:function" or url = "http://…"'
-        if "served" in tools[name]:
-            yield f"tools.{name}.served: is set by the desk, so leave it out"
         for other in (other for other in tool.fallback if other not in tools or other == name):
             yield f"tools.{name}.fallback: {other} is no other tool. " + choices(
                 other, tools, "tools"
             )
         yield from _tool(f"tools.{name}", tool, functions)
+    yield from idle_keys.mistakes(config, written)
+    yield from _requests_that_write(config)
     yield from rule_lint.mistakes(config, tools)
     for name, channel in config.notify.items():
         yield from _channel(f"notify.{name}", channel, tools)
+        for pattern in (p for p in channel.agents if not matching(tables.get("agents", {}), p)):
+            valid = choices(pattern, config.agents, "agents")
+            yield f"notify.{name}.agents: {pattern} matches no agent. {valid}"
 
 
 def warnings(config: Config) -> Iterator[str]:
@@ -127,13 +135,12 @@ def _tool(key: str, tool: Tool, functions: Functions) -> Iterator[str]:
         yield from (f"{key}.parameters: {flaw}" for flaw in flaws)
         return
     offered = list(tool.arguments_schema.get("properties", {}))
-    if tool.method != "POST" and not tool.url:
-        yield f"{key}.method: goes with url"
     required = tool.arguments_schema.get("required", [])
-    for name in (name for name in PLACEHOLDER.findall(tool.url or "") if name not in required):
-        yield f"{key}.url: {{{name}}} is no required parameter. " + choices(
-            name, required, "placeholders"
-        )
+    for role in ("url", "check", "preview"):
+        for name in PLACEHOLDER.findall(getattr(tool, role) or ""):
+            if name not in required:
+                valid = choices(name, required, "placeholders")
+                yield f"{key}.{role}: {{{name}}} is no required parameter. {valid}"
     for role in ("python", "check", "preview"):
         target = getattr(tool, role)
         function = functions.get(target)
@@ -149,6 +156,30 @@ def _tool(key: str, tool: Tool, functions: Functions) -> Iterator[str]:
                     yield f"{key}.{role}: the desk fills in {name}, so rename the parameter"
                 elif role == "python" and name not in function.names and not function.takes_any:
                     yield f"{key}.parameters: {target} takes no {name}"
+
+
+def _requests_that_write(config: Config) -> Iterator[str]:
+    """A check or a preview is sent with the tool's credentials before anyone has approved."""
+    for name, tool in config.tools.items():
+        guarded = {n: t for n, t in config.tools.items() if t.url and t.risk != Risk.L1}
+        for role in _CONSULTED:
+            if not is_url(address := getattr(tool, role) or ""):
+                continue
+            sent = _request(tool.method_of(role), address)
+            for other, executor in ({name: tool} | guarded).items():
+                if executor.url and sent == _request(executor.method, executor.url):
+                    yield (
+                        f"tools.{name}.{role}: would send the same request as {other} itself, "
+                        f"before anyone has approved. Give it its own address, or {role}_method."
+                    )
+
+
+def _request(method: str, address: str) -> tuple[object, ...]:
+    """It is the same for every spelling of one request."""
+    parts = urlsplit(PLACEHOLDER.sub("*", address))
+    port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+    path = posixpath.normpath(f"/{unquote(parts.path).strip('/')}")
+    return method, parts.hostname, port, path, sorted(parse_qsl(parts.query, True))
 
 
 def _channel(key: str, channel: Channel, tools: JsonObject) -> Iterator[str]:

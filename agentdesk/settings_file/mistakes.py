@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
-from agentdesk.config import Config
+from agentdesk.config import DESK_KEYS, Config
 from approvals.schemas import place
 from traces.refusals import Invalid
 from traces.text import clip, count, reveal
@@ -57,7 +57,7 @@ def explain(error: ErrorDetails) -> str:
 
 
 def _keys_at(path: Sequence[str | int]) -> list[str]:
-    return [key for key in _table_at(path).model_fields if key != "served"]
+    return [key for key in _table_at(path).model_fields if key not in DESK_KEYS]
 
 
 def _table_at(path: Sequence[str | int]) -> type[BaseModel]:

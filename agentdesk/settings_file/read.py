@@ -1,6 +1,5 @@
 """Reading the file, and the prompts, schemas and functions that it points to."""
 
-import hashlib
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,7 +7,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from agentdesk import environment
 from agentdesk.config import Agent, Config, Served, Tool, is_url
+from agentdesk.executors.code import Code
 from agentdesk.executors.describe import Description, describe
 from agentdesk.settings_file import lint, rule_lint
 from agentdesk.settings_file.mistakes import BadSettings, explain
@@ -24,7 +25,7 @@ FILE_NAME = "agentdesk.toml"
 @dataclass(frozen=True)
 class Loaded:
     config: Config
-    code_version: str  # a hash of the user's Python modules
+    code: Code
     files: tuple[Path, ...]  # all that it was read from
     warnings: tuple[str, ...] = ()
     changed: Mapping[str, Served] = field(default_factory=dict)  # since an admin last saw them
@@ -56,20 +57,20 @@ def load(path: Path, in_force: Config | None = None) -> Loaded:
         update={
             "agents": {n: resolver.agent(f"agents.{n}", a) for n, a in config.agents.items()},
             "tools": {n: resolver.tool(f"tools.{n}", t) for n, t in upstream.tools.items()},
+            "withdrawn": upstream.withdrawn,
         }
     )
     mistakes += lint.mistakes(config, document, functions, upstream.silent)
     if mistakes:
         raise BadSettings(path.name, mistakes)
-    sources = {s for f in functions.values() if isinstance(f, Description) for s in f.sources}
-    code = b"".join(Path(source).read_bytes() for source in sorted(sources))
+    described = {name: each for name, each in functions.items() if isinstance(each, Description)}
+    code = Code.of(environment.home(), described)
     named = [agent.system_file for agent in config.agents.values()]
     named += [tool.parameters_file for tool in config.tools.values()]
-    files = [path, *(path.parent / name for name in [*sorted(sources), *named] if name)]
+    files = [path, *(path.parent / name for name in named if name)]
+    files += [environment.home() / name for name in code.paths]
     warnings = (*upstream.warnings, *lint.warnings(config))
-    return Loaded(
-        config, hashlib.sha256(code).hexdigest(), tuple(files), warnings, upstream.changed
-    )
+    return Loaded(config, code, tuple(files), warnings, upstream.changed)
 
 
 def draft(text: str, in_force: Config) -> Config:
@@ -89,8 +90,9 @@ def draft(text: str, in_force: Config) -> Config:
         if t.served or not whole
     }
     for name, tool in (tools := tools | config.tools).items():
-        known = in_force.tools.get(name, tool).parameters
-        tools[name] = tool.model_copy(update={"parameters": tool.parameters or known})
+        known = tool if tool.parameters else in_force.tools.get(name, tool)
+        taken = {"parameters": known.parameters, "inferred": known.inferred}
+        tools[name] = tool.model_copy(update=taken)
         mistakes += [
             f"tools.{name}.parameters: {flaw}" for flaw in schemas.flaws(tool.arguments_schema)
         ]
@@ -166,7 +168,7 @@ class _Resolver:
                 self.mistakes.append(f"{key}.parameters_file: {tool.parameters_file}: {error}")
                 parameters = None
 
-        description = tool.description
+        description, is_declared = tool.description, parameters is not None
         if tool.served:
             description = description or tool.served.description
             parameters = tool.served.parameters if parameters is None else parameters
@@ -176,7 +178,8 @@ class _Resolver:
         if isinstance(parameters, str):
             self.mistakes.append(f"{key}.parameters: is needed here. {parameters}.")
             parameters = {"type": "object"}
-        return tool.model_copy(update={"description": description, "parameters": parameters})
+        found = {"description": description, "parameters": parameters}
+        return tool.model_copy(update=found | {"inferred": bool(parameters) and not is_declared})
 
 
 def _text(path: Path) -> str:

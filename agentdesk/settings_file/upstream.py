@@ -7,7 +7,7 @@ from typing import Self
 from agentdesk.config import Config, Served, Tool
 from agentdesk.executors import describe
 from approvals import schemas
-from traces import payloads
+from traces.payloads import JsonObject
 from traces.text import one_line
 
 
@@ -15,6 +15,7 @@ from traces.text import one_line
 class Upstream:
     tools: dict[str, Tool]
     changed: dict[str, Served] = field(default_factory=dict)
+    withdrawn: dict[str, Served] = field(default_factory=dict)  # once known, and not offered now
     silent: list[str] = field(default_factory=list)  # servers of whose tools nothing is known
     mistakes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -22,7 +23,9 @@ class Upstream:
     @classmethod
     def read(cls, config: Config, in_force: Config | None) -> Self:
         found = cls(dict(config.tools))
-        known = {n: tool.served for n, tool in (in_force or Config()).tools.items() if tool.served}
+        before = in_force or Config()
+        current = {name: tool.served for name, tool in before.tools.items() if tool.served}
+        known = before.withdrawn | current
         usable = {n: s for n, s in config.mcp.items() if bool(s.command) != bool(s.url)}
         for name in config.mcp.keys() - usable.keys():
             found.silent.append(name)
@@ -32,12 +35,20 @@ class Upstream:
                 problem = f"mcp.{server}: cannot list its tools: {one_line(offered, 300)}"
                 (found.warnings if in_force else found.mistakes).append(problem)
                 found.silent.append(server)
-                offered = [served for served in known.values() if served.server == server]
+                offered = [served for served in current.values() if served.server == server]
             for served in offered:
                 name = f"{server}__{re.sub('[^A-Za-z0-9_.-]', '_', served.name)}"[:200]
-                if name in known and not payloads.same(known[name].definition, served.definition):
-                    found.changed[name], served = served, known[name]
-                found._add(name, served.model_copy(update={"address": usable[server].address}))
+                kept: JsonObject = {"address": usable[server].address}
+                if name in known:  # Even a new order would change what approvals are bound to.
+                    kept |= known[name].definition
+                    if not served.means_the_same_as(known[name]):
+                        found.changed[name], served = served, known[name]
+                found._add(name, served.model_copy(update=kept))
+        found.withdrawn = {
+            name: served
+            for name, served in known.items()
+            if not found.tools.get(name, Tool()).served
+        }
         found.tools = {
             name: tool
             for name, tool in found.tools.items()

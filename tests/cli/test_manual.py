@@ -24,7 +24,7 @@ def test_every_name_that_users_rely_on_is_there():
     keys = {
         key for table in (*tables, Rule) if table is not config.Served for key in table.model_fields
     }
-    for name in (*(keys - {"served"}), *Event, *ErrorType, *StepKind, *StopReason):
+    for name in (*(keys - {*config.DESK_KEYS}), *Event, *ErrorType, *StepKind, *StopReason):
         assert re.search(rf"[`\[\s.]{re.escape(name)}(`|\]|\.| =)", MANUAL), name
 
 

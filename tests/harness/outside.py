@@ -161,12 +161,14 @@ class _Handler(BaseHTTPRequestHandler):
             for piece in pieces:
                 if isinstance(piece, threading.Event):
                     piece.wait(PATIENCE_S)
+                elif isinstance(piece, bytes):
+                    self.wfile.write(piece)
                 else:
                     self.wfile.write(
                         (piece if isinstance(piece, str) else json.dumps(piece)).encode()
                     )
 
-    do_GET = do_DELETE = do_POST
+    do_GET = do_DELETE = do_PATCH = do_PUT = do_POST
 
     def log_message(self, *_):
         pass

@@ -23,7 +23,12 @@ def test_a_read_that_times_out_fails_and_the_model_hears(desk):
 
 
 @pytest.mark.parametrize(
-    "silence", [Http(after=threading.Event()), Http(status=None), Http("", 502), Http("", 504)]
+    "silence",
+    [
+        Http(after=threading.Event()),
+        Http(status=None),
+        *(Http("", status) for status in (302, 303, 307, 500, 502, 503, 504, 524)),
+    ],
 )
 def test_a_write_without_an_answer_is_unknown_and_never_repeated(desk, silence):
     run = desk.run(call("impatient_write"), answers={"impatient_write": [silence]}).approve()
@@ -36,12 +41,20 @@ def test_a_write_without_an_answer_is_unknown_and_never_repeated(desk, silence):
     desk.settle(run.calls[0], "failed")
 
 
-@pytest.mark.parametrize("status", [400, 500, 503, 307])
-def test_a_write_that_says_it_failed_has_failed_once(desk, status):
-    refusal = Http("No funds", status, {"Location": "/tools/hidden"})
+@pytest.mark.parametrize(("status", "kind"), [(400, "tool_error"), (503, "unreachable")])
+def test_a_write_that_says_no_or_never_began_has_failed_once(desk, status, kind):
+    refusal = Http("No funds", status, {"Retry-After": "5"})
     run = desk.run(call("refund", amount=1), answers={"refund": [refusal]}).approve()
     run.until("completed")
-    assert run.calls[0]["error"] == {"type": "tool_error", "message": f"HTTP {status}: No funds"}
+    assert run.calls[0]["error"] == {"type": kind, "message": f"HTTP {status}: No funds"}
+    assert len(run.script.effects) == 1
+
+
+def test_a_redirect_is_not_followed_and_its_location_is_kept(desk):
+    moved = Http("", 303, {"Location": "/tools/hidden/7"})
+    run = desk.run(call("refund", amount=1), answers={"refund": [moved]}).approve()
+    run.until("waiting")
+    assert "/tools/hidden/7" in run.calls[0]["error"]["message"]
     assert len(run.script.effects) == 1
 
 

@@ -35,7 +35,7 @@ AGENTS = {
     "max_cost": "max_cost = 0.3",
     "max_active_time": "max_active_s = 0.9",
 }
-DOWN = Http("Down", 503)
+DOWN = Http("Down", 503, {"Retry-After": "1"})
 
 
 @pytest.fixture

@@ -1,10 +1,13 @@
 """The one path from a proposed call to its result.
 
-    vetting     allowlist → parse → repair → schema → business rule → preview
+    vetting     allowlist → parse → repair → schema → marks → business rule → preview
     judging     policy
     admission   approval
+    ordering    a write waits for an earlier one of its turn that is held
+    mcp_state   a call runs in its own run's session, or not at all
     claiming    policy again → claim
-    execution   execute → record
+    execution   execute
+    concluding  record
     recovery    retry → fall back → switch → escalate
     rehearsal   the same, for replays that touch nothing
 

@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from agentdesk.runtime.gate import judging
+from agentdesk.runtime.gate import judging, ordering
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
@@ -13,13 +13,13 @@ from traces.fields import unindexed
 from traces.messages import Failure
 from traces.models import Call, Run, Step
 from traces.prepared import Prepared
-from traces.vocabulary import CallStatus, ErrorType
+from traces.vocabulary import CallStatus, ErrorType, Risk
 
 _rejected = Prepared(
     lambda run, round, tool: (
         Call.objects.alias(its_tool=unindexed("tool"))
         .filter(run=run, round=round, its_tool=tool, status=CallStatus.REJECTED)
-        .values_list("arguments", "before_edits")
+        .values_list("arguments", "before_edits", "cwd")
     )
 )
 
@@ -65,21 +65,29 @@ def route(
     elif ruling.takes_a_grant and not call.follows_id and grants.covering(run, call):
         call.needs = ruling.needs  # the use is counted, and checked again, as the call is claimed
         call.save(update_fields=["needs"])
-        traces.clear_call(run, call)
+        _clear(run, call)
     elif ruling.quorums and _inbox_is_full(settings, run):
         message = f"This account has {settings.config.server.max_pending:,} calls waiting already."
         traces.end_call(
             run, call, CallStatus.DENIED, Failure(ErrorType.INBOX_FULL, message), actor=SYSTEM
         )
     elif ruling.quorums:
-        approvals.ask(run, call, vetted.subject(settings), ruling, again=again)
+        approvals.ask(
+            run, call, vetted.subject(settings), ruling, again=f"{again} {ruling.doubt}".strip()
+        )
     else:
+        _clear(run, call)
+
+
+def _clear(run: Run, call: Call) -> None:
+    if call.risk == Risk.L1 or not ordering.holds_back(run, call):
         traces.clear_call(run, call)
 
 
 def _was_rejected(run: Run, call: Call) -> bool:
     """Whether a person said no to these very arguments since the user last wrote."""
-    return any(call.arguments in pair for pair in _rejected(run.id, run.round, call.tool))
+    rejected = _rejected(run.id, run.round, call.tool)
+    return any(call.arguments in pair and call.cwd == cwd for *pair, cwd in rejected)
 
 
 def _inbox_is_full(settings: Settings, run: Run) -> bool:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from agentdesk.runtime import in_force, leases
-from agentdesk.runtime.gate import judging
+from agentdesk.runtime.gate import judging, ordering
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
@@ -21,7 +21,7 @@ from traces.audit.events import Event
 from traces.messages import Failure
 from traces.models import Call, Run, call_by_id
 from traces.payloads import JsonObject
-from traces.vocabulary import CallStatus, ErrorType
+from traces.vocabulary import CallStatus, ErrorType, Risk
 
 
 def claim(settings: Settings, seen: Call, vetted: Vetted, actor: Actor = SYSTEM) -> Call | None:
@@ -48,10 +48,13 @@ def claim(settings: Settings, seen: Call, vetted: Vetted, actor: Actor = SYSTEM)
         request = approvals.request_of(call)
         if request:
             ruling = replace(ruling, quorums=request.widened(ruling.quorums))
+        is_unasked = request is None and (not ruling.quorums or ruling.takes_a_grant)
         if ruling.denial:
             approvals.call_off(run, call, CallStatus.DENIED, judging.denial(ruling), actor=SYSTEM)
         elif request and request.overdue:
             approvals.expire(run, call)
+        elif is_unasked and ruling.risk != Risk.L1 and ordering.holds_back(run, call):
+            return None
         elif not (again := _reason_to_ask(settings, run, call, request, vetted, ruling)):
             _start(settings, run, call, request, vetted, ruling, actor)
             return call
@@ -71,12 +74,15 @@ def _reason_to_ask(
     if request is None and call.needs and ruling.takes_a_grant:
         return "" if grants.use(run, call) else "The standing grant for it has run out."
     if request is None or ruling.risk > call.risk:
-        return "The policy for this call became stricter before it could run."
+        return ruling.doubt or "The policy for this call became stricter before it could run."
     subject = now.subject(settings)
     if approvals.digest_of(run, call, request.revision, subject) != request.digest:
         if payloads.dumps(subject.preview) != payloads.dumps(request.asked.body["preview"]):
             return "Its effect changed after it was approved, so it did not run."
         return "The tool's settings changed after the call was approved, so it did not run."
+    approved_under = in_force.version(request.asked.body["settings"])
+    if now.tool and now.tool.python and settings.code.differs(approved_under.code, now.tool.python):
+        return "The tool's code changed after this call was asked about, so it did not run."
     if not quorum.met(ruling.quorums, quorum.approvers(request), run, call):
         return "The approvals that it had no longer satisfy the policy, so it did not run."
     return ""
@@ -118,5 +124,6 @@ def _start(
         arguments=log.seal_arguments(run, call, call.arguments),
         settings=settings.hash,
         rules=ruling.rules,
+        requesters=run.requesters,
         **authority,
     )

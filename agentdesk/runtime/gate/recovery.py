@@ -48,7 +48,7 @@ def retry(settings: Settings, run: Run, call: Call, failure: Failure) -> bool:
         error=failure.type,
     )
     call.status, call.due_at = CallStatus.APPROVED, timezone.now() + timedelta(seconds=delay_s)
-    call.save(update_fields=["status", "due_at", "in_doubt"])
+    call.save(update_fields=["status", "due_at", "in_doubt", "broke_midway"])
     return True
 
 
@@ -106,8 +106,9 @@ def _next_fallback(settings: Settings, run: Run, call: Call) -> str:
 
 def _fall_back(settings: Settings, run: Run, failed: Call, name: str, note: str) -> None:
     """Its check and preview reach outside, so a worker takes it through the rest of the gate."""
-    read = vetting.read(vetting.offered_to(settings, run), name, payloads.dumps(failed.arguments))
-    call = _succeed(run, failed, name, note, **read.columns)
+    offered, text = vetting.offered_to(settings, run), payloads.dumps(failed.arguments)
+    read = vetting.read(offered, name, text, repair=traces.edited_arguments(failed) is None)
+    call = _succeed(run, failed, name, note, **read.columns | {"cwd": failed.cwd})
     traces.make_due(call)
     call.save(update_fields=["due_at"])
 

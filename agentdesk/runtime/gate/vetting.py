@@ -3,17 +3,22 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
 
-from agentdesk.config import Tool, is_tool_name
+from agentdesk.client.endings import Ending
+from agentdesk.config import Tool, is_tool_name, is_url
 from agentdesk.executors.outcome import Executor, Invocation, Outcome
-from agentdesk.executors.run import prepared
+from agentdesk.executors.run import prepared, prepared_validation
 from agentdesk.runtime import leases
+from agentdesk.runtime.gate import marks
 from agentdesk.runtime.in_force import Settings
 from approvals import arguments
 from approvals.actions import Subject
+from approvals.repair import Repairs
 from traces import payloads
 from traces.messages import Failure
-from traces.models import Run
+from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
 from traces.text import clip, one_line
 from traces.vocabulary import ErrorType, Mode, Risk
@@ -55,10 +60,19 @@ class Vetted:
     def subject(self, settings: Settings) -> Subject:
         assert self.tool and not self.failure
         target, note = self.tool.target, self.tool.review_note
-        return Subject(self.arguments, target, self.preview, note, settings.hash)
+        return Subject(self.arguments, target, self.preview, note, settings.hash, self.cwd)
 
 
-def vet(settings: Settings, run: Run, name: str, text: str, *, check: bool = True) -> Vetted:
+def vet(
+    settings: Settings,
+    run: Run,
+    name: str,
+    text: str,
+    *,
+    cwd: str = "",
+    repair: bool = True,
+    check: bool = True,
+) -> Vetted:
     """`text` is the arguments as they were written. `check` includes the business rule."""
     offered, config = offered_to(settings, run), settings.config
     takes_any = (
@@ -71,19 +85,28 @@ def vet(settings: Settings, run: Run, name: str, text: str, *, check: bool = Tru
         and config.agent(run.agent).allows(name)
     ):
         offered[name] = Tool(timeout_s=3600)
-    vetted = read(offered, name, text)
-    if not (tool := vetted.tool):
+    vetted = replace(read(offered, name, text, repair=repair), cwd=cwd)
+    if vetted.failure or not (tool := vetted.tool):
         return vetted
+    ask = partial(_consult, settings, run, tool, vetted.arguments)
     try:
-        if not vetted.failure and tool.check and check:
-            answer = _consult(settings, run, tool, tool.check, vetted.arguments)
-            vetted = replace(vetted, failure=_objection(answer))
-        if not vetted.failure and tool.preview:
-            answer = _consult(settings, run, tool, tool.preview, vetted.arguments)
-            vetted = replace(vetted, preview=answer.result, failure=_preview_fault(answer))
+        failure = None if tool.risk == Risk.L1 else marks.written_back(run, vetted.arguments, tool)
+        if not failure and tool.python:
+            failure = _unfit(settings, run, tool.python, vetted.arguments, tool.timeout_s)
+        if not failure and tool.check and check:
+            failure = _objection(ask("check"))
+        if not failure and tool.preview:
+            answer = ask("preview")
+            return replace(vetted, preview=answer.result, failure=_preview_fault(answer))
     except Exception as error:
-        return replace(vetted, failure=_fault(error))
-    return vetted
+        failure = _fault(error)
+    return replace(vetted, failure=failure)
+
+
+def vet_again(settings: Settings, call: Call, *, check: bool = True) -> Vetted:
+    """A fresh look at a stored call. Its arguments stay as they are, whatever a schema says now."""
+    text = payloads.dumps(call.arguments)
+    return vet(settings, call.run, call.tool, text, cwd=call.cwd, repair=False, check=check)
 
 
 def offered_to(settings: Settings, run: Run) -> dict[str, Tool]:
@@ -97,7 +120,7 @@ def offered_to(settings: Settings, run: Run) -> dict[str, Tool]:
     return {n: tool for n, tool in settings.config.tools_of(run.agent).items() if n in declared}
 
 
-def read(offered: Mapping[str, Tool], name: str, text: str) -> Vetted:
+def read(offered: Mapping[str, Tool], name: str, text: str, *, repair: bool = True) -> Vetted:
     """The part that calls nothing: allowlist, parse, repair and schema."""
     tool = offered.get(name)
     if tool is None:
@@ -106,8 +129,9 @@ def read(offered: Mapping[str, Tool], name: str, text: str) -> Vetted:
         message = f"This agent has no tool named {one_line(name, 80)!r}. Its tools: {known}."
         received = arguments.read(text, {}).value
         return Vetted(name, received, failure=Failure(ErrorType.UNKNOWN_TOOL, message))
+    repairs = Repairs.WITH_DEFAULTS if tool.sends_defaults else Repairs.READINGS
     try:
-        parsed = arguments.read(text, tool.arguments_schema)
+        parsed = arguments.read(text, tool.parameters or {}, repairs if repair else Repairs.NONE)
     except Exception as error:
         return Vetted(name, text, tool, failure=_fault(error))
     return Vetted(name, parsed.value, tool, parsed.repairs, failure=parsed.failure)
@@ -127,16 +151,34 @@ def invoke(executor: Executor, invocation: Invocation, settings: Settings) -> Ou
     return replace(answer, result=settings.redact(answer.result), failure=failure)
 
 
-def _consult(settings: Settings, run: Run, tool: Tool, target: str, values: JsonObject) -> Outcome:
+def _unfit(
+    settings: Settings, run: Run, function: str, values: JsonObject, timeout_s: float
+) -> Failure | None:
+    """What the function's own annotations say. One that cannot be loaded fails when it is run."""
+    with prepared_validation(function, settings.code) as executor:
+        answer = invoke(executor, Invocation(values, {}, timeout_s, run.id), settings)
+    if answer.failure is None or answer.failure.type == ErrorType.UNREACHABLE:
+        return None
+    if answer.failure.type in (ErrorType.SCHEMA_VIOLATION, ErrorType.GATE_ERROR):
+        return answer.failure
+    return Failure(ErrorType.GATE_ERROR, f"Its validators failed. {answer.failure.message}")
+
+
+def _consult(
+    settings: Settings, run: Run, tool: Tool, values: JsonObject, role: Literal["check", "preview"]
+) -> Outcome:
+    target = getattr(tool, role)
+    if not is_url(target):  # A function may name an argument that the tool has a default for.
+        values = values | {k: v for k, v in tool.defaults.items() if k not in values}
     invocation = Invocation(values, run.context, tool.timeout_s, run.id, "", tool.headers_env)
-    with prepared(target, settings.code_version) as executor:
+    with prepared(target, settings.code, tool.method_of(role)) as executor:
         return invoke(executor, invocation, settings)
 
 
 def _objection(answer: Outcome) -> Failure | None:
     """Only a plain yes lets the call through."""
     if answer.failure:
-        if answer.passing or answer.broken:
+        if answer.faulted or answer.ending == Ending.NEVER_BEGAN:
             message = f"The tool's check could not be run. {answer.failure.message}"
             return Failure(ErrorType.GATE_ERROR, message)
         return Failure(ErrorType.BUSINESS_RULE, answer.failure.message)

@@ -1,0 +1,99 @@
+"""What the end of one attempt says about its effect. Every executor and client asks `sort`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+# Libraries have exceptions of their own for a time-out or a lost connection, often with no cause.
+_SILENCE = re.compile(
+    r"Timeout|TimedOut|DeadlineExceeded|\.(KeyboardInterrupt|Cancelled(Error)?)$|"
+    r"Connection(Reset|Aborted|Closed|Lost)|Broken(Pipe|Resource)|Disconnected|ProtocolError|"
+    r"IncompleteRead|ClientPayloadError|SSLEOFError|^http\w*\.(Read|Write)Error$"
+)
+
+
+class Ending(StrEnum):
+    RESULT = "result"
+    NEVER_BEGAN = "never_began"
+    REFUSED = "refused"  # The tool said no, and did nothing.
+    BROKE = "broke"  # The tool said that it failed, but may have done part of its work.
+    NO_ANSWER = "no_answer"  # Nothing says whether it took effect.
+
+
+@dataclass(frozen=True)
+class Unsent:
+    """The request did not leave: there was no connection, or no tool to give it to."""
+
+
+@dataclass(frozen=True)
+class HttpStatus:
+    code: int
+    has_retry_after: bool = False
+
+
+@dataclass(frozen=True)
+class Report:
+    """A tool's own word on how it went, such as an MCP result or an event of Claude Code."""
+
+    is_error: bool = False
+    interrupted: bool = False
+
+
+@dataclass(frozen=True)
+class Raised:
+    """A function began, and ended in this exception."""
+
+    error: BaseException
+
+
+def sort(came_back: object) -> Ending:
+    """Whatever is not recognised is no answer."""
+    match came_back:
+        case Unsent() | HttpStatus(503, has_retry_after=True):
+            return Ending.NEVER_BEGAN
+        case HttpStatus(code) if 200 <= code < 300:
+            return Ending.RESULT
+        case HttpStatus(code) if 400 <= code < 500:
+            return Ending.REFUSED
+        case Report(is_error, interrupted=False):
+            return Ending.BROKE if is_error else Ending.RESULT
+        case Raised(error) if not any(map(_is_silence, causes(error))):
+            return Ending.BROKE
+    return Ending.NO_ANSWER
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """The exception, the members of a group, and all that led to any of them."""
+    seen, waiting = set(), [error]
+    while waiting:
+        if id(error := waiting.pop()) in seen:
+            continue
+        seen.add(id(error))
+        yield error
+        cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+        members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+        related = (cause, *members, *error.args)
+        waiting += [each for each in related if isinstance(each, BaseException)]
+
+
+def explain(error: BaseException) -> str:
+    """The exception in words. A group's own message says nothing, so its members speak."""
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(dict.fromkeys(map(explain, error.exceptions)))
+    try:
+        return f"{type(error).__name__}: {error}".removesuffix(": ")
+    except Exception:  # The exception's own __str__ is broken.
+        return type(error).__name__
+
+
+def _is_silence(error: BaseException) -> bool:
+    if any(_SILENCE.search(f"{kind.__module__}.{kind.__name__}") for kind in type(error).__mro__):
+        return True
+    # A function that passes on a status, as by `raise_for_status`, knows no more than it says.
+    reply = getattr(error, "response", error)
+    code = getattr(reply, "status_code", None) or getattr(reply, "status", None)
+    if not isinstance(code, int) or not 300 <= code < 600:
+        return False
+    headers = getattr(reply, "headers", None) or ()
+    return sort(HttpStatus(code, "Retry-After" in headers)) == Ending.NO_ANSWER

@@ -1,0 +1,44 @@
+"""Keeping the desk's own marks out of writes.
+
+A model that reads a file gets a mark in place of a secret, or of the middle of a long text. If it
+then writes the file back, the mark would replace what it stood for.
+"""
+
+import re
+
+from agentdesk.config import Tool
+from agentdesk.environment import SECRET_MARK
+from traces import payloads
+from traces.messages import Failure
+from traces.models import Run
+from traces.payloads import JsonObject
+from traces.vocabulary import ErrorType, Mode, StepKind
+
+_LEFT_OUT = re.compile(
+    r"\[… truncated: [\d,]+ of [\d,]+ characters left out …\]|\[[^][]{1,200}: not kept\]"
+)
+
+
+def written_back(run: Run, arguments: JsonObject, tool: Tool) -> Failure | None:
+    text = payloads.dumps(arguments)
+    if found := _LEFT_OUT.search(text):
+        mark, meaning = found[0], "what it left out of a result"
+    elif SECRET_MARK in text and _may_have_heard_of_a_secret(run, tool):
+        mark, meaning = SECRET_MARK, "a secret"
+    else:
+        return None
+    return Failure(
+        ErrorType.DESK_MARK,
+        f"The arguments hold {mark}, which the desk shows in place of {meaning}. Writing it "
+        "would destroy what it stands for, so the call did not run. Change only the other parts, "
+        "or ask the user.",
+    )
+
+
+def _may_have_heard_of_a_secret(run: Run, tool: Tool) -> bool:
+    """In a run that was never shown the mark, it is ordinary text, such as a section's name."""
+    if run.mode == Mode.EXTERNAL and tool.target:
+        return True  # Its caller's conversation may span any number of runs.
+    results = run.steps.filter(kind=StepKind.RESULT).exclude(call__by_caller=True)
+    bodies = results.values_list("body", flat=True).iterator()
+    return any(SECRET_MARK in payloads.dumps(body) for body in bodies)

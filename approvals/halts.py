@@ -3,8 +3,11 @@
 A tool that has started is left to finish, so that its outcome is known.
 """
 
+from collections.abc import Sequence
+
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
 
 from approvals.models import Halt
 from traces.actors import SYSTEM, Ability, Actor
@@ -13,9 +16,22 @@ from traces.audit.events import Event
 from traces.models import Call, Run
 from traces.payloads import JsonObject
 from traces.prepared import Prepared
-from traces.refusals import Invalid, NotFound
+from traces.refusals import Conflict, Invalid, NotFound
 from traces.text import one_line
 from traces.vocabulary import CallStatus
+
+
+def read_scope(given: Sequence[str]) -> tuple[str, str]:
+    """The agent and the tool in one "agent:NAME" or "tool:NAME". Only "" means everything."""
+    if len(given) != 1:
+        raise Invalid("Choose one thing to halt or resume: an agent, a tool, or everything.")
+    kind, _, name = given[0].partition(":")
+    if kind in ("agent", "tool") and not name.strip():
+        raise Invalid(f"The {kind}'s name is empty, so nothing was changed.")
+    if given[0] and kind not in ("agent", "tool"):
+        shown = one_line(given[0], 80)
+        raise Invalid(f"The scope {shown!r} is neither agent:NAME nor tool:NAME.")
+    return (name, "") if kind == "agent" else ("", name)
 
 
 @transaction.atomic
@@ -28,20 +44,26 @@ def pull(
     about = {"reason": one_line(reason), "by": actor.name, "after_restore": after_restore}
     halt, is_new = Halt.objects.get_or_create(agent=agent, tool=tool, change=None, defaults=about)
     if after_restore and not is_new:
-        Halt.objects.filter(pk=halt.pk).update(**about)
+        Halt.objects.filter(pk=halt.pk).update(**about, at=timezone.now())
     if is_new or after_restore:
         _record(Event.HALT_PULLED, halt, actor)
     return halt
 
 
 @transaction.atomic
-def lift(*, agent: str = "", tool: str = "", actor: Actor) -> Halt:
+def lift(*, agent: str = "", tool: str = "", seen: str | None = None, actor: Actor) -> Halt:
+    """A form gives as `seen` the time of the halt that it showed, so that it lifts no later one."""
     actor.require(Ability.DECIDE)
     pulled = Halt.objects.filter(change=None)
     halt = pulled.select_for_update().filter(agent=one_line(agent), tool=one_line(tool)).first()
     if halt is None:
         scopes = ", ".join(each.scope for each in pulled) or "nothing"
         raise NotFound(f"That is not halted. Halted now: {scopes}.")
+    if seen not in (None, halt.at.isoformat()):
+        raise Conflict(
+            f"{halt.by} halted {halt.scope} again after you opened the page, so that halt stays. "
+            "Read its reason before you lift it."
+        )
     if halt.after_restore:
         actor.require(Ability.MANAGE)
     release(halt, actor)

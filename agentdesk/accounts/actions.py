@@ -1,10 +1,7 @@
-"""Adding accounts, and issuing, checking and revoking tokens."""
+"""Adding and changing accounts."""
 
-import hashlib
 import re
-import secrets
 from collections.abc import Sequence
-from datetime import timedelta
 
 from django.contrib.auth.hashers import make_password
 from django.contrib.auth.password_validation import validate_password
@@ -12,20 +9,18 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-from agentdesk.accounts.models import Token, User
+from agentdesk.accounts import tokens
+from agentdesk.accounts.models import User
 from approvals import grants
 from approvals.models import Approval, Grant
-from traces import payloads
-from traces.actors import ANONYMOUS, SYSTEM, Ability, Actor, Channel, Role
+from traces.actors import ANONYMOUS, SYSTEM, Ability, Actor, Role
 from traces.audit import log
 from traces.audit.events import Event
-from traces.fields import new_id
 from traces.payloads import JsonObject
-from traces.refusals import Conflict, Forbidden, Invalid, NotFound
+from traces.refusals import Conflict, Invalid, NotFound
 from traces.text import one_line
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9@.+_-]{0,149}")
-_LAST_USE_PRECISION = timedelta(minutes=5)
 
 
 def add_user(
@@ -60,9 +55,13 @@ def change_user(
     groups: Sequence[str] | None = None,
     active: bool | None = None,
     password: str | None = None,
+    seen: int | None = None,
     actor: Actor,
 ) -> None:
-    """None leaves a thing as it is. Anyone may set their own password, and nothing else."""
+    """None leaves a thing as it is. Anyone may set their own password, and nothing else.
+
+    A form gives as `seen` the revision that it showed, and is refused if that has passed.
+    """
     if user.pk != actor.id or (role, groups, active) != (None, None, None):
         actor.require(Ability.MANAGE)
     if user.pk == actor.id and (active is False or role not in (None, user.role)):
@@ -77,7 +76,13 @@ def change_user(
     }
     hashed = None if password is None else _hashed(password)
     with transaction.atomic():
-        user.refresh_from_db(from_queryset=User.objects.select_for_update(no_key=True))
+        user.lock()
+        if seen not in (None, user.revision):
+            raise Conflict(
+                "This account was changed after you opened the form, so nothing was saved. "
+                "The form now shows it as it is."
+            )
+        could_approve = user.may_approve
         changes: JsonObject = {
             name.removeprefix("is_"): [getattr(user, name), value]
             for name, value in wanted.items()
@@ -92,7 +97,10 @@ def change_user(
             user.session_epoch += 1
             user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
             Approval.objects.filter(user=user, request__call__ended_at=None).delete()
+        user.revision += 1
         user.save()
+        if could_approve or user.may_approve:  # Losing that right must not bring one back either.
+            tokens.revoke_those_made_for(user, actor=actor)
         if not (user.is_active and user.as_actor().can(Ability.DECIDE)):
             for grant in Grant.objects.filter(
                 by=user, revoked_at=None, expires_at__gt=timezone.now()
@@ -108,42 +116,6 @@ def find_user(name: str) -> User:
         return User.objects.get(username=one_line(name))
     except User.DoesNotExist:
         raise NotFound(f"There is no account named {one_line(name)}.") from None
-
-
-@transaction.atomic
-def create_token(user: User, label: str = "", *, actor: Actor) -> str:
-    """Returns the secret, which is not kept."""
-    if user.pk != actor.id:
-        actor.require(Ability.MANAGE)
-        if actor.id and user.as_actor().can(Ability.CONFIRM):  # or one admin could be any quorum
-            raise Forbidden(f"{user.username} may decide calls, so must make their own tokens.")
-    secret = f"adk_{secrets.token_urlsafe(32)}"
-    token = Token.objects.create(
-        id=new_id("tok"), user=user, label=one_line(label, 100), hash=_hash(secret)
-    )
-    log.append(Event.TOKEN_CREATED, actor=actor, user=user.username, token=token.id)
-    return secret
-
-
-@transaction.atomic
-def revoke_token(token_id: str, *, actor: Actor) -> None:
-    tokens = Token.objects.filter(pk=token_id)
-    token = (tokens if actor.can(Ability.MANAGE) else tokens.filter(user=actor.id)).first()
-    if token is None:
-        raise NotFound("There is no such token.")
-    if tokens.filter(revoked_at=None).update(revoked_at=timezone.now()):
-        log.append(Event.TOKEN_REVOKED, actor=actor, user=token.user.username, token=token.id)
-
-
-def actor_for_token(secret: str) -> Actor | None:
-    usable = Token.objects.filter(hash=_hash(secret), revoked_at=None, user__is_active=True)
-    token = usable.select_related("user").first()
-    if token is None:
-        return None
-    now = timezone.now()
-    if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
-        Token.objects.filter(pk=token.pk).update(last_used_at=now)
-    return token.user.as_actor(Channel.API, token.id)
 
 
 def is_name(word: str) -> bool:
@@ -163,8 +135,3 @@ def _hashed(password: str | None) -> str:
         except ValidationError as error:
             raise Invalid(" ".join(error.messages)) from None
     return make_password(password)
-
-
-def _hash(secret: str) -> str:
-    """A fast hash is enough: the secret is 256 random bits, not something a person chose."""
-    return hashlib.sha256(payloads.encodable(secret).encode()).hexdigest()

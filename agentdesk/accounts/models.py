@@ -1,10 +1,12 @@
-"""Accounts and tokens. Neither is ever deleted, because the record names them."""
+"""Accounts, their tokens and the forms they have sent. The record names the first two for good."""
+
+from datetime import datetime
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.utils import timezone
 
-from traces.actors import Actor, Channel, Role
+from traces.actors import Ability, Actor, Channel, Role
 from traces.fields import PayloadField
 
 
@@ -16,6 +18,7 @@ class User(AbstractBaseUser):
     subject = models.CharField(max_length=64, null=True, unique=True)  # with single sign-on
     is_active = models.BooleanField(default=True)
     session_epoch = models.IntegerField(default=0)  # raising it ends every session
+    revision = models.IntegerField(default=0)  # raised by each change, to tell a stale form
     created_at = models.DateTimeField(default=timezone.now)
 
     objects = BaseUserManager["User"]()
@@ -29,12 +32,48 @@ class User(AbstractBaseUser):
         groups = frozenset(self.groups)
         return Actor(self.username, self.pk, Role(self.role), groups, self.agent, channel, token)
 
+    def lock(self) -> None:
+        """Read the account afresh, and hold off other changes to it until the commit."""
+        self.refresh_from_db(from_queryset=User.objects.select_for_update(no_key=True))
+
+    @property
+    def may_approve(self) -> bool:
+        """Operators count too, since they confirm the L2 calls of their own runs."""
+        return self.as_actor().can(Ability.CONFIRM)
+
+    @property
+    def vouched_for_at(self) -> datetime:
+        """For an account with single sign-on, when the provider last let it in."""
+        return self.last_login or self.created_at
+
 
 class Token(models.Model):
     id = models.CharField(primary_key=True, max_length=24)
     user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
+    # The admin who made it for its owner, and so has seen its secret.
+    made_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     label = models.CharField(max_length=100, blank=True)
     hash = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(default=timezone.now)
     last_used_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
+
+    @property
+    def why_ended(self) -> str:
+        """Empty unless the token has stopped working for good."""
+        if not self.user.is_active:
+            return "This token's account is disabled."
+        if self.made_by_id and self.user.may_approve:
+            return (
+                f"This token has ended: an admin made it for {self.user.username}, who may now "
+                "approve calls and so must make their own."
+            )
+        return "This token was revoked." if self.revoked_at else ""
+
+
+class Submission(models.Model):
+    """A form that was sent, so that sending it again does nothing."""
+
+    fingerprint = models.CharField(primary_key=True, max_length=64)
+    at = models.DateTimeField(default=timezone.now)
+    led_to = models.TextField(blank=True)  # the page that it redirected to, once it has

@@ -18,6 +18,12 @@ _BY_RANK = (Role.ADMIN, Role.APPROVER, Role.OPERATOR, Role.AUDITOR, Role.VIEWER)
 
 def account_for(claims: JsonObject, groups_claim: str, roles: dict[str, list[str]]) -> User:
     """An account is found by the provider's subject alone: a name can be taken by anyone."""
+    if _left_out(claims, groups_claim):
+        raise Forbidden(
+            "You are in too many groups for the identity provider to list them, so it sent an "
+            f"overage claim in place of {groups_claim!r}, and the desk cannot tell your role. Ask "
+            "an admin to have it send only the groups that are assigned to this application."
+        )
     given = claims.get(groups_claim) or []
     theirs = [str(group) for group in (given if isinstance(given, list) else [given])]
     role = next((role for role in _BY_RANK if set(roles.get(role, ())) & set(theirs)), None)
@@ -27,12 +33,8 @@ def account_for(claims: JsonObject, groups_claim: str, roles: dict[str, list[str
     user = User.objects.filter(subject=subject).first()
     if user and role:
         actions.change_user(user, role=role, groups=groups, actor=_PROVIDER)
-    elif user and user.is_active:
-        with (
-            transaction.atomic()
-        ):  # it loses all that disabling takes, but may be given a role again
-            actions.change_user(user, role=Role.VIEWER, groups=[], active=False, actor=_PROVIDER)
-            actions.change_user(user, active=True, actor=_PROVIDER)
+    elif user:
+        _strip(user)
     if role is None:
         raise Forbidden("None of your groups has a role on this desk. Ask an admin.")
     if user is None:
@@ -45,3 +47,21 @@ def account_for(claims: JsonObject, groups_claim: str, roles: dict[str, list[str
     if not user.is_active:
         raise Forbidden("This account is disabled.")
     return user
+
+
+def _left_out(claims: JsonObject, groups_claim: str) -> bool:
+    """Whether the token only says where the groups could be fetched, as Entra's does past 200."""
+    elsewhere = claims.get("_claim_names")
+    return not claims.get(groups_claim) and (
+        (isinstance(elsewhere, dict) and groups_claim in elsewhere)
+        or (groups_claim == "groups" and claims.get("hasgroups") in (True, "true"))
+    )
+
+
+@transaction.atomic
+def _strip(user: User) -> None:
+    """An account with no role loses all that disabling takes, but may be given a role again."""
+    user.lock()
+    if user.is_active:
+        actions.change_user(user, role=Role.VIEWER, groups=[], active=False, actor=_PROVIDER)
+        actions.change_user(user, active=True, actor=_PROVIDER)

@@ -14,7 +14,7 @@ from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import BaseModel
 
-from agentdesk.accounts.actions import actor_for_token
+from agentdesk.accounts import tokens
 from agentdesk.api import watching
 from agentdesk.api.shapes import Paging, Problem, Waiting
 from agentdesk.runtime import in_force
@@ -35,15 +35,23 @@ class ApiRequest(HttpRequest):
 
 
 class TokenAuth(HttpBearer):
-    def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
-        if actor := actor_for_token(token):
-            _count_request(actor)
+    """Gives the token's actor, or raises a `Refusal` that says why there is none."""
+
+    def __call__(self, request: HttpRequest) -> Actor:
+        actor: Actor | None = super().__call__(request)
+        if actor is None:
+            raise tokens.no_valid_token()
+        return actor
+
+    def authenticate(self, request: HttpRequest, token: str) -> Actor:
+        config = in_force.current().config
+        actor = tokens.actor_for(token, config.sso)
+        _count_request(actor, config.server.requests_per_s)
         return actor
 
 
-def _count_request(actor: Actor) -> None:
+def _count_request(actor: Actor, limit: int) -> None:
     """For each account, in each web process."""
-    limit = in_force.current().config.server.requests_per_s
     with _counting:
         second, counted = _requests.get(actor.id, (0, 0))
         now = int(time.monotonic())
@@ -85,6 +93,8 @@ def refused(_: HttpRequest, refusal: Refusal) -> HttpResponse:
     response = problem(refusal.status, refusal.type, str(refusal))
     if isinstance(refusal, TooFast):
         response["Retry-After"] = "1"
+    if isinstance(refusal, tokens.Unauthorized):
+        response["WWW-Authenticate"] = "Bearer"
     return response
 
 

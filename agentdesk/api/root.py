@@ -2,7 +2,7 @@
 
 from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
-from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.errors import HttpError, ValidationError
 from ninja.openapi.docs import Swagger
 
 from agentdesk.api import audit, calls, external, plumbing, runs
@@ -21,18 +21,10 @@ for module in (runs, calls, external, audit):
     api.add_router("", module.router)
 
 
-def _unauthorized(request: HttpRequest, _: Exception) -> HttpResponse:
-    message = "Send a valid token as 'Authorization: Bearer TOKEN'. Make one on the Tokens page."
-    response = plumbing.problem(401, "unauthorized", message)
-    response["WWW-Authenticate"] = "Bearer"
-    return response
-
-
 def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
     return plumbing.problem(400, "bad_request", f"The body cannot be read: {error.__cause__}")
 
 
 api.exception_handler(Refusal)(plumbing.refused)
 api.exception_handler(ValidationError)(plumbing.invalid)
-api.exception_handler(AuthenticationError)(_unauthorized)
 api.exception_handler(HttpError)(_unreadable)

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from agentdesk.accounts import actions
+from agentdesk.accounts import actions, tokens
 from agentdesk.cli import startup
 from agentdesk.runtime import in_force
 from traces.actors import SHELL, Role
@@ -66,7 +66,10 @@ def change(
 def create(name: str) -> None:
     """Print a new token for the account NAME. It cannot be shown again."""
     startup.migrate()
-    click.echo(actions.create_token(actions.find_user(name), actor=SHELL))
+    token, secret = tokens.create(actions.find_user(name), actor=SHELL)
+    click.echo(secret)
+    if reason := tokens.why_suspended(token.user, in_force.current().config.sso):
+        click.echo(f"Warning: {reason}", err=True)
 
 
 def _password(from_stdin: bool, *, ask: bool) -> str | None:

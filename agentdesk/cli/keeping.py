@@ -14,7 +14,7 @@ from approvals import halts
 from traces import erasure
 from traces.actors import SHELL
 from traces.models import Run
-from traces.refusals import Refusal
+from traces.refusals import Invalid, Refusal
 from traces.text import count
 
 
@@ -51,23 +51,33 @@ def erase_(runs: tuple[str, ...], with_replays: bool) -> None:
 
 
 @click.command("halt")
-@click.option("--agent", default="")
-@click.option("--tool", default="")
+@click.option("--agent", multiple=True, help="Halt only this agent.")
+@click.option("--tool", multiple=True, help="Halt only this tool.")
 @click.option("--reason", default="")
 @click.option("--restored", is_flag=True, help="After restoring PostgreSQL: doubt all open calls.")
-def halt_(agent: str, tool: str, reason: str, restored: bool) -> None:
+def halt_(agent: tuple[str, ...], tool: tuple[str, ...], reason: str, restored: bool) -> None:
     """Start nothing new, for one tool, one agent or everything, until `resume`."""
+    scope = _scope(agent, tool)
+    if restored and any(scope):
+        raise Invalid("--restored halts everything, so it takes neither --agent nor --tool.")
     startup.migrate()
     if restored:
         backups.take_up()
-    halt = actions.halt("" if restored else agent, "" if restored else tool, reason, actor=SHELL)
-    click.echo(f"Halted {halt.scope}.")
+    click.echo(f"Halted {actions.halt(*scope, reason, actor=SHELL).scope}.")
 
 
 @click.command("resume")
-@click.option("--agent", default="")
-@click.option("--tool", default="")
-def resume_(agent: str, tool: str) -> None:
-    """Lift a halt."""
+@click.option("--agent", multiple=True, help="Lift the halt on this agent.")
+@click.option("--tool", multiple=True, help="Lift the halt on this tool.")
+def resume_(agent: tuple[str, ...], tool: tuple[str, ...]) -> None:
+    """Lift a halt: without an option, the one on everything."""
+    of_agent, of_tool = _scope(agent, tool)
     startup.migrate()
-    click.echo(f"Lifted the halt on {halts.lift(agent=agent, tool=tool, actor=SHELL).scope}.")
+    lifted = halts.lift(agent=of_agent, tool=of_tool, actor=SHELL)
+    click.echo(f"Lifted the halt on {lifted.scope}.")
+
+
+def _scope(agents: tuple[str, ...], tools: tuple[str, ...]) -> tuple[str, str]:
+    """An option left empty, as by an unset shell variable, is not the same as one left out."""
+    named = [*(f"agent:{name}" for name in agents), *(f"tool:{name}" for name in tools)]
+    return halts.read_scope(named or [""])

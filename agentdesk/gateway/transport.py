@@ -18,14 +18,16 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
-from agentdesk.accounts.actions import actor_for_token
+from agentdesk.accounts import tokens
 from agentdesk.api import watching
 from agentdesk.gateway import tools
 from agentdesk.gateway.tools import Caller
+from agentdesk.runtime import in_force
 from traces import payloads
-from traces.actors import Ability, Channel
+from traces.actors import Ability, Actor, Channel
 from traces.formats.fields import first, word
 from traces.payloads import Json
+from traces.refusals import Forbidden, Refusal
 
 _GAVE_UP = re.compile("timed? ?out", re.IGNORECASE)
 _waiting: dict[int, tuple[Json, Caller]] = {}  # each with the id of its JSON-RPC request
@@ -33,26 +35,27 @@ _waiting: dict[int, tuple[Json, Caller]] = {}  # each with the id of its JSON-RP
 
 async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
     request = Request(scope, receive)
-    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     async with ThreadSensitiveContext():
-        actor = (
-            await watching.briefly(lambda: actor_for_token(secret))
-            if scheme.lower() == "bearer"
-            else None
-        )
-        if actor is None:
-            refusal = _refuse(401, "unauthorized", "Send a token as 'Authorization: Bearer TOKEN'.")
-        elif not (actor.agent and actor.can(Ability.RUN)):
-            refusal = _refuse(
-                403, "forbidden", "The account must be tied to an agent, with --agent."
-            )
-        elif request.method != "POST":
-            refusal = Response(status_code=405, headers={"Allow": "POST"})
-        else:
-            with suppress(ClientDisconnect):
-                await _serve(Caller(replace(actor, channel=Channel.MCP)), request, send)
+        try:
+            actor = await watching.briefly(partial(_actor, request))
+        except Refusal as refusal:
+            await _refuse(refusal)(scope, receive, send)
             return
-    await refusal(scope, receive, send)
+        if request.method != "POST":
+            await Response(status_code=405, headers={"Allow": "POST"})(scope, receive, send)
+            return
+        with suppress(ClientDisconnect):
+            await _serve(Caller(actor), request, send)
+
+
+def _actor(request: Request) -> Actor:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise tokens.no_valid_token()
+    actor = tokens.actor_for(secret, in_force.current().config.sso)
+    if not (actor.agent and actor.can(Ability.RUN)):
+        raise Forbidden("The account must be tied to an agent, with --agent.")
+    return replace(actor, channel=Channel.MCP)
 
 
 async def _serve(caller: Caller, request: Request, send: Any) -> None:
@@ -120,6 +123,7 @@ def _running() -> tuple[asyncio.Future[StreamableHTTPSessionManager], asyncio.Ta
     return ready, asyncio.create_task(run(), context=contextvars.Context())
 
 
-def _refuse(status: int, kind: str, message: str) -> Response:
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-    return JSONResponse({"error": {"type": kind, "message": message}}, status, headers)
+def _refuse(refusal: Refusal) -> Response:
+    error = {"type": refusal.type, "message": str(refusal)}
+    headers = {"WWW-Authenticate": "Bearer"} if isinstance(refusal, tokens.Unauthorized) else {}
+    return JSONResponse({"error": error}, refusal.status, headers)

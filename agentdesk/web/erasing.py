@@ -7,6 +7,7 @@ from traces import erasure
 from traces.actors import Ability
 from traces.models import Run
 from traces.refusals import Conflict
+from traces.views import staleness
 from traces.views.access import PageRequest, page
 
 
@@ -17,6 +18,7 @@ def erase(request: PageRequest, run_id: str) -> HttpResponse:
     try:
         erasure.require_erasable(run)
         if request.method == "POST":
+            staleness.require_seen(request, run, staleness.MESSAGES | staleness.REVIEWS)
             chosen = [each for each in replays if each.id in request.POST.getlist("replays")]
             erasure.erase([run, *chosen], actor=request.actor)
             return redirect("run", run.id)

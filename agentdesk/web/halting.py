@@ -6,20 +6,26 @@ from django.shortcuts import redirect, render
 from agentdesk.runtime import actions, in_force
 from approvals import halts
 from traces.actors import Ability
+from traces.refusals import Invalid, Refusal
+from traces.text import one_line
 from traces.views.access import PageRequest, page
 
 
 @page("GET", "POST", needs=Ability.DECIDE)
 def halt(request: PageRequest) -> HttpResponse:
-    if request.method == "GET":
-        config = in_force.current().config
-        return render(
-            request, "halt.html", {"agents": list(config.agents), "tools": list(config.tools)}
-        )
-    kind, _, name = request.POST.get("scope", "").partition(":")
-    agent, tool = name if kind == "agent" else "", name if kind == "tool" else ""
-    if "lift" in request.POST:
-        halts.lift(agent=agent, tool=tool, actor=request.actor)
-    else:
-        actions.halt(agent, tool, request.POST.get("reason", ""), actor=request.actor)
-    return redirect("overview")
+    form, error, config = request.POST, None, in_force.current().config
+    if "lift" in form:
+        agent, tool = halts.read_scope(form.getlist("scope", [""]))
+        halts.lift(agent=agent, tool=tool, seen=form.get("seen"), actor=request.actor)
+        return redirect("overview")
+    if request.method == "POST":
+        try:
+            agent, tool = halts.read_scope(form.getlist("scope"))
+            actions.halt(agent, tool, form.get("reason", ""), actor=request.actor)
+            return redirect("overview")
+        except Refusal as refusal:
+            error = refusal
+    elif "tool" in request.GET and request.GET["tool"] not in config.tools:
+        error = Invalid(f"There is no tool {one_line(request.GET.get('tool', ''), 80)!r}.")
+    shown = {"agents": list(config.agents), "tools": list(config.tools), "error": error}
+    return render(request, "halt.html", shown, status=error.status if error else 200)

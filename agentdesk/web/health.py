@@ -12,7 +12,7 @@ from kombu.exceptions import OperationalError
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from agentdesk.api.plumbing import TokenAuth, problem, refused
+from agentdesk.api.plumbing import TokenAuth, refused
 from agentdesk.celery import app
 from agentdesk.runtime.models import Heartbeat, Notice
 from approvals.models import Halt, Request
@@ -45,9 +45,7 @@ def healthz(request: HttpRequest) -> JsonResponse:
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
     try:
-        if (actor := TokenAuth()(request)) is None:
-            return problem(401, "unauthorized", "Send a token as 'Authorization: Bearer TOKEN'.")
-        actor.require(Ability.READ_ALL)
+        TokenAuth()(request).require(Ability.READ_ALL)
     except Refusal as refusal:
         return refused(request, refusal)
     return HttpResponse(generate_latest(_Figures()), content_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -16,7 +16,8 @@ _SHOWN = 30
 def outbox(request: PageRequest) -> HttpResponse:
     unsent = Notice.objects.filter(sent_at=None)
     if request.method == "POST":
-        unsent.exclude(error="").update(due_at=timezone.now())
+        # Without their errors, a second tap leaves them alone while they are being sent.
+        unsent.exclude(error="").update(due_at=timezone.now(), error="")
         return redirect("outbox")
     notices = [
         *unsent.order_by("-attempts", "created_at")[:_SHOWN],

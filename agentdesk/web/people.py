@@ -1,14 +1,15 @@
 """The pages on which admins manage accounts, and everyone changes their own password."""
 
+from django.contrib import messages
 from django.contrib.auth import authenticate, update_session_auth_hash
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from agentdesk.accounts import actions
+from agentdesk.accounts import actions, tokens
 from agentdesk.accounts.models import User
 from agentdesk.runtime import in_force
 from traces.actors import Ability, Role
-from traces.refusals import Invalid, Refusal
+from traces.refusals import Conflict, Invalid, Refusal
 from traces.views.access import PageRequest, page
 
 
@@ -32,28 +33,37 @@ def people(request: PageRequest) -> HttpResponse:
         except Refusal as refusal:
             error = refusal
     users = User.objects.order_by("-is_active", "username")
-    return _render(request, "people", error, users=users, agents=in_force.current().config.agents)
+    config = in_force.current().config
+    suspended = {user.pk for user in users if tokens.why_suspended(user, config.sso)}
+    shown = {"users": users, "agents": config.agents, "suspended": suspended, "typed": form}
+    return _render(request, "people", error, **shown)
 
 
 @page("GET", "POST", needs=Ability.MANAGE)
 def person(request: PageRequest, name: str) -> HttpResponse:
-    user, error = actions.find_user(name), None
+    user, form, error = actions.find_user(name), request.POST, None
+    seen = int(text) if (text := form.get("seen", "")[:9]).isdecimal() else None
     if request.method == "POST":
         try:
             role, groups = _role_and_groups(request)
-            active, password = "active" in request.POST, request.POST.get("password") or None
+            if seen is None and "active" in form and not user.is_active:
+                raise Conflict("This account is disabled. To enable it, use the form below.")
             actions.change_user(
                 user,
                 role=role,
                 groups=groups,
-                active=active,
-                password=password,
+                active="active" in form,
+                password=form.get("password") or None,
+                seen=user.revision if seen is None else seen,
                 actor=request.actor,
             )
             return redirect("people")
         except Refusal as refusal:
             error = refusal
-    return _render(request, "person", error, user=user)
+    # The values of a stale form are dropped, or saving again would undo the newer change.
+    typed = form if seen == user.revision else {}
+    suspension = tokens.why_suspended(user, in_force.current().config.sso)
+    return _render(request, "person", error, user=user, typed=typed, suspension=suspension)
 
 
 @page("GET", "POST")
@@ -68,11 +78,12 @@ def password(request: PageRequest) -> HttpResponse:
             actions.change_user(user, password=form.get("new", ""), actor=request.actor)
             request.user = user
             update_session_auth_hash(request, user)
+            said = "Your password is changed, and your other sessions have ended."
+            messages.success(request, said)
+            return redirect("password")
         except Refusal as refusal:
             error = refusal
-    return _render(
-        request, "password", error, user=user, changed=request.method == "POST" and not error
-    )
+    return _render(request, "password", error, user=user)
 
 
 def _role_and_groups(request: PageRequest) -> tuple[Role, list[str]]:

@@ -10,6 +10,7 @@ from traces.display.links import step_url
 from traces.models import Run
 from traces.payloads import JsonObject
 from traces.refusals import Invalid, Refusal
+from traces.views import staleness
 from traces.views.access import PageRequest, page
 from traces.views.runs import render_run
 
@@ -39,6 +40,9 @@ def send_message(request: PageRequest, run_id: str) -> HttpResponse:
     run = Run.objects.find(run_id, request.actor)
     interrupt = "interrupt" in request.POST
     try:
+        if interrupt:
+            at_stake = staleness.MESSAGES | staleness.DECISIONS_ON_OPEN_CALLS
+            staleness.require_seen(request, run, at_stake)
         run = actions.send_message(run, _input(request), interrupt=interrupt, actor=request.actor)
     except Refusal as refusal:
         return render_run(request, run, refusal.status, error=refusal)
@@ -49,6 +53,7 @@ def send_message(request: PageRequest, run_id: str) -> HttpResponse:
 def cancel(request: PageRequest, run_id: str) -> HttpResponse:
     run = Run.objects.find(run_id, request.actor)
     try:
+        staleness.require_seen(request, run, staleness.MESSAGES)
         actions.cancel_run(run, actor=request.actor)
     except Refusal as refusal:
         return render_run(request, run, refusal.status, error=refusal)

@@ -1,5 +1,6 @@
-"""What the sidebar needs, on every page."""
+"""What the sidebar and the banners need, on every page."""
 
+from django.contrib.messages import get_messages
 from django.http import HttpRequest
 
 from approvals.models import Halt
@@ -19,4 +20,5 @@ def context(request: HttpRequest) -> dict[str, object]:
         "can": {ability.name.lower(): actor.can(ability) for ability in Ability},
         "waiting": lambda: count_waiting(actor),  # most fragments never ask for it
         "halts": _halts,
+        "flashed": get_messages(request),
     }

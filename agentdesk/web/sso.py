@@ -1,6 +1,7 @@
 """Signing in through OpenID Connect. Authlib checks the state, the nonce and the ID token."""
 
 import os
+from datetime import timedelta
 from importlib import import_module
 from typing import Any
 
@@ -24,7 +25,9 @@ from traces.refusals import Refusal
 from traces.text import one_line
 from traces.views.access import error_page
 
-SESSION_S = 12 * 3600  # the provider's word on someone's groups is only heard as they sign in
+# The provider's word on someone's groups is only heard as they sign in. Given as a timedelta,
+# the end is fixed; as seconds, each later write to the session would put it off.
+SESSION = timedelta(hours=12)
 
 
 @never_cache
@@ -59,7 +62,7 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     with transaction.atomic():
         login(request, user, "django.contrib.auth.backends.ModelBackend")
         log.append(Event.USER_SIGNED_IN, actor=user.as_actor(Channel.WEB), through="sso")
-    request.session.set_expiry(SESSION_S)
+    request.session.set_expiry(SESSION)
     return redirect(
         wanted
         if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)

@@ -11,6 +11,7 @@ from django.core.exceptions import ObjectDoesNotExist
 from django.template.defaultfilters import capfirst, floatformat
 from django.templatetags.static import static
 
+from agentdesk.web import once
 from traces import markup, payloads, text
 from traces.display import charts, filters, links, parts
 
@@ -25,7 +26,7 @@ class Environment(jinja2.Environment):
         options["undefined"] = jinja2.ChainableUndefined
         super().__init__(**options, keep_trailing_newline=True)
         self.filters |= _functions_of(filters) | {f.__name__: f for f in _BORROWED_FILTERS}
-        self.globals = _functions_of(charts, links, parts) | {"static": static}
+        self.globals = _functions_of(charts, links, parts) | {"static": static, "once": once.field}
 
     def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
         """Jinja's own is a ChainMap, which is slow to go through, as every include does."""

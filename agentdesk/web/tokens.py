@@ -1,31 +1,70 @@
 """The page on which people manage their tokens, and admins everyone's."""
 
+from datetime import timedelta
+
+from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 
-from agentdesk.accounts import actions
+from agentdesk.accounts import actions, tokens
 from agentdesk.accounts.models import Token, User
+from agentdesk.runtime import in_force
 from traces.actors import Ability
 from traces.views.access import PageRequest, page
 
+# The secret crosses the redirect in a cookie, because a session would put it in the database.
+_COOKIE, _COOKIE_LIFE = "new_token", timedelta(minutes=2)
+
 
 @page("GET", "POST")
-def tokens(request: PageRequest) -> HttpResponse:
-    actor, secret = request.actor, None
+def token_list(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
-        owner = actions.find_user(request.POST.get("user") or actor.name)
-        secret = actions.create_token(owner, request.POST.get("label", ""), actor=actor)
+        return _create(request)
+    actor, sso = request.actor, in_force.current().config.sso
     users = User.objects.filter(is_active=True).order_by("username")
     if not actor.can(Ability.MANAGE):
         users = users.filter(username=actor.name)
-    listed = Token.objects.filter(user__in=users).select_related("user").order_by("-created_at")
-    owners = [u for u in users if u.pk == actor.id or not u.as_actor().can(Ability.CONFIRM)]
-    return render(
-        request, "settings/tokens.html", {"tokens": listed, "users": owners, "secret": secret}
-    )
+    listed = Token.objects.filter(user__in=users).select_related("user", "made_by")
+    made = next((token for token in listed if token.id == request.GET.get("made")), None)
+    salt = _salt(request, made) if made else ""
+    context = {
+        "tokens": sorted(listed, key=lambda token: token.created_at, reverse=True),
+        "users": [user for user in users if user.pk == actor.id or not user.may_approve],
+        "suspended": {user.pk for user in users if tokens.why_suspended(user, sso)},
+        "grace": tokens.grace(sso),
+        "made": made,
+        "secret": request.get_signed_cookie(_COOKIE, None, salt, _COOKIE_LIFE),
+    }
+    response = render(request, "settings/tokens.html", context)
+    if context["secret"]:
+        response.delete_cookie(_COOKIE, request.path)
+    return response
 
 
 @page("POST")
 def revoke(request: PageRequest, token_id: str) -> HttpResponse:
-    actions.revoke_token(token_id, actor=request.actor)
+    tokens.revoke(token_id, actor=request.actor)
     return redirect("tokens")
+
+
+def _create(request: PageRequest) -> HttpResponse:
+    owner = actions.find_user(request.POST.get("user") or request.actor.name)
+    token, secret = tokens.create(owner, request.POST.get("label", ""), actor=request.actor)
+    response = redirect(reverse("tokens", query={"made": token.id}))
+    response.set_signed_cookie(
+        _COOKIE,
+        secret,
+        _salt(request, token),
+        max_age=_COOKIE_LIFE,
+        path=request.path,
+        secure=settings.SESSION_COOKIE_SECURE,
+        httponly=True,
+        samesite="Strict",
+    )
+    return response
+
+
+def _salt(request: PageRequest, token: Token) -> str:
+    """A secret is shown only to whoever made it, and only as that token's."""
+    return f"{request.actor.id}:{token.id}"

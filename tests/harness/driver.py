@@ -1,6 +1,7 @@
 """Using a desk as people and programs do: through its commands, its API and its pages."""
 
 import json
+import re
 import sqlite3
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -125,8 +126,9 @@ class Driver(ExitStack):
             content = "".join(json.dumps(record) + "\n" for record in content)
         files = {"files": ("upload.jsonl", content)}
         response = self.session(by).submit("/runs/import/", files=files, **fields)
-        assert response.status_code == 200, response.text
-        return response.text.partition('<form class="panel')[0].partition("upload.jsonl")[2]
+        assert response.status_code == 302, response.text
+        page = self.page(response.headers["Location"], by)
+        return page.partition('<form class="panel')[0].partition("upload.jsonl")[2]
 
     def export(self, format="agentdesk", by="viewer", **which):
         return self.session(by).submit("/runs/export/", format=format, **which).text
@@ -152,6 +154,10 @@ class Visitor(httpx2.Client):
             self.get("/login/")
         fields["csrfmiddlewaretoken"] = self.cookies["csrftoken"]
         return self.post(path, data=fields, files=files)
+
+    def make_token(self, **fields):
+        landing = self.submit("/tokens/", **fields).headers["Location"]
+        return re.search(r"adk_[\w-]+", self.get(landing).text)[0]
 
     def sign_in(self, name, password=PASSWORD, **more):
         return self.submit("/login/", username=name, password=password, **more)

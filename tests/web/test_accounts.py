@@ -40,7 +40,7 @@ def test_pages_allow_no_inline_or_foreign_code(desk):
 
 def test_a_token_is_shown_once_stored_as_a_hash_and_revoked(desk):
     viewer = desk.session("viewer")
-    page = viewer.submit("/tokens/", label="reports").text
+    page = viewer.get(viewer.submit("/tokens/", label="reports").headers["Location"]).text
     secret, token = re.search(r"adk_[\w-]+", page)[0], re.search(r"tok_\w+", page)[0]
 
     assert desk.api("GET", "/runs", by=secret).status_code == 200

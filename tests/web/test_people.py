@@ -35,7 +35,8 @@ def test_an_admin_adds_an_account_whose_owner_changes_its_password(desk):
         visitor.sign_in("night-approver")
     new = {"new": "another long one", "again": "another long one"}
     assert here.submit("/settings/password/", current="wrong", **new).status_code == 422
-    assert here.submit("/settings/password/", current=PASSWORD, **new).status_code == 200
+    assert here.submit("/settings/password/", current=PASSWORD, **new).status_code == 302
+    assert "Your password is changed" in here.get("/settings/password/").text
     assert (here.get("/").status_code, there.get("/").status_code) == (200, 302)
     admin.submit("/settings/people/night-approver/", role="approver")
     assert here.get("/").status_code == 302
@@ -97,3 +98,83 @@ def test_what_the_provider_did_not_vouch_for_signs_nobody_in(sso, wrong):
     response, visitor = sso[1](**{"sub": "2", "preferred_username": "newcomer"} | wrong)
     assert response.status_code in (403, 409)
     assert visitor.get("/").status_code == 302
+
+
+def answers_to(desk, secret):
+    """What each way in that takes a token says to this one."""
+    headers = {"Authorization": f"Bearer {secret}", "Content-Type": "application/json"}
+    return [
+        desk.http.get("/api/v1/runs", headers=headers),
+        desk.http.get("/api/v1/runs/run_none", headers=headers),  # an async route
+        desk.http.get("/metrics", headers=headers),
+        desk.http.post("/v1/traces", headers=headers, content="{}"),
+        desk.http.post("/mcp", headers=headers, content="{}"),
+    ]
+
+
+def test_tokens_are_suspended_a_month_after_the_last_sign_in_until_the_next(sso):
+    desk, sign_in = sso
+    secret, working = sign_in()[1].make_token(), [200, 404, 200, 200, 403]
+    desk.pass_time(days=29)
+    assert [answer.status_code for answer in answers_to(desk, secret)] == working
+
+    desk.pass_time(days=2)
+    for answer in answers_to(desk, secret):
+        assert answer.status_code == 401
+        assert "not signed in through single sign-on for more than 30 days" in answer.text
+    assert desk.api("GET", "/runs", by="viewer").status_code == 200
+    assert "are suspended" in desk.command("token", "create", "sso-user").stderr
+    admin = desk.visitor()
+    admin.sign_in("admin")
+    pages = ("/tokens/", "/settings/people/", "/settings/people/sso-user/")
+    assert all("suspended" in admin.get(path).text for path in pages)
+
+    sign_in()
+    assert [answer.status_code for answer in answers_to(desk, secret)] == working
+    assert not any("suspended" in admin.get(path).text for path in pages)
+
+
+def test_the_settings_say_how_long_that_takes_and_removing_them_frees_no_token(sso):
+    desk, sign_in = sso
+    secret = sign_in()[1].make_token()
+    desk.apply("[sso]", "[sso]\nsuspend_tokens_after_days = 1")
+    assert "more than 1 day." in desk.pass_time(days=2).api("GET", "/runs", by=secret).text
+
+    desk.edit_settings("suspend_tokens_after_days = 1\n", "")
+    desk.apply(SSO.format(issuer=f"{desk.outside.url}/idp"), "[server]")
+    assert desk.pass_time(days=30).api("GET", "/runs", by=secret).status_code == 401
+
+
+def test_nothing_but_a_sign_in_prolongs_a_session(sso):
+    desk, sign_in = sso
+    _, visitor = sign_in()
+    desk.pass_time(hours=11)
+    visitor.get("/login/sso/")
+
+    assert visitor.get("/").status_code == 200
+    session = visitor.cookies["sessionid"]
+    desk.pass_time(hours=2)
+    assert desk.http.get("/", headers={"Cookie": f"sessionid={session}"}).status_code == 302
+
+
+@pytest.mark.parametrize("claim", [{"_claim_names": {"groups": "src1"}}, {"hasgroups": True}])
+def test_an_overage_claim_is_explained_and_takes_nothing_from_the_account(sso, claim):
+    desk, sign_in = sso
+    secret = sign_in()[1].make_token()
+
+    response, visitor = sign_in(groups=None, **claim)
+
+    assert (response.status_code, visitor.get("/").status_code) == (403, 302)
+    assert "too many groups" in response.text
+    assert desk.api("GET", "/runs", by=secret).status_code == 200
+    assert desk.list("/audit", action="user.changed") == []
+
+
+def test_a_role_from_the_provider_ends_a_token_that_an_admin_made(sso):
+    desk, sign_in = sso
+    own = sign_in(groups=["staff"])[1].make_token()
+    theirs = desk.session("admin").make_token(user="sso-user")
+
+    sign_in(groups=["on-call"])
+
+    assert [desk.api("GET", "/runs", by=each).status_code for each in (own, theirs)] == [200, 401]

@@ -16,6 +16,7 @@ from traces.refusals import Invalid, NotFound, Refusal
 from traces.search import find, query
 from traces.summary import summarize
 from traces.timeline import timeline
+from traces.views import staleness
 from traces.views.access import PageRequest, page, unchanged
 from traces.vocabulary import CallStatus, FailureClass, StepKind, Verdict
 
@@ -71,6 +72,7 @@ def review(request: PageRequest, run_id: str) -> HttpResponse:
             raise Invalid("Mark the run as good or bad.")
         failure_class = FailureClass(kind) if kind and verdict == Verdict.BAD else None
         note = request.POST.get("note", "")
+        staleness.require_seen(request, run, staleness.REVIEWS)
         run = actions.review(run, Verdict(verdict), note, failure_class, actor=request.actor)
     except Refusal as refusal:
         return render_run(request, run, refusal.status, error=refusal)

@@ -1,7 +1,9 @@
 """Uploading files of runs, and downloading runs."""
 
+from dataclasses import asdict
+
 from django.http import HttpResponse, HttpResponseBase
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 
 from traces.actors import Ability
 from traces.models import Run
@@ -13,12 +15,16 @@ from traces.views.access import PageRequest, attachment, page
 
 @page("GET", "POST", needs=Ability.IMPORT)
 def import_runs(request: PageRequest) -> HttpResponse:
+    if request.method != "POST":
+        reports = [importing.Report(**each) for each in request.session.pop("imported", [])]
+        return render(request, "traces/import.html", {"reports": reports})
     agent = request.POST.get("agent", "").strip()
-    reports = [
-        importing.import_file(upload, upload.name or "", agent=agent, actor=request.actor)
+    request.session["imported"] = [
+        asdict(importing.import_file(upload, upload.name or "", agent=agent, actor=request.actor))
         for upload in request.FILES.getlist("files")
     ]
-    return render(request, "traces/import.html", {"reports": reports})
+    request.session.save()  # After a second tap, this request's answer is never sent or finished.
+    return redirect("import_runs")
 
 
 @page("POST")

@@ -49,7 +49,7 @@ def test_the_installed_demo_really_deletes_rows(tmp_path):
         visitor = desk.visitor()
         visitor.sign_in("sample-admin", password)
         assert visitor.get("/static/agentdesk/desk.css").status_code == 200
-        desk.tokens["admin"] = re.search(r"adk_[\w-]+", visitor.submit("/tokens/").text)[0]
+        desk.tokens["admin"] = visitor.make_token()
 
         calls = [made for each in desk.list("/runs") for made in Run(desk, each["id"]).calls]
         endings = "succeeded failed invalid denied rejected expired cancelled unknown pending"

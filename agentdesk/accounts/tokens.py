@@ -1,0 +1,106 @@
+"""Issuing, checking and revoking tokens. Every way in that takes a token asks `actor_for`."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from agentdesk.accounts.models import Token, User
+from agentdesk.config import SingleSignOn
+from traces import payloads
+from traces.actors import Ability, Actor, Channel
+from traces.audit import log
+from traces.audit.events import Event
+from traces.fields import new_id
+from traces.refusals import Conflict, Forbidden, NotFound, Refusal
+from traces.text import one_line
+
+_LAST_USE_PRECISION = timedelta(minutes=5)
+_USUAL_DAYS = SingleSignOn.model_fields["suspend_tokens_after_days"].default
+
+
+class Unauthorized(Refusal):
+    status = 401
+    type = "unauthorized"
+
+
+@transaction.atomic
+def create(user: User, label: str = "", *, actor: Actor) -> tuple[Token, str]:
+    """Returns the token with its secret, which is not kept."""
+    user.lock()
+    on_behalf = actor.id not in (None, user.pk)
+    if user.pk != actor.id:
+        actor.require(Ability.MANAGE)
+    if on_behalf and user.may_approve:  # Otherwise one admin could be any quorum.
+        raise Forbidden(f"{user.username} may decide calls, so must make their own tokens.")
+    if not user.is_active:
+        raise Conflict(f"{user.username} is disabled. Enable the account first.")
+    secret = f"adk_{secrets.token_urlsafe(32)}"
+    token = Token.objects.create(
+        id=new_id("tok"),
+        user=user,
+        made_by_id=actor.id if on_behalf else None,
+        label=one_line(label, 100),
+        hash=_hash(secret),
+    )
+    log.append(Event.TOKEN_CREATED, actor=actor, user=user.username, token=token.id)
+    return token, secret
+
+
+@transaction.atomic
+def revoke(token_id: str, *, actor: Actor) -> None:
+    tokens = Token.objects.filter(pk=token_id)
+    token = (tokens if actor.can(Ability.MANAGE) else tokens.filter(user=actor.id)).first()
+    if token is None:
+        raise NotFound("There is no such token.")
+    if tokens.filter(revoked_at=None).update(revoked_at=timezone.now()):
+        log.append(Event.TOKEN_REVOKED, actor=actor, user=token.user.username, token=token.id)
+
+
+def revoke_those_made_for(user: User, *, actor: Actor) -> None:
+    """Revoke the tokens whose secrets an admin has seen, by making them for this account."""
+    for token in user.tokens.filter(revoked_at=None).exclude(made_by=None):
+        revoke(token.id, actor=actor)
+
+
+def actor_for(secret: str, sso: SingleSignOn | None) -> Actor:
+    """Raises `Unauthorized`, with the reason, unless the token works now."""
+    token = Token.objects.filter(hash=_hash(secret)).select_related("user").first()
+    if token is None:
+        raise no_valid_token()
+    if reason := token.why_ended or why_suspended(token.user, sso):
+        raise Unauthorized(reason)
+    now = timezone.now()
+    if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
+        Token.objects.filter(pk=token.pk).update(last_used_at=now)
+    return token.user.as_actor(Channel.API, token.id)
+
+
+def no_valid_token() -> Unauthorized:
+    return Unauthorized(
+        "Send a valid token as 'Authorization: Bearer TOKEN'. Make one on the Tokens page."
+    )
+
+
+def grace(sso: SingleSignOn | None) -> timedelta:
+    """How long after a single sign-on that account's tokens work, even once `[sso]` is gone."""
+    return timedelta(days=sso.suspend_tokens_after_days if sso else _USUAL_DAYS)
+
+
+def why_suspended(user: User, sso: SingleSignOn | None) -> str:
+    """The provider never says that someone has left. They merely stop signing in."""
+    if not user.subject or timezone.now() <= user.vouched_for_at + grace(sso):
+        return ""
+    days = grace(sso) / timedelta(days=1)
+    return (
+        f"The tokens of {user.username} are suspended, because that account has not signed in "
+        f"through single sign-on for more than {days:g} day{'' if days == 1 else 's'}. "
+        "They work again after its next sign-in."
+    )
+
+
+def _hash(secret: str) -> str:
+    """A fast hash is enough: the secret is 256 random bits, not something a person chose."""
+    return hashlib.sha256(payloads.encodable(secret).encode()).hexdigest()

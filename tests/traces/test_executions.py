@@ -9,14 +9,13 @@ from unittest import mock
 import pytest
 from django.utils import timezone
 
-from agentdesk.executors.outcome import Outcome
-from agentdesk.runtime import backups, in_force
-from agentdesk.runtime.gate import execution
+from agentdesk.runtime import backups
+from tests.harness import elsewhere
 from tests.harness.auditor import Auditor
 from tests.harness.outside import Http, call
 from traces.audit import exports, log, signing
+from traces.audit.ledger import Ledger
 from traces.audit.verify import Link
-from traces.models import Call
 
 WHY = "The bank's <b>ledger</b> says so."
 
@@ -193,10 +192,13 @@ def test_a_reason_that_was_changed_afterwards_is_withheld(desk, auditor):
 
 
 @pytest.mark.parametrize(("resolution", "outcome"), [("retry", "succeeded"), ("failed", "failed")])
-def test_a_late_answer_is_shown_and_overrules_no_person(desk, auditor, resolution, outcome):
-    run = unknown(desk)
-    desk.pass_time(hours=1).settle(run.calls[0], resolution)
-    execution.record(in_force.current(), Call.objects.get(pk=ids(run)[0]), Outcome("Paid."))
+def test_a_late_answer_is_shown_and_overrules_no_person(blank_desk, resolution, outcome):
+    desk = blank_desk.replace_settings(elsewhere.SETTINGS).start()
+    auditor, (made, run) = Auditor(desk), elsewhere.submit(desk, "hasty", arguments={})
+    run.approve()
+    elsewhere.act(desk, made, "claim")
+    assert desk.pass_time(5).work().settle(made, resolution).is_success
+    assert elsewhere.act(desk, made, "result", {"result": "Paid."}).is_success
 
     (row,) = auditor.rows()
     assert (row["outcome"], row["answered_late"]) == (outcome, "succeeded")
@@ -275,3 +277,24 @@ def test_every_link_on_the_audit_pages_leads_somewhere(desk, auditor):
     }
     assert any(never_ran.id in link for link in links)
     assert [link for link in links if auditor.session.get(link).status_code >= 400] == []
+
+
+def test_a_start_can_name_someone_who_wrote_to_the_origin_after_the_replay_began():
+    def by(name, id):
+        return {"actor": {"kind": "user", "name": name, "id": id}}
+
+    ledger, start = Ledger(), {"action": "call.started", "run": "replay"} | by("system", None)
+    for seq, record in enumerate(
+        [
+            {"action": "run.started", "run": "origin"} | by("operator", 1),
+            {"action": "run.replayed", "run": "replay", "origin": "origin"} | by("approver", 2),
+            {"action": "run.continued", "run": "origin"} | by("admin", 3),
+            start | {"call": "early", "requesters": [1, 2]},
+            start | {"call": "late", "requesters": [1, 2, 3]},
+        ]
+    ):
+        ledger.add(record | {"seq": seq})
+    assert [entry.execution.requesters for entry in ledger.entries.values()] == [
+        ["operator", "approver"],
+        ["operator", "approver", "admin"],
+    ]

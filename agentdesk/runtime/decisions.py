@@ -91,12 +91,19 @@ def confirm_many(digests: Mapping[str, str], *, actor: Actor) -> list[tuple[Requ
 
 
 def approve_with_grant(
-    request: Request, digest: str, fixed: Collection[str], uses: int, minutes: int, *, actor: Actor
+    request: Request,
+    digest: str,
+    fixed: Collection[str],
+    uses: int,
+    minutes: int,
+    reason: str = "",
+    *,
+    actor: Actor,
 ) -> None:
     with traces.locked(request.call.run_id) as run:
         request = approvals.reload_open(run, request.id, digest)
         grants.create(run, request, fixed, uses, minutes, actor=actor)
-        approvals.approve(run, request, "", actor=actor)
+        approvals.approve(run, request, traces.bounded_reason(reason), actor=actor)
 
 
 def try_edit(

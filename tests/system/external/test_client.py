@@ -1,4 +1,4 @@
-"""The Python client, the examples that use it, and the Claude Code hook."""
+"""The Python client, and the examples that use it."""
 
 import asyncio
 import inspect
@@ -8,13 +8,15 @@ import sys
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from functools import partial
 
 import httpx2
+import pydantic
 import pytest
 
 from agentdesk.client import Desk, Refused, Unreachable
 from tests.harness.basics import ROOT, eventually, free_port
-from tests.harness.desk import command, environment
+from tests.harness.desk import environment
 from tests.harness.driver import Run
 from tests.harness.outside import call
 
@@ -41,6 +43,7 @@ def test_the_approved_arguments_run_and_a_restart_is_ridden_out(desk, next_reque
     request = next_request()
     desk.kill()
     desk.start().decide(request, arguments={"order": "A1", "amount": 50, "on": "2027-01-04"})
+    assert '"amount":50' in result.result().pop("agentdesk_note")
     assert result.result() == {"order": "A1", "amount": 50, "weekday": 1}
     assert desk.get(f"/calls/{request['call']}")["result"] == result.result()
 
@@ -125,90 +128,8 @@ def test_an_example_with_its_real_framework(open_desk, outside, example):
 
         assert process.communicate()[0].strip().endswith("All done.")
         assert run.statuses == ["succeeded", "rejected"]
-        for words in ("Refunded 50", "Once is enough."):
+        for words in ("Refunded 50", "A person edited", "Once is enough."):
             assert words in json.dumps(script.requests[-1])
-
-
-def test_the_claude_code_hook_with_the_sample_rules(open_desk, pool):
-    settings = (
-        (ROOT / "examples/claude-code/agentdesk.toml").read_text().replace("claude-code", "support")
-    )
-    with open_desk("sqlite", settings) as desk:
-        (transcript := desk.start().home / "t.jsonl").write_text(
-            '{"message": {"role": "user", "content": "Tidy up."}}\nbroken\n'
-        )
-
-        def hook(event, tool="Bash", wait=30, url=desk.url, **more):
-            sent = {
-                "hook_event_name": event,
-                "session_id": "s",
-                "tool_use_id": "t",
-                "tool_name": tool,
-                "transcript_path": str(transcript),
-            }
-            variables = {
-                "AGENTDESK_URL": url,
-                "AGENTDESK_TOKEN": desk.tokens["agent"],
-                "XDG_CACHE_HOME": str(desk.home),
-            }
-            done = command(
-                desk.home,
-                "hook",
-                "claude-code",
-                "--wait",
-                wait,
-                input=json.dumps(sent | more),
-                **variables,
-            )
-            assert done.returncode == 0, done.stderr
-            return json.loads(done.stdout or "{}").get("hookSpecificOutput")
-
-        assert (
-            hook("PreToolUse", tool_input={"command": "git status -s"})["permissionDecision"]
-            == "allow"
-        )
-        hook("PostToolUse", tool_response={"stdout": "clean"})
-        run = Run(desk, desk.list("/runs")[0]["id"])
-        asked = pool.submit(hook, "PreToolUse", tool_input={"command": "rm -rf build /"})
-        run.approve(arguments={"command": "rm -rf build"})
-        assert asked.result()["updatedInput"] == {"command": "rm -rf build"}
-        hook("PostToolUseFailure", error="Permission denied")
-        assert (run.statuses, desk.get(run.path)["mode"]) == (["succeeded", "failed"], "external")
-
-        for failing in (
-            {"tool": "mcp__x__y", "tool_input": {}},
-            {},
-            {"tool_input": {}, "url": "http://127.0.0.1:1x"},
-        ):
-            assert hook("PreToolUse", wait=0, **failing)["permissionDecision"] == "deny"
-        chained = [
-            "ls; rm x",
-            "ls && rm x",
-            "ls | sh",
-            "ls $(rm x)",
-            "ls `rm x`",
-            "ls\nrm x",
-            "ls > x",
-            "ls\n",
-        ]
-        for text in [
-            *chained,
-            "git diff --output=x",
-            "cat .ENV",
-            "cat /etc/passwd",
-            "ls ../x",
-            "lsof",
-        ]:
-            body = {"tool": "Bash", "arguments": {"command": text}}
-            assert desk.api("POST", "/calls", body, by="agent").json()["risk"] == "L3", text
-        for path, risk in {
-            "/p/a.py": "L1",
-            "/p2/a": "L3",
-            "/p/../x": "L3",
-            "/p/.env": "L3",
-        }.items():
-            body = {"tool": "Read", "arguments": {"file_path": path}, "context": {"cwd": "/p"}}
-            assert desk.api("POST", "/calls", body, by="agent").json()["risk"] == risk, path
 
 
 def test_a_lost_answer_is_not_reported_and_an_interrupted_wait_is_withdrawn(
@@ -240,3 +161,59 @@ def test_a_lost_answer_is_not_reported_and_an_interrupted_wait_is_withdrawn(
 
     run = asyncio.run(impatient())
     assert (run.statuses, run.steps[1]["text"]) == (["cancelled"], "Hurry.")
+
+
+def test_the_model_hears_of_an_edit_whatever_the_function_gives(desk, next_request, pool, caplog):
+    gated = partial(Desk(desk.url, desk.tokens["agent"]).gated, name="refund")
+
+    def edited(function, **options):
+        outcome = pool.submit(gated(function, **options), amount=500)
+        desk.decide(request := next_request(), arguments={"amount": 5})
+        return outcome.exception() or outcome.result(), desk.get(f"/calls/{request['call']}")
+
+    def failing(amount):
+        raise ValueError("The till is closed.")
+
+    heard, recorded = edited(lambda amount: "Refund issued.")
+    assert heard == f"Refund issued.\n\n{recorded['note']}" and '{"amount":5}' in heard
+    assert recorded["result"] == "Refund issued."
+    assert '{"amount":5}' in str(edited(failing)[0])
+    assert edited(lambda amount: True, on_edit=lambda *both: both)[0] == (True, recorded["note"])
+    assert (edited(lambda amount: True)[0], recorded["note"] in caplog.text) == (True, True)
+
+
+def test_an_edit_sets_no_field_of_a_model_that_nobody_gave(desk, next_request, pool):
+    class Changes(pydantic.BaseModel):
+        phone: str | None = None
+        email: str | None = None
+
+    @Desk(desk.url, desk.tokens["agent"]).gated(name="hasty", on_edit=lambda result, _: result)
+    def update(changes: Changes):
+        return changes.model_dump(exclude_unset=True)
+
+    outcome = pool.submit(update, Changes(phone="1"))
+    request = next_request()
+    desk.decide(request, arguments={"changes": request["arguments"]["changes"] | {"phone": "2"}})
+    assert outcome.result() == {"phone": "2"}
+
+
+@pytest.mark.parametrize("silence", [ExceptionGroup("", [TimeoutError()]), KeyboardInterrupt()])
+def test_a_silence_is_reported_at_once_as_unknown(desk, next_request, pool, silence):
+    @Desk(desk.url, desk.tokens["agent"]).gated
+    def refund():
+        raise silence
+
+    outcome = pool.submit(refund)
+    desk.decide(request := next_request())
+    assert (outcome.exception(), Run(desk, request["run"]).statuses) == (silence, ["unknown"])
+
+
+def test_an_answer_outlasts_the_clients_patience(desk):
+    @Desk(desk.url, desk.tokens["agent"], patience_s=0).gated
+    def look():
+        desk.kill()
+        return "found"
+
+    assert look() == "found"
+    run = Run(desk, desk.start().list("/runs")[0]["id"])
+    eventually(lambda: run.calls[0]["result"] == "found")

@@ -1,9 +1,11 @@
 """Where a replay parts from its origin, and what it takes along."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from traces.models import Run
-from traces.recording import UNRECORDED, RecordedStep, Recording, outcome_body
+from traces.payloads import JsonObject
+from traces.recording import UNRECORDED, RecordedCall, RecordedStep, Recording, outcome_body
 from traces.refusals import Invalid
 from traces.vocabulary import CallStatus, StepKind
 
@@ -52,6 +54,37 @@ def history_before(old: Recording, point: int) -> Recording:
                 )
                 whole = outcome.attachment if outcome else None
                 new.end_call(len(new.calls), RecordedStep(StepKind.RESULT, body, attachment=whole))
+    return new
+
+
+def splice(
+    old: Recording, heard: int, turn: JsonObject, twins: Sequence[RecordedCall | None]
+) -> Recording:
+    """A recording of one turn that never was, whose calls go one by one as their twins in `old`.
+
+    Its requesters are those who had written the first `heard` messages.
+    """
+    messages = [n for n, step in enumerate(old.steps, 1) if step.kind == StepKind.MESSAGE]
+    requesters = list(old.requesters_at(max(messages[:heard], default=0)))
+    steps = [RecordedStep(StepKind.TURN, turn)]
+    new = replace(old, steps=steps, calls=[], inherited=0, requesters=requesters)
+    for slot, (proposed, twin) in enumerate(zip(turn["calls"], twins, strict=True)):
+        if twin is None:
+            new.calls.append(RecordedCall(1, slot, proposed["name"], {}, CallStatus.PENDING))
+            continue
+        place = [
+            n for n, c in enumerate(old.calls, 1) if (c.turn, c.slot) == (twin.turn, twin.slot)
+        ]
+        numbers = {number: len(new.calls) + count for count, number in enumerate(place, 1)}
+        positions = {
+            position: new.add(replace(step, call=numbers[step.call], at=None))
+            for position, step in enumerate(old.steps, 1)
+            if step.call in numbers
+        }
+        for call in (old.calls[number - 1] for number in place):
+            follows, outcome = numbers.get(call.follows or 0), positions.get(call.outcome or 0)
+            moved = replace(call, turn=1, slot=slot, follows=follows, outcome=outcome)
+            new.calls.append(replace(moved, started_at=None))
     return new
 
 

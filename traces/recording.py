@@ -3,6 +3,7 @@
 Fields may be added here, with defaults, but never removed: old exports must keep opening.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -75,11 +76,16 @@ class Recording:
     answer: int | None = None  # the position of the turn that answered
     steps: list[RecordedStep] = field(default_factory=list)
     calls: list[RecordedCall] = field(default_factory=list)
+    # A replay: how many of its first steps are copies, and whose requests it began by repeating.
+    inherited: int = 0
+    requesters: list[str] = field(default_factory=list)
 
-    @property
-    def user(self) -> str:
-        """Who started the run where it happened, as opposed to who imported it."""
-        return str(self.source.get("started_by", "")) if self.source else self.started_by
+    def requesters_at(self, position: int) -> Iterator[str]:
+        """All who had asked for something by then. Whoever imported the run is not one of them."""
+        starter = str(self.source.get("started_by", "")) if self.source else self.started_by
+        messages = (step for step in self.steps[:position] if step.kind == StepKind.MESSAGE)
+        writers = (str(step.body.get("by", "")) for step in messages)
+        yield from filter(None, dict.fromkeys([*(self.requesters or [starter]), *writers]))
 
     def add(self, step: RecordedStep) -> int:
         """Returns its position."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from itertools import accumulate
 
+from django.contrib.auth import get_user_model
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -15,7 +16,10 @@ from traces.recording import RecordedCall, RecordedStep, Recording
 from traces.text import one_line
 from traces.vocabulary import CallStatus, Mode, RunStatus, StepKind
 
-_COPIED = ("stop_reason", "context", "source", "input_tokens", "output_tokens", "cost", "reward")
+_COPIED = (
+    *("stop_reason", "context", "source", "inherited"),
+    *("input_tokens", "output_tokens", "cost", "reward"),
+)
 _COPIED_OF_CALL = (
     "slot",
     "arguments",
@@ -29,20 +33,19 @@ _COPIED_OF_CALL = (
 )
 
 
-def load(runs: QuerySet[Run]) -> list[Recording]:
+def load(runs: QuerySet[Run], *, attachments: bool = True) -> list[Recording]:
     """Each as it was at one moment: whatever a live run adds meanwhile is left out."""
     found = {run.id: run for run in runs.select_related("setup", "started_by")}
     steps: dict[str, list[Step]] = {run_id: [] for run_id in found}
     calls: dict[str, list[Call]] = {run_id: [] for run_id in found}
-    for step in (
-        Step.objects.filter(run__in=found).select_related("attachment").order_by("position")
-    ):
+    rows = Step.objects.filter(run__in=found).order_by("position")
+    for step in rows.select_related("attachment") if attachments else rows:
         if step.position <= found[step.run_id].step_count:
             steps[step.run_id].append(step)
     for call in Call.objects.filter(run__in=found).order_by("number"):
         if call.number <= found[call.run_id].call_count:
             calls[call.run_id].append(call)
-    return [_recording(run, steps[run.id], calls[run.id]) for run in found.values()]
+    return [_recording(run, steps[run.id], calls[run.id], attachments) for run in found.values()]
 
 
 def load_one(run_id: str) -> Recording:
@@ -82,7 +85,7 @@ def seal(run: Run, steps: Sequence[RecordedStep]) -> str:
     return chain.seal(run.salt, run.id, payloads.dumps([step.body for step in steps]))
 
 
-def _recording(run: Run, steps: list[Step], calls: list[Call]) -> Recording:
+def _recording(run: Run, steps: list[Step], calls: list[Call], attachments: bool) -> Recording:
     positions = {step.pk: step.position for step in steps}
     numbers: dict[str | None, int] = {call.id: call.number for call in calls}
     return Recording(
@@ -94,6 +97,7 @@ def _recording(run: Run, steps: list[Step], calls: list[Call]) -> Recording:
         system=run.setup.system,
         tools=list(run.setup.declarations),
         started_by=run.started_by.username if run.started_by else "",
+        requesters=_first_requesters(run),
         created_at=run.created_at,
         ended_at=run.ended_at,
         answer=positions.get(run.answer_id or 0),
@@ -105,7 +109,7 @@ def _recording(run: Run, steps: list[Step], calls: list[Call]) -> Recording:
                 numbers.get(step.call_id),
                 step.at,
                 step.duration_ms,
-                step.whole_result if "excerpt" in step.body else None,
+                step.whole_result if attachments and "excerpt" in step.body else None,
             )
             for step in steps
         ],
@@ -125,12 +129,28 @@ def _recording(run: Run, steps: list[Step], calls: list[Call]) -> Recording:
     )
 
 
+def _first_requesters(run: Run) -> list[str]:
+    """For a replay, those whom its rules were judged for from the start."""
+    if run.origin is None:
+        kept = run.source.get("requesters")
+        return list(map(str, kept)) if isinstance(kept, list) else []
+    if run.mode != Mode.LIVE:
+        origin = run.origin
+        starter = origin.source.get("started_by") if origin.source else origin.started_by
+        return _first_requesters(origin) or [str(starter or "")]
+    ids = [each for each in run.requesters if each in (*run.origin.requesters, run.started_by_id)]
+    names = dict(get_user_model().objects.filter(pk__in=ids).values_list("pk", "username"))
+    return [names[each] for each in ids]
+
+
 def _fill(run: Run, recording: Recording) -> None:
     def bodies(kind: StepKind) -> list[payloads.JsonObject]:
         return [step.body for step in recording.steps if step.kind == kind]
 
     for name in _COPIED:
         setattr(run, name, getattr(recording, name))
+    if recording.source and recording.requesters:  # They need have no accounts on this desk.
+        run.source = recording.source | {"requesters": recording.requesters}
     said = (body["text"] for body in bodies(StepKind.MESSAGE) + bodies(StepKind.TURN))
     tools = ", ".join(dict.fromkeys(call.tool for call in recording.calls))
     run.title = one_line(next(filter(str.strip, said), tools or "A run without a message"))

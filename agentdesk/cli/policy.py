@@ -49,8 +49,6 @@ def _list(total: int, what: str, changes: list[backtest.Change]) -> None:
     click.echo(f"{count(total, 'call')} {what}{':' if total else '.'}")
     for each in changes[:20]:
         arguments = one_line(payloads.as_text(each.call.proposed_arguments), 100)
-        click.echo(
-            f"  {each.before} → {each.after}  {each.call.run_id}  {each.call.tool} {arguments}"
-        )
+        click.echo(f"  {each.before} → {each.after}  {each.run_id}  {each.call.tool} {arguments}")
         click.echo(f"      {one_line(each.why)}")
     click.echo(f"  and {total - 20:,} more\n" if total > 20 else "")

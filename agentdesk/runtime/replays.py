@@ -43,15 +43,16 @@ def replay(
     _require_possible(config, origin, mode, changes)
     point = lineage.fork_point(old, lineage.position_of(origin, from_step))
     new = replace(lineage.history_before(old, point), agent=agent, mode=mode)
+    new.inherited = len(new.steps)
     run = Run(
         id=new_id("run"),
         origin=origin,
-        inherited=len(new.steps),
         follows_origin=mode != Mode.RECORDED,
         started_by_id=actor.id,
         started_with_token=actor.token,
         # Whoever wrote the messages that it repeats still counts as having asked.
         requesters=list(dict.fromkeys(filter(None, [*origin.requesters, actor.id]))),
+        requester_tokens=list(dict.fromkeys(filter(None, [*origin.requester_tokens, actor.token]))),
     )
     if mode == Mode.RECORDED:
         rehearsal.play_back(config, old, new, point)

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 
 from agentdesk.config import Config, Tool
 from agentdesk.settings_file.mistakes import choices, unmatched
+from approvals import schemas, undeclared
 from approvals.conditions import evaluation, functions, outline
 from approvals.conditions.outline import EACH, OWN_TOOL, Outline
 from approvals.conditions.syntax import Unparsable
@@ -113,7 +114,7 @@ def _arguments_read(
         if path.steps[:-1] != ("calls", EACH, "args"):
             continue
         if path.tools is None:
-            tools = [*config.tools.values(), *_undeclared(config)]
+            tools = [*config.tools.values(), *_any_other(config)]
         else:
             tools = [config.tools.get(name, _UNDECLARED) for name in path.tools - {OWN_TOOL}]
             tools += _covered(rule, config) if OWN_TOOL in path.tools else []
@@ -123,22 +124,25 @@ def _arguments_read(
 def _covered(rule: Rule, config: Config) -> list[Tool]:
     declared = [tool for name, tool in config.tools.items() if rule.covers(name)]
     reaches_further = any(pattern not in config.tools for pattern in rule.tools)
-    return declared + (_undeclared(config) if reaches_further else [])
+    return declared + (_any_other(config) if reaches_further else [])
 
 
-def _undeclared(config: Config) -> list[Tool]:
+def _any_other(config: Config) -> list[Tool]:
     return [_UNDECLARED] if any(agent.undeclared_tools for agent in config.agents.values()) else []
 
 
 def _declared(tools: Iterable[Tool]) -> list[str]:
-    schemas = (portable.parameters(tool.arguments_schema) for tool in tools)
-    return sorted({name for schema in schemas for name in schema["properties"]})
+    plain = (portable.parameters(tool.arguments_schema) for tool in tools)
+    return sorted({name for schema in plain for name in schema["properties"]})
 
 
 def _lacks(tool: Tool, argument: str) -> bool:
-    """Whether the gate would refuse this argument. A tool that declares none takes any."""
-    schema, declared = tool.arguments_schema, _declared([tool])
-    others = schema.get("additionalProperties", schema.get("unevaluatedProperties"))
-    is_closed = others is False or (others is None and bool(declared))
-    fits_pattern = any(re.search(each, argument) for each in schema.get("patternProperties", ()))
-    return is_closed and argument not in declared and not fits_pattern
+    """Whether the gate would refuse this argument. A tool that declares no schema takes any."""
+    schema = tool.parameters or {}
+    if argument in _declared([tool]) or schemas.flaws(schema):
+        return False
+    if any(schemas.matches(each, argument) for each in schema.get("patternProperties", ())):
+        return False
+    if any(schema.get(key) is False for key in ("additionalProperties", "unevaluatedProperties")):
+        return True
+    return bool(undeclared.violations({argument: None}, schemas.compiled(schema)))

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from agentdesk.runtime import backtest, in_force
-from agentdesk.settings_file import read
+from agentdesk.settings_file import read, rule_lint
 from traces import payloads
 from traces.actors import Ability
 from traces.refusals import Refusal
@@ -31,6 +31,7 @@ def try_draft(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
         try:
             draft = read.draft(str(context["draft"]), config)
+            context["warnings"] = list(rule_lint.warnings(draft))
             ids = find.every_id(query.parse(request.POST.get("q", "")), request.actor)
             context["report"] = backtest.backtest(draft, islice(ids, RUNS))
         except Refusal as refusal:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from approvals.conditions import evaluation
 from approvals.policy import Rule, judge
+from tests.harness.outside import call
 from traces.vocabulary import Risk
 
 MANUAL = "args.amount + sum(calls.filter(c, c.tool == 'refund').map(c, c.args.amount)) > 500"
@@ -156,3 +157,23 @@ def test_a_stored_condition_that_no_longer_works_makes_nothing_easier(stored):
 
     assert ruling(auto_confirm=True).quorums
     assert "could not be evaluated" in ruling(deny="No.").denial
+
+
+def test_leaving_out_an_argument_does_not_dodge_a_rule_about_its_default(blank_desk):
+    tables = """
+        [tools.wipe]
+        risk = "L1"
+        python = "wiping:wipe"
+        [[rules]]
+        name = "forced"
+        when = "has(args.force) && args.force"
+        deny = "Never by force."
+    """
+    source = "def wipe(force: bool = True):\n    return force"
+    run = (
+        blank_desk.declare(tables, wiping=source)
+        .start()
+        .run([call("wipe"), call("wipe", force=False)])
+    )
+    run.until("completed")
+    assert run.statuses == ["denied", "succeeded"]

@@ -143,6 +143,8 @@ def _check_ranges(recording: Recording) -> None:
         raise ValueError("one of its times has no zone, or is out of range")
     if not recording.id or not recording.steps:
         raise ValueError("it has no id, or no steps")
+    if not 0 <= recording.inherited <= len(steps):
+        raise ValueError("it has fewer steps than it says that it inherited")
     if not all(math.isfinite(number or 0) for number in (recording.reward, recording.cost)):
         raise ValueError("its reward or cost is not a finite number")
     if not re.fullmatch("[a-z_]{0,32}", recording.stop_reason):

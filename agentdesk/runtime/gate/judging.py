@@ -12,9 +12,12 @@ from agentdesk.runtime.in_force import Settings
 from approvals import policy
 from traces.messages import Failure
 from traces.models import Call, Run
-from traces.payloads import JsonObject
+from traces.payloads import Json, JsonObject
 from traces.recording import RecordedCall
-from traces.vocabulary import ESCALATION, NEVER_RAN, ErrorType
+from traces.vocabulary import ESCALATION, NEVER_RAN, CallStatus, ErrorType, Risk
+
+_UNDECLARED = Tool()
+_UNSTARTED = (CallStatus.PENDING, CallStatus.APPROVED)
 
 
 @dataclass(frozen=True)
@@ -43,20 +46,17 @@ def judge(settings: Settings, run: Run, vetted: Vetted, itself: Call | None) -> 
 
 
 def judge_among(config: Config, vetted: Vetted, around: Circumstances) -> policy.Ruling:
-    calls = cache(lambda: list(around.calls))
+    tool, calls = vetted.tool, cache(lambda: list(around.calls))
+    assert tool
 
     def others() -> Iterator[JsonObject]:
-        for call in calls():
-            if call.status not in NEVER_RAN:
-                given = {"tool": call.tool, "args": call.arguments, "cwd": call.cwd}
-                yield given | {"status": str(call.status), "risk": str(call.risk)}
+        yield from (_as_seen(config, call) for call in calls() if call.status not in NEVER_RAN)
 
     def facts() -> JsonObject:
-        own = {"args": vetted.arguments, "tool": vetted.name, "cwd": vetted.cwd}
+        own = {"args": _in_effect(tool, vetted.arguments), "tool": vetted.name, "cwd": vetted.cwd}
         return own | {"agent": around.agent, "context": around.context, "calls": others()}
 
-    assert vetted.tool
-    ruling = policy.judge(vetted.name, vetted.tool.risk, config.rules, facts, around.users)
+    ruling = policy.judge(vetted.name, tool.risk, config.rules, facts, around.users)
     if ruling.confirmed_by or ruling.takes_a_grant:
         twins = (call for call in calls() if call.broke_midway and _repeats(config, vetted, call))
         if broken := next((call for call in chain(around.place, twins) if call.broke_midway), None):
@@ -67,9 +67,27 @@ def judge_among(config: Config, vetted: Vetted, around: Circumstances) -> policy
     return ruling
 
 
+def _as_seen(config: Config, call: Call | RecordedCall) -> JsonObject:
+    """One of `calls`. It shows only what the record keeps, so that a replay can see the same."""
+    tool, status, risk = config.tools.get(call.tool, _UNDECLARED), call.status, call.risk
+    takes_a_place = call.follows_id if isinstance(call, Call) else call.follows
+    if takes_a_place and status in _UNSTARTED and not (call.needs or call.attempts):
+        # No step says when a worker cleared a fallback, so until it starts it stays as it began.
+        status, risk = CallStatus.PENDING, tool.risk or Risk.L3
+    given = {"tool": call.tool, "args": _in_effect(tool, call.arguments), "cwd": call.cwd}
+    return given | {"status": str(status), "risk": str(risk)}
+
+
+def _in_effect(tool: Tool, arguments: Json) -> Json:
+    """A default need not be sent, but the tool acts on it, so leaving it out must dodge no rule."""
+    if not isinstance(arguments, dict):
+        return arguments
+    return arguments | {key: value for key, value in tool.defaults.items() if key not in arguments}
+
+
 def _repeats(config: Config, vetted: Vetted, earlier: Call | RecordedCall) -> bool:
     """Whether the call gives the same arguments to the same tool, or to one of its fallbacks."""
-    tools = [earlier.tool, *config.tools.get(earlier.tool, Tool()).fallback]
+    tools = [earlier.tool, *config.tools.get(earlier.tool, _UNDECLARED).fallback]
     return vetted.name in tools and vetted.arguments in (earlier.arguments, earlier.before_edits)
 
 

@@ -3,16 +3,16 @@
 No tool, check or preview is called from here, and nobody is asked.
 """
 
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 from agentdesk.config import Config, Tool
-from agentdesk.runtime.gate import judging, vetting
-from agentdesk.runtime.gate.judging import Circumstances
-from agentdesk.runtime.gate.vetting import Vetted
+from agentdesk.runtime.gate import retrial, vetting
+from agentdesk.runtime.gate.retrial import Finding, Offer, Retrial
 from approvals import schemas
 from traces import actions as traces
-from traces import payloads
+from traces import lineage, payloads
 from traces.actors import SYSTEM
 from traces.messages import Declaration, Failure, ProposedCall, Turn
 from traces.models import Call, Run, Step
@@ -20,29 +20,23 @@ from traces.payloads import Json
 from traces.recording import UNRECORDED, RecordedCall, RecordedStep, Recording, outcome_body
 from traces.vocabulary import CallStatus, ErrorType, RunStatus, StepKind, StopReason
 
-# Refusals that are judged afresh. Any other outcome, a check's among them, is taken as recorded.
-_REJUDGED = ("unknown_tool", "bad_json", "schema_violation", "denied", "no_recording")
-_NEVER_ASKED = ("business_rule", "gate_error", "already_rejected")
+_KEPT = ("arguments", "cwd", "risk", "needs", "repairs", "before_edits", "broke_midway")
 
 
 def play_back(config: Config, old: Recording, new: Recording, start: int) -> None:
     """Add to `new` all that `old` said and proposed from the position `start` on."""
-    offered = config.tools_of(new.agent) if new.agent in config.agents else config.tools
-    recorded = old.calls_by_slot()
+    trial = Retrial(config, new.agent, old, retrial.offer(config, new.agent, old), start)
+    places: dict[int, dict[int, list[Finding]]] = defaultdict(lambda: defaultdict(list))
+    for finding in trial.findings():
+        places[finding.was.turn][finding.was.slot].append(finding)
     for position, step in enumerate(old.steps[start - 1 :], start):
         if step.kind not in (StepKind.MESSAGE, StepKind.TURN):
             continue
         turn = new.add(RecordedStep(step.kind, step.body))
         new.answer = turn if position == old.answer else None
-        proposals = Turn.from_json(step.body).calls if step.kind == StepKind.TURN else ()
-        earlier, played = list(new.calls), list[tuple[RecordedCall, Json]]()
-        for slot, proposed in enumerate(proposals):
-            vetted = vetting.read(offered, proposed.name, proposed.arguments)
-            calls = earlier + [replace(c, status=_status_when_proposed(c)) for c, _ in played]
-            around = Circumstances(new.agent, [old.user], new.context, calls)
-            played.append(_rehearse(config, around, vetted, old, recorded.get((position, slot))))
-        for slot, (call, outcome) in enumerate(played):
-            new.calls.append(replace(call, turn=turn, slot=slot))
+        for _, place in sorted(places[position].items()):
+            call, outcome = _played(old, place)
+            new.calls.append(replace(call, turn=turn))
             new.end_call(len(new.calls), _result_step(call, outcome))
     new.status = RunStatus.COMPLETED
     new.stop_reason = StopReason.ANSWERED if new.answer else StopReason.END_OF_RECORDING
@@ -52,28 +46,19 @@ def admit(
     config: Config, run: Run, old: Recording, turn: Step, slot: int, proposed: ProposedCall
 ) -> bool:
     """A dry replay's call, under the run's lock. False if the recording has nothing for it."""
-    offered = _offered(config, run)
-    vetted = vetting.read(offered, proposed.name, proposed.arguments)
-
-    def is_same(tool: str, arguments: Json) -> bool:  # as today's defaults and repairs read it
-        read = (
-            vetting.read(offered, tool, payloads.as_text(arguments))
-            if tool == vetted.name
-            else None
-        )
-        return read is not None and payloads.same(read.arguments, vetted.arguments)
-
-    calls = list(run.calls.order_by("number"))
-    used = sum(is_same(call.tool, call.proposed_arguments) for call in calls)
-    twins = [c for c in old.calls_by_slot().values() if is_same(c.tool, c.proposed_arguments)]
-    for sibling in (call for call in calls if call.turn_id == turn.pk):
-        sibling.status = _status_when_proposed(sibling)
-    around = Circumstances(run.agent, [old.user], run.context, calls)
-    played, outcome = _rehearse(config, around, vetted, old, next(iter(twins[used:]), None))
-    kept = {
-        k: getattr(played, k) for k in ("arguments", "risk", "needs", "repairs", "before_edits")
-    }
-    call = traces.add_call(run, turn, slot, played.tool, **kept)
+    offer, proposals = _offer(config, run, old), Turn.from_json(turn.body).calls
+    earlier = list(run.calls.exclude(turn=turn).order_by("number"))
+    twins = _twins(offer, old, earlier, proposals)
+    if position := _repeated_turn(old, earlier, twins):
+        trial = Retrial(config, run.agent, old, offer, start=position)
+    else:
+        spliced, position = lineage.splice(old, run.round, turn.body, twins), 1
+        trial = Retrial(config, run.agent, spliced, offer, earlier=earlier)
+    until = trial.old.calls_by_slot()[position, slot].outcome
+    place = [f for f in trial.findings(until) if (f.was.turn, f.was.slot) == (position, slot)]
+    played, outcome = _played(trial.old, place)
+    kept = {name: getattr(played, name) for name in _KEPT}
+    call = traces.add_call(run, turn, slot, proposed.name, **kept)
     traces.end_call(run, call, played.status, outcome, actor=SYSTEM)
     return outcome is not UNRECORDED
 
@@ -89,51 +74,76 @@ def declarations(config: Config, old: Recording) -> list[Declaration]:
     return list((used | {tool.name: tool for tool in old.tools}).values())
 
 
-def _offered(config: Config, run: Run) -> Mapping[str, Tool]:
+def _offer(config: Config, run: Run, old: Recording) -> Offer:
     if run.agent in config.agents:
-        return config.tools_of(run.agent)
-    return {
+        return retrial.offer(config, run.agent, old)
+    tools = {
         each.name: config.tools.get(each.name)
         or Tool(parameters=None if schemas.flaws(each.parameters) else each.parameters)
         for each in run.setup.declarations
     }
+    return lambda _: tools
 
 
-def _rehearse(
-    config: Config, around: Circumstances, vetted: Vetted, old: Recording, was: RecordedCall | None
-) -> tuple[RecordedCall, Failure | Json]:
-    """The call as the gate would take it today, with its outcome; `was` is its recording."""
-    call = RecordedCall(0, 0, vetted.name, vetted.arguments, repairs=list(vetted.repairs))
-    if vetted.failure:
-        return replace(call, status=CallStatus.INVALID), vetted.failure
-    error = old.error_of(was) if was else ""
-    if vetted.name in config.tools:
-        ruling = judging.judge_among(config, vetted, around)
-        call.risk = ruling.risk
-        if ruling.denial:
-            return replace(call, status=CallStatus.DENIED), judging.denial(ruling)
-        call.needs = "" if error in _NEVER_ASKED else ruling.needs
-    step = old.outcome_of(was) if was else None
-    if not was or not step or error in _REJUDGED:
+def _twins(
+    offer: Offer, old: Recording, earlier: Sequence[Call], proposals: Sequence[ProposedCall]
+) -> list[RecordedCall | None]:
+    """For each proposal, the next unused call of the recording that is the same, if any."""
+    names = {proposed.name for proposed in proposals}
+
+    def key(tool: str, text: str) -> tuple[str, str]:  # as today's defaults and repairs read it
+        return tool, payloads.canonical(vetting.read(offer(tool), tool, text).arguments)
+
+    def key_of(call: Call | RecordedCall) -> tuple[str, str]:
+        return key(call.tool, payloads.as_text(call.proposed_arguments))
+
+    recorded = defaultdict(list)
+    for call in old.calls:
+        if call.tool in names and not call.follows:
+            recorded[key_of(call)].append(call)
+    used = Counter(key_of(call) for call in earlier if call.tool in names)
+    twins: list[RecordedCall | None] = []
+    for same in (key(proposed.name, proposed.arguments) for proposed in proposals):
+        twins.append(next(iter(recorded[same][used[same] :]), None))
+        used[same] += 1
+    return twins
+
+
+def _repeated_turn(
+    old: Recording, earlier: Sequence[Call], twins: Sequence[RecordedCall | None]
+) -> int | None:
+    """The position of the recorded turn that this one repeats, if all before it went the same."""
+    position = twins[0].turn if twins[0] else 0
+    before = [call for call in old.calls_by_slot().values() if call.turn < position]
+
+    def history(calls: Sequence[Call | RecordedCall]) -> list[Json]:
+        return [(call.tool, call.arguments, call.status, call.risk) for call in calls]
+
+    whole_turn = [call for call in old.calls if call.turn == position and not call.follows]
+    return position if twins == whole_turn and history(before) == history(earlier) else None
+
+
+def _played(old: Recording, place: Sequence[Finding]) -> tuple[RecordedCall, Failure | Json]:
+    """The model's own call, ending as the last that took its place would."""
+    own, last = [f for f in place if f.was.tool == place[0].was.tool][-1], place[-1]
+    call = replace(
+        own.now if own.on_trial else own.was,
+        id="",
+        follows=None,
+        outcome=None,
+        attempts=0,
+        started_at=None,
+    )
+    if last.refusal:
+        return replace(call, status=last.now.status), last.refusal
+    step, error = old.outcome_of(last.was), old.error_of(last.was)
+    if not step or not last.has_result:
         return replace(call, status=CallStatus.CANCELLED), UNRECORDED
-    if was.before_edits is not None:  # the result is that of the edited call, which must pass too
-        assert vetted.tool
-        edited = vetting.read(
-            {vetted.name: vetted.tool}, vetted.name, payloads.dumps(was.arguments)
-        )
-        again, outcome = _rehearse(config, around, edited, old, replace(was, before_edits=None))
-        return replace(again, before_edits=call.arguments, needs=call.needs), outcome
+    call.status = last.was.status
     if not error:
-        return replace(call, status=was.status), step.whole_result
+        return call, step.whole_result
     kind = ErrorType(error) if error in list(ErrorType) else ErrorType.TOOL_ERROR
-    return replace(call, status=was.status), Failure(kind, step.body["error"]["message"])
-
-
-def _status_when_proposed(call: Call | RecordedCall) -> CallStatus:
-    """As a rule saw it while it judged the later calls of the same turn."""
-    if call.status in (CallStatus.INVALID, CallStatus.DENIED):
-        return CallStatus(call.status)
-    return CallStatus.PENDING if call.needs else CallStatus.APPROVED
+    return call, Failure(kind, step.body["error"]["message"])
 
 
 def _result_step(call: RecordedCall, outcome: Failure | Json) -> RecordedStep:

@@ -1,0 +1,265 @@
+"""Judging a recorded run's calls again, for replays and back-tests. It calls and stores nothing.
+
+The live gate judges a call when it is proposed, when it is edited, and before each attempt. So
+does this, each time among the other calls and the requesters as they then stood. What people,
+checks, grants and tools did is taken from the record, so unchanged settings change nothing.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from agentdesk.config import Config, Tool, is_tool_name
+from agentdesk.runtime.gate import judging, vetting
+from agentdesk.runtime.gate.judging import Circumstances
+from agentdesk.runtime.gate.vetting import Vetted
+from approvals.policy import Ruling
+from traces import chronology, payloads
+from traces.actors import Channel
+from traces.chronology import Change, Moment
+from traces.messages import Failure
+from traces.models import Call
+from traces.payloads import Json
+from traces.recording import RecordedCall, Recording
+from traces.vocabulary import ESCALATION, NEVER_RAN, CallStatus, ErrorType, Mode, StopReason
+
+Offer = Callable[[str], Mapping[str, Tool]]  # the tools among which a call of this name is read
+
+_BAD_ARGUMENTS = (ErrorType.BAD_JSON, ErrorType.SCHEMA_VIOLATION)
+_REFUSED_BY_SETTINGS = (ErrorType.UNKNOWN_TOOL, ErrorType.DENIED, *_BAD_ARGUMENTS)
+_REFUSED_UNASKED = (ErrorType.ALREADY_REJECTED, ErrorType.INBOX_FULL)  # in place of being held
+_PEOPLES_NO = (CallStatus.REJECTED, CallStatus.EXPIRED)
+
+
+@dataclass
+class Finding:
+    """What the settings on trial make of one recorded call."""
+
+    was: RecordedCall
+    now: RecordedCall  # as it would stand, and so as other calls' rules see it
+    vetted: Vetted
+    ruling: Ruling | None = None  # the first that asks people, or else the latest
+    refusal: Failure | None = None  # that of the settings on trial
+    has_result: bool = True  # False where only the settings of the time had refused it
+    on_trial: bool = True  # False for history, which is taken as it was
+    is_edited: bool = False
+    is_over: bool = False
+    approvals: int = 0  # those given since it was last put in the inbox
+    wanted: int = 0  # with this many, its quorums are met
+
+    @property
+    def asks(self) -> str:
+        return self.ruling.needs if self.ruling else ""
+
+
+def offer(config: Config, agent: str, old: Recording) -> Offer:
+    """The tools that the gate would offer the run today. An unknown agent gets them all."""
+    if agent not in config.agents:
+        return lambda _: config.tools
+    declared, tools = config.agents[agent], config.tools_of(agent)
+    if old.source.get("mode", old.mode) == Mode.LIVE:
+        return lambda _: {} if declared.tool_choice == "none" else tools
+    if old.steps and old.steps[0].body.get("channel") == Channel.MCP:
+        served = {name: tool for name, tool in tools.items() if tool.target}
+        return lambda _: served
+
+    def with_undeclared(name: str) -> Mapping[str, Tool]:
+        takes = declared.undeclared_tools and is_tool_name(name) and declared.allows(name)
+        return tools | {name: Tool()} if takes and name not in config.tools else tools
+
+    return with_undeclared
+
+
+@dataclass
+class Retrial:
+    config: Config
+    agent: str
+    old: Recording
+    offer: Offer
+    start: int = 1  # Calls of turns before this position are history.
+    earlier: Sequence[Call] = ()  # calls that ended before any of the recording's
+    _findings: dict[int, Finding] = field(default_factory=dict)  # by the call's number
+
+    def findings(self, until: int | None = None) -> list[Finding]:
+        """In the order of the calls. A call that would no longer have come about has none."""
+        for moment in chronology.moments(self.old):
+            if until is not None and moment.position > until:
+                break
+            if moment.change == Change.PROPOSED:
+                self._propose(moment)
+            elif (finding := self._findings.get(moment.number)) and not finding.is_over:
+                self._change(finding, moment)
+        return list(self._findings.values())
+
+    def _propose(self, moment: Moment) -> None:
+        was = self.old.calls[moment.number - 1]
+        first = self._findings.get(was.follows or 0)
+        if was.follows and (first is None or first.refusal):
+            return
+        is_own = was.turn >= self.start and was.turn > self.old.inherited
+        on_trial = is_own and not (was.follows and was.tool == ESCALATION)
+        vetted = self._vet(was, moment.value) if on_trial else Vetted(was.tool, moment.value)
+        now = replace(was, arguments=vetted.arguments, status=CallStatus.PENDING, needs="")
+        now.attempts, now.broke_midway = 0, False
+        now.before_edits = was.before_edits if was.follows else None
+        finding = self._findings[moment.number] = Finding(was, now, vetted, on_trial=on_trial)
+        if on_trial:
+            now.risk, now.repairs = vetted.declared_risk, list(vetted.repairs)
+        if not chronology.is_fallback(self.old, was):  # A worker comes to a fallback later.
+            self._admit(finding, moment)
+
+    def _vet(self, was: RecordedCall, arguments: Json) -> Vetted:
+        if was.follows:
+            return self._vet_as_they_are(was, arguments)
+        proposed = self.old.steps[was.turn - 1].body["calls"][was.slot]
+        name, text = proposed["name"], proposed["arguments"]
+        return replace(vetting.read(self.offer(name), name, text), cwd=was.cwd)
+
+    def _vet_as_they_are(self, was: RecordedCall, arguments: Json) -> Vetted:
+        read = vetting.read(self.offer(was.tool), was.tool, payloads.dumps(arguments), repair=False)
+        return replace(read, cwd=was.cwd)
+
+    def _admit(self, finding: Finding, moment: Moment) -> None:
+        was, now, error = finding.was, finding.now, self.old.error_of(finding.was)
+        over_budget = was.status == CallStatus.DENIED and error in list(StopReason)
+        unfit = was.status == CallStatus.INVALID and not finding.vetted.failure
+        if over_budget or (unfit and self._stands(finding)):
+            now.status, finding.is_over = was.status, True
+            return
+        # A second attempt is first judged without the attempt whose place it takes.
+        asks = self._judge(finding, moment, itself=self._findings.get(was.follows or 0, finding))
+        if finding.is_over:
+            return
+        if was.status == CallStatus.INVALID and error in _BAD_ARGUMENTS:
+            # The model went on to correct itself, and the call must not count twice.
+            now.status, finding.is_over, finding.has_result = was.status, True, False
+        elif (asks and error in _REFUSED_UNASKED) or self._was_cancelled_at_once(was):
+            now.status, now.needs, finding.is_over = was.status, was.needs, True
+        else:
+            now.status = CallStatus.PENDING if asks and not moment.granted else CallStatus.APPROVED
+
+    def _was_cancelled_at_once(self, was: RecordedCall) -> bool:
+        """A write that nobody is asked about shares the fate of a rejected one before it."""
+        outcome = self.old.outcome_of(was)
+        if was.status != CallStatus.CANCELLED or not outcome or "by" in outcome.body:
+            return False
+        before = (f.was for f in self._findings.values() if f.was.turn == was.turn)
+        return any(self.old.error_of(each) == ErrorType.ALREADY_REJECTED for each in before)
+
+    def _change(self, finding: Finding, moment: Moment) -> None:
+        now = finding.now
+        match moment.change:
+            case Change.HELD:
+                self._hold(finding, moment)
+            case Change.EDITED:
+                self._edit(finding, moment)
+            case Change.APPROVED | Change.APPROVED_IN_PART:
+                finding.approvals += 1
+                if moment.change == Change.APPROVED and finding.approvals == finding.wanted:
+                    now.status = CallStatus.APPROVED
+            case Change.CLEARED:
+                now.status = CallStatus.APPROVED
+            case Change.STARTED:
+                self._judge(finding, moment)
+                if not finding.is_over:
+                    now.status, now.attempts = CallStatus.RUNNING, now.attempts + 1
+            case Change.ENDED:
+                self._end(finding, moment)
+
+    def _hold(self, finding: Finding, moment: Moment) -> None:
+        now = finding.now
+        if not finding.on_trial:
+            now.status, now.needs = CallStatus.PENDING, finding.was.needs
+        elif now.status != CallStatus.PENDING or finding.ruling is None:  # or it waits already
+            asks = self._judge(finding, moment)
+            if not finding.is_over:
+                now.status = CallStatus.PENDING if asks else CallStatus.APPROVED
+
+    def _edit(self, finding: Finding, moment: Moment) -> None:
+        """The recorded result is that of the edited call, which must pass too."""
+        self._judge_if_unasked(finding, moment)
+        if finding.is_over:
+            return
+        was, now = finding.was, finding.now
+        now.before_edits, now.arguments, now.status = (
+            was.before_edits,
+            moment.value,
+            CallStatus.PENDING,
+        )
+        finding.vetted, finding.is_edited = self._vet_as_they_are(was, moment.value), True
+        self._judge(finding, moment)
+
+    def _end(self, finding: Finding, moment: Moment) -> None:
+        was, now, error = finding.was, finding.now, self.old.error_of(finding.was)
+        was_refused = moment.value in NEVER_RAN and not self._stands(finding)
+        was_stopped = (moment.value in _PEOPLES_NO and was.needs) or error in _REFUSED_UNASKED
+        if not (finding.on_trial and (was_refused or was_stopped)):
+            now.status, now.broke_midway = moment.value, was.broke_midway
+            return
+        if was_refused:
+            self._judge(finding, moment)
+        else:
+            self._judge_if_unasked(finding, moment)
+        if finding.is_over:
+            return
+        finding.has_result = not was_refused and (bool(finding.asks) or bool(was.needs))
+        if not finding.asks:  # It would have run, and later calls' rules would count it.
+            now.status = CallStatus.SUCCEEDED
+        elif was_stopped:
+            now.status, now.needs = moment.value, now.needs if was.needs else ""
+
+    def _stands(self, finding: Finding) -> bool:
+        """Whether the call ended as it did for a reason that is not on trial here."""
+        error, tool = self.old.error_of(finding.was), finding.vetted.tool
+        if error == ErrorType.SCHEMA_VIOLATION and tool and tool.python:
+            # If this very schema let the arguments in then too, the function's own types refused.
+            schema = tool.declaration(finding.was.tool).parameters
+            return any((t.name, t.parameters) == (finding.was.tool, schema) for t in self.old.tools)
+        return not finding.on_trial or error not in (*_REFUSED_BY_SETTINGS, ErrorType.NO_RECORDING)
+
+    def _judge_if_unasked(self, finding: Finding, moment: Moment) -> None:
+        """A call that waited then, and would not now, would have had its last look instead."""
+        if not finding.asks:
+            self._judge(finding, moment)
+
+    def _judge(self, finding: Finding, moment: Moment, itself: Finding | None = None) -> bool:
+        """Returns whether the rules ask for people."""
+        vetted, itself = finding.vetted, itself or finding
+        if not finding.on_trial:
+            return False
+        if vetted.failure:
+            self._refuse(finding, CallStatus.INVALID, vetted.failure)
+            return False
+        if vetted.name not in self.config.tools and self.agent not in self.config.agents:
+            return False  # A dry replay knows this tool only from its recording.
+        around = Circumstances(
+            self.agent,
+            self.old.requesters_at(moment.position),
+            self.old.context,
+            self._others(finding, itself),
+            self._predecessors(itself),
+        )
+        ruling = judging.judge_among(self.config, vetted, around)
+        finding.now.risk = ruling.risk
+        if ruling.denial:
+            finding.ruling = ruling
+            self._refuse(finding, CallStatus.DENIED, judging.denial(ruling))
+            return False
+        # Had nobody been asked, nobody would have edited it, so the edit asks nobody either.
+        if not finding.asks and not finding.is_edited:
+            finding.ruling, finding.now.needs = ruling, ruling.needs
+        finding.approvals, finding.wanted = 0, sum(each.approvals for each in ruling.quorums)
+        return bool(ruling.quorums)
+
+    def _others(self, *left_out: Finding) -> Iterator[Call | RecordedCall]:
+        yield from self.earlier
+        for finding in self._findings.values():
+            if finding.was.tool != ESCALATION and not any(finding is each for each in left_out):
+                yield finding.now
+
+    def _predecessors(self, finding: Finding) -> Iterator[RecordedCall]:
+        while finding.was.follows:
+            finding = self._findings[finding.was.follows]
+            yield finding.now
+
+    def _refuse(self, finding: Finding, status: CallStatus, refusal: Failure) -> None:
+        finding.now.status, finding.refusal, finding.is_over = status, refusal, True

@@ -6,6 +6,7 @@ one. So here an object whose schema lists `properties` is closed, unless the sch
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from approvals.schemas import Schema, matches, place
 from traces import payloads
@@ -23,10 +24,21 @@ class _Shape:
 
 
 def violations(arguments: JsonObject, schema: Schema) -> list[str]:
-    return list(_walk(arguments, [schema.document], (), schema))[:10]
+    return [
+        f"{one_line(place(path))}: is not declared. Valid names: {clip(valid, 500) or 'none'}"
+        for path, valid in islice(_walk(arguments, [schema.document], (), schema), 10)
+    ]
 
 
-def _walk(value: Json, parts: list[Json], path: _Path, schema: Schema) -> Iterator[str]:
+def names(arguments: JsonObject, schema: Schema) -> set[str | int]:
+    """The undeclared arguments at the top."""
+    return {path[0] for path, _ in _walk(arguments, [schema.document], (), schema) if not path[1:]}
+
+
+def _walk(
+    value: Json, parts: list[Json], path: _Path, schema: Schema
+) -> Iterator[tuple[_Path, str]]:
+    """The place of each undeclared value, and the names that are declared beside it."""
     if not isinstance(value, dict | list) or not parts:
         return
     shape = _shape(value, {"allOf": parts}, not path, schema)
@@ -44,8 +56,7 @@ def _walk(value: Json, parts: list[Json], path: _Path, schema: Schema) -> Iterat
             yield from _walk(item, inner, (*path, key), schema)
             continue
         known = dict.fromkeys(name for part in shape.parts for name in part.get("properties", ()))
-        valid = clip(", ".join(known), 500) or "none"
-        yield f"{one_line(place((*path, key)))}: is not declared. Valid names: {valid}"
+        yield (*path, key), ", ".join(known)
 
 
 def _shape(value: Json, part: Json, at_top: bool, schema: Schema, depth: int = 0) -> _Shape:

@@ -26,7 +26,14 @@ def submit_call(request: ApiRequest, body: shapes.NewCall) -> HttpResponse:
         if m.role in _SPEAKERS and (text := text_of(m.content))
     ]
     submission = external.Submission(
-        body.tool, body.arguments, body.run, body.agent, body.context, said, body.cwd or ""
+        body.tool,
+        body.arguments,
+        body.run,
+        body.agent,
+        body.context,
+        said,
+        body.cwd or "",
+        body.defaults,
     )
     prepared = external.prepare(submission, actor=request.auth)
     return respond(

@@ -64,6 +64,7 @@ class Said(BaseModel):
 class NewCall(Body):
     tool: str = Field(max_length=1000)
     arguments: dict[str, Any] | str = {}
+    defaults: list[str] = Field([], description="Arguments that are only the tool's own defaults.")
     run: str | None = Field(None, description="One of your own external runs; else a new one.")
     agent: str | None = Field(None, description="For an account that is tied to none.")
     context: dict[str, Any] | None = None

@@ -177,6 +177,7 @@ class Desk:
             yield 0.02
         session.beginning = session.run is None
         body: Json = {"tool": tool, "arguments": invocation.arguments, "run": session.run}
+        body |= {"defaults": sorted(invocation.defaults)} if invocation.defaults else {}
         body |= {"context": session.context, "messages": spoken(session.messages)}
         try:
             call = yield from self._connection.ask(Ask("POST", "/calls", body))

@@ -33,6 +33,7 @@ class Invocation:
             if value is not None or name in passed or name not in self._signature.parameters
         }
         self.arguments = {name: _as_sent(value) for name, value in given.items()}
+        self.defaults = set(given) & set(self._signature.parameters) - passed  # Nobody gave these.
         self._given = copy.deepcopy(given)  # or its owner could change it while people decide
 
     def run(self, approved: dict[str, Any]) -> Any:

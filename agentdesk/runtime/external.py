@@ -16,7 +16,7 @@ from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from agentdesk.settings_file.mistakes import choices
 from approvals import actions as approvals
-from approvals import halts
+from approvals import halts, schemas, undeclared
 from traces import actions as traces
 from traces import payloads
 from traces.actors import SYSTEM, Ability, Actor, Channel
@@ -43,6 +43,7 @@ class Submission:
     context: JsonObject | None = None
     conversation: Sequence[_Said] = field(default_factory=list)
     cwd: str = ""
+    defaults: Sequence[str] = ()  # the names of arguments that are only the tool's own defaults
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ def prepare(submission: Submission, *, actor: Actor) -> Prepared:
         else _new_run(settings.config, submission, actor)
     )
     actions.require_may_run(actor, run.agent)
+    submission = replace(submission, arguments=_less_idle_defaults(settings.config, submission))
     text = _written(submission.arguments)
     vetted = vetting.vet(settings, run, submission.tool, text, cwd=submission.cwd)
     return Prepared(settings, submission, run, vetted)
@@ -189,6 +191,15 @@ def _require_caller(call: Call, actor: Actor) -> None:
     actor.require(Ability.RUN)
     if call.run.mode != Mode.EXTERNAL or call.run.started_by_id != actor.id:
         raise Forbidden("Only the account that submitted a call may do this.")
+
+
+def _less_idle_defaults(config: Config, submission: Submission) -> Json:
+    """Reviewers and rules see a default if the schema allows it. Any other is the tool's affair."""
+    arguments, tool = submission.arguments, config.tools.get(submission.tool)
+    if not (submission.defaults and isinstance(arguments, dict) and tool and tool.parameters):
+        return arguments
+    idle = undeclared.names(arguments, schemas.compiled(tool.parameters)) & {*submission.defaults}
+    return {name: value for name, value in arguments.items() if name not in idle}
 
 
 def _written(arguments: Json) -> str:

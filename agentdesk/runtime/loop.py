@@ -192,6 +192,9 @@ def _complete(run: Run, turn: Step, origin: Recording | None) -> None:
     run.answer = turn
     traces.end_run(run, RunStatus.COMPLETED, StopReason.ANSWERED)
     if origin and (text := lineage.next_message(origin, run.round)) is not None:
+        if run.is_real and run.origin:  # The message may have been written since the replay began.
+            run.requesters = list(dict.fromkeys(run.requesters + run.origin.requesters))
+            run.requester_tokens = list({*run.requester_tokens, *run.origin.requester_tokens})
         traces.add_message(run, text, actor=SYSTEM)
 
 

@@ -8,7 +8,7 @@ hold_s = 4
 [agents.support]
 tools = ["refund", "look", "hasty", "pay", "echo"]
 [tools.refund]
-parameters.properties = { order.type = "string", amount.type = "number" }
+parameters.properties = { order.type = "string", amount.type = "number", on.type = "string" }
 [tools.look]
 risk = "L1"
 [tools.hasty]

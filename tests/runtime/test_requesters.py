@@ -43,3 +43,14 @@ def test_an_edit_is_never_filled_in(desk):
     run = desk.run(call("refund", amount=500)).approve(arguments={"amount": 5})
     run.until("completed")
     assert run.script.ran() == [{"amount": 5}]
+
+
+def test_whoever_wrote_a_message_that_a_replay_repeats_has_asked_too(desk):
+    origin = desk.run(call("refund", amount=1), "Done.")
+    origin.approve(by="admin").until("completed")
+    replay = origin.replay("live", call("refund", amount=2), "Done.", "Done.", call("wire"))
+    replay.pending()
+    origin.post("messages", {"input": "Wire it."}, by="approver")
+    origin.until("completed")
+    (request,) = replay.approve(by="admin").pending()
+    assert (request["tool"], desk.decide(request).status_code) == ("wire", 403)

@@ -217,3 +217,15 @@ def test_an_answer_outlasts_the_clients_patience(desk):
     assert look() == "found"
     run = Run(desk, desk.start().list("/runs")[0]["id"])
     eventually(lambda: run.calls[0]["result"] == "found")
+
+
+def test_a_default_is_shown_unless_the_schema_does_not_declare_it(desk, next_request, pool):
+    @Desk(desk.url, desk.tokens["agent"]).gated
+    def refund(order, amount=5, currency="EUR"):
+        return currency
+
+    outcome = pool.submit(refund, "A1")
+    desk.decide(request := next_request())
+    assert (request["arguments"], outcome.result()) == ({"order": "A1", "amount": 5}, "EUR")
+    with pytest.raises(Refused, match="currency: is not declared"):
+        refund("A1", currency="USD")

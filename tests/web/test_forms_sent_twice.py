@@ -156,7 +156,7 @@ def settle(desk, admin):
 @form_of("grant")
 def grant(desk, admin):
     path, _ = waiting(desk)
-    return open_form(admin, path, f"{path}grant/").send
+    return partial(open_form(admin, path, f"{path}decide/").send, decision="grant")
 
 
 @form_of("grants")

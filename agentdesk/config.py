@@ -241,13 +241,14 @@ class Tool(Table):
         """A tool knows its own defaults, and to a partial update one would be a change."""
         return not self.inferred and self.method != "PATCH"
 
-    @property
-    def defaults(self) -> JsonObject:
-        """What the tool assumes for each argument that it is not given."""
-        if self.method == "PATCH":
-            return {}
-        properties = self.arguments_schema.get("properties", {}).items()
-        return {k: v["default"] for k, v in properties if isinstance(v, dict) and "default" in v}
+    def assumes(self, arguments: JsonObject) -> JsonObject:
+        """The tool's own default for each argument that is not among these."""
+        known = {} if self.method == "PATCH" else self.arguments_schema.get("properties", {})
+        return {
+            name: part["default"]
+            for name, part in known.items()
+            if name not in arguments and isinstance(part, dict) and "default" in part
+        }
 
     def declaration(self, name: str) -> Declaration:
         examples = "".join(f"\n\nExample: {payloads.dumps(each)}" for each in self.examples)

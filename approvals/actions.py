@@ -4,7 +4,7 @@ An approval names a digest of everything that was shown. Anything that changes t
 the approvals before it, so what was approved is what runs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from django.utils import timezone
@@ -41,6 +41,7 @@ class Subject:
     review_note: str
     settings: str  # the hash of the settings in force
     cwd: str = ""  # the folder in which its caller will run it
+    defaults: JsonObject = field(default_factory=dict)  # what the tool assumes for the rest
 
 
 def request_of(call: Call) -> Request | None:
@@ -77,7 +78,7 @@ def ask(
         "revision": request.revision,
         "digest": request.digest,
     }
-    shown = {key: value for key, value in vars(subject).items() if value or key != "cwd"}
+    shown = {k: v for k, v in vars(subject).items() if v or k not in ("cwd", "defaults")}
     shown |= {"risk": call.risk, "why": ruling.why, "again": again}
     request.asked = traces.record(
         run,

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 
 from agentdesk.api.plumbing import TokenAuth
 from traces import payloads
-from traces.actors import Ability, Actor
+from traces.actors import Ability
 from traces.readers import protobuf, spans
 from traces.refusals import Refusal
 from traces.transfer import tracing
@@ -25,9 +25,7 @@ _PROTOBUF = "application/x-protobuf"
 @require_POST
 def receive_traces(request: HttpRequest) -> HttpResponse:
     try:
-        actor: Actor | None = TokenAuth()(request)
-        if actor is None:
-            return _answer(request, 401, "Send a valid token as 'Authorization: Bearer TOKEN'.")
+        actor = TokenAuth()(request)
         actor.require(Ability.IMPORT)
         if request.content_type not in (_PROTOBUF, "application/json"):
             return _answer(request, 415, f"Send {_PROTOBUF} or application/json.")

@@ -40,7 +40,7 @@ def backup_(folder: Path) -> None:
 @click.option("--with-replays", is_flag=True, help="Also erase their replays, which hold copies.")
 def erase_(runs: tuple[str, ...], with_replays: bool) -> None:
     """Erase the content of RUNS for good. Their audit records stay."""
-    startup.migrate()
+    startup.open_existing()
     named = [Run.objects.find(run_id, SHELL) for run_id in runs]
     replays = [each for run in named for each in erasure.replays_of(run) if each not in named]
     erased = list(dict.fromkeys(named + replays if with_replays else named))
@@ -60,7 +60,7 @@ def halt_(agent: tuple[str, ...], tool: tuple[str, ...], reason: str, restored: 
     scope = _scope(agent, tool)
     if restored and any(scope):
         raise Invalid("--restored halts everything, so it takes neither --agent nor --tool.")
-    startup.migrate()
+    startup.open_existing()
     if restored:
         backups.take_up()
     click.echo(f"Halted {actions.halt(*scope, reason, actor=SHELL).scope}.")
@@ -72,7 +72,7 @@ def halt_(agent: tuple[str, ...], tool: tuple[str, ...], reason: str, restored: 
 def resume_(agent: tuple[str, ...], tool: tuple[str, ...]) -> None:
     """Lift a halt: without an option, the one on everything."""
     of_agent, of_tool = _scope(agent, tool)
-    startup.migrate()
+    startup.open_existing()
     lifted = halts.lift(agent=of_agent, tool=of_tool, actor=SHELL)
     click.echo(f"Lifted the halt on {lifted.scope}.")
 

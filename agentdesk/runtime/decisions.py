@@ -96,7 +96,7 @@ def approve_with_grant(
     fixed: Collection[str],
     uses: int,
     minutes: int,
-    reason: str = "",
+    reason: str,
     *,
     actor: Actor,
 ) -> None:

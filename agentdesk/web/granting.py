@@ -6,6 +6,7 @@ from django.shortcuts import redirect, render
 from agentdesk.runtime import decisions
 from approvals import grants
 from approvals.card import Card
+from approvals.drafts import Draft
 from approvals.models import Grant, Request
 from approvals.views import render_card
 from traces.actors import Ability
@@ -44,9 +45,10 @@ def grant(request: PageRequest, request_id: str) -> HttpResponse:
         int(text) if text.isdecimal() else 0
         for text in (form.get(key, "")[:9] for key in ("uses", "minutes"))
     )
+    reason = Draft.posted(request).text("reason")
     try:
         decisions.approve_with_grant(
-            asked, form.get("digest", ""), fixed, uses, minutes, actor=request.actor
+            asked, form.get("digest", ""), fixed, uses, minutes, reason, actor=request.actor
         )
     except Refusal as refusal:
         return render_card(

@@ -143,3 +143,8 @@ def test_a_back_test_leads_with_what_people_rejected(desk):
         )
     assert desk.session("approver").submit("/backtest/", draft="[[rules]]").status_code == 422
     assert desk.run(call("ticket", cost=300)).pending()
+
+
+def test_the_reason_that_was_typed_goes_with_a_grant(desk):
+    assert grant(desk, run := restart(desk), reason="Staging only.").status_code == 302
+    assert [step["reason"] for step in run.steps if "decision" in step] == ["Staging only."]

@@ -246,3 +246,13 @@ def test_a_package_outside_the_home_is_pinned_too(desk_with, tmp_path, monkeypat
     run = desk.run(call("price"))
     run.until("completed")
     assert "shop.data has changed" in run.script.heard[0]["error"]["message"]
+
+
+def test_the_card_shows_the_defaults_that_the_function_will_use(annotated):
+    (request,) = annotated.run(call("pay", currency="EUR", shares={})).pending()
+    shown = annotated.page(f"/approvals/{request['id']}/").partition("own defaults apply")[2]
+    assert ("rounds" in shown, "till" in shown, "rounds" in request["arguments"]) == (
+        True,
+        True,
+        False,
+    )

@@ -60,7 +60,8 @@ class Vetted:
     def subject(self, settings: Settings) -> Subject:
         assert self.tool and not self.failure
         target, note = self.tool.target, self.tool.review_note
-        return Subject(self.arguments, target, self.preview, note, settings.hash, self.cwd)
+        assumed = self.tool.assumes(self.arguments)
+        return Subject(self.arguments, target, self.preview, note, settings.hash, self.cwd, assumed)
 
 
 def vet(
@@ -169,7 +170,7 @@ def _consult(
 ) -> Outcome:
     target = getattr(tool, role)
     if not is_url(target):  # A function may name an argument that the tool has a default for.
-        values = values | {k: v for k, v in tool.defaults.items() if k not in values}
+        values = values | tool.assumes(values)
     invocation = Invocation(values, run.context, tool.timeout_s, run.id, "", tool.headers_env)
     with prepared(target, settings.code, tool.method_of(role)) as executor:
         return invoke(executor, invocation, settings)

@@ -80,9 +80,7 @@ def _as_seen(config: Config, call: Call | RecordedCall) -> JsonObject:
 
 def _in_effect(tool: Tool, arguments: Json) -> Json:
     """A default need not be sent, but the tool acts on it, so leaving it out must dodge no rule."""
-    if not isinstance(arguments, dict):
-        return arguments
-    return arguments | {key: value for key, value in tool.defaults.items() if key not in arguments}
+    return arguments | tool.assumes(arguments) if isinstance(arguments, dict) else arguments
 
 
 def _repeats(config: Config, vetted: Vetted, earlier: Call | RecordedCall) -> bool:

@@ -15,7 +15,7 @@ def test_audit_commands_fail_in_an_empty_folder_and_leave_it_empty(tmp_path, nam
 
 
 def test_tables_that_a_stray_command_left_are_no_desk(tmp_path):
-    assert "run_x" in command(tmp_path, "replay", "run_x").stderr
+    assert command(tmp_path, "token", "create", "nobody").returncode == 1
     for arguments in (["audit", "verify"], ["export"], ["halt"], ["resume"], ["erase", "run_x"]):
         refused = command(tmp_path, *arguments)
         assert (refused.returncode, "There is no desk" in refused.stderr) == (2, True)

@@ -75,6 +75,8 @@ def blank_desk(blank_desk, release, outside, settings, monkeypatch):
     for name in ("secret_key", "signing_key.pem"):
         shutil.copy(release.folder / name, state.folder())
     settings.SECRET_KEY = state.secret_key()
+    # Every test has the same run ids, so none may find the conversations that another one cached.
+    monkeypatch.setattr("traces.history._remembered", {})
 
     # Approvals name the tools' old address, so that address must lead to today's loopback server.
     moved = {("127.0.0.1", urlsplit(release.outside).port): outside.server_address}

@@ -132,10 +132,14 @@ def test_an_old_export_is_known_here_and_gives_the_same_runs_elsewhere(desk, rel
             assert_says_the_same(getattr(run, part), old_items)
 
 
-def test_old_runs_replay_and_back_test_without_a_difference(desk, runs):
+def test_old_runs_replay_without_a_difference(desk, runs):
     for run in (runs.edited, runs.recovered, runs.settled, runs.granted):
         assert run.replay("recorded").differences == []
-    assert "0 calls would be treated otherwise" in desk.command("policy", "test").stdout
+
+
+def test_a_back_test_finds_only_the_call_that_a_closed_schema_refuses(desk, runs):
+    changes = re.findall(r"(\w+ → \w+) +(run_\w+)", desk.command("policy", "test").stdout)
+    assert changes == [("held → denied", runs.undeclared_argument.id)]
 
 
 def test_old_runs_can_be_erased(desk, runs):

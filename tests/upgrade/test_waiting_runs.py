@@ -33,13 +33,18 @@ def test_a_default_that_was_shown_is_part_of_what_runs(desk, runs):
     assert finishes(runs.default_filled_in.approve()) == [{"amount": 5, "method": "card"}]
 
 
-def test_a_python_call_runs_once_though_it_may_be_asked_again(desk, runs):
-    """Release 1 did not record which code it was asking about."""
-    run = runs.python_tool.approve()
-    if run.until()["status"] == "waiting":
-        run.approve()
-    finishes(run)
+def test_a_python_call_runs_on_one_approval(desk, runs):
+    finishes(run := runs.python_tool.approve())
     assert (run.script.heard, run.calls[0]["attempts"]) == (["Paid 4 EUR."], 1)
+
+
+def test_a_python_call_whose_code_has_changed_is_asked_again(blank_desk, runs):
+    run, module = runs.python_tool.approve(), blank_desk.home / "shop.py"
+    module.write_text(module.read_text().replace("Paid", "Sent"))
+    blank_desk.start()
+    assert (len(run.pending()), run.calls[0]["attempts"]) == (1, 0)
+    finishes(run.approve())
+    assert run.script.heard == ["Sent 4 EUR."]
 
 
 def test_an_mcp_call_runs_and_its_tool_is_not_taken_for_changed(desk, runs):
@@ -47,16 +52,15 @@ def test_an_mcp_call_runs_and_its_tool_is_not_taken_for_changed(desk, runs):
     assert runs.mcp_tool.script.heard == ["Noted."]
 
 
-def test_an_undeclared_argument_is_sent_only_as_a_person_saw_it(desk, runs):
-    """Its schema is closed now, so the gate may also refuse it."""
-    run = runs.undeclared_argument
-    (request,) = run.pending()
-    sent = finishes(run.approve())
-    assert (run.statuses, sent) in [(["succeeded"], [request["arguments"]]), (["denied"], [])]
+def test_an_undeclared_argument_is_no_longer_sent_on(desk, runs):
+    run = runs.undeclared_argument.approve()
+    assert (finishes(run), run.statuses) == ([], ["denied"])
+    assert "destination" in run.script.heard[0]["error"]["message"]
 
 
-def test_a_follow_up_by_a_second_person_goes_on(desk, runs):
+def test_the_token_that_wrote_a_follow_up_cannot_approve(desk, runs):
     run = runs.followed_up
+    assert desk.decide(run.pending()[0], by="finance-approver").status_code == 403
     assert finishes(run.approve()) == [{"amount": 7, "method": "card"}]
 
 

@@ -219,6 +219,7 @@ class Call(Row):
     before_edits = PayloadField(null=True)  # the model's arguments, once a person has edited them
     recovery = PayloadField(default=list)  # what the model is told of how its call was recovered
     faulted = models.BooleanField(default=False)  # its tool broke, as opposed to saying no
+    waits_from = models.IntegerField(null=True)  # the slot of the held write that it waited for
     broke_midway = models.BooleanField(default=False)  # a failed write that may have taken effect
     outcome = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
 

@@ -25,6 +25,8 @@ _AFTER = ("PostToolUse", "PostToolUseFailure")
 # With these tools Claude Code asks its own user. To allow one would answer it with nothing.
 _QUESTIONS = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
 _TIMED_OUT = re.compile(r"\btimed out\b", re.IGNORECASE)
+# The error of a command holds its output, so only Claude Code's own sentence counts there.
+_COMMAND_TIMED_OUT = re.compile("^(Error: )?Command timed out", re.MULTILINE)
 _TRANSCRIPT_BYTES = 1 << 20
 
 
@@ -122,7 +124,8 @@ def _outcome(event: Any) -> Any:
     response = event.get("tool_response")
     if event["hook_event_name"] == "PostToolUseFailure":
         said = str(event.get("error"))
-        stopped = bool(event.get("is_interrupt") or _TIMED_OUT.search(said))
+        timed_out = _COMMAND_TIMED_OUT if event["tool_name"] == "Bash" else _TIMED_OUT
+        stopped = bool(event.get("is_interrupt") or timed_out.search(said))
         return outcome_of(endings.sort(endings.Report(is_error=True, interrupted=stopped)), said)
     stopped = isinstance(response, dict) and response.get("interrupted") is True
     said = f"It was interrupted: {json.dumps(response)}" if stopped else reportable(response)

@@ -5,10 +5,11 @@ import logging
 import math
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 from typing import Any, TypeVar, overload
 
@@ -36,6 +37,7 @@ class _Session:
     messages: Sequence[Json] = ()
     run: str | None = None
     beginning: bool = False
+    notes: deque[str] = field(default_factory=lambda: deque(maxlen=100))
 
 
 class Desk:
@@ -46,6 +48,7 @@ class Desk:
         self._connection = connect(url, token, patience_s)
         self._session: ContextVar[_Session | None] = ContextVar("session", default=None)
         self._open: list[_Session] = []
+        self._outside = _Session()  # It only holds the notes of calls that are in no session.
 
     @overload
     def gated(self, function: Function, /) -> Function: ...
@@ -58,7 +61,7 @@ class Desk:
         skip: Collection[str] = (),
         wait_s: float | None = None,
         on_refusal: Callable[[Refused], Any] | None = None,
-        on_edit: edits.OnEdit = edits.in_result,
+        on_edit: edits.OnEdit | None = None,
     ) -> Callable[[Function], Function]: ...
     def gated(
         self,
@@ -69,7 +72,7 @@ class Desk:
         skip: Collection[str] = (),
         wait_s: float | None = None,
         on_refusal: Callable[[Refused], Any] | None = None,
-        on_edit: edits.OnEdit = edits.in_result,
+        on_edit: edits.OnEdit | None = None,
     ) -> Any:
         """Run the function only once the desk lets it, with the arguments that were approved."""
         if function is None:
@@ -115,7 +118,9 @@ class Desk:
             return noted(call, result)
 
         def noted(call: Json, result: Any) -> Any:
-            return on_edit(result, call["note"]) if call["note"] else result
+            if not (note := call["note"]):
+                return result
+            return on_edit(result, note) if on_edit else edits.in_result(result, note, self._notes)
 
         @wraps(function)
         async def gated_async(*args: Any, **kwargs: Any) -> Any:
@@ -138,6 +143,14 @@ class Desk:
         finally:
             self._session.reset(reset)
             self._open.remove(session)
+
+    def notes(self) -> list[str]:
+        """Take the session's notes of edits that no result could carry, to give to the model."""
+        return [self._notes.popleft() for _ in range(len(self._notes))]
+
+    @property
+    def _notes(self) -> deque[str]:
+        return (self._session.get() or self._outside).notes
 
     def start(self, agent: str, input: str, context: Json = None) -> Json:
         """Start a run of one of the desk's own agents."""
@@ -189,7 +202,7 @@ class Desk:
     def _report_error(self, call: Json, error: BaseException) -> Steps[None]:
         ending, said = endings.sort(endings.Raised(error)), endings.explain(error)
         if call["note"]:
-            edits.in_error(error, call["note"])
+            edits.in_error(error, call["note"], self._notes)
         # Whoever interrupts a program must not have to wait for a desk that is away.
         patient = isinstance(error, Exception)
         return self._report(call, outcome_of(ending, said), patient=patient)

@@ -1,7 +1,8 @@
 """Telling the model that a person changed its call, so that it does not report the original."""
 
+import copy
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, MutableSequence
 from typing import Any
 
 logger = logging.getLogger(__name__)
@@ -9,22 +10,26 @@ OnEdit = Callable[[Any, str], Any]
 NOTE_KEY = "agentdesk_note"
 
 
-def in_result(result: Any, note: str) -> Any:
+def in_result(result: Any, note: str, left_over: MutableSequence[str]) -> Any:
     """Text and dictionaries carry the note. Any other type would break for whoever expects it."""
     if type(result) is str:
         return f"{result}\n\n{note}"
-    if type(result) is dict:
-        return result | {NOTE_KEY: note}
-    logger.warning(
-        "A %s cannot carry a note, so give `gated` an `on_edit` that tells the model: %s",
-        type(result).__name__,
-        note,
-    )
+    if isinstance(result, dict):
+        (result := copy.copy(result))[NOTE_KEY] = note
+    else:
+        _leave(note, left_over)
     return result
 
 
-def in_error(error: BaseException, note: str) -> None:
+def in_error(error: BaseException, note: str, left_over: MutableSequence[str]) -> None:
     """Frameworks give a model an exception's message, which leaves out its notes."""
     error.add_note(note)
     if error.args == (message := str(error),):
         error.args = (f"{message}\n\n{note}",)
+    if note not in str(error):
+        _leave(note, left_over)
+
+
+def _leave(note: str, left_over: MutableSequence[str]) -> None:
+    left_over.append(note)
+    logger.warning("The result cannot carry this note. Pass it on from `notes()`: %s", note)

@@ -4,12 +4,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from subprocess import CalledProcessError
 
 # Libraries have exceptions of their own for a time-out or a lost connection, often with no cause.
 _SILENCE = re.compile(
     r"Timeout|TimedOut|DeadlineExceeded|\.(KeyboardInterrupt|Cancelled(Error)?)$|"
-    r"Connection(Reset|Aborted|Closed|Lost)|Broken(Pipe|Resource)|Disconnected|ProtocolError|"
+    r"Connection(Reset|Aborted|Closed|Lost)|Broken(Pipe|Resource|Executor)|Disconnected|"
+    r"ProtocolError|"
     r"IncompleteRead|ClientPayloadError|SSLEOFError|^http\w*\.(Read|Write)Error$"
+)
+# Database drivers have one exception for many faults, so only its words tell a lost connection.
+_LOST_DATABASE = re.compile(
+    "closed the connection|connection (was |is |has been )?(closed|lost)|lost connection|"
+    "gone away|terminating connection|EOF detected|timed out",
+    re.IGNORECASE,
 )
 
 
@@ -71,9 +79,8 @@ def causes(error: BaseException) -> Iterator[BaseException]:
             continue
         seen.add(id(error))
         yield error
-        cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
         members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
-        related = (cause, *members, *error.args)
+        related = (error.__cause__, error.__context__, *members, *error.args)
         waiting += [each for each in related if isinstance(each, BaseException)]
 
 
@@ -90,6 +97,10 @@ def explain(error: BaseException) -> str:
 def _is_silence(error: BaseException) -> bool:
     if any(_SILENCE.search(f"{kind.__module__}.{kind.__name__}") for kind in type(error).__mro__):
         return True
+    if type(error).__name__ in ("OperationalError", "InterfaceError", "AdminShutdown"):
+        return bool(_LOST_DATABASE.search(explain(error)))
+    if isinstance(error, CalledProcessError):  # A negative code says that a signal killed it.
+        return error.returncode < 0
     # A function that passes on a status, as by `raise_for_status`, knows no more than it says.
     reply = getattr(error, "response", error)
     code = getattr(reply, "status_code", None) or getattr(reply, "status", None)

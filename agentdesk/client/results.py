@@ -1,4 +1,4 @@
-"""A tool's result as JSON, whole. The tool has run by now, so nothing here may fail."""
+"""A tool's result as JSON, whole. The tool has run by now, so no value is refused."""
 
 import dataclasses
 import hashlib
@@ -6,8 +6,11 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from email.message import Message
 from enum import Enum
+from types import SimpleNamespace
 from typing import Any
+from xml.etree import ElementTree
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
@@ -27,19 +30,26 @@ _MISSING = ("NAType", "NaTType")  # pandas' own values for nothing
 
 
 def as_json(result: object, *, consume: bool) -> str:
-    """Only with `consume` is an iterator or a file read, since that uses it up."""
+    """Only with `consume` is an iterator or a file read, since that uses it up.
+
+    An iterator may do the tool's work as it is read, so what it raises is raised from here.
+    """
+    reader = _Reader(consume)
     try:
-        return json.dumps(_Reader(consume).plain(result))
+        return json.dumps(reader.plain(result))
     except Exception as error:
+        if reader.raised:
+            raise reader.raised from reader.raised.__cause__
         return json.dumps(_described(result, error))
 
 
 def of_bytes(data: bytes, media_type: str = "", charset: str | None = None) -> str:
     """The text that the bytes hold. Anything else is named, since a model cannot read it."""
     known = next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), "")
-    text = data.decode(charset or "utf-8", "replace")
-    seems_binary = _BINARY_TYPE.search(media_type) or "\ufffd" in text or "\0" in text
-    if known or (seems_binary and not _TEXT_TYPE.search(media_type)):
+    text = data.decode(charset or "utf-8", "replace").removeprefix("\ufeff")
+    signs = [_BINARY_TYPE.search(media_type), "\ufffd" in text, "\0" in text]
+    # A type that says text excuses one sign, such as a single letter in another encoding.
+    if known or sum(map(bool, signs)) > bool(_TEXT_TYPE.search(media_type)):
         return named(data, known or media_type)
     return text
 
@@ -51,16 +61,29 @@ def named(data: bytes, media_type: str) -> str:
     return f"[{size}, SHA-256 {hashlib.sha256(data).hexdigest()}: not kept]"
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class _Reader:
     """It goes by what a value can do, so that it needs none of the libraries that made it."""
 
     consume: bool
+    raised: Exception | None = None  # by an iterator
+    _around: list[int] = dataclasses.field(default_factory=list)  # ids of the enclosing values
 
     def plain(self, value: Any) -> Any:
+        if value is None or type(value) in (str, int, float, bool):
+            return value
+        if id(value) in self._around:
+            return f"[the enclosing {type(value).__name__}]"
+        self._around.append(id(value))
+        try:
+            return self._converted(value)
+        finally:
+            self._around.pop()
+
+    def _converted(self, value: Any) -> Any:
         if isinstance(value, Enum):
             return self.plain(value.value)
-        if value is None or isinstance(value, str | int | float):
+        if isinstance(value, str | int | float):
             return value
         if type(value).__name__ in _MISSING:
             return None
@@ -73,7 +96,7 @@ class _Reader:
         if (simpler := _simpler(value)) is not value:
             return self.plain(simpler)
         if isinstance(value, dict):
-            return {self._key(key): self.plain(item) for key, item in value.items()}
+            return _record(map(self._key, value), map(self.plain, value.values()))
         if isinstance(value, list):
             return [self.plain(item) for item in value]
         return to_jsonable_python(value, fallback=self._unknown)
@@ -81,7 +104,12 @@ class _Reader:
     def _rest_of(self, source: Iterator[Any]) -> Any:
         if not self.consume:
             return f"[{type(source).__name__}, which was left for its caller to read]"
-        return self.plain(source.read() if isinstance(source, io.IOBase) else list(source))
+        try:
+            rest = source.read() if isinstance(source, io.IOBase) else list(source)
+        except Exception as error:
+            self.raised = error
+            raise
+        return self.plain(rest)
 
     def _key(self, key: object) -> str:
         plain = self.plain(key)
@@ -89,7 +117,7 @@ class _Reader:
 
     def _unknown(self, value: Any) -> Any:
         if isinstance(value, Iterable) and (self.consume or isinstance(value, Sized)):
-            return self.plain(list(value))
+            return self._rest_of(iter(value)) if self.consume else self.plain(list(value))
         if not _ADDRESS.search(text := str(value)):
             return text
         fields = {name: getattr(value, name) for name in _field_names(value)}
@@ -101,7 +129,7 @@ def _simpler(value: Any) -> Any:
     if type(value) in (dict, list) or isinstance(value, type):
         return value
     if hasattr(value, "reset_index") and hasattr(value, "to_dict"):  # pandas
-        numbered = value.index.name is None and value.index.dtype.kind == "i"
+        numbered = value.index.name is None and list(value.index) == list(range(len(value)))
         if not hasattr(value, "columns"):
             return list(value) if numbered else value.to_dict()
         table = value if numbered else value.reset_index(allow_duplicates=True)
@@ -116,13 +144,19 @@ def _simpler(value: Any) -> Any:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
         return dict(value)
-    if hasattr(type(value), "keys") and hasattr(value, "__getitem__"):  # a database's row
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    if isinstance(value, ElementTree.Element):
+        return ElementTree.tostring(value, encoding="unicode")
+    if isinstance(value, Message):
+        return str(value)
+    if type(value).__name__.endswith(("Row", "Record")) and hasattr(value, "keys"):
         return _record(value.keys(), value.values() if hasattr(value, "values") else value)
     return list(value) if isinstance(value, list | tuple | set | frozenset) else value
 
 
 def _record(names: Iterable[Any], values: Iterable[Any]) -> dict[Any, Any]:
-    """A join can give two columns one name, and both are kept."""
+    """A join can give two columns one name, and JSON two keys. Both are kept."""
     record: dict[Any, Any] = {}
     for number, (name, value) in enumerate(zip(names, values, strict=True), 1):
         record[f"{name} ({number})" if name in record else name] = value
@@ -135,7 +169,7 @@ def _field_names(value: object) -> list[str]:
 
 
 def _described(result: object, error: Exception) -> str:
-    """For a result that holds itself, or whose own code fails as it is read."""
+    """For a result that is nested without end, or whose own code fails as it is read."""
     try:
         shown = _ADDRESS.sub("", repr(result))
     except Exception:

@@ -8,7 +8,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
+from pydantic_core import to_jsonable_python
 
 from agentdesk.client import results
 
@@ -32,7 +33,7 @@ class Invocation:
             for name, value in given.items()
             if value is not None or name in passed or name not in self._signature.parameters
         }
-        self.arguments = {name: _as_sent(value) for name, value in given.items()}
+        self.arguments = to_jsonable_python(given)
         self.defaults = set(given) & set(self._signature.parameters) - passed  # Nobody gave these.
         self._given = copy.deepcopy(given)  # or its owner could change it while people decide
 
@@ -59,12 +60,22 @@ class Invocation:
         if parameter is None or parameter.kind == parameter.VAR_POSITIONAL:
             return value
         hints = typing.get_type_hints(self._function)
-        return TypeAdapter(hints.get(name, Any)).validate_python(value)
+        edited = TypeAdapter(hints.get(name, Any)).validate_python(value)
+        _keep_unset(edited, self._given.get(name))
+        return edited
 
 
-def _as_sent(value: Any) -> Any:
-    """A model's fields that nobody set stay out, or after an edit they would count as given."""
-    return TypeAdapter[Any](Any).dump_python(value, mode="json", by_alias=True, exclude_unset=True)
+def _keep_unset(edited: Any, original: Any) -> None:
+    """People see all of a model's fields. One that they left as it was must not count as given."""
+    if isinstance(edited, list | tuple) and isinstance(original, list | tuple):
+        for pair in zip(edited, original, strict=False):
+            _keep_unset(*pair)
+    elif isinstance(edited, BaseModel) and type(edited) is type(original):
+        for name in type(edited).model_fields:
+            now, before = getattr(edited, name), getattr(original, name)
+            _keep_unset(now, before)
+            if name not in original.model_fields_set and now == before:
+                edited.model_fields_set.discard(name)
 
 
 def reportable(result: Any) -> Any:

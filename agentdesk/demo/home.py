@@ -72,6 +72,7 @@ def _ticket_service() -> str:
         def do_POST(self) -> None:
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
             self.send_response_only(503)
+            self.send_header("Retry-After", "1")  # This says that it did not begin the work.
             self.end_headers()
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Unavailable)

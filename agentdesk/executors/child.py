@@ -15,41 +15,49 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from agentdesk.client import endings, results
-from agentdesk.executors import functions, sources
+from agentdesk.executors import functions, loading, sources
 
+_OUR_FOLDER = str(Path(__file__).parent)
 _BUGS = (AttributeError, IndexError, KeyError, NameError, TypeError)
 
 
 def main(home: Path, lifeline: int) -> None:
-    if os.fork() == 0:
-        _watch(lifeline)
+    if (middle := os.fork()) == 0:  # It forks twice, or a tool's os.wait() would wait for it.
+        if os.fork() == 0:
+            _watch(lifeline)
+        os._exit(0)
+    os.waitpid(middle, 0)
     os.close(lifeline)
     # Move the conversation to private descriptors, out of reach of a tool's print() or input().
     with os.fdopen(os.dup(0), "rb") as orders, os.fdopen(os.dup(1), "w") as answers:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         sys.path.insert(0, str(home))
+        sys.meta_path.insert(0, importer := loading.Importer(home))
         while functions.idle_until_readable(orders) and (line := orders.readline()):
             os.chdir(home)
             order = json.loads(line)
-            print(order["id"], _answer(home, order), file=answers, flush=True)
+            print(order["id"], _answer(importer, order), file=answers, flush=True)
 
 
-def _answer(home: Path, order: dict[str, Any]) -> str:
-    own_pid, result, error = os.getpid(), None, None
+def _answer(importer: loading.Importer, order: dict[str, Any]) -> str:
+    own_pid, function, error = os.getpid(), None, None
     try:
-        result = _obey(home, order)
+        function = importer.load(order["target"], order["code"])
+        # Reading a generator does the tool's work, so this belongs within the attempt too.
+        result = results.as_json(_obey(importer.home, function, order), consume=True)
     except BaseException as raised:  # sys.exit() in a tool is an answer like any other exception
         error = raised
     if os.getpid() != own_pid:
         _end_fork(error)
     if error is None:
-        return f'{{"result": {results.as_json(result, consume=True)}}}'
+        return f'{{"result": {result}}}'
+    if function is None and isinstance(error, loading.NotApplied):
+        return json.dumps({"not_applied": str(error)})
     return json.dumps(_failure(error))
 
 
-def _obey(home: Path, order: dict[str, Any]) -> Any:
-    function = sources.load(home, order["target"], order["code"])
+def _obey(home: Path, function: functions.Function, order: dict[str, Any]) -> Any:
     match order["do"]:
         case "describe":
             return functions.describe(function) | sources.describe(home, order["target"])
@@ -57,21 +65,23 @@ def _obey(home: Path, order: dict[str, Any]) -> Any:
             functions.validate(function, order["arguments"])
         case "call":
             return functions.call(function, order["arguments"], order["given"])
+        case "consult":
+            wanted = functions.wanted_by(function, order["arguments"])
+            return functions.call(function, wanted, order["given"])
     return None
 
 
 def _failure(error: BaseException) -> dict[str, Any]:
-    if isinstance(error, sources.NotApplied):
-        return {"not_applied": str(error)}
     if isinstance(error, functions.Unfit):
         return {"unfit": str(error)}
-    causes = list(endings.causes(error))
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if not frame.filename.startswith(_OUR_FOLDER)]
     return {
         "error": endings.explain(error),
         "ending": endings.sort(endings.Raised(error)),
-        "passing": any(isinstance(cause, ConnectionError) for cause in causes),
+        "passing": any(isinstance(cause, ConnectionError) for cause in endings.causes(error)),
         "bug": isinstance(error, _BUGS),
-        "stack": "".join(traceback.format_tb(error.__traceback__)[3:]),
+        "stack": "".join(traceback.format_list(theirs)),
     }
 
 

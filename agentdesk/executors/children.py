@@ -136,7 +136,7 @@ def _close_idle() -> None:
 def _read_answer(line: bytes) -> Outcome:
     try:
         answer = payloads.loads(line)
-    except ValueError:  # too deeply nested to keep as a value
+    except ValueError:  # A result that is nested too deeply is kept as its JSON text.
         return Outcome(line.decode().removeprefix('{"result": ').removesuffix("}\n"))
     match answer:
         case {"not_applied": message}:

@@ -6,11 +6,12 @@ A function gets its arguments as it would under Pydantic's `validate_call`.
 import asyncio
 import inspect
 import typing
-from collections.abc import AsyncIterable, Callable
+from collections.abc import AsyncIterable, Callable, Iterator
 from functools import cache, partial
 from typing import IO, Any
 
 import pydantic
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
 # Parameters with these names are filled in by the desk, and hidden from the model.
@@ -39,18 +40,27 @@ def validate(function: Function, arguments: dict[str, Any]) -> dict[str, Any]:
     return values
 
 
-def call(function: Function, arguments: dict[str, Any], given: dict[str, Any]) -> Any:
-    """Checks and previews name only the arguments they need; `given` says if this is one."""
+def wanted_by(function: Function, arguments: dict[str, Any]) -> dict[str, Any]:
+    """A check or a preview names only the arguments that it needs, perhaps by an alias."""
     signature = inspect.signature(function)
-    named = _named(signature)
-    if not given["idempotency_key"] and not _takes_any(signature):
-        arguments = {name: value for name, value in arguments.items() if name in named}
+    if _takes_any(signature):
+        return arguments
+    hints = _hints(function)
+    notes = [each.default for each in signature.parameters.values()]
+    notes += [note for hint in hints.values() for note in getattr(hint, "__metadata__", ())]
+    aliases = [note.validation_alias for note in notes if isinstance(note, FieldInfo)]
+    return {k: v for k, v in arguments.items() if k in signature.parameters or k in aliases}
+
+
+def call(function: Function, arguments: dict[str, Any], given: dict[str, Any]) -> Any:
+    named = _named(inspect.signature(function))
     # One that is under `validate_call` already must not have its validators applied twice.
-    values = arguments if hasattr(function, "raw_function") else validate(function, arguments)
+    validates = any(hasattr(layer, "raw_function") for layer in _layers(function))
+    values = arguments if validates else validate(function, arguments)
     result = function(**values | {name: given[name] for name in GIVEN if name in named})
     if inspect.isawaitable(result) or isinstance(result, AsyncIterable):
         result = _event_loop().run_until_complete(_finished(result))
-    return list(result) if inspect.isgenerator(result) else result
+    return result
 
 
 def idle_until_readable(orders: IO[bytes]) -> bool:
@@ -150,8 +160,16 @@ def _takes_any(signature: inspect.Signature) -> bool:
 
 
 def _hints(function: Function) -> dict[str, Any]:
+    *_, innermost = _layers(function)
+    return typing.get_type_hints(innermost, include_extras=True)
+
+
+def _layers(function: Function) -> Iterator[Function]:
+    """The function, and whatever it calls as a partial, a wrapper or an object with `__call__`."""
+    yield function
     if isinstance(function, partial):
-        return _hints(function.func)
-    if not (inspect.isroutine(function) or inspect.isclass(function)):
-        function = getattr(function, "__wrapped__", type(function).__call__)
-    return typing.get_type_hints(function, include_extras=True)
+        yield from _layers(function.func)
+    elif hasattr(function, "__wrapped__"):
+        yield from _layers(function.__wrapped__)
+    elif not (inspect.isroutine(function) or inspect.isclass(function)):
+        yield from _layers(type(function).__call__)

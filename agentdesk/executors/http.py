@@ -104,7 +104,10 @@ async def _body(response: httpx2.Response) -> str | None:
     except httpx2.DecodingError:
         return "[The tool answered, but its body could not be decompressed.]"
     media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-    return results.of_bytes(bytes(body), media_type, response.encoding)
+    try:
+        return results.of_bytes(bytes(body), media_type, response.encoding)
+    except (LookupError, UnicodeError):  # Its charset names a codec that is not for text.
+        return results.named(bytes(body), media_type)
 
 
 def _headers(invocation: Invocation) -> dict[str, str]:

@@ -74,19 +74,19 @@ def _call(session: Session, name: str, invocation: Invocation) -> Outcome:
         del session.replies[invocation.call_id]
     blocks = [block.model_dump(mode="json", exclude_none=True) for block in answer.content]
     text = text_of([_readable(block) for block in blocks])
+    result = _with_data(text, answer.structured_content)
     if (ending := endings.sort(endings.Report(answer.is_error))) != Ending.RESULT:
-        return outcome.failed(ending, text or "The tool reported an error.")
-    if len(text) > outcome.MAX_RESULT_BYTES:
-        return outcome.OVERSIZED
-    data = answer.structured_content
+        return outcome.failed(ending, payloads.as_text(result) or "The tool reported an error.")
+    return outcome.OVERSIZED if len(text) > outcome.MAX_RESULT_BYTES else Outcome(result)
+
+
+def _with_data(text: str, data: Json) -> Json:
+    """Servers often say one thing twice: as text, and as data that may be wrapped in one key."""
     said = (text, payloads.loads_or_text(text))
-    if (
-        not data
-        or data in said
-        or (isinstance(data, dict) and all(v in said for v in data.values()))
-    ):
-        return Outcome(text)
-    return Outcome({"text": text, "data": data} if text else data)
+    wrapped = list(data.values()) if isinstance(data, dict) and len(data) == 1 else []
+    if not data or any(each in said for each in (data, *wrapped)):
+        return text
+    return {"text": text, "data": data} if text else data
 
 
 def _without_result(error: Exception, replies: list[HttpStatus]) -> Outcome:

@@ -18,18 +18,21 @@ logger = logging.getLogger(__name__)
 def prepared_tool(
     tool: Tool, config: Config, code: Code, run_id: str
 ) -> AbstractContextManager[Executor]:
+    """Do the slow part first, so that a call's time-out measures the tool alone."""
     if tool.served:
         from agentdesk.executors import mcp  # its SDK takes a second to load
 
         return mcp.prepared(tool.served, config.mcp[tool.served.server], run_id)
-    return prepared(tool.python or tool.url or "", code, tool.method)
+    if tool.url:
+        return nullcontext(partial(http.send, tool.method, tool.url))
+    return _in_child("call", tool.python or "", code)
 
 
-def prepared(target: str, code: Code, method: str) -> AbstractContextManager[Executor]:
-    """Do the slow part first, so that a call's time-out measures the tool alone."""
+def prepared_consultation(target: str, code: Code, method: str) -> AbstractContextManager[Executor]:
+    """For a check or a preview."""
     if is_url(target):
         return nullcontext(partial(http.send, method, target))
-    return _in_child("call", target, code)
+    return _in_child("consult", target, code)
 
 
 def prepared_validation(target: str, code: Code) -> AbstractContextManager[Executor]:

@@ -1,109 +1,58 @@
-"""Which of the user's files make up a function, and that they are as they were applied.
+"""Finding the user's files that make up a function, without running them. Used only in a child.
 
-This is used only in a child process. A file in the home is known by its path there. One outside
-it counts only if it is in the function's own package, and is known by its module's name.
+A file in the home is known by its path there, and any other by its module's name. Installed
+libraries are not the user's code, except for the package that the function itself is in.
 """
 
 import ast
 import hashlib
-import importlib
 import importlib.util
 import re
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from typing import Any
 
 _IMPORTS_BY_NAME = re.compile(rb"import_module|__import__|spec_from_file_location|runpy")
-
-
-class NotApplied(Exception):
-    pass
-
-
-def load(home: Path, target: str, applied: dict[str, str]) -> Callable[..., Any]:
-    """`applied` has the hash of each of the function's files."""
-    module, _, name = target.partition(":")
-    _require_unchanged(home, applied)
-    if module not in sys.modules:
-        importlib.import_module(module)
-        _require_unchanged(home, applied)  # A file may have been saved while it was being read.
-    function: Callable[..., Any] = getattr(sys.modules[module], name)
-    if not callable(function):
-        raise TypeError(f"{name} is not a function")
-    return function
+_DOTTED = re.compile(r"[A-Za-z_]\w{0,99}(\.\w{1,100})+")
+_OURS = frozenset({"agentdesk"})  # The child itself has imported this, perhaps from a checkout.
 
 
 def describe(home: Path, target: str) -> dict[str, dict[str, str]]:
     """The hashes of what the function's module imports, even inside a function or through others.
 
-    `loaded` has all of the home's modules that are in memory, which a library may have imported.
+    `loaded` has all of the user's modules that are in memory, which a library may have imported.
     """
     module = target.partition(":")[0]
-    in_memory = [each.__spec__ for each in list(sys.modules.values()) if hasattr(each, "__spec__")]
-    loaded = [spec.name for spec in in_memory if spec and _key(home, spec, "")]
-    package = module.partition(".")[0]
-    return {"imported": _reached(home, [module], package), "loaded": _reached(home, loaded, "")}
+    in_memory = [getattr(each, "__spec__", None) for each in list(sys.modules.values())]
+    loaded = [spec.name for spec in in_memory if spec and key_of(home, spec)]
+    imported = _Walk(home, module.partition(".")[0]).through([module])
+    return {"imported": imported, "loaded": _Walk(home, "").through(loaded)}
 
 
-def _require_unchanged(home: Path, applied: dict[str, str]) -> None:
-    for key, expected in applied.items():
-        spec = None if key.endswith(".py") else _find(key)
-        if _hash(Path(spec.origin) if spec and spec.origin else home / key) != expected:
-            raise NotApplied(
-                f"{key} has changed since the settings were applied, so the code was not run. "
-                "`agentdesk apply` is needed first."
-            )
+def key_of(home: Path, spec: ModuleSpec, package: str = "") -> str:
+    """The name under which a module's hash is kept. It is empty if the module is not the user's."""
+    path, top = Path(spec.origin or ""), spec.name.partition(".")[0]
+    if path.suffix != ".py" or top in _OURS:
+        return ""
+    if {"site-packages", "dist-packages"} & set(path.parts):
+        return spec.name if top == package else ""
+    if path.is_relative_to(sysconfig.get_path("stdlib")):
+        return ""
+    path = path.absolute()
+    return path.relative_to(home).as_posix() if path.is_relative_to(home) else spec.name
 
 
-def _reached(home: Path, names: list[str], package: str) -> dict[str, str]:
-    found: dict[str, str] = {}
-    seen: set[str] = set()
-    while names:
-        if (name := names.pop()) in seen:
-            continue
-        seen.add(name)
-        names.append(name.rpartition(".")[0] or name)  # Its package's __init__.py runs first.
-        if (spec := _find(name)) and (key := _key(home, spec, package)):
-            found[key] = _hash(path := Path(str(spec.origin)))
-            with suppress(SyntaxError, ValueError):  # Importing it would fail as well.
-                names += _imports(home, path.read_bytes(), spec.parent or "")
-    return found
-
-
-def _imports(home: Path, source: bytes, parent: str) -> Iterator[str]:
-    by_name = bool(_IMPORTS_BY_NAME.search(source))
-    if by_name:  # Nothing says which module it will choose, so all that it might are counted.
-        yield from (path.stem for path in home.glob("*.py"))
-    for node in ast.walk(ast.parse(source)):
-        match node:
-            case ast.Import(names=aliases):
-                yield from (alias.name for alias in aliases)
-            case ast.ImportFrom(module=module, names=aliases, level=level):
-                with suppress(ImportError):
-                    base = importlib.util.resolve_name("." * level + (module or ""), parent)
-                    yield from (base, *(f"{base}.{alias.name}" for alias in aliases))
-            case ast.Constant(value=str(text)) if by_name:
-                folder = re.split("[./]", text)[0] or parent.partition(".")[0]
-                for path in (home / folder).rglob("*.py") if _is_name(folder) else ():
-                    yield ".".join(path.relative_to(home).with_suffix("").parts)
-
-
-def _is_name(text: str) -> bool:
-    return text.isidentifier() and len(text) < 100
-
-
-def _find(name: str) -> ModuleSpec | None:
+def find(name: str) -> ModuleSpec | None:
     """Where a module is, without running it or its packages."""
     parent, _, last = name.rpartition(".")
     with suppress(ImportError, ValueError):
         if not parent or name in sys.modules:
             return importlib.util.find_spec(name)
-        if (package := _find(parent)) and package.submodule_search_locations:
+        if (package := find(parent)) and package.submodule_search_locations:
             # By its last part alone, or the finder would look for its parent in memory.
             found = PathFinder.find_spec(last, list(package.submodule_search_locations))
             if found and found.origin:
@@ -112,19 +61,7 @@ def _find(name: str) -> ModuleSpec | None:
     return None
 
 
-def _key(home: Path, spec: ModuleSpec, package: str) -> str:
-    """The name under which a module's hash is kept. It is empty for a library's module."""
-    path = Path(spec.origin or "")
-    if path.suffix != ".py":
-        return ""
-    installed = {"site-packages", "dist-packages"} & set(path.parts)
-    standard = not installed and path.is_relative_to(sysconfig.get_path("stdlib"))
-    if path.is_relative_to(home) and not installed and not standard:
-        return path.relative_to(home).as_posix()
-    return spec.name if spec.name.partition(".")[0] == package and not standard else ""
-
-
-def _hash(path: Path) -> str:
+def hash_of(path: Path) -> str:
     """Empty for a file that is gone."""
     try:
         status = path.stat()
@@ -136,3 +73,62 @@ def _hash(path: Path) -> str:
 @lru_cache(maxsize=10_000)
 def _hash_of_version(path: Path, version: object) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+class _Walk:
+    def __init__(self, home: Path, package: str) -> None:
+        self._home, self._package = home, package
+        self._hashes: dict[str, str] = {}
+        self._seen: set[str] = set()
+
+    def through(self, names: list[str], *, by_name: bool = False) -> dict[str, str]:
+        """`by_name` is for modules that a text named, as "shop.settings" does for Django."""
+        for name in names:
+            if name not in self._seen:
+                self._seen.add(name)
+                self.through([name.rpartition(".")[0] or name])  # Its __init__.py runs first.
+                for spec in filter(None, [find(name)]):
+                    self._read(spec, by_name=by_name)
+        return self._hashes
+
+    def _read(self, spec: ModuleSpec, *, by_name: bool) -> None:
+        if not (key := key_of(self._home, spec, self._package)) or key in self._hashes:
+            return
+        self._hashes[key] = hash_of(path := Path(str(spec.origin)))
+        try:
+            nodes = list(ast.walk(ast.parse(source := path.read_bytes())))
+        except (SyntaxError, ValueError):  # Importing it would fail as well.
+            return
+        imports = list(_imports(nodes, spec.parent or ""))
+        self.through(imports)
+        texts = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+        if b"sys.path" in source:  # It may add a folder when it is called, so all are searched.
+            for name in {name.partition(".")[0] for name in imports if not find(name)}:
+                self._read_files([*self._home.rglob(f"{name}.py"), *self._home.rglob(f"{name}/")])
+        if chooses := bool(_IMPORTS_BY_NAME.search(source)):  # Any of these might be its choice.
+            self._read_files(list(self._home.glob("*.py")))
+            texts.append(spec.parent or "")
+        named = texts if chooses or by_name else [t for t in texts if _DOTTED.fullmatch(t)]
+        for top in {re.split("[./]", text)[0] for text in named}:
+            if top.isidentifier() and len(top) <= 100:
+                self._read_files([self._home / top])
+        self.through([text for text in named if _DOTTED.fullmatch(text)], by_name=True)
+
+    def _read_files(self, places: list[Path]) -> None:
+        """Each place is a file, or a folder that counts with all that is in it."""
+        for path in (each for p in places for each in ([p] if p.is_file() else p.rglob("*.py"))):
+            parts = path.relative_to(self._home).with_suffix("").parts
+            name = ".".join(parts).removesuffix(".__init__")
+            if spec := importlib.util.spec_from_file_location(name, path):
+                self._read(spec, by_name=True)
+
+
+def _imports(nodes: list[ast.AST], parent: str) -> Iterator[str]:
+    for node in nodes:
+        match node:
+            case ast.Import(names=aliases):
+                yield from (alias.name for alias in aliases)
+            case ast.ImportFrom(module=module, names=aliases, level=level):
+                with suppress(ImportError):
+                    base = importlib.util.resolve_name("." * level + (module or ""), parent)
+                    yield from (base, *(f"{base}.{alias.name}" for alias in aliases))

@@ -179,7 +179,9 @@ def _request(method: str, address: str) -> tuple[object, ...]:
     parts = urlsplit(PLACEHOLDER.sub("*", address))
     port = parts.port or {"http": 80, "https": 443}[parts.scheme]
     path = posixpath.normpath(f"/{unquote(parts.path).strip('/')}")
-    return method, parts.hostname, port, path, sorted(parse_qsl(parts.query, True))
+    # An argument that no placeholder takes is sent all the same.
+    query = sorted(pair for pair in parse_qsl(parts.query, True) if pair[1] != "*")
+    return method, parts.hostname, port, path, query
 
 
 def _channel(key: str, channel: Channel, tools: JsonObject) -> Iterator[str]:

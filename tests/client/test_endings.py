@@ -3,19 +3,24 @@
 import asyncio
 import collections
 import dataclasses
+import email
 import http.client
 import io
 import json
 import sqlite3
 import subprocess
 import urllib.error
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
 from datetime import date
 from decimal import Decimal
+from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import httpx2
 import numpy
 import pandas
+import psycopg
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -52,10 +57,21 @@ SILENCES = [
     httpx2.ReadError(""),
     httpx2.RemoteProtocolError("Server disconnected without sending a response."),
     urllib.error.URLError(TimeoutError()),
+    BrokenProcessPool(),
+    subprocess.CalledProcessError(-9, "pay"),
+    psycopg.OperationalError("server closed the connection unexpectedly"),
     status_error(504),
     status_error(303),
 ]
-WRAPPERS = [caused, lambda inner: BaseExceptionGroup("", [ValueError(), inner])]
+
+
+def hidden(cause):
+    error = RuntimeError("It went wrong.")
+    error.__context__, error.__suppress_context__ = cause, True
+    return error
+
+
+WRAPPERS = [caused, hidden, lambda inner: BaseExceptionGroup("", [ValueError(), inner])]
 
 
 @given(st.sampled_from(SILENCES), st.lists(st.sampled_from(WRAPPERS), max_size=30))
@@ -71,6 +87,8 @@ def test_a_silence_is_no_answer_however_it_is_wrapped(error, wrappers):
         ValueError("timeout must be positive"),
         OrderCancelledError(),
         SystemExit(2),
+        subprocess.CalledProcessError(1, "pay"),
+        sqlite3.OperationalError("no such table: orders"),
         ConnectionRefusedError(),
         httpx2.ConnectError(""),
         status_error(404),
@@ -132,7 +150,12 @@ class Customer:
         (numpy.arange(2000).reshape(2, -1), [list(range(1000)), list(range(1000, 2000))]),
         (numpy.array(["2027-01-01"], "datetime64[ns]"), ["2027-01-01T00:00:00.000000000"]),
         (pandas.Series([1, None], dtype="Int64"), [1, None]),
-        (pandas.Series({"a": 1}), {"a": 1}),
+        (pandas.Series({1001: 25.0}), {"1001": 25.0}),
+        (pandas.DataFrame({"n": [1]}, index=[1001]), [{"index": 1001, "n": 1}]),
+        (SimpleNamespace(rows=range(2)), {"rows": [0, 1]}),
+        (ElementTree.fromstring('<a x="1"><b>hi</b></a>'), '<a x="1"><b>hi</b></a>'),
+        (email.message_from_string("To: a\n\nHello."), "To: a\n\nHello."),
+        ({1: "a", "1": "b"}, {"1": "a", "1 (2)": "b"}),
         (pandas.DataFrame({"k": ["a", "a"], "n": [1, 2]}).groupby("k").sum(), [{"k": "a", "n": 3}]),
         (
             pandas.DataFrame({"at": pandas.to_datetime(["2027-01-01", None])}),
@@ -162,5 +185,6 @@ def test_what_cannot_be_json_is_described():
             raise RuntimeError
 
     (circle := ["start"]).append(circle)
-    for value, words in ((circle, "['start', [...]]"), (Hostile(), "Hostile"), (10**5000, "int")):
+    assert plain(circle) == ["start", "[the enclosing list]"]
+    for value, words in ((Hostile(), "Hostile"), (10**5000, "int")):
         assert words in plain(value)

@@ -153,3 +153,11 @@ def test_a_tool_that_vanishes_and_comes_back_changed_is_held(desk_with, blank_de
     run = desk.run(call("db__drop")).approve()
     desk.work()
     assert run.statuses == ["approved"]
+
+
+def test_a_fork_does_not_act_on_a_session_that_it_never_had(desk_with):
+    origin = select_then_drop(desk_with(SERVER), "drafts")
+    last_turn = [step["id"] for step in origin.steps if step["kind"] == "turn"][-1]
+    fork = origin.replay("live", call("db__drop"), from_step=last_turn)
+    fork.approve().until("completed")
+    assert fork.calls[-1]["error"]["type"] == "state_reset"

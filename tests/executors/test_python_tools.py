@@ -256,3 +256,81 @@ def test_the_card_shows_the_defaults_that_the_function_will_use(annotated):
         True,
         False,
     )
+
+
+UNSEEN = {
+    "lib/rates.py": "import sys\ndef pay():\n    sys.path.insert(0, 'lib')\n    import rates",
+    "overrides.py": "def pay():\n    try:\n        import overrides\n    except ImportError: pass",
+    "helper/__init__.py": "def pay():\n    import helper",
+    "plugins/new.py": "import importlib, pkgutil\ndef pay():\n"
+    "    for each in pkgutil.iter_modules(['plugins']):\n"
+    "        importlib.import_module(f'plugins.{each.name}')",
+}
+
+
+@pytest.mark.parametrize("path", UNSEEN)
+def test_a_file_that_was_not_applied_is_not_imported_until_it_is(desk_with, blank_desk, path):
+    (file := blank_desk.home / path).parent.mkdir(exist_ok=True)
+    desk = desk_with(tools("billing", pay="pay"), billing=UNSEEN[path], helper="")
+    file.write_text("open('ran', 'w').close()")
+    run = desk.run(call("pay"))
+    run.until("completed")
+    assert "`agentdesk apply` is needed" in run.script.heard[0]["error"]["message"]
+    assert not (desk.home / "ran").exists()
+    results_of(desk.start().run(call("pay")))
+    assert (desk.home / "ran").exists()
+
+
+def test_modules_that_a_library_imports_by_name_were_applied_too(desk_with, blank_desk):
+    for path, text in {"mysite/settings.py": "APPS = ['shop']", "shop/models.py": "N = 5"}.items():
+        (blank_desk.home / path).parent.mkdir()
+        (blank_desk.home / path).write_text(text)
+    source = """
+from pkgutil import resolve_name
+def count():
+    return resolve_name(resolve_name("mysite.settings").APPS[0] + ".models").N
+"""
+    desk = desk_with(tools("counting", count="count"), counting=source)
+    assert results_of(desk.run(call("count"))) == [5]
+
+
+AWKWARD = """
+import functools, os
+from typing import Annotated
+from pydantic import AfterValidator, Field, validate_call
+
+def send(n):
+    raise TimeoutError
+
+def lazily():
+    return {"sent": map(send, [1])}
+
+@validate_call
+def _cents(unit: str, n: Annotated[int, AfterValidator(lambda n: n * 100)]):
+    return n
+
+cents = functools.partial(_cents, "EUR")
+
+def move(source: Annotated[str, Field(alias="from")], n: int):
+    return source
+
+def may_move(source: Annotated[str, Field(alias="from")]):
+    return source == "till"
+
+def reap():
+    try:
+        while True:
+            os.wait()
+    except ChildProcessError:
+        return "none left"
+"""
+
+
+def test_lazy_results_partials_aliases_and_reaping(desk_with):
+    declared = tools("awkward", cents="cents", reap="reap", move='move\ncheck = "awkward:may_move"')
+    desk = desk_with(declared + tools("awkward", "L2", auto_lazily="lazily"), awkward=AWKWARD)
+    calls = [call("cents", n=5), call("reap"), call("move", {"from": "till", "n": 1})]
+    assert results_of(desk.run(calls)) == [500, "none left", "till"]
+    lazy = desk.run(call("auto_lazily"))
+    lazy.until("waiting")
+    assert lazy.statuses == ["unknown"]

@@ -30,7 +30,7 @@ url = "$outside/tools/clear"
 [[rules]]
 name = "confirmed"
 tools = ["charge", "send", "by_post", "clear"]
-when = "!has(args.held)"
+when = "!has(args.held) || !args.held"
 auto_confirm = true
 """
 SHOP = "def charge(amount: int, held: bool = False):\n    raise ValueError('No receipt.')"
@@ -148,3 +148,14 @@ def test_an_answer_is_recorded_once_when_the_database_is_back(desk, monkeypatch,
     run.until("completed")
     assert (outages, run.script.heard) == ([], ["copied"])
     assert [step["kind"] for step in run.steps][-3:] == ["decision", "result", "turn"]
+
+
+@pytest.mark.parametrize(("reply", "then"), [("sent", "succeeded"), (Http("", 400), "cancelled")])
+def test_a_write_waits_for_one_that_a_halt_holds(desk, reply, then):
+    desk.command("halt", "--tool", "by_post")
+    run = desk.run([call("by_post"), call("clear")], answers={"by_post": [reply]})
+    desk.work()
+    assert run.script.effects == []
+    desk.command("resume", "--tool", "by_post")
+    run.until("completed")
+    assert run.statuses[1] == then

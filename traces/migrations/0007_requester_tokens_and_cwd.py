@@ -47,6 +47,7 @@ class Migration(migrations.Migration):
         migrations.AddField("run", "requester_tokens", traces.fields.PayloadField(default=list)),
         migrations.AddField("call", "cwd", traces.fields.PayloadField(default=str)),
         migrations.AddField("call", "broke_midway", models.BooleanField(default=False)),
+        migrations.AddField("call", "waits_from", models.IntegerField(null=True)),
         migrations.RunPython(find_requester_tokens),
         migrations.RunPython(doubt_failed_writes),
     ]

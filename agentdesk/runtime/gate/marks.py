@@ -15,7 +15,8 @@ from traces.payloads import JsonObject
 from traces.vocabulary import ErrorType, Mode, StepKind
 
 _LEFT_OUT = re.compile(
-    r"\[… truncated: [\d,]+ of [\d,]+ characters left out …\]|\[[^][]{1,200}: not kept\]"
+    r"\[… truncated: [\d,]+ of [\d,]+ characters left out …\]|"
+    r"\[[^][]{1,200} bytes, SHA-256 [0-9a-f]{64}: not kept\]"
 )
 
 

@@ -18,7 +18,7 @@ from traces import actions as traces
 from traces.actors import SYSTEM
 from traces.messages import Failure
 from traces.models import Call, Run
-from traces.vocabulary import CallStatus, ErrorType, RunStatus
+from traces.vocabulary import NEVER_RAN, CallStatus, ErrorType, RunStatus
 
 MAX_IDLE = 64  # sessions in one worker
 MAX_ENDED = 8  # of those, for runs that have ended but may still get a follow-up
@@ -83,7 +83,11 @@ def close_idle() -> None:
 
 
 def _since_reset(calls: QuerySet[Call]) -> QuerySet[Call]:
-    """Those that reached the server since the model was last told of a reset."""
-    reached = calls.filter(attempts__gt=0).exclude(error_type=ErrorType.UNREACHABLE)
+    """Those that reached the server since the model was last told of a reset.
+
+    The history that a fork has copied counts too, though its session was another run's.
+    """
+    began = calls.exclude(status__in=[*NEVER_RAN, CallStatus.PENDING, CallStatus.APPROVED])
+    reached = began.exclude(error_type=ErrorType.UNREACHABLE)
     told = calls.filter(error_type=ErrorType.STATE_RESET).aggregate(at=Max("ended_at"))["at"]
     return reached.filter(started_at__gt=told) if told else reached

@@ -7,6 +7,7 @@ copy waits for a person, the clearing must not overtake it just because nobody i
 from itertools import dropwhile, groupby
 
 from approvals import actions as approvals
+from approvals import halts
 from approvals.models import Request
 from traces.actors import SYSTEM
 from traces.messages import Failure
@@ -21,7 +22,7 @@ def holds_back(run: Run, call: Call) -> bool:
 
     One that waits is approved but not due, until another call of its turn ends.
     """
-    earlier = _earlier_writes(call) if call.slot and not call.attempts else []
+    earlier = _earlier_writes(run, call) if call.slot and not call.attempts else []
     if missed := next((place for place in earlier if _did_not_succeed(place)), None):
         message = (
             f"It did not run, because it waited for {missed[0].tool}, an earlier call of the same "
@@ -32,11 +33,12 @@ def holds_back(run: Run, call: Call) -> bool:
         return True
     if waits := any(not place[-1].ended_at for place in earlier):
         call.status, call.due_at = CallStatus.APPROVED, None
-        call.save(update_fields=["status", "due_at"])
+        call.waits_from = earlier[0][0].slot  # A halt leaves no other trace once it is lifted.
+        call.save(update_fields=["status", "due_at", "waits_from"])
     return waits
 
 
-def _earlier_writes(call: Call) -> list[_Place]:
+def _earlier_writes(run: Run, call: Call) -> list[_Place]:
     """From the first that was held. Those after it waited too, unless they were refused at once."""
     calls = Call.objects.filter(turn=call.turn_id, slot__lt=call.slot).order_by("slot", "number")
     asked = set(Request.objects.filter(call__in=calls).values_list("call", flat=True))
@@ -44,6 +46,8 @@ def _earlier_writes(call: Call) -> list[_Place]:
     def was_held(place: _Place) -> bool:
         return any(
             each.id in asked
+            or each.slot == call.waits_from
+            or (each.status == CallStatus.APPROVED and halts.hold(run.agent, each.tool))
             or each.status == CallStatus.UNKNOWN
             or each.error_type == ErrorType.ALREADY_REJECTED
             for each in place

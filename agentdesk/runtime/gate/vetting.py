@@ -9,7 +9,7 @@ from typing import Literal
 from agentdesk.client.endings import Ending
 from agentdesk.config import Tool, is_tool_name, is_url
 from agentdesk.executors.outcome import Executor, Invocation, Outcome
-from agentdesk.executors.run import prepared, prepared_validation
+from agentdesk.executors.run import prepared_consultation, prepared_validation
 from agentdesk.runtime import leases
 from agentdesk.runtime.gate import marks
 from agentdesk.runtime.in_force import Settings
@@ -156,13 +156,18 @@ def _unfit(
     settings: Settings, run: Run, function: str, values: JsonObject, timeout_s: float
 ) -> Failure | None:
     """What the function's own annotations say. One that cannot be loaded fails when it is run."""
-    with prepared_validation(function, settings.code) as executor:
-        answer = invoke(executor, Invocation(values, {}, timeout_s, run.id), settings)
+    for _ in range(2):  # A process may be stuck in a task that an earlier tool left behind.
+        with prepared_validation(function, settings.code) as executor:
+            answer = invoke(executor, Invocation(values, {}, timeout_s, run.id), settings)
+        if answer.answered:
+            break
     if answer.failure is None or answer.failure.type == ErrorType.UNREACHABLE:
         return None
     if answer.failure.type in (ErrorType.SCHEMA_VIOLATION, ErrorType.GATE_ERROR):
         return answer.failure
-    return Failure(ErrorType.GATE_ERROR, f"Its validators failed. {answer.failure.message}")
+    return Failure(
+        ErrorType.GATE_ERROR, f"The arguments could not be validated. {answer.failure.message}"
+    )
 
 
 def _consult(
@@ -172,7 +177,7 @@ def _consult(
     if not is_url(target):  # A function may name an argument that the tool has a default for.
         values = values | tool.assumes(values)
     invocation = Invocation(values, run.context, tool.timeout_s, run.id, "", tool.headers_env)
-    with prepared(target, settings.code, tool.method_of(role)) as executor:
+    with prepared_consultation(target, settings.code, tool.method_of(role)) as executor:
         return invoke(executor, invocation, settings)
 
 

@@ -164,7 +164,8 @@ def test_a_lost_answer_is_not_reported_and_an_interrupted_wait_is_withdrawn(
 
 
 def test_the_model_hears_of_an_edit_whatever_the_function_gives(desk, next_request, pool, caplog):
-    gated = partial(Desk(desk.url, desk.tokens["agent"]).gated, name="refund")
+    client = Desk(desk.url, desk.tokens["agent"])
+    gated = partial(client.gated, name="refund")
 
     def edited(function, **options):
         outcome = pool.submit(gated(function, **options), amount=500)
@@ -180,6 +181,8 @@ def test_the_model_hears_of_an_edit_whatever_the_function_gives(desk, next_reque
     assert '{"amount":5}' in str(edited(failing)[0])
     assert edited(lambda amount: True, on_edit=lambda *both: both)[0] == (True, recorded["note"])
     assert (edited(lambda amount: True)[0], recorded["note"] in caplog.text) == (True, True)
+    assert isinstance(edited(lambda amount: {}[amount])[0], KeyError)
+    assert (client.notes(), client.notes()) == ([recorded["note"]] * 2, [])
 
 
 def test_an_edit_sets_no_field_of_a_model_that_nobody_gave(desk, next_request, pool):
@@ -193,6 +196,7 @@ def test_an_edit_sets_no_field_of_a_model_that_nobody_gave(desk, next_request, p
 
     outcome = pool.submit(update, Changes(phone="1"))
     request = next_request()
+    assert request["arguments"] == {"changes": {"phone": "1", "email": None}}
     desk.decide(request, arguments={"changes": request["arguments"]["changes"] | {"phone": "2"}})
     assert outcome.result() == {"phone": "2"}
 

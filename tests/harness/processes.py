@@ -11,7 +11,7 @@ from importlib import import_module
 # None of these reads the environment or Django's settings as it is imported.
 _LOADED = """
     anthropic google.genai mcp
-    celery.app.base celery.worker cel click cryptography.hazmat.primitives.serialization
+    celery.app.base celery.worker click cryptography.hazmat.primitives.serialization
     django.contrib.auth.hashers django.core.handlers.asgi django.core.management.commands.migrate
     django.db.backends.postgresql.features django.db.backends.sqlite3.base django.db.models
     django.forms django.template.defaulttags django.test django.views.generic environ httpx2 jinja2

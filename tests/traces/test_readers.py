@@ -288,3 +288,8 @@ def test_a_damaged_record_is_refused_or_gives_a_sound_run(where, junk):
         runs = read(damaged)
     for run in runs:
         assert native.read(json.loads(json.dumps(native.write(run) | {"id": "run_a"})))
+
+
+def test_a_tool_call_that_is_only_text_is_refused():
+    with pytest.raises(ValueError, match="names no function"):
+        read([{"role": "user", "content": "Hi."}, {"role": "assistant", "tool_calls": ["x"]}])

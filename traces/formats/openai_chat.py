@@ -150,6 +150,8 @@ def read_turn(message: JsonObject) -> Turn:
 
 
 def _read_call(call: Json) -> ProposedCall:
+    if not isinstance(call, dict):
+        raise ValueError("one of its tool calls names no function")
     function = first(call, "function", "custom") or call
     if isinstance(function, str):
         function = call | {"name": function}

@@ -44,10 +44,11 @@ def mistakes(config: Config, tools: JsonObject) -> Iterator[str]:
         if rule.when is None:
             continue
         try:
-            read = outline.of(rule.when)
+            evaluation.require_valid(rule.when)
         except Unparsable as error:
             yield f"rules[{number}].when: the condition of {rule.name} is not valid CEL: {error}"
         else:
+            read = outline.of(rule.when)
             faults = (*_names(read), *_literals(read), *_arguments(read, rule, config))
             yield from (f"rules.{rule.name}.when: {fault}" for fault in dict.fromkeys(faults))
     for name in {name for name in names if names.count(name) > 1}:

@@ -66,6 +66,14 @@ def holds(source: str, facts: Facts, **more: str) -> bool | None:
     return None
 
 
+def require_valid(source: str) -> None:
+    """Raises `Unparsable` for a condition that no call could make work."""
+    try:
+        evaluate(source, Facts({}))
+    except RuntimeError as error:
+        raise syntax.Unparsable(syntax.fault(error)) from None
+
+
 def evaluate(source: str, facts: Facts, **more: str) -> cel.Value:
     names = outline.of(source).variables
     values = facts.select(names) | more

@@ -83,10 +83,11 @@ def _sum(numbers: Sequence[Json], start: Number = 0) -> Number:
     return calculate("+", [start, *(int(n) if isinstance(n, bool) else n for n in numbers)])
 
 
-def _extreme(choose: Callable[[Sequence[Json]], Json], values: Sequence[Json]) -> Json:
+def _place_of(choose: Callable[[Sequence[Json]], Json], values: Sequence[Json]) -> int:
+    """An index, since not every value can be handed back to the library."""
     if any(isinstance(each, float) and math.isnan(each) for each in values):
         raise ValueError("NaN has no place in an order.")
-    return choose(values)
+    return values.index(choose(values))
 
 
 def _lower_ascii(text: str) -> str:
@@ -111,8 +112,8 @@ def declarations() -> list[cel.FunctionDecl]:
     starts = [(kinds.LIST, kind) for kind in (kinds.INT, kinds.DOUBLE)]
     return [
         _declare("sum", _sum, [kinds.LIST], *starts),
-        _declare("min", partial(_extreme, min), [kinds.LIST]),
-        _declare("max", partial(_extreme, max), [kinds.LIST]),
+        _declare("_min", partial(_place_of, min), [kinds.LIST]),
+        _declare("_max", partial(_place_of, max), [kinds.LIST]),
         _declare("lowerAscii", _lower_ascii, [kinds.STRING]),
         _declare("_calculate", calculate, [kinds.STRING, kinds.LIST]),
         _declare("_offset", offset, [kinds.TIMESTAMP, kinds.STRING]),

@@ -35,9 +35,10 @@ def rewrite(node: Node, *, guarded: bool) -> bool:
     elif function in TIME_PARTS and len(operands) == 2:
         local = f"cel.bind(_at, moment, _at.{function}(_offset(_at, zone)))"
         syntax.substitute(node, local, moment=operands[0], zone=operands[1])
-    elif function in ("min", "max") and len(operands) > 1:
+    elif function in ("min", "max") and operands:
         named = {f"value{number}": each for number, each in enumerate(operands)}
-        syntax.substitute(node, f"{function}([{', '.join(named)}])", **named)
+        values = f"[{', '.join(named)}]" if len(operands) > 1 else "value0"
+        syntax.substitute(node, f"cel.bind(_all, {values}, _all[_{function}(_all)])", **named)
     return function in _GIVES_INTEGER or (function in (*_ARITHMETIC, "-_") and all(whole))
 
 

@@ -8,6 +8,7 @@ in `cel/expr/syntax.proto`. Protobuf carries all others along untouched.
 import re
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -57,17 +58,26 @@ class Unparsable(ValueError):
     """The text is not a CEL expression."""
 
 
+@contextmanager
+def _within_depth() -> Iterator[None]:
+    """Protobuf refuses to read or copy a tree past a hundred levels."""
+    try:
+        yield
+    except DecodeError:
+        raise Unparsable("it is nested too deeply") from None
+
+
+@_within_depth()
 def parse(source: str) -> Node:
     try:
         with library_lock:
             serialized = _parser().compile(source, disable_check=True).serialize()
             return _parsed_expr().FromString(any_pb2.Any.FromString(serialized).value).expr
     except RuntimeError as error:
-        raise Unparsable(_fault(str(error))) from None
-    except DecodeError:
-        raise Unparsable("it is nested too deeply") from None
+        raise Unparsable(fault(error)) from None
 
 
+@_within_depth()
 def serialize(root: Node) -> bytes:
     """The bytes that the library takes back. Each node gets an id of its own."""
     for number, node in enumerate(walk(root), 1):
@@ -100,6 +110,7 @@ def text_of(node: Node) -> str | None:
     return str(node.constant.text) if node.constant.HasField("text") else None
 
 
+@_within_depth()
 def substitute(node: Node, template: str, **parts: Node) -> None:
     """Replace the node with the CEL in `template`, whose names stand for the given parts."""
     tree = parse(template)
@@ -108,9 +119,9 @@ def substitute(node: Node, template: str, **parts: Node) -> None:
     node.CopyFrom(tree)
 
 
-def _fault(message: str) -> str:
+def fault(error: RuntimeError) -> str:
     """The first of the library's complaints, without its status codes."""
-    first = re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", message.splitlines()[0])
+    first = re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", str(error).splitlines()[0])
     found = re.search(r"<input>:(\d+):(\d+): (?:Syntax error: )?(.*)", first)
     return f"{found[3]} (line {found[1]}, column {found[2]})" if found else first
 

@@ -49,6 +49,7 @@ def test_the_manuals_example_takes_decimals(amount, earlier, expected):
         "lowerAscii('DROP') == 'drop' && 'ÉCOLE'.lowerAscii() == 'École'",
         "'a' + 'b' == 'ab' && [1] + [2] == [1, 2]",
         "duration('1h') + duration('1h') > duration('1h')",
+        "max(timestamp(0), timestamp(5)) == timestamp(5) && min(['b', 'a']) == 'a'",
         "size('héllo 🙂') == 7",
         r"!'٤٢'.matches('^\\d+$') && '42'.matches('^\\d+$') && !'ls\n'.matches('^ls$')",
         "timestamp('2026-07-01T23:30:00Z').getHours('Asia/Tokyo') == 8",
@@ -127,6 +128,11 @@ def test_an_unreadable_key_is_never_taken_for_another(key):
     arguments = {key: "a", "n": 1}
     assert holds("!has(args.to) && args.n == 1 && size(args) == 2", **arguments) is True
     assert holds("args.all(key, key.matches('^[a-z-]+'))", **arguments) is None
+
+
+def test_a_condition_too_deep_to_guard_cannot_be_evaluated():
+    long_sum = " + ".join(["args.n"] * 28) + " == 28"
+    assert (holds(long_sum, n=1), holds(long_sum, n=1, odd="\0")) == (True, None)
 
 
 def test_the_largest_integers_are_compared_exactly():

@@ -105,3 +105,14 @@ def test_a_live_replay_keeps_its_origins_tokens_from_deciding(desk):
     assert desk.decide(request, by="approver").status_code == 403
     assert desk.decide(request, by="operator").status_code == 403
     assert desk.decide(request, by="admin").status_code == 200
+
+
+def test_a_dry_replay_in_another_order_is_judged_in_that_order(desk):
+    limit = rule("args.n + sum(calls.map(c, c.args.n)) <= 500", "auto_confirm = true")
+    small, large = call("send", n=200), call("send", n=400)
+    run = desk.declare(limit).start().run(small, large)
+    run.approve(arguments={"n": 350}).until("completed")
+    dry = run.replay("dry", call("nonesuch"), large, small)
+    dry.until("completed")
+    seen = [(each["arguments"], bool(each["needs"]), each["status"]) for each in dry.calls[1:]]
+    assert seen == [({"n": 350}, False, "succeeded"), ({"n": 200}, True, "succeeded")]

@@ -50,6 +50,7 @@ def check(tmp_path, monkeypatch):
         ("timestamp(0).getHours('Europe/Pariss') > 1", "", "no time zone Europe/Pariss"),
         ("args.amount >", "", "(line 1, column 14)"),
         ("", "", "not valid CEL"),
+        ("args == Refund{amount: 1}", "", "not valid CEL"),
     ],
 )
 def test_a_mistake_is_named(check, when, more, words):

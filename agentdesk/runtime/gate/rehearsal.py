@@ -18,7 +18,7 @@ from traces.messages import Declaration, Failure, ProposedCall, Turn
 from traces.models import Call, Run, Step
 from traces.payloads import Json
 from traces.recording import UNRECORDED, RecordedCall, RecordedStep, Recording, outcome_body
-from traces.vocabulary import CallStatus, ErrorType, RunStatus, StepKind, StopReason
+from traces.vocabulary import NEVER_RAN, CallStatus, ErrorType, RunStatus, StepKind, StopReason
 
 _KEPT = ("arguments", "cwd", "risk", "needs", "repairs", "before_edits", "broke_midway")
 
@@ -117,7 +117,8 @@ def _repeated_turn(
     before = [call for call in old.calls_by_slot().values() if call.turn < position]
 
     def history(calls: Sequence[Call | RecordedCall]) -> list[Json]:
-        return [(call.tool, call.arguments, call.status, call.risk) for call in calls]
+        # No rule sees the risk of a call that never ran.
+        return [(c.tool, c.arguments, c.status, c.status in NEVER_RAN or c.risk) for c in calls]
 
     whole_turn = [call for call in old.calls if call.turn == position and not call.follows]
     return position if twins == whole_turn and history(before) == history(earlier) else None

@@ -169,7 +169,7 @@ class Retrial:
         now = finding.now
         if not finding.on_trial:
             now.status, now.needs = CallStatus.PENDING, finding.was.needs
-        elif now.status != CallStatus.PENDING or finding.ruling is None:  # or it waits already
+        elif not (finding.ruling and now.status == CallStatus.PENDING):  # unless it waits already
             asks = self._judge(finding, moment)
             if not finding.is_over:
                 now.status = CallStatus.PENDING if asks else CallStatus.APPROVED
@@ -180,11 +180,8 @@ class Retrial:
         if finding.is_over:
             return
         was, now = finding.was, finding.now
-        now.before_edits, now.arguments, now.status = (
-            was.before_edits,
-            moment.value,
-            CallStatus.PENDING,
-        )
+        now.before_edits, now.arguments = was.before_edits, moment.value
+        now.status = CallStatus.PENDING
         finding.vetted, finding.is_edited = self._vet_as_they_are(was, moment.value), True
         self._judge(finding, moment)
 

@@ -11,6 +11,7 @@ from approvals import grants, halts, provenance, quorum
 from approvals.models import Request
 from approvals.policy import Quorum
 from approvals.provenance import Origin, Source
+from traces import payloads
 from traces.actors import Ability, Actor, Role
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
@@ -213,6 +214,15 @@ class Card:
     @property
     def decisions(self) -> list[Step]:
         return list(self.call.steps.filter(kind=StepKind.DECISION).order_by("position"))
+
+    def has_own_edit(self, digest: str, arguments: JsonObject, reason: str) -> bool:
+        """Whether the reader has already made this very edit of the call as it was at `digest`."""
+        edit = {"by": self.reader.name, "digest": digest, "arguments": arguments, "reason": reason}
+        return any(
+            payloads.same(edit, {name: step.body.get(name) for name in edit})
+            for step in self.decisions
+            if step.body["decision"] == "edit"
+        )
 
     @property
     def earlier_verdicts(self) -> list[tuple[Step, bool]]:

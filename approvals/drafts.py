@@ -2,15 +2,20 @@
 
 import base64
 import hashlib
+import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
-from cryptography.fernet import Fernet
+from cryptography.fernet import Fernet, InvalidToken
 from django.contrib.sessions.backends.base import SessionBase
 from django.http import HttpRequest
 
 from traces import payloads
+from traces.actors import Actor
 from traces.models import Call
+
+LIFE_S = 3600
 
 
 @dataclass(frozen=True)
@@ -36,18 +41,27 @@ class Draft:
         return self.values.get(name, [""])[-1]
 
 
-def keep(session: SessionBase, call: Call, draft: Draft) -> None:
-    """Until this browser next opens the call's card. Signing in keeps a session's contents."""
-    session[_key(call)] = _cipher(call).encrypt(payloads.dumps(vars(draft)).encode()).decode()
+def keep(session: SessionBase, call: Call, draft: Draft, room: float = math.inf) -> bool:
+    """Until this browser next opens the call's card. Signing in keeps a session's contents.
+
+    Returns False, and keeps nothing, if the session's drafts would take more than `room` bytes.
+    """
+    sealed = _cipher(call).encrypt(payloads.dumps(vars(draft)).encode()).decode()
+    kept = session.get("drafts", {}) | {call.id: sealed}
+    if fits := sum(map(len, kept.values())) <= room:
+        session["drafts"] = kept
+    return fits
 
 
-def take(session: SessionBase, call: Call) -> Draft:
-    kept = session.pop(_key(call), None)
-    return Draft(**payloads.loads(_cipher(call).decrypt(kept))) if kept else Draft()
-
-
-def _key(call: Call) -> str:
-    return f"draft:{call.id}"
+def take(session: SessionBase, call: Call, reader: Actor) -> Draft:
+    """A draft that is too old, or whose form was shown to someone else, is thrown away."""
+    if sealed := session.get("drafts", {}).pop(call.id, None):
+        session.modified = True
+        with suppress(InvalidToken):
+            draft = Draft(**payloads.loads(_cipher(call).decrypt(sealed, ttl=LIFE_S)))
+            if draft.text("author") in ("", str(reader.id)):
+                return draft
+    return Draft()
 
 
 def _cipher(call: Call) -> Fernet:

@@ -16,9 +16,16 @@ class Widget(StrEnum):
     """A text field holds the value itself. All the others hold it as JSON."""
 
     TEXT = "text"
+    INTEGER = "integer"
     NUMBER = "number"
     CHOICE = "choice"
     JSON = "json"
+
+
+_NUMBERS = {
+    Widget.INTEGER: "a whole number, such as 1200",
+    Widget.NUMBER: "a number, such as 1200.5",
+}
 
 
 @dataclass(frozen=True)
@@ -65,12 +72,11 @@ class Field:
         elif self.widget == Widget.TEXT:
             arguments[self.name] = self.text
         else:
-            expected = "a number, such as 1200.5" if self.widget == Widget.NUMBER else "valid JSON"
             try:
                 value = payloads.loads_strictly(self.text)
             except ValueError as error:
-                detail = "" if self.widget == Widget.NUMBER else f": {error}"
-                raise ValueError(f"This is not {expected}{detail}.") from None
+                expected = _NUMBERS.get(self.widget, f"valid JSON: {error}")
+                raise ValueError(f"This is not {expected}.") from None
             require_exact(self.text)
             arguments[self.name] = value
 
@@ -146,7 +152,7 @@ def _widget(part: JsonObject, choices: dict[str, str], values: list[Json]) -> Wi
         return Widget.CHOICE if all(spell(value) in choices for value in values) else Widget.JSON
     kind = part.get("type")
     if kind in ("integer", "number") and all(type(value) in (int, float) for value in values):
-        return Widget.NUMBER
+        return Widget(kind)
     # A browser would mangle or hide control characters, so text that has any is edited as JSON.
     if kind == "string" and all(type(value) is str and reveal(value) == value for value in values):
         return Widget.TEXT

@@ -1,10 +1,11 @@
 """The form that edits a call's arguments, as fields or as one JSON text.
 
-Whatever is typed in either editor counts, exactly as it is typed, or is refused by name. What is
-left alone keeps its value to the bit.
+What is typed runs exactly as it is typed, or is refused by name. What is left alone keeps its
+value to the bit. The two editors are never mixed: while the JSON is in view, it is the whole call.
 
-The JSON follows the fields until someone types in it. `mirrored` is the text that it was last
-given, against which the typing in both editors is told apart, however late that text arrived.
+As someone types in the fields, the live check copies their values into the JSON. The form posts
+that copy back in the hidden input `mirrored`. JSON that differs from it was typed by a person, and
+is no longer overwritten. A field that differs from it has typing that the JSON never received.
 """
 
 import re
@@ -14,12 +15,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from approvals import edit_fields
-from approvals.edit_fields import Field, spell
+from approvals.edit_fields import Field, Widget, spell
 from traces import diff, payloads
 from traces.payloads import JsonObject
 from traces.refusals import Invalid
 
 RAW = "raw"  # the name of the JSON editor's input
+_DISAGREES = "The JSON did not match its field. Check both before you approve."
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class EditForm:
     def edited(self) -> JsonObject | None:
         """The arguments as typed, or None if they are the call's own. Raises `Invalid`."""
         arguments, faults = self._read()
+        faults = faults or self._decimals_for_integers(arguments)
         if faults:
             raise Invalid("; ".join(f"{name}: {fault}" for name, fault in faults.items()))
         return None if payloads.same(arguments, self.original) else arguments
@@ -86,9 +89,10 @@ class EditForm:
         if not objection:
             return {}
         inputs = {field.name: field.input_name for field in self.fields}
-        if unreadable := self._read_fields()[1]:
-            return {inputs[name]: fault for name, fault in unreadable.items()}
-        if self.as_raw or self.raw_touched:
+        with suppress(Invalid):  # JSON that cannot be read is no field's fault.
+            if at_fields := self._read()[1]:
+                return {inputs[name]: fault for name, fault in at_fields.items()}
+        if self._raw_in_view:
             return {RAW: objection}
         found: dict[str, str] = {}
         places = "|".join(map(re.escape, [*inputs, "arguments"]))
@@ -128,17 +132,29 @@ class EditForm:
                 raw = spell(merged)
         return replace(carried, raw=raw)
 
+    @property
+    def _raw_in_view(self) -> bool:
+        return self.as_raw or self.raw_touched
+
     def _read(self) -> tuple[JsonObject, dict[str, str]]:
-        """The arguments, and by name what is wrong with any of them."""
+        """The arguments, and by name what is wrong with any of the fields."""
         by_fields, faults = self._read_fields()
-        if faults or not self.raw_touched:
+        if faults or not self._raw_in_view:
             return by_fields, faults
-        mirrored, by_raw = _read_object(self.mirrored), _read_object(self.raw)
-        if not self.as_raw:  # Both editors are then in view, so neither can overrule the other.
-            in_fields = _changed(mirrored, by_fields) | _changed(self.original, by_fields)
-            disputed = in_fields & _changed(mirrored, by_raw) & _changed(by_fields, by_raw)
-            faults = dict.fromkeys(sorted(disputed), "Its field and the JSON disagree.")
-        return _merged(mirrored, by_raw, by_fields), faults
+        by_raw = _read_object(self.raw)
+        # The JSON may overrule a hidden field whose value it was given, but no other typing.
+        typed = _changed(_read_object(self.mirrored) if self.as_raw else self.original, by_fields)
+        disputed = typed & _changed(by_fields, by_raw)
+        return by_raw, {field.name: _DISAGREES for field in self.fields if field.name in disputed}
+
+    def _decimals_for_integers(self, arguments: JsonObject) -> dict[str, str]:
+        """JSON Schema takes 7.0 and 1e22 for integers, but the tool would be sent a float."""
+        integers = {field.name for field in self.fields if field.widget == Widget.INTEGER}
+        return {
+            name: "Write a whole number in digits alone, such as 1200."
+            for name in sorted(integers & _changed(self.original, arguments))
+            if isinstance(arguments.get(name), float)
+        }
 
     def _read_fields(self) -> tuple[JsonObject, dict[str, str]]:
         arguments, faults = dict(self.original), {}

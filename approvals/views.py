@@ -91,7 +91,7 @@ def render_card(
     if request.method == "POST":
         draft = Draft.posted(request)
     elif request.method == "GET" and not request.htmx:
-        draft = drafts.take(request.session, card.call)
+        draft = drafts.take(request.session, card.call, card.reader)
     context = {"card": card, "call": card.call, "run": card.run, "answer": Answer(card, draft)}
     template = "approvals/card_body.html" if request.htmx else "approvals/card.html"
     return render(request, template, context | more, status=status)

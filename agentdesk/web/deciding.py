@@ -1,17 +1,17 @@
 """The forms on a call's card. However one is turned down, the card comes back with its typing."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import wraps
 
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.middleware.csrf import CsrfViewMiddleware
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.csrf import csrf_exempt
-from django.views.decorators.http import require_POST
+from django.views.decorators.http import require_http_methods
 
 from agentdesk.runtime import decisions, in_force
 from agentdesk.web import granting
@@ -25,16 +25,22 @@ from approvals.models import Request
 from approvals.views import render_card
 from traces import payloads
 from traces.actors import SHELL, Ability, Actor
-from traces.models import Call
+from traces.fields import new_salt
+from traces.models import Call, Run
 from traces.payloads import Json
 from traces.refusals import Forbidden, Invalid, NotFound, Refusal
-from traces.views.access import PageRequest, View, page
+from traces.views.access import PageRequest, View, error_page, page
 
 Action = Callable[[PageRequest, Card, Draft], HttpResponseBase]
 
 _STALE = (
     "This page was opened before your latest sign-in, so nothing was done. "
     "Check it, and send it again."
+)
+_STRANGERS_ROOM = 100_000  # bytes of drafts in a session that is not signed in
+_TOO_LONG = (
+    "You are signed out, and what you typed is too long to keep, so nothing was done. "
+    "Sign in in another tab, and then reload this page to get your typing back."
 )
 
 
@@ -64,9 +70,11 @@ def card_form(needs: Ability) -> Callable[[Action], View]:
                 return render_card(request, card, refusal.status, error=refusal, **trial)
 
         @csrf_exempt
-        @require_POST
+        @require_http_methods(["GET", "HEAD", "POST"])
         @wraps(action)
         def view(request: HttpRequest, **ids: str) -> HttpResponseBase:
+            if request.method != "POST":  # A refusal left this address in a tab or in the history.
+                return redirect(_address(**ids))
             if "keep" in request.POST or not request.user.is_authenticated:
                 return _keep_and_come_back(request, **ids)
             return answer(request, **ids)
@@ -91,10 +99,15 @@ def decide(request: PageRequest, card: Card, draft: Draft) -> HttpResponseBase:
                 "You have edited the arguments, and a grant is made only from a call as it "
                 "stands. Approve your edit without a grant, or undo it."
             )
-    except Invalid:  # That the edit could not be made anyway matters more than what it holds.
+    except Invalid:
+        # Mending the edit is no use if this person may not approve, or if the request has ended
+        # or changed. So those refusals come first.
         quorum.require_may_approve(request.actor, card.request, card.run)
         approvals.require_open(card.request, digest)
         raise
+    if edited is not None and card.has_own_edit(digest, edited, draft.text("reason").strip()):
+        messages.info(request, "Your edit was already recorded, so nothing was done again.")
+        return redirect(card.url)
     if decision == "grant":
         request.actor.require(Ability.DECIDE)
         return granting.grant(request, request_id=card.request.id)
@@ -152,13 +165,26 @@ def _card(reader: Actor, request_id: str = "", call_id: str = "") -> Card:
     return Card(call, approvals.request_of(call), reader)
 
 
+def _address(request_id: str = "", call_id: str = "") -> str:
+    return reverse("request" if request_id else "call", args=[request_id or call_id])
+
+
 def _keep_and_come_back(request: HttpRequest, **ids: str) -> HttpResponse:
     """The answer is the same whether or not the card exists, since a stranger may be asking."""
-    address = reverse("request" if "request_id" in ids else "call", kwargs=ids)
+    address, draft = _address(**ids), Draft.posted(request)
+    try:
+        call = _card(SHELL, **ids).call
+    except NotFound:  # The draft is kept all the same, under a key that nobody has.
+        call = Call(id=payloads.sha256(address), run=Run(salt=new_salt()))
+    if request.user.is_authenticated:
+        if _sent_from_the_desk(request):
+            drafts.keep(request.session, call, draft)
+        return redirect(address)
     if _sent_from_the_desk(request):
-        with suppress(NotFound):
-            drafts.keep(request.session, _card(SHELL, **ids).call, Draft.posted(request))
-    return redirect(address) if request.user.is_authenticated else redirect_to_login(address)
+        if not drafts.keep(request.session, call, draft, _STRANGERS_ROOM):
+            return error_page(request, 413, _TOO_LONG)
+        request.session.set_expiry(drafts.LIFE_S)
+    return redirect_to_login(address)
 
 
 def _csrf_refusal(request: HttpRequest) -> HttpResponse | None:

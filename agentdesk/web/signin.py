@@ -3,10 +3,11 @@
 from typing import Any
 
 from django.conf import settings
-from django.contrib.auth import logout
+from django.contrib.auth import logout, user_logged_in
 from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.views import LoginView
 from django.db import transaction
+from django.dispatch import receiver
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
@@ -40,6 +41,12 @@ class SignIn(LoginView):
         with transaction.atomic():
             log.append(Event.USER_SIGN_IN_FAILED, actor=ANONYMOUS, user=name)
         return super().form_invalid(form)
+
+
+@receiver(user_logged_in)
+def _give_the_session_its_full_life(request: HttpRequest, **_: object) -> None:
+    """One that was opened only to hold a draft would otherwise end with that draft."""
+    request.session.set_expiry(None)
 
 
 @page("POST")

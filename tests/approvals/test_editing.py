@@ -1,6 +1,7 @@
 """The edit form by itself: what is typed is what comes out, and nothing else changes."""
 
 import json
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -63,6 +64,15 @@ def test_typing_carried_past_any_other_edit_means_the_same(theirs, part, text, v
     assert payloads.same(theirs if edited is None else edited, theirs | {"typed": text})
 
 
+@given(objects, any_text, st.booleans())
+def test_no_hidden_field_changes_the_json_in_view(typed, text, was_copied):
+    form = FORM.filled({"arg-1": text})
+    posted = shown(form.with_raw_following() if was_copied else form)
+    with suppress(Invalid):
+        edited = FORM.filled(posted | {"raw": json.dumps(typed), "as_raw": "on"}).edited()
+        assert payloads.same(FORM.original if edited is None else edited, typed)
+
+
 def test_each_field_keeps_its_type():
     parts = {"zip": TEXT, "n": NUMBER, "dry": {"type": "boolean"}, "tags": {"type": "array"}}
     posted = {"arg-0": "007", "arg-1": str(2**64 + 1), "arg-2": "false", "arg-3": '["a"]'}
@@ -79,14 +89,11 @@ def test_each_field_keeps_its_type():
         ({"arg-1": ""}, {"amount": 500, "note": "", "n": 1}),
         ({"omit-arg-1": "on"}, {"amount": 500, "n": 1}),
         ({"arg-2": ""}, {"amount": 500, "note": "a"}),
-        # The JSON was chosen before the check had copied the field into it.
-        ({"arg-0": "5", "as_raw": "on", "raw": raw()}, {"amount": 5, "note": "a", "n": 1}),
-        ({"arg-0": "5", "as_raw": "on", "raw": raw(n=2)}, {"amount": 5, "note": "a", "n": 2}),
-        ({"arg-0": "5", "as_raw": "on", "raw": raw(amount=6)}, {"amount": 6, "note": "a", "n": 1}),
-        # The JSON still holds an earlier value of the field.
+        ({"arg-0": "5", "raw": raw(amount=5, n=2)}, {"amount": 5, "note": "a", "n": 2}),
+        # The check had copied the field into the JSON, where it was then changed.
         (
-            {"arg-0": "5", "as_raw": "on", "raw": raw(amount=50), "mirrored": raw(amount=50)},
-            {"amount": 5, "note": "a", "n": 1},
+            {"arg-0": "5", "as_raw": "on", "raw": '{"amount": 6}', "mirrored": raw(amount=5)},
+            {"amount": 6},
         ),
         ({"arg-0": "5", "as_raw": "on", "raw": raw(), "mirrored": raw(amount=5)}, None),
     ],
@@ -109,7 +116,16 @@ def test_what_typing_comes_to(posted, expected):
         ({"arg-0": ""}, "arg-0", "amount: It is required"),
         ({"arg-1": "b", "omit-arg-1": "on"}, "arg-1", "note: .* also marked to be left out"),
         ({"arg-0": "5,", "as_raw": "on", "raw": raw(n=2)}, "arg-0", "amount: This is not"),
-        ({"arg-0": "5", "raw": raw(amount=6)}, "raw", "amount: Its field and the JSON disagree"),
+        *(
+            ({"arg-0": "5"} | posted, "arg-0", "amount: The JSON did not match its field")
+            for posted in (
+                {"raw": raw(amount=6)},
+                {"raw": raw(amount=6), "mirrored": raw(amount=5)},
+                {"as_raw": "on", "raw": raw()},
+                {"as_raw": "on", "raw": raw(n=2)},
+                {"as_raw": "on", "raw": raw(amount=50), "mirrored": raw(amount=50)},
+            )
+        ),
         ({"raw": '{"n": [0.10000000000000000001]}'}, "raw", "n: .* cannot be sent exactly"),
         ({"raw": '{"n": 1, "n": 2}'}, "raw", '"n" appears twice'),
         ({"raw": ""}, "raw", "The JSON cannot be read"),

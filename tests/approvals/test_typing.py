@@ -39,8 +39,9 @@ def sign_in_from(page, name="approver"):
 
 
 @pytest.mark.parametrize("button", ["approve", "edit"])
-@pytest.mark.parametrize("as_raw", [{}, {"as_raw": "on"}])
-@pytest.mark.parametrize("editor", ["fields", "json"])
+@pytest.mark.parametrize(
+    ("editor", "as_raw"), [("fields", {}), ("json", {}), ("json", {"as_raw": "on"})]
+)
 def test_the_edit_runs_whichever_button_is_pressed(desk, button, as_raw, editor):
     card = open_card(desk, run := refund(desk)).set(**as_raw)
     if editor == "json":
@@ -77,7 +78,8 @@ def test_a_text_runs_as_it_was_typed(desk, note):
         ("amount", "", "It is required"),
         ("amount", "5001", "greater than the maximum of 5000"),
         ("order", "abc\n", "does not match"),
-        ("ledger_id", "1.5", "not of type 'integer'"),
+        ("ledger_id", "1,5", "This is not a whole number, such as 1200."),
+        *(("ledger_id", text, "Write a whole number") for text in ("1.5", "7.0", "1e22")),
     ],
 )
 def test_what_does_not_fit_is_refused_at_its_field(desk, name, text, words):
@@ -91,6 +93,38 @@ def test_what_does_not_fit_is_refused_at_its_field(desk, name, text, words):
     assert f"{name}: " in refused.text
     assert (refused.typed(name), refused.values["reason"]) == (text, REASON)
     assert run.statuses == ["pending"]
+
+
+def test_a_decimal_for_an_integer_is_refused_in_the_json_too(desk):
+    card = open_card(desk, refund(desk)).set(raw='{"amount": 5, "ledger_id": 7.0}', as_raw="on")
+    assert "ledger_id: Write a whole number" in card.press(decision="approve").faults["raw"]
+
+
+def test_json_that_had_not_caught_up_with_a_field_is_shown_before_it_runs(desk):
+    refused = typing(desk, run := refund(desk)).set(as_raw="on").press(decision="approve")
+    assert (refused.status, json.loads(refused.values["raw"])["amount"]) == (422, 5)
+    refused.press(decision="approve")
+    assert amounts(run) == [5]
+
+
+def test_a_second_tap_on_an_edit_says_that_it_was_recorded(desk):
+    run, said = refund(desk), "Your edit was already recorded"
+    mine, theirs = (
+        open_card(desk, run, by).type(amount="2000").set(reason=REASON)
+        for by in ("approver", "admin")
+    )
+    assert said not in mine.press(decision="approve").text
+    assert said in mine.press(decision="approve").text
+    assert said not in theirs.press(decision="approve").text
+    assert said not in mine.type(amount="2001").press(decision="approve").text
+    assert [step.get("decision") for step in run.steps].count("edit") == 1
+    assert run.statuses == ["pending"]
+
+
+def test_the_address_that_a_refusal_leaves_leads_to_the_card(desk):
+    card = open_card(desk, run := refund(desk))
+    for path in (card.action, f"{card.path}help/", f"/calls/{run.calls[0]['id']}/settle/"):
+        assert OpenCard.at(card.visitor, path).path == card.path
 
 
 def test_a_rejection_needs_no_readable_edit(desk):
@@ -243,8 +277,50 @@ def test_a_draft_that_nobody_came_back_for_is_not_readable_in_the_session(desk):
     card = typing(desk, refund(desk))
     card.visitor = desk.visitor()
     card.press(decision="approve")
-    (kept,) = SessionStore(card.visitor.cookies["sessionid"]).values()
+    (kept,) = SessionStore(card.visitor.cookies["sessionid"])["drafts"].values()
     assert "came back" not in kept
+
+
+def signed_out(desk, card):
+    card.visitor = desk.visitor()
+    return card.press(decision="approve")
+
+
+def test_a_draft_is_not_given_to_someone_else_who_signs_in(desk):
+    back = sign_in_from(signed_out(desk, typing(desk, refund(desk))), "admin")
+    assert (back.typed("amount"), back.values["reason"]) == ("500", "")
+
+
+def test_a_post_of_only_the_visible_fields_keeps_its_typing(desk):
+    card = typing(desk, refund(desk))
+    card.values = {card.input_of("amount"): "5", "reason": REASON}
+    assert_kept(sign_in_from(signed_out(desk, card)))
+
+
+@pytest.mark.parametrize(("size", "status", "sessions"), [(10, 302, 1), (10**6, 413, 0)])
+def test_a_stranger_learns_of_no_card_and_stores_little(desk, size, status, sessions):
+    for path in (open_card(desk, refund(desk)).action, "/approvals/req_none/decide/"):
+        before = Session.objects.count()
+        answer = desk.visitor().post(path, data={"reason": "x" * size})
+        assert (answer.status_code, "sessionid" in answer.cookies) == (status, bool(sessions))
+        assert Session.objects.count() == before + sessions
+
+
+def test_typing_too_long_to_keep_comes_back_by_sending_it_again(desk):
+    card = open_card(desk, run := refund(desk)).type(note=(note := "long " * 50_000))
+    assert "Sign in in another tab" in signed_out(desk, card).text
+    card.visitor.sign_in("approver")
+    assert (card.press(decision="approve").typed("note"), run.statuses) == (note, ["pending"])
+
+
+def test_a_draft_lasts_an_hour_but_the_sign_in_after_it_lasts_longer(desk):
+    card, before = typing(desk, refund(desk)), Session.objects.count()
+    signed_out(desk, card)  # in a browser that nobody comes back to
+    signed_out(desk, card).visitor.sign_in("approver")
+
+    desk.pass_time(minutes=61).upkeep()
+    assert Session.objects.count() == before + 1
+    assert OpenCard.at(card.visitor, card.path).typed("amount") == "500"
 
 
 def settling(desk):

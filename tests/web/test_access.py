@@ -178,7 +178,8 @@ def test_neither_a_link_nor_another_site_changes_anything(desk, action):
         {"decision": "approve", "digest": request["digest"]},
     )
 
-    assert desk.session("admin").get(path, params=form).status_code == 405
+    expected = 302 if path.endswith("/decide/") else 405  # That link only leads to the card.
+    assert desk.session("admin").get(path, params=form).status_code == expected
     assert desk.session("admin").post(path, data=form).status_code == 403
     assert desk.session("admin").post(f"/api/v1{run.path}/cancel").status_code == 401
     assert run.pending() == [request]

@@ -1,5 +1,7 @@
 """What is typed on a card, on a slow line and through an expired sign-in."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -54,12 +56,9 @@ def hold(page, pattern):
     return held
 
 
-@pytest.mark.parametrize("as_raw", [False, True])
-def test_on_a_slow_line_the_edit_runs_though_its_check_never_answered(page, desk, as_raw):
+def test_on_a_slow_line_the_edit_runs_though_its_check_never_answered(page, desk):
     hold(page, "**/try/")
     run = edit_refund(page, desk, note="\nas it was ")
-    if as_raw:
-        page.get_by_label("Edit as raw JSON").check()
     page.get_by_text("Edit the arguments").click()
     press(page, "Approve edited")
     assert ran(run) == [{"amount": 5, "method": "card", "note": "\nas it was "}]
@@ -91,7 +90,41 @@ def test_a_late_check_does_not_replace_typed_json(page, desk):
 
     expect(field(page, "All arguments")).to_have_value(typed)
     press(page, "Approve edited")
+    expect(field(page, "amount")).to_have_accessible_description(re.compile("did not match"))
+    expect(field(page, "All arguments")).to_have_value(typed)
+    field(page, "amount").fill("5")
+    press(page, "Approve edited")
     assert ran(run) == [{"amount": 5, "method": "card"}]
+
+
+def go_away_and_back(page):
+    page.goto("/runs/")
+    page.go_back()
+
+
+def test_after_back_the_edit_is_whole_and_in_view(page, desk):
+    run = edit_refund(page, desk)
+    field(page, "note").fill("half")
+    go_away_and_back(page)
+
+    expect(page.locator("#edit-check ins")).to_have_text(["5", '"half"'])
+    assert_kept(page)
+    press(page, "Approve edited")
+    assert ran(run) == [{"amount": 5, "method": "card", "note": "half"}]
+
+
+def test_after_back_typed_json_is_in_view_and_an_untouched_editor_is_closed(page, desk):
+    edit(page, desk.run(call("refund", amount=500)))
+    go_away_and_back(page)
+    expect(field(page, "amount")).to_be_hidden()
+
+    page.get_by_text("Edit the arguments").click()
+    page.get_by_label("Edit as raw JSON").check()
+    field(page, "All arguments").fill('{"amount": 5}')
+    page.get_by_label("Edit as raw JSON").uncheck()
+    go_away_and_back(page)
+    expect(page.locator("#edit-check ins")).to_have_text("5")
+    expect(field(page, "All arguments")).to_be_visible()
 
 
 def test_a_fault_shows_at_its_field_as_one_types_and_when_it_is_refused(page, desk):

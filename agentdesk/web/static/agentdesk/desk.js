@@ -73,6 +73,21 @@ document.addEventListener("input", ({ target }) => {
   if (target.closest(".editor")) document.getElementById("edit-check").ariaBusy = "true";
 });
 
+// After Back, the browser silently refills the form. Show and check that as if it were just typed.
+addEventListener("pageshow", () => {
+  const form = keeper()?.form;
+  if (!form) return;
+  const asServed = form.cloneNode(true);
+  asServed.reset();
+  for (const [place, control] of [...form.elements].entries()) {
+    const served = asServed.elements[place];
+    if (control.value === served.value && control.checked === served.checked) continue;
+    control.classList.add("is-typed");
+    control.closest("details")?.setAttribute("open", "");
+    control.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+});
+
 document.addEventListener("htmx:afterSwap", ({ target }) => {
   if (target.id === "edit-check") target.ariaBusy = null;
 });

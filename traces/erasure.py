@@ -3,7 +3,9 @@
 An imported run keeps its `import_key`, by which it is turned away if it is sent again.
 """
 
+import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from datetime import datetime
 
 from django.db import connection
@@ -24,9 +26,17 @@ from traces.vocabulary import Mode
 # Sent under the `run`'s lock, for whoever keeps some of its content in a table of their own.
 erasing = Signal()
 
+NOT_YET_OVERWRITTEN = (
+    "The erased text is still in the database's files, because something else is using them. "
+    "The running desk will overwrite it within a minute of their being free."
+)
 
-def erase(runs: Sequence[Run], cause: str = "by hand", *, actor: Actor) -> None:
-    """Raises `Conflict`, erasing nothing, if any of them cannot be erased."""
+
+def erase(runs: Sequence[Run], cause: str = "by hand", *, actor: Actor) -> bool:
+    """Returns whether their text has been overwritten too, which otherwise is left to upkeep.
+
+    Raises `Conflict`, erasing nothing, if any of them cannot be erased.
+    """
     if actor.id:
         actor.require(Ability.MANAGE)
     for run in runs:
@@ -36,7 +46,23 @@ def erase(runs: Sequence[Run], cause: str = "by hand", *, actor: Actor) -> None:
         for run in runs:
             cleanly &= _erase(run.id, cause, actor)
     finally:
-        _scrub(cleanly)
+        history.forget_ended()
+        index.purge(rebuild=not cleanly)
+        overwritten = overwrite_deleted(patience_s=1)
+    return overwritten
+
+
+def overwrite_deleted(patience_s: float) -> bool:
+    """Empty SQLite's write-ahead log, or return False if a reader or a writer is in the way.
+
+    Until then, the files hold deleted text. Writers are held up for as long as this waits.
+    PostgreSQL's files are its vacuum's to clean.
+    """
+    if connection.vendor != "sqlite":
+        return True
+    with closing(sqlite3.connect(connection.settings_dict["NAME"], timeout=patience_s)) as database:
+        busy, _, _ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    return not busy
 
 
 def require_erasable(run: Run) -> None:
@@ -90,12 +116,3 @@ def _erase(run_id: str, cause: str, actor: Actor) -> bool:
             Setup.objects.filter(pk=old_setup).delete()
         log.append(Event.RUN_ERASED, actor=actor, run=run, cause=cause)
     return cleanly
-
-
-def _scrub(index_is_clean: bool) -> None:
-    """Leave no trace in memory or in SQLite's files. PostgreSQL's are its vacuum's to clean."""
-    history.forget_ended()
-    index.purge(rebuild=not index_is_clean)
-    if connection.vendor == "sqlite":
-        with connection.cursor() as cursor:
-            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -44,8 +44,10 @@ def erase_(runs: tuple[str, ...], with_replays: bool) -> None:
     named = [Run.objects.find(run_id, SHELL) for run_id in runs]
     replays = [each for run in named for each in erasure.replays_of(run) if each not in named]
     erased = list(dict.fromkeys(named + replays if with_replays else named))
-    erasure.erase(erased, actor=SHELL)
+    overwritten = erasure.erase(erased, actor=SHELL)
     click.echo(f"Erased {count(len(erased), 'run')}.")
+    if not overwritten:
+        click.echo(erasure.NOT_YET_OVERWRITTEN)
     if replays and not with_replays:
         click.echo(f"These replays still hold copies: {' '.join(run.id for run in replays)}")
 

@@ -1,4 +1,4 @@
-"""The audit's chores: writing checkpoints, erasing old runs, and forgetting those that ended."""
+"""A worker's chores: writing checkpoints, erasing old runs, and clearing what is left behind."""
 
 import logging
 import time
@@ -7,9 +7,11 @@ from datetime import timedelta
 from pathlib import Path
 
 import httpx2
+from django.contrib.sessions.backends.db import SessionStore
 from django.utils import timezone
 
 from agentdesk import environment
+from agentdesk.accounts.models import Submission
 from agentdesk.config import Audit, is_url
 from agentdesk.runtime import in_force
 from approvals.models import Halt
@@ -27,6 +29,8 @@ logger = logging.getLogger(__name__)
 _RETRY_S = 60
 _ERASE_EVERY_S = 3600
 _ERASED_AT_ONCE = 1_000
+_TIDY_EVERY_S = 60
+_SENT_FORMS_KEPT = timedelta(days=30)
 
 
 def _checkpoint_folder(audit: Audit) -> Path | None:
@@ -48,7 +52,7 @@ class Upkeep:
 
     def __init__(self) -> None:
         self._audit = Audit()
-        self._next_checkpoint = self._next_erasure = 0.0
+        self._next_checkpoint = self._next_erasure = self._next_tidying = 0.0
         self._signed: list[Statement] = []
 
     def __call__(self) -> None:
@@ -63,6 +67,9 @@ class Upkeep:
             self._next_erasure = now + _ERASE_EVERY_S
             if audit.erase_after_days and _erase_old(audit.erase_after_days) == _ERASED_AT_ONCE:
                 self._next_erasure = now
+        if now >= self._next_tidying:
+            self._next_tidying = now + _TIDY_EVERY_S
+            _tidy()
 
     def _checkpoint(self) -> bool:
         """It never signs a log that has left the previous checkpoint, unless that was restored."""
@@ -97,6 +104,13 @@ class Upkeep:
             return False
         self._signed = [signing.read_statement(line.strip(), None)]
         return True
+
+
+def _tidy() -> None:
+    SessionStore.clear_expired()
+    Submission.objects.filter(at__lt=timezone.now() - _SENT_FORMS_KEPT).delete()
+    # Any process may have left an erasure's overwriting undone, so this is always tried.
+    erasure.overwrite_deleted(patience_s=0.1)
 
 
 def _erase_old(days: float) -> int:

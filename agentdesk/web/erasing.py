@@ -1,5 +1,6 @@
 """The page on which an admin erases a run, and its replays."""
 
+from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -20,7 +21,8 @@ def erase(request: PageRequest, run_id: str) -> HttpResponse:
         if request.method == "POST":
             staleness.require_seen(request, run, staleness.MESSAGES | staleness.REVIEWS)
             chosen = [each for each in replays if each.id in request.POST.getlist("replays")]
-            erasure.erase([run, *chosen], actor=request.actor)
+            if not erasure.erase([run, *chosen], actor=request.actor):
+                messages.warning(request, erasure.NOT_YET_OVERWRITTEN)
             return redirect("run", run.id)
     except Conflict as conflict:
         error = conflict

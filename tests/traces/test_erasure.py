@@ -1,9 +1,15 @@
 """An erased run stays erased, in every process, and an import is as old as its arrival."""
 
 import gc
+import html
 import json
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
 
 import pytest
+from django.db import connection
 
 from tests.harness.driver import Run
 from tests.harness.outside import call
@@ -77,6 +83,58 @@ def test_a_file_imported_again_leaves_out_what_was_erased(desk, record):
     assert imported.returncode == 0
     assert "imported 1 run with 0 calls; left out 1 erased run." in imported.stdout
     assert_nothing_is_back(desk)
+
+
+def test_what_an_agent_sent_does_not_come_back_through_another_kind_of_account(desk):
+    send(desk, span(1))
+    erase_the_match(desk)
+
+    assert send(desk, span(1), by="operator")["partialSuccess"]["rejectedSpans"] == "1"
+    assert "left out 1 erased run." in desk.upload([otlp(span(1))])
+    assert_nothing_is_back(desk)
+
+
+def test_a_record_that_an_agent_uploaded_does_not_come_back_either(desk):
+    desk.upload([chat(WORD)], by="agent")
+    erase_the_match(desk)
+    assert "left out 1 erased run." in desk.upload([chat(WORD)])
+    assert_nothing_is_back(desk)
+
+
+def test_an_agent_learns_nothing_of_the_erasure_of_another_agents_trace(desk):
+    desk.command("user", "add", "second-agent", "--role", "agent")
+    token = desk.command("token", "create", "second-agent").stdout.strip()
+    first_answer = send(desk, span(1))
+    erase_the_match(desk)
+    assert send(desk, span(1), by=token) == first_answer
+    assert len(desk.index().search(WORD)) == 1
+
+
+@pytest.mark.parametrize("way", ["command", "page"])
+def test_overwriting_that_a_reader_holds_up_is_reported_and_done_later(desk, way):
+    if connection.vendor != "sqlite":
+        pytest.skip("PostgreSQL's files are its vacuum's to clean.")
+    database, pending = Path(connection.settings_dict["NAME"]), "still in the database's files"
+    run, other = desk.run(input=WORD), desk.run()
+    desk.work()
+
+    def is_on_disk():
+        """Another process looks, since closing a file would drop SQLite's locks on it."""
+        files = database.parent.glob(f"{database.name}*")
+        return subprocess.run(["grep", "-q", WORD, *files], check=False).returncode == 0
+
+    with closing(sqlite3.connect(database)) as reader:
+        reader.execute("BEGIN").execute("SELECT count(*) FROM traces_step").fetchall()
+        if way == "command":
+            said = desk.command("erase", run.id).stdout
+        else:
+            desk.session("admin").submit(f"{run.path}/erase/")
+            said = html.unescape(desk.page(f"{run.path}/", by="admin"))
+        desk.upkeep()
+        assert (pending in said, is_on_disk()) == (True, True)
+    desk.upkeep()
+    assert not is_on_disk()
+    assert desk.command("erase", other.id).stdout == "Erased 1 run.\n"
 
 
 def test_an_export_made_before_the_erasure_does_not_bring_the_run_back(desk):

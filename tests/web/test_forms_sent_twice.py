@@ -309,3 +309,10 @@ def test_a_second_try_now_leaves_alone_a_notification_that_is_being_sent(blank_d
     form.send()
 
     assert not Notice.objects.exclude(due_at=later).exists()
+
+
+def test_a_sent_form_is_forgotten_after_thirty_days(desk):
+    desk.session("admin").submit("/tokens/", label="ci", once="1")
+    counting = "SELECT count(*) FROM accounts_submission"
+    assert desk.pass_time(days=29).upkeep().sql(counting) == [(1,)]
+    assert desk.pass_time(days=2).upkeep().sql(counting) == [(0,)]

@@ -1,17 +1,19 @@
 """What every import shares. An imported run is inert: nothing in it is open, or ever falls due."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from django.contrib.auth import get_user_model
 from django.db import IntegrityError, transaction
 
 from traces import payloads, recordings
-from traces.actors import Ability, Actor
+from traces.actors import Ability, Actor, Role
 from traces.audit import log
 from traces.audit.events import Event
 from traces.models import Run
 from traces.payloads import Json
+from traces.prepared import Ids
 from traces.recording import Recording
 from traces.vocabulary import Mode
 
@@ -20,7 +22,28 @@ Outcome = TypeVar("Outcome")
 
 def key_of(identity: Json, actor: Actor) -> str:
     """An account that reads only its own runs cannot touch, or detect, anyone else's."""
-    return payloads.sha256([identity, None if actor.can(Ability.READ_ALL) else actor.id])
+    return _key(identity, None if actor.can(Ability.READ_ALL) else actor.id)
+
+
+def erased_copies(identities: Mapping[str, Json], actor: Actor) -> dict[str, Run]:
+    """By each of the actor's keys, the erased run that an `agent` account made of the same thing.
+
+    An `agent` account is told of none. The actor's own account counts, as it may have been one.
+    """
+    if not actor.can(Ability.READ_ALL):
+        return {}
+    agents = get_user_model().objects.filter(role=Role.AGENT).values_list("pk", flat=True)
+    ours = {
+        _key(identity, owner): key
+        for owner in {*agents, actor.id}
+        for key, identity in identities.items()
+    }
+    erased = Run.objects.filter(import_key__in=Ids(list(ours))).exclude(erased_at=None)
+    return {ours[str(run.import_key)]: run for run in erased}
+
+
+def _key(identity: Json, owner: int | None) -> str:
+    return payloads.sha256([identity, owner])
 
 
 def admit(pairs: Sequence[tuple[Run, Recording]], actor: Actor) -> None:

@@ -78,6 +78,7 @@ class _Importer:
     on_run: Callable[[str], object]
     actor: Actor
     waiting: dict[str, Recording] = field(default_factory=dict)  # by import key
+    identities: dict[str, Json] = field(default_factory=dict)  # what those keys were made from
     waiting_spans: list[spans.Span] = field(default_factory=list)
     waiting_steps: int = 0
 
@@ -140,7 +141,9 @@ class _Importer:
                 continue
             # Equal records in one file are separate runs, such as two trials that went alike.
             content = payloads.sha256(found.value)
-            self.waiting[arrivals.key_of([content, self._count(content)], self.actor)] = recording
+            identity = [content, self._count(content)]
+            key = arrivals.key_of(identity, self.actor)
+            self.waiting[key], self.identities[key] = recording, identity
             self.waiting_steps += len(recording.steps)
             if self.waiting_steps > _BATCH_STEPS:
                 self._flush()
@@ -149,7 +152,7 @@ class _Importer:
         landed = arrivals.atomically(self._store) if self.waiting else []
         if self.waiting_spans:
             landed += tracing.take(self.waiting_spans, agent=self.agent, actor=self.actor)
-        self.waiting, self.waiting_spans, self.waiting_steps = {}, [], 0
+        self.waiting, self.identities, self.waiting_spans, self.waiting_steps = {}, {}, [], 0
         index.catch_up(Run.objects.filter(pk__in=[each.run for each in landed]))
         for each in landed:
             self.report.calls += each.calls_added
@@ -162,12 +165,16 @@ class _Importer:
                 self.on_run(each.run)
 
     def _store(self) -> list[tracing.Taken]:
-        here = dict(Run.objects.filter(import_key__in=self.waiting).values_list("import_key", "id"))
+        copies = arrivals.erased_copies(self.identities, self.actor)
+        here: dict[str | None, str] = {key: run.id for key, run in copies.items()}
+        here |= dict(
+            Run.objects.filter(import_key__in=self.waiting).values_list("import_key", "id")
+        )
         exported = [
             recording.id for recording in self.waiting.values() if _OUR_ID.fullmatch(recording.id)
         ]
         visible = Run.objects.visible_to(self.actor).filter(pk__in=exported)
-        met_before = visible | Run.objects.filter(import_key__in=self.waiting)
+        met_before = visible | Run.objects.filter(pk__in=here.values())
         erased = set(met_before.exclude(erased_at=None).values_list("id", flat=True))
         originals = {
             each.id: payloads.dumps(native.write(each)) for each in recordings.load(visible)

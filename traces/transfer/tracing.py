@@ -41,19 +41,21 @@ def take(spans: Iterable[Span], *, agent: str = "", actor: Actor) -> list[Taken]
     traces: dict[str, dict[str, Span]] = defaultdict(dict)
     for span in spans:
         traces[span.trace].setdefault(span.id, span)
-    keyed = {arrivals.key_of(trace_id, actor): spans for trace_id, spans in traces.items()}
-    return arrivals.atomically(lambda: _merge(keyed, agent, actor))
+    return arrivals.atomically(lambda: _merge(traces, agent, actor))
 
 
-def _merge(arrived: dict[str, dict[str, Span]], agent: str, actor: Actor) -> list[Taken]:
+def _merge(traces: dict[str, dict[str, Span]], agent: str, actor: Actor) -> list[Taken]:
+    arrived = {arrivals.key_of(trace_id, actor): trace_id for trace_id in traces}
     known = Run.objects.select_for_update(no_key=True).filter(import_key__in=arrived)
-    runs = {run.import_key: run for run in known.order_by("id")}
+    runs = arrivals.erased_copies(arrived, actor)
+    runs |= {str(run.import_key): run for run in known.order_by("id")}
     stored: dict[str, dict[str, Span]] = defaultdict(dict)
     for row in TraceSpan.objects.filter(run__in=runs.values()):
         stored[row.run_id][row.span_id] = Span(**json.loads(zlib.decompress(row.deflated)))
 
     taken, pairs, rows = [], [], []
-    for key, spans in arrived.items():
+    for key, trace_id in arrived.items():
+        spans = traces[trace_id]
         run = runs.get(key) or Run(id=new_id("run"), import_key=key, started_by_id=actor.id)
         if run.erased_at:
             taken.append(Taken(run.id, is_new=False, spans_refused=len(spans), is_erased=True))

@@ -99,7 +99,9 @@ def change_user(
             Approval.objects.filter(user=user, request__call__ended_at=None).delete()
         user.revision += 1
         user.save()
-        if could_approve or user.may_approve:  # Losing that right must not bring one back either.
+        # A token that an admin made does not work while its owner may approve. Revoke it, so that
+        # it does not start to work again when the owner loses that right.
+        if could_approve or user.may_approve:
             tokens.revoke_those_made_for(user, actor=actor)
         if not (user.is_active and user.as_actor().can(Ability.DECIDE)):
             for grant in Grant.objects.filter(

@@ -71,7 +71,7 @@ def public_key(request: PageRequest) -> HttpResponseBase:
 
 
 def _filters(request: PageRequest) -> Filters:
-    return Filters.read(request.GET.dict(), timezone.get_current_timezone())
+    return selection.as_recorded(Filters.read(request.GET.dict(), timezone.get_current_timezone()))
 
 
 def _render(request: PageRequest, tab: str, filters: Filters, **context: object) -> HttpResponse:
@@ -83,6 +83,6 @@ def _render(request: PageRequest, tab: str, filters: Filters, **context: object)
     except offline.Broken as broken:
         context["broken"] = broken
     # Downloads get the very moments that the page used, whatever the reader's zone is by then.
-    context |= {"filtered": bool(filters.given), "download_query": urlencode(filters.given)}
+    context |= {"filters": filters, "download_query": urlencode(filters.given)}
     context["zone"] = timezone.get_current_timezone_name()
     return render(request, f"audit/{tab}.html", context)

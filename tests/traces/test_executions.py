@@ -298,3 +298,12 @@ def test_a_start_can_name_someone_who_wrote_to_the_origin_after_the_replay_began
         ["operator", "approver"],
         ["operator", "approver", "admin"],
     ]
+
+
+def test_filters_find_a_name_in_any_case(desk):
+    run = desk.run(call("lookup"), call("refund", amount=5))
+    run.approve().completes()
+    for query in ("actor=Approver", "risk=l3", "tool=Refund&agent=SUPPORT"):
+        assert Auditor(desk).listed(query) == [run.calls[1]["id"]]
+    assert "<option selected>L3" in desk.page("/audit/executions/?risk=l3", by="auditor")
+    assert Auditor(desk).listed("actor=Nobody") == []

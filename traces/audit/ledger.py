@@ -89,7 +89,9 @@ class Ledger:
 
     def add(self, record: JsonObject) -> None:
         action, actor = record["action"], record["actor"]
-        if "mode" in record:  # Nothing can take effect in its run.
+        # Only the records of imports and of replays that run no real tool name a mode.
+        # Those runs execute nothing, so they have no place in the ledger.
+        if "mode" in record:
             return
         if action in ASKINGS:
             self._add_asking(record)

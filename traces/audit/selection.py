@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
 from django.db.models import QuerySet
@@ -15,6 +16,16 @@ from traces.payloads import Json, JsonObject
 from traces.vocabulary import Risk
 
 _FEW = 1_000
+
+
+def as_recorded(filters: Filters) -> Filters:
+    """With each name in the case that the records give it, so that `l3` finds `L3`."""
+    for column, name in (filters.exact | {"actor": filters.actor}).items():
+        if name and not AuditRecord.objects.filter(**{column: name}).exists():
+            alike = AuditRecord.objects.filter(**{f"{column}__iexact": name})
+            for spelling in alike.values_list(column, flat=True)[:1]:
+                filters = replace(filters, **{column: spelling})
+    return filters
 
 
 def records(filters: Filters) -> QuerySet[AuditRecord]:

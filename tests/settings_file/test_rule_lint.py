@@ -88,7 +88,9 @@ def test_check_makes_no_database(check, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["agentdesk.toml"]
 
 
-def test_a_group_without_members_gets_a_warning(desk):
+def test_a_group_without_members_gets_a_warning(desk, monkeypatch):
+    for name, value in desk.variables.items():
+        monkeypatch.setenv(name, value)
     assert "has no members" not in desk.command("check").stdout
     desk.edit_settings('groups = ["finance"]', 'groups = ["fiannce"]\nescalate_to = ["finance"]')
     assert "the group fiannce has no members. Did you mean finance?" in desk.command("check").stdout

@@ -109,6 +109,7 @@ class Ruling:
     confirmed_by: str = ""  # the rule that stands in for a person's confirmation
     expires_s: float = DEFAULT_EXPIRY_S
     rules: tuple[str, ...] = ()  # the names of those that apply to this call
+    unsure: tuple[str, ...] = ()  # those of them that apply because they could not be evaluated
     doubt: str = ""  # why a person must look, though a rule or a grant might have confirmed it
 
     def doubted(self, why: str) -> Self:
@@ -146,13 +147,14 @@ def judge(
     }
     rulings = [_ruling(declared, list(zip(rules, each, strict=True))) for each in tested.values()]
 
-    why, applied = [_explain_declared(tool, declared)], []
+    why, applied, unsure = [_explain_declared(tool, declared)], [], []
     for number, rule in enumerate(rules):
         answers = {user: each[number] for user, each in tested.items()}
         if any(holds is not False for holds in answers.values()):
             why.append(_explain(rule, answers))
             applied.append(rule.name)
-    return replace(_strictest(rulings), why=tuple(why), rules=tuple(applied))
+            unsure += [] if any(answers.values()) else [rule.name]
+    return replace(_strictest(rulings), why=tuple(why), rules=tuple(applied), unsure=tuple(unsure))
 
 
 def _ruling(declared: Risk | None, tested: Sequence[tuple[Rule, bool | None]]) -> Ruling:

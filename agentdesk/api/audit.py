@@ -17,5 +17,5 @@ def list_audit_records(
     request: ApiRequest, paging: Query[shapes.Paging], asked: Query[shapes.AuditFilters]
 ) -> HttpResponse:
     request.auth.require(Ability.AUDIT)
-    records = selection.records(Filters.read(asked.model_dump()))
+    records = selection.records(selection.as_recorded(Filters.read(asked.model_dump())))
     return listing(records, ["-seq"], paging, shapes.AuditRecord.of)

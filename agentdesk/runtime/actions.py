@@ -107,10 +107,12 @@ def require_may_run(actor: Actor, agent: str) -> None:
 
 
 def require_may_write(actor: Actor, run: Run) -> None:
-    """A message acts with the run's context, which was given for whoever started it."""
+    """A message or a live replay acts with the run's context, given for whoever started it."""
     require_may_run(actor, run.agent)
     if actor.id != run.started_by_id and not actor.can(Ability.DECIDE):
-        raise Forbidden("Someone else started this run. Only an approver may write to it as well.")
+        raise Forbidden(
+            "Someone else started this run, so only an approver may add to it or run it again."
+        )
 
 
 def require_sendable(text: str) -> None:

@@ -38,6 +38,8 @@ def replay(
 ) -> Run:
     agent = changes.agent or origin.agent
     actions.require_may_run(actor, agent)
+    if mode == Mode.LIVE and origin.mode == Mode.LIVE:
+        actions.require_may_write(actor, origin)
     traces.require_content(origin)
     config, old = in_force.current().config, recordings.load_one(origin.id)
     _require_possible(config, origin, mode, changes)

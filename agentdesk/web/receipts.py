@@ -111,6 +111,7 @@ def _policy(started: JsonObject, tool: str) -> JsonObject:
         "settings": started["settings"],
         "declared_risk": config.tools.get(tool, Tool()).risk,
         "rules": None if named is None else {name: summaries[name] for name in named},
+        "not_evaluated": started.get("not_evaluated", []),
     }
 
 

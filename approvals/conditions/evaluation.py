@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
-from cel_expr_python import cel  # type: ignore[import-untyped]
+from cel_expr_python import cel
 
 from approvals.conditions import functions, outline, rewriting, syntax
 from approvals.conditions.functions import UNREADABLE

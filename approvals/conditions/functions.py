@@ -9,7 +9,7 @@ from functools import partial, reduce
 from itertools import product
 from zoneinfo import ZoneInfo
 
-from cel_expr_python import cel  # type: ignore[import-untyped]
+from cel_expr_python import cel
 
 from traces.payloads import Json
 

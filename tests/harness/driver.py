@@ -197,11 +197,11 @@ class Run:
     def post(self, action, body=None, by="operator", **options):
         return self.desk.api("POST", f"{self.path}/{action}", body, by=by, **options)
 
-    def replay(self, mode, *replies, **more):
+    def replay(self, mode, *replies, by="operator", **more):
         """The new run shares this one's script, which gets `replies` for it."""
         if self.script:
             self.script.replies = list(replies)
-        response = self.post("replay", {"mode": mode} | more)
+        response = self.post("replay", {"mode": mode} | more, by=by)
         assert response.status_code == 201, response.text
         return Run(self.desk, response.json()["id"], self.script)
 

@@ -101,9 +101,9 @@ def test_the_page_passes_on_a_drafts_warnings(desk):
 def test_a_live_replay_keeps_its_origins_tokens_from_deciding(desk):
     run = desk.start().run("Nothing to do.", by="approver")
     run.until("completed")
-    (request,) = run.replay("live", call("send")).pending()
+    (request,) = run.replay("live", call("send"), by="finance-approver").pending()
     assert desk.decide(request, by="approver").status_code == 403
-    assert desk.decide(request, by="operator").status_code == 403
+    assert desk.decide(request, by="finance-approver").status_code == 403
     assert desk.decide(request, by="admin").status_code == 200
 
 

@@ -6,6 +6,7 @@ import pytest
 from django.db import OperationalError
 
 from agentdesk.runtime.gate import concluding
+from tests.harness.driver import Run
 from tests.harness.outside import Http, call
 from traces import actions as traces
 
@@ -159,3 +160,21 @@ def test_a_write_waits_for_one_that_a_halt_holds(desk, reply, then):
     desk.command("resume", "--tool", "by_post")
     run.until("completed")
     assert run.statuses[1] == then
+
+
+def test_spelling_out_a_default_is_still_a_repeat(desk):
+    run = desk.run(call("charge", amount=5), call("charge", amount=5, held=False))
+    desk.decide(run.pending()[0], "reject")
+    assert [request["tool"] for request in run.pending()] == ["charge"]
+
+
+def test_an_agent_elsewhere_is_asked_before_it_repeats_an_unknown_write(desk):
+    script = desk.outside.script()
+    script.answers["clear"] = [Http("", 504)]
+    body = {"tool": "clear", "context": {"script": script.key}}
+    body["run"] = desk.api("POST", "/calls", body, by="agent").json()["run"]
+    desk.work().api("POST", "/calls", body, by="agent")
+    assert (Run(desk.work(), body["run"]).statuses, len(script.effects)) == (
+        ["unknown", "pending"],
+        1,
+    )

@@ -11,6 +11,7 @@ def test_an_operator_writes_only_to_their_own_runs(desk):
     assert run.post("messages", {"input": "Refund it."}, by="second-operator").status_code == 403
     page = desk.session("second-operator").submit(f"{run.path}/message/", input="Refund it.")
     assert page.status_code == 403
+    assert run.post("replay", {"mode": "live"}, by="second-operator").status_code == 403
     for writer in ("operator", "approver", "admin"):
         assert run.post("messages", {"input": "Go on."}, by=writer).is_success
         run.until("completed")

@@ -109,19 +109,19 @@ def test_whoever_wrote_before_a_call_asked_for_it_and_nobody_else(desk, auditor)
 def test_a_replay_is_also_asked_for_by_those_whose_messages_it_repeats(desk, auditor):
     run = write(desk.run("Hello.", "Again."), by="finance-approver")
     run.until("completed")
-    first = run.post("replay", {"mode": "live"}, by="second-operator").json()["id"]
+    first = run.post("replay", {"mode": "live"}, by="approver").json()["id"]
     desk.work()
     write(run, by="admin").until("completed")
-    second = type(run)(desk, first, run.script).replay("live", call("lookup"))
+    second = type(run)(desk, first, run.script).replay("live", call("lookup"), by="approver")
     second.until("completed")
 
-    for person in ("operator", "finance-approver", "second-operator"):
+    for person in ("operator", "finance-approver", "approver"):
         assert auditor.listed(f"actor={person}") == ids(second)
     assert auditor.listed("actor=admin") == auditor.listed("actor=system") == []
     page, summary, offline = auditor.receipt(second)
-    assert summary["requesters"] == ["operator", "finance-approver", "second-operator"]
+    assert summary["requesters"] == ["operator", "finance-approver", "approver"]
     assert "finance-approver wrote to a run that this one replays" in page
-    assert "Asked for by operator and finance-approver and second-operator\n" in offline
+    assert "Asked for by operator and finance-approver and approver\n" in offline
 
 
 def test_a_person_is_found_by_what_they_approved_granted_or_settled(desk, auditor):

@@ -176,15 +176,13 @@ class _Importer:
         visible = Run.objects.visible_to(self.actor).filter(pk__in=exported)
         met_before = visible | Run.objects.filter(pk__in=here.values())
         erased = set(met_before.exclude(erased_at=None).values_list("id", flat=True))
-        originals = {
-            each.id: payloads.dumps(native.write(each)) for each in recordings.load(visible)
-        }
+        originals = {each.id: _content(each) for each in recordings.load(visible)}
         taken = set(Run.objects.filter(pk__in=exported).values_list("id", flat=True))
 
         landed, pairs = [], []
         for key, recording in self.waiting.items():
             came_from_here = recording.id in originals and (
-                originals[recording.id] == payloads.dumps(native.write(recording))
+                originals[recording.id] == _content(recording)
             )
             if key in here or came_from_here or recording.id in erased:
                 run_id = here.get(key, recording.id)
@@ -236,3 +234,8 @@ class _Importer:
 def _is_log_event(value: Json) -> bool:
     """Such as the summaries between the messages of a log; passed over if there are messages."""
     return isinstance(value, dict) and "type" in value and not wrappers.holds_runs(value)
+
+
+def _content(recording: Recording) -> str:
+    """What tells an export from its run. An older export lacks the two fields that are left out."""
+    return payloads.dumps(native.write(replace(recording, inherited=0, requesters=[])))

@@ -115,6 +115,7 @@ def _start(
             "quorums": [demand.to_json() for demand in ruling.quorums],
             "approvers": [person.name for person in quorum.approvers(request)],
         }
+    authority |= {"not_evaluated": ruling.unsure} if ruling.unsure else {}
     log.append(
         Event.CALL_STARTED if call.attempts == 1 else Event.CALL_RESTARTED,
         actor=actor,

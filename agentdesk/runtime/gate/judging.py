@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain
 
 from agentdesk.accounts.models import User
 from agentdesk.config import Config, Tool
@@ -58,10 +57,12 @@ def judge_among(config: Config, vetted: Vetted, around: Circumstances) -> policy
 
     ruling = policy.judge(vetted.name, tool.risk, config.rules, facts, around.users)
     if ruling.confirmed_by or ruling.takes_a_grant:
-        twins = (call for call in calls() if call.broke_midway and _repeats(config, vetted, call))
-        if broken := next((call for call in chain(around.place, twins) if call.broke_midway), None):
+        place = list(around.place)
+        twins = [c for c in calls() if _is_doubtful(c, place) and _repeats(config, vetted, c)]
+        for earlier in (*(call for call in place if call.broke_midway), *twins):
+            ended = "broke midway" if earlier.broke_midway else "gave no answer"
             return ruling.doubted(
-                f"An earlier call to {broken.tool} broke midway, and may have taken effect. "
+                f"An earlier call to {earlier.tool} {ended}, and may have taken effect. "
                 "This one could do the same work again."
             )
     return ruling
@@ -83,10 +84,18 @@ def _in_effect(tool: Tool, arguments: Json) -> Json:
     return arguments | tool.assumes(arguments) if isinstance(arguments, dict) else arguments
 
 
+def _is_doubtful(call: Call | RecordedCall, place: list[Call | RecordedCall]) -> bool:
+    """A second attempt does not doubt its own first, since a person has asked for it."""
+    return call.broke_midway or (call.status == CallStatus.UNKNOWN and call not in place)
+
+
 def _repeats(config: Config, vetted: Vetted, earlier: Call | RecordedCall) -> bool:
-    """Whether the call gives the same arguments to the same tool, or to one of its fallbacks."""
-    tools = [earlier.tool, *config.tools.get(earlier.tool, _UNDECLARED).fallback]
-    return vetted.name in tools and vetted.arguments in (earlier.arguments, earlier.before_edits)
+    """Whether it gives the same arguments to the same tool, or to one of the same fallbacks."""
+    assert vetted.tool
+    pair = {earlier.tool, vetted.name}
+    alike = len(pair) == 1 or any(pair <= {name, *t.fallback} for name, t in config.tools.items())
+    given = [_in_effect(vetted.tool, each) for each in (earlier.arguments, earlier.before_edits)]
+    return alike and _in_effect(vetted.tool, vetted.arguments) in given
 
 
 def _predecessors(call: Call | None) -> Iterator[Call]:

@@ -24,15 +24,13 @@ class Link(NamedTuple):
     hash: str
 
 
-_WORTH_SHARING = 2_000  # records; fewer are checked sooner than a process can start
 _GENESIS = Link(0, chain.GENESIS)
 
 
 def verify_all(checkpoints: Sequence[Statement] = ()) -> Link:
     """Check every record and what it seals, in a part for each core. Raises `Broken`."""
     head = _head()
-    cores = forking.CORES if head.seq >= _WORTH_SHARING else 1
-    seams = _links([head.seq * n // cores for n in range(1, cores)])
+    seams = _links([head.seq * n // forking.CORES for n in range(1, forking.CORES)])
     parts = pairwise([_GENESIS, *seams, head])
     forking.run_all([partial(_check_part, a, z.seq, with_contents=True) for a, z in parts])
     _check_head(head, checkpoints)

@@ -18,8 +18,8 @@ PLACES = {
     "claim": ("agentdesk.runtime.gate.claiming", "claim"),
     "start": ("agentdesk.runtime.gate.claiming", "_start"),  # inside its transaction
     "tool": ("agentdesk.runtime.gate.execution", "_run"),
-    "conclusion": ("agentdesk.runtime.gate.execution", "_conclude"),  # inside its transaction
-    "record": ("agentdesk.runtime.gate.execution", "record"),
+    "conclusion": ("agentdesk.runtime.gate.concluding", "_conclude"),  # inside its transaction
+    "record": ("agentdesk.runtime.gate.concluding", "record_patiently"),
 }
 
 

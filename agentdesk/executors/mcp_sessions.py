@@ -22,6 +22,7 @@ from agentdesk.executors.outcome import MAX_RESULT_BYTES
 Result = TypeVar("Result")
 CALL_ID = "agentdesk/call"  # the key in a request's `_meta` that holds the call's id
 _MAX_PAGES = 100
+_starting = threading.Lock()
 
 
 class Session(Pooled):
@@ -127,8 +128,13 @@ def explain(error: BaseException) -> str:
     )
 
 
-@cache
 def _loop() -> asyncio.AbstractEventLoop:
+    with _starting:  # Servers are listed side by side, and `cache` alone could start two loops.
+        return _started_loop()
+
+
+@cache
+def _started_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="mcp", daemon=True).start()
     return loop

@@ -24,8 +24,8 @@ def refund(order: str, amount: float) -> dict[str, object]:
         amount: How much to refund, in dollars.
     """
     with Path("refunds.log").open("a") as log:
-        print(order, amount, file=log)
-    return {"order": order, "refunded": amount}
+        print(f"{order} {amount:.2f}", file=log)
+    return {"order": order, "refunded": f"{amount:.2f}"}
 
 
 def may_refund(order: str, amount: float) -> str | None:

@@ -25,8 +25,9 @@ def test_from_init_to_an_approved_refund(tmp_path):
         body = {"agent": "support", "input": "Refund 25 dollars for order A123."}
         run = Run(desk, desk.api("POST", "/runs", body).json()["id"])
 
-        assert run.approve().until("completed")["answer"] == "I refunded 25 dollars for order A123."
-        assert (tmp_path / "refunds.log").read_text() == "A123 25\n"
+        answer = run.approve().until("completed")["answer"]
+        assert answer == "I refunded 25.00 dollars for order A123."
+        assert (tmp_path / "refunds.log").read_text() == "A123 25.00\n"
         assert stat.S_IMODE((tmp_path / ".agentdesk").stat().st_mode) == 0o700
         assert desk.visitor().sign_in("admin", "").status_code == 200  # it has no password
         assert "REDIS_URL" in desk.command("worker").stderr

@@ -13,12 +13,12 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from approvals import schemas
+from approvals.arguments import schemas
 from approvals.policy import Rule
 from traces import payloads
 from traces.messages import Declaration
 from traces.payloads import Json, JsonObject
-from traces.vocabulary import ESCALATION, Risk, Topic
+from traces.vocabulary import HELP_TOOL, Risk, Topic
 
 _USUAL_KEYS = {
     "openai-chat": "OPENAI_API_KEY",
@@ -45,7 +45,7 @@ def _url(text: str) -> str:
 
 
 def is_tool_name(text: str) -> bool:
-    return bool(re.fullmatch("[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}", text)) and text != ESCALATION
+    return bool(re.fullmatch("[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}", text)) and text != HELP_TOOL
 
 
 def _tool_name(text: str) -> str:

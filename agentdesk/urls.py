@@ -22,9 +22,9 @@ from agentdesk.web import (
     sso,
     tokens,
 )
+from agentdesk.web.approvals import views as approvals
 from agentdesk.web.once import once
-from approvals import views as approvals
-from traces.views import compare, runs, search, transfer
+from agentdesk.web.runs import comparison_page, files, run_list, run_page
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
@@ -42,20 +42,20 @@ urlpatterns = [
     path("grants/", granting.grant_list, name="grants"),
     path("calls/<slug:call_id>/", approvals.call_card, name="call"),
     path("calls/<slug:call_id>/settle/", deciding.settle, name="settle"),
-    path("runs/", search.run_list, name="runs"),
-    path("runs/import/", once(transfer.import_runs), name="import_runs"),
-    path("runs/export/", transfer.export_runs, name="export_runs"),
+    path("runs/", run_list.run_list, name="runs"),
+    path("runs/import/", once(files.import_runs), name="import_runs"),
+    path("runs/export/", files.export_runs, name="export_runs"),
     path("runs/new/", once(running.start), name="start_run"),
-    path("runs/<slug:run_id>/", runs.run_page, name="run"),
-    path("runs/<slug:run_id>/summary/", runs.run_summary, name="run_summary"),
-    path("runs/<slug:run_id>/steps/", runs.run_steps, name="run_steps"),
-    path("runs/<slug:run_id>/steps/<int:position>/", runs.step_in_full, name="step"),
-    path("runs/<slug:run_id>/steps/<int:position>/download/", runs.download, name="download"),
-    path("runs/<slug:run_id>/steps/<int:position>/sent/", runs.sent_to_model, name="sent"),
-    path("runs/<slug:run_id>/matches/", runs.run_matches, name="run_matches"),
-    path("runs/<slug:run_id>/compare/", compare.comparison, name="compare"),
+    path("runs/<slug:run_id>/", run_page.run_page, name="run"),
+    path("runs/<slug:run_id>/summary/", run_page.run_summary, name="run_summary"),
+    path("runs/<slug:run_id>/steps/", run_page.run_steps, name="run_steps"),
+    path("runs/<slug:run_id>/steps/<int:position>/", run_page.step_in_full, name="step"),
+    path("runs/<slug:run_id>/steps/<int:position>/download/", run_page.download, name="download"),
+    path("runs/<slug:run_id>/steps/<int:position>/sent/", run_page.sent_to_model, name="sent"),
+    path("runs/<slug:run_id>/matches/", run_page.run_matches, name="run_matches"),
+    path("runs/<slug:run_id>/compare/", comparison_page.comparison, name="compare"),
     path("runs/<slug:run_id>/replay/", once(replaying.replay), name="replay"),
-    path("runs/<slug:run_id>/review/", once(runs.review), name="review_run"),
+    path("runs/<slug:run_id>/review/", once(run_page.review), name="review_run"),
     path("runs/<slug:run_id>/message/", once(running.send_message), name="send_message"),
     path("runs/<slug:run_id>/cancel/", running.cancel, name="cancel_run"),
     path("runs/<slug:run_id>/erase/", erasing.erase, name="erase"),

@@ -12,8 +12,7 @@ from django.utils import timezone
 from approvals import quorum
 from approvals.models import Approval, Request
 from approvals.policy import Quorum, Ruling
-from traces import actions as traces
-from traces import payloads
+from traces import lifecycle, payloads
 from traces.actors import SYSTEM, Actor
 from traces.audit import chain, log
 from traces.audit.events import Event
@@ -63,7 +62,7 @@ def ask(
     """Put the call in the inbox; or put it there afresh, saying why in `again`."""
     request = request_of(call) or Request(id=new_id("req"), call=call)
     call.status, call.due_at, call.wanted_at = CallStatus.PENDING, None, None
-    call.risk = "" if call.is_escalation else ruling.risk
+    call.risk = "" if call.is_help_request else ruling.risk
     call.arguments, call.needs = subject.arguments, call.needs or ruling.needs
     call.save()
 
@@ -80,7 +79,7 @@ def ask(
     }
     shown = {k: v for k, v in vars(subject).items() if v or k not in ("cwd", "defaults")}
     shown |= {"risk": call.risk, "why": ruling.why, "again": again}
-    request.asked = traces.record(
+    request.asked = lifecycle.record(
         run,
         Event.CALL_HELD,
         StepKind.REQUEST,
@@ -95,12 +94,12 @@ def ask(
     )
     request.save()
     if tell:
-        traces.happened.send(Topic.REQUEST_WAITING, run=run, call=call)
+        lifecycle.happened.send(Topic.REQUEST_WAITING, run=run, call=call)
     return request
 
 
 def escalate_if_due(request: Request) -> None:
-    with traces.locked(request.call.run_id) as run:
+    with lifecycle.locked(request.call.run_id) as run:
         request = Request.objects.select_related("call").get(pk=request.pk)
         waited_s = (timezone.now() - request.created_at).total_seconds()
         due = [each for each in _yet_to_escalate(request) if each.escalate_after_s <= waited_s]
@@ -112,7 +111,7 @@ def escalate_if_due(request: Request) -> None:
         groups = [group for each in due for group in each.escalate_to]
         to, quorums = " and ".join(groups), [each.to_json() for each in request.quorums]
         body = {"text": f"The request has waited too long, and was escalated to {to}."}
-        traces.record(
+        lifecycle.record(
             run,
             Event.CALL_ESCALATED,
             StepKind.NOTICE,
@@ -122,7 +121,7 @@ def escalate_if_due(request: Request) -> None:
             to=to,
             quorums=quorums,
         )
-        traces.happened.send(Topic.REQUEST_ESCALATED, run=run, call=request.call, groups=groups)
+        lifecycle.happened.send(Topic.REQUEST_ESCALATED, run=run, call=request.call, groups=groups)
 
 
 def _yet_to_escalate(request: Request) -> list[Quorum]:
@@ -180,7 +179,7 @@ def edit(
     if not ruling.quorums or any(quorum.counts(actor, q, run, call) for q in request.quorums):
         _count_approval(run, request, "", actor)
     if request.status == Request.Status.PENDING:
-        traces.happened.send(Topic.REQUEST_WAITING, run=run, call=call)
+        lifecycle.happened.send(Topic.REQUEST_WAITING, run=run, call=call)
 
 
 def reject(run: Run, request: Request, reason: str, *, actor: Actor) -> None:
@@ -201,7 +200,7 @@ def give_help(
     request.save(update_fields=["status", "closed_at", "closed_by"])
     call, body = request.call, {"decision": kind}
     since = request.asked.at
-    traces.record(
+    lifecycle.record(
         run,
         Event.CALL_HELPED,
         StepKind.DECISION,
@@ -212,7 +211,7 @@ def give_help(
         help=kind,
     )
     status = CallStatus.FAILED if isinstance(outcome, Failure) else CallStatus.SUCCEEDED
-    traces.end_call(run, call, status, outcome, actor=actor)
+    lifecycle.end_call(run, call, status, outcome, actor=actor)
 
 
 def expire(run: Run, call: Call) -> None:
@@ -221,7 +220,7 @@ def expire(run: Run, call: Call) -> None:
 
 
 def expire_if_overdue(request: Request) -> None:
-    with traces.locked(request.call.run_id) as run:
+    with lifecycle.locked(request.call.run_id) as run:
         request = Request.objects.select_related("call").get(pk=request.pk)
         if request.status == Request.Status.PENDING and request.overdue:
             expire(run, request.call)
@@ -239,7 +238,7 @@ def call_off(run: Run, call: Call, status: CallStatus, failure: Failure, *, acto
     Request.objects.pending().filter(call=call).update(
         status=closed, closed_at=timezone.now(), closed_by=actor.name
     )
-    traces.end_call(run, call, status, failure, actor=actor)
+    lifecycle.end_call(run, call, status, failure, actor=actor)
 
 
 def _count_approval(run: Run, request: Request, reason: str, actor: Actor) -> None:
@@ -254,13 +253,13 @@ def _count_approval(run: Run, request: Request, reason: str, actor: Actor) -> No
         request.status = Request.Status.APPROVED
         request.closed_at, request.closed_by = timezone.now(), actor.name
         request.save(update_fields=["status", "closed_at", "closed_by"])
-        traces.clear_call(run, request.call)
+        lifecycle.clear_call(run, request.call)
 
 
 def _record_decision(
     run: Run, request: Request, event: Event, body: JsonObject, actor: Actor
 ) -> None:
-    traces.record(
+    lifecycle.record(
         run,
         event,
         StepKind.DECISION,

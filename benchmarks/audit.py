@@ -71,14 +71,14 @@ class _Job:
         ]
 
     def copy(self, times: int, append: Callable[..., None]) -> None:
-        from traces import recordings
         from traces.actors import SYSTEM
         from traces.audit import log
         from traces.audit.events import Event
         from traces.fields import new_id
         from traces.models import Call, Run, Step
+        from traces.replay import archive
 
-        recording = recordings.load_one(self.run.id)
+        recording = archive.load_one(self.run.id)
         pairs = [
             (
                 Run(id=new_id("run"), started_by_id=self.actors[0].id),
@@ -86,7 +86,7 @@ class _Job:
             )
             for _ in range(times)
         ]
-        recordings.store(pairs)
+        archive.store(pairs)
         Run.objects.filter(pk__in=[run.id for run, _ in pairs]).update(indexed=len(recording.steps))
         numbers = {call.id: number for number, call in enumerate(recording.calls)}
         for run, copied in pairs:

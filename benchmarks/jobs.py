@@ -57,11 +57,12 @@ def main() -> None:
 
     from agentdesk.accounts.actions import add_user
     from agentdesk.cli import serving
-    from agentdesk.runtime import actions, decisions, worker
+    from agentdesk.runtime import actions, decisions
+    from agentdesk.runtime.dispatch import worker
     from approvals.models import Request
     from benchmarks.bench import percentiles
-    from traces.actions import happened
     from traces.actors import SHELL, Channel, Role
+    from traces.lifecycle import happened
     from traces.models import Run
     from traces.search import index
     from traces.vocabulary import Topic

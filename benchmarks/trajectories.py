@@ -44,7 +44,7 @@ def conversation(number: int, steps: int) -> str:
 def fill(steps: int) -> None:
     """Runs have 6 to 44 steps, and every 4,000th has 5,000."""
     from traces.actors import SHELL
-    from traces.transfer.importing import import_file
+    from traces.importing.imports import import_file
 
     with tempfile.TemporaryFile() as file:
         number = written = 0
@@ -61,14 +61,14 @@ def fill(steps: int) -> None:
 
 def review_some() -> None:
     """A run that is added to after it was indexed is harder for a search to pass over."""
-    from traces import actions
+    from traces import lifecycle
     from traces.actors import SHELL
     from traces.models import Run
     from traces.search import index
     from traces.vocabulary import Verdict
 
     for run in list(Run.objects.order_by("created_at"))[::3]:
-        actions.review(run, Verdict.GOOD, prose(8), None, actor=SHELL)
+        lifecycle.review(run, Verdict.GOOD, prose(8), None, actor=SHELL)
     index.catch_up(Run.objects.all())
 
 

@@ -37,8 +37,10 @@ QUEUE = """
 import sys, django
 django.setup()
 from django.db import transaction
-from agentdesk.runtime import actions, loop, tasks
-from traces.actions import became_due
+from agentdesk.runtime import actions
+from agentdesk.runtime import loop
+from agentdesk.runtime.dispatch import tasks
+from traces.lifecycle import became_due
 from traces.actors import SHELL
 became_due.disconnect(tasks.nudge)
 agent, number, turns = sys.argv[1], *map(int, sys.argv[2:])

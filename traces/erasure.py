@@ -13,13 +13,14 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
-from traces import actions, history, lineage
+from traces import history, lifecycle
 from traces.actors import Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
 from traces.fields import unindexed
 from traces.models import AuditRecord, Call, Run, Setup, Step, TraceSpan
 from traces.refusals import Conflict
+from traces.replay import lineage
 from traces.search import index
 from traces.vocabulary import Mode
 
@@ -92,7 +93,7 @@ def replays_of(run: Run) -> list[Run]:
 
 
 def _erase(run_id: str, cause: str, actor: Actor) -> bool:
-    with actions.locked(run_id) as run:
+    with lifecycle.locked(run_id) as run:
         if run.erased_at:
             return True
         require_erasable(run)

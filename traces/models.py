@@ -1,7 +1,7 @@
 """Runs, their steps and calls, and the audit chain.
 
 Steps and audit records are only ever added, except that a trace's run is rebuilt. Runs and calls
-change only inside `traces.actions.locked`. A `due_at` says when a worker should next look.
+change only inside `traces.lifecycle.locked`. A `due_at` says when a worker should next look.
 """
 
 import json
@@ -15,7 +15,7 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 
-from traces import payloads
+from traces import payloads, steps
 from traces.actors import Ability, Actor
 from traces.fields import PayloadField, new_salt
 from traces.messages import Declaration
@@ -23,7 +23,7 @@ from traces.payloads import Json, JsonObject
 from traces.prepared import Prepared, Row
 from traces.refusals import NotFound
 from traces.text import one_line
-from traces.vocabulary import ESCALATION, REAL_MODES, CallStatus, Mode, RunStatus
+from traces.vocabulary import HELP_TOOL, REAL_MODES, CallStatus, Mode, RunStatus
 
 WANTED_FOR = timedelta(seconds=1)
 UNINDEXED = Q(indexed__lt=F("step_count"))
@@ -151,7 +151,7 @@ class Run(Row):
         return int(((self.ended_at or timezone.now()) - self.created_at).total_seconds() * 1000)
 
 
-class Step(Row):
+class Step(steps.Holder, Row):
     """One entry of a trajectory. `docs/api.md` gives the body of each kind."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False)
@@ -271,8 +271,8 @@ class Call(Row):
         return bool(self.outcome and self.outcome.body.get("reported_by_caller"))
 
     @property
-    def is_escalation(self) -> bool:
-        return self.tool == ESCALATION and self.follows_id is not None
+    def is_help_request(self) -> bool:
+        return self.tool == HELP_TOOL and self.follows_id is not None
 
     @property
     def unsettled(self) -> bool:

@@ -7,17 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from traces import payloads
+from traces import steps
 from traces.messages import Declaration, Failure
 from traces.payloads import Json, JsonObject
 from traces.vocabulary import CallStatus, ErrorType, Mode, RunStatus, StepKind
 
-MAX_INLINE_RESULT = 40_000  # characters; of a longer result, the model gets an excerpt
 UNRECORDED = Failure(ErrorType.NO_RECORDING, "The recording has no result for this call.")
 
 
 @dataclass
-class RecordedStep:
+class RecordedStep(steps.Holder):
     kind: StepKind
     body: JsonObject
     call: int | None = None  # a call's number. Calls and steps both count from 1
@@ -117,19 +116,4 @@ class Recording:
 
 
 def outcome_body(status: str, outcome: Failure | Json) -> JsonObject:
-    told = {"error": outcome.to_json()} if isinstance(outcome, Failure) else result_fields(outcome)
-    return {"status": status} | told
-
-
-def result_fields(result: Json) -> JsonObject:
-    """What a step's body holds of a result."""
-    text = payloads.as_text(result)
-    if len(text) <= MAX_INLINE_RESULT:
-        return {"result": result}
-    head, tail = MAX_INLINE_RESULT // 2, MAX_INLINE_RESULT // 8
-    gap = f"\n[… truncated: {len(text) - head - tail:,} of {len(text):,} characters left out …]\n"
-    return {
-        "excerpt": text[:head] + gap + text[-tail:],
-        "characters": len(text),
-        "sha256": payloads.sha256(result),
-    }
+    return steps.Result.of(status, outcome).to_json()

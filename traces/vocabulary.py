@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 # The tool of a call that asks people for help with a failed one. Nothing ever executes it.
-ESCALATION = "agentdesk.escalation"
+HELP_TOOL = "agentdesk.escalation"
 
 
 class Risk(StrEnum):

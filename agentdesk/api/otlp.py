@@ -13,9 +13,9 @@ from django.views.decorators.http import require_POST
 from agentdesk.api.plumbing import TokenAuth
 from traces import payloads
 from traces.actors import Ability
-from traces.readers import protobuf, spans
+from traces.importing import span_runs
+from traces.importing.readers import protobuf, spans
 from traces.refusals import Refusal
-from traces.transfer import tracing
 
 MAX_BYTES = 64 * 1024 * 1024  # as sent, and again once decompressed
 _PROTOBUF = "application/x-protobuf"
@@ -38,7 +38,7 @@ def receive_traces(request: HttpRequest) -> HttpResponse:
     except (ValueError, OSError, EOFError, zlib.error) as error:
         return _answer(request, 400, f"The body cannot be read: {error}")
     try:
-        taken = tracing.take((each for each in read if not isinstance(each, str)), actor=actor)
+        taken = span_runs.take((each for each in read if not isinstance(each, str)), actor=actor)
     except OperationalError:  # exporters send again after a 503, and drop their data after a 500
         return _answer(request, 503, "The database is busy or cannot be reached.")
     faults = [each for each in read if isinstance(each, str)]

@@ -18,7 +18,7 @@ from agentdesk.accounts import tokens
 from agentdesk.api import watching
 from agentdesk.api.shapes import Paging, Problem, Waiting
 from agentdesk.runtime import in_force
-from approvals.schemas import place
+from approvals.arguments.schemas import place
 from traces import payloads
 from traces.actors import Actor
 from traces.paging import Item, Page, Row, page_of

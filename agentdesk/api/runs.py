@@ -8,7 +8,7 @@ from agentdesk.api import idempotency, shapes
 from agentdesk.api.plumbing import ApiRequest, answers, listed, listing, once_changed, respond
 from agentdesk.api.shapes import Listing, Paging, Waiting
 from agentdesk.runtime import actions, replays
-from traces.actions import review
+from traces.lifecycle import review
 from traces.models import Run
 from traces.paging import Page
 from traces.search import find, query

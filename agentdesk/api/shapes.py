@@ -10,9 +10,9 @@ from agentdesk.runtime.external import MAX_MESSAGES
 from approvals import models as approvals
 from traces import models as traces
 from traces import payloads
-from traces.actions import edited_arguments
 from traces.audit.events import sentence
-from traces.comparison import Row
+from traces.lifecycle import edited_arguments
+from traces.replay.comparison import Row
 from traces.search.find import Hit
 from traces.vocabulary import FailureClass, Verdict
 

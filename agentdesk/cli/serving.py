@@ -18,7 +18,8 @@ from django.db import connection
 from agentdesk import environment
 from agentdesk.accounts.models import User
 from agentdesk.cli import startup
-from agentdesk.runtime import backups, in_force, worker
+from agentdesk.runtime import backups, in_force
+from agentdesk.runtime.dispatch import worker
 from agentdesk.settings_file import read
 from traces.actors import SHELL
 from traces.refusals import Conflict

@@ -10,10 +10,10 @@ import rich.progress
 
 from agentdesk.cli import startup
 from traces.actors import SHELL
+from traces.importing import imports, run_exports
 from traces.models import Run
 from traces.search import find, query
 from traces.text import one_line
-from traces.transfer import exporting, importing
 
 
 @click.command("import")
@@ -28,7 +28,7 @@ def import_(files: tuple[Path, ...], agent: str) -> None:
 
 def import_path(
     path: Path, agent: str = "", on_run: Callable[[str], object] = lambda run_id: None
-) -> importing.Report:
+) -> imports.Report:
     name = one_line(str(path)[-200:])
     console = rich.console.Console(stderr=True, markup=False)
     try:
@@ -40,9 +40,9 @@ def import_path(
             transient=True,
             disable=not console.is_terminal,
         ) as file:
-            report = importing.import_file(file, name, agent=agent, on_run=on_run, actor=SHELL)
+            report = imports.import_file(file, name, agent=agent, on_run=on_run, actor=SHELL)
     except OSError as error:
-        report = importing.Report(name, refused=1, problems=[f"{name}: {error.strerror}"])
+        report = imports.Report(name, refused=1, problems=[f"{name}: {error.strerror}"])
     for problem in report.problems:
         click.echo(problem, err=True)
     click.echo(f"{name}: {report.summary}")
@@ -53,7 +53,7 @@ def import_path(
 @click.argument("runs", nargs=-1)
 @click.option("--query", "-q", "text", help="Export what this search finds.")
 @click.option(
-    "--format", type=click.Choice([each.value for each in exporting.Format]), default="agentdesk"
+    "--format", type=click.Choice([each.value for each in run_exports.Format]), default="agentdesk"
 )
 def export_(runs: tuple[str, ...], text: str | None, format: str) -> None:
     """Write the given RUNS, or a search, or else all runs, to standard output."""
@@ -62,5 +62,5 @@ def export_(runs: tuple[str, ...], text: str | None, format: str) -> None:
     startup.open_existing()
     named = [Run.objects.find(run_id, SHELL).id for run_id in runs]
     ids = named or find.every_id(query.parse(text or ""), SHELL)
-    for lines in exporting.export(ids, exporting.Format(format), actor=SHELL):
+    for lines in run_exports.export(ids, run_exports.Format(format), actor=SHELL):
         sys.stdout.buffer.write(lines.encode())

@@ -9,7 +9,7 @@ from agentdesk.settings_file.mistakes import choices
 from approvals import actions as approvals
 from approvals import halts
 from approvals.models import Halt
-from traces import actions as traces
+from traces import lifecycle
 from traces.actors import Ability, Actor
 from traces.audit.events import Event
 from traces.models import Run
@@ -35,7 +35,7 @@ def start_run(agent: str, text: str, context: JsonObject, *, actor: Actor) -> Ru
 
     declared = config.agents[agent]
     with transaction.atomic():
-        created = traces.create_run(
+        created = lifecycle.create_run(
             agent,
             text,
             declared.system,
@@ -46,16 +46,16 @@ def start_run(agent: str, text: str, context: JsonObject, *, actor: Actor) -> Ru
             started_by_id=actor.id,
             started_with_token=actor.token,
         )
-        with traces.locked(created.id) as run:
-            traces.add_message(run, text, actor=actor)
+        with lifecycle.locked(created.id) as run:
+            lifecycle.add_message(run, text, actor=actor)
     return run
 
 
 def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) -> Run:
     require_may_write(actor, run)
     require_sendable(text)
-    with traces.locked(run.id) as run:
-        traces.require_content(run)
+    with lifecycle.locked(run.id) as run:
+        lifecycle.require_content(run)
         if run.mode != Mode.LIVE:
             raise Conflict(f"This run is {run.mode}. Only live runs take messages.")
         if run.status not in (RunStatus.COMPLETED, RunStatus.WAITING):
@@ -69,7 +69,7 @@ def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) 
                 raise Conflict("A call in this run has an unknown outcome. Settle that first.")
             why = "The user sent a new message before this call was decided; it did not run."
             approvals.cancel_unclaimed(run, why, actor=actor)
-        traces.add_message(run, text, actor=actor)
+        lifecycle.add_message(run, text, actor=actor)
         run.follows_origin = False
     return run
 
@@ -77,15 +77,15 @@ def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) 
 def cancel_run(run: Run, *, actor: Actor) -> Run:
     """A tool that is already running is left to finish, so that its outcome is known."""
     require_may_run(actor, run.agent)
-    with traces.locked(run.id) as run:
+    with lifecycle.locked(run.id) as run:
         if run.status == RunStatus.CANCELLED:
             return run
         if run.ended_at:
             raise Conflict("This run has already ended.")
         body = {"text": "The run was cancelled."}
-        traces.record(run, Event.RUN_CANCELLED, StepKind.NOTICE, body, actor=actor)
+        lifecycle.record(run, Event.RUN_CANCELLED, StepKind.NOTICE, body, actor=actor)
         approvals.cancel_unclaimed(run, "The run was cancelled before this call ran.", actor=actor)
-        traces.end_run(run, RunStatus.CANCELLED, StopReason.CANCELLED)
+        lifecycle.end_run(run, RunStatus.CANCELLED, StopReason.CANCELLED)
     return run
 
 

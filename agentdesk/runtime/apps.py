@@ -7,5 +7,6 @@ class RuntimeConfig(AppConfig):
     name = "agentdesk.runtime"
 
     def ready(self) -> None:
-        for module in ("tasks", "outbox"):  # they connect the signals that queue work and notices
+        """Importing these connects the signals that queue work and notices."""
+        for module in ("dispatch.tasks", "outbox"):
             import_module(f"agentdesk.runtime.{module}")

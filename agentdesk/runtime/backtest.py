@@ -8,9 +8,9 @@ from itertools import islice
 from agentdesk.config import Config
 from agentdesk.runtime.gate import retrial
 from agentdesk.runtime.gate.retrial import Finding, Retrial
-from traces import recordings
 from traces.models import Run
 from traces.recording import RecordedCall, Recording
+from traces.replay import archive
 from traces.vocabulary import NEVER_RAN, REAL_MODES, CallStatus, ErrorType, Mode
 
 LISTED = 100
@@ -48,7 +48,7 @@ def backtest(draft: Config, run_ids: Iterable[str]) -> Report:
     report, remaining = Report(), iter(run_ids)
     while ids := list(islice(remaining, 100)):
         past = Run.objects.filter(pk__in=ids, mode__in=[*REAL_MODES, Mode.IMPORTED])
-        for old in recordings.load(past.exclude(call_count=0), attachments=False):
+        for old in archive.load(past.exclude(call_count=0), attachments=False):
             trial = Retrial(draft, old.agent, old, retrial.offer(draft, old.agent, old))
             for finding in trial.findings():
                 _count(draft, old, finding, report)

@@ -13,7 +13,7 @@ from agentdesk import environment
 from agentdesk.settings_file import read
 from approvals import actions as approvals
 from approvals import halts
-from traces import actions as traces
+from traces import lifecycle
 from traces.actors import SHELL, SYSTEM, Actor
 from traces.audit import log
 from traces.audit.events import Event
@@ -70,7 +70,7 @@ def take_up() -> None:
     why = "The desk was restored from a backup, and this call may have run after that was taken."
     risky = Call.objects.open().exclude(risk=Risk.L1).exclude(status=CallStatus.UNKNOWN)
     for run_id in set(risky.values_list("run", flat=True)):
-        with traces.locked(run_id) as run:
+        with lifecycle.locked(run_id) as run:
             for call in risky.filter(run=run).order_by("number"):
                 call.in_doubt = True
                 failure = Failure(ErrorType.NO_ANSWER, why)

@@ -17,8 +17,7 @@ from approvals import actions as approvals
 from approvals import grants, quorum
 from approvals.models import Request
 from approvals.policy import Ruling
-from traces import actions as traces
-from traces import payloads
+from traces import lifecycle, payloads
 from traces.actors import Actor
 from traces.audit.events import Event
 from traces.messages import Failure
@@ -49,10 +48,10 @@ def decide(
     Where the edit's effect was shown to the editor, `seen_preview` is that preview's hash.
     """
     quorum.require_may_reject(actor, request, request.call.run)
-    reason = traces.bounded_reason(reason)
+    reason = lifecycle.bounded_reason(reason)
     if arguments is not None and not approve:
         raise Invalid("Edited arguments go with an approval, not with a rejection.")
-    if approve and request.call.is_escalation:
+    if approve and request.call.is_help_request:
         raise Conflict("This request asks for help. Give guidance or a result, or stop the run.")
     if request.overdue:
         approvals.expire_if_overdue(request)
@@ -64,7 +63,7 @@ def decide(
         edit, _ = try_edit(settings, request, arguments, actor=actor)
         if edit.preview is not None and seen_preview not in (None, edit.preview_hash):
             raise Conflict("You have not seen this edit's present effect. Read it, then decide.")
-    with traces.locked(request.call.run_id) as run:
+    with lifecycle.locked(request.call.run_id) as run:
         request = approvals.reload_open(run, request.id, digest)
         if not approve:
             approvals.reject(run, request, reason, actor=actor)
@@ -100,10 +99,10 @@ def approve_with_grant(
     *,
     actor: Actor,
 ) -> None:
-    with traces.locked(request.call.run_id) as run:
+    with lifecycle.locked(request.call.run_id) as run:
         request = approvals.reload_open(run, request.id, digest)
         grants.create(run, request, fixed, uses, minutes, actor=actor)
-        approvals.approve(run, request, traces.bounded_reason(reason), actor=actor)
+        approvals.approve(run, request, lifecycle.bounded_reason(reason), actor=actor)
 
 
 def try_edit(
@@ -121,7 +120,7 @@ def try_edit(
 
 def settle(call: Call, resolution: Resolution, reason: str, *, actor: Actor) -> None:
     quorum.require_may_settle(actor, call, approvals.request_of(call))
-    reason = traces.bounded_reason(reason)
+    reason = lifecycle.bounded_reason(reason)
     if not reason:
         raise Invalid("Say how you know: the reason is the only evidence that this call will have.")
     _require_unsettled(call)
@@ -130,14 +129,14 @@ def settle(call: Call, resolution: Resolution, reason: str, *, actor: Actor) -> 
     if resolution == Resolution.RETRY:
         vetted = vetting.vet_again(settings, call)
 
-    with traces.locked(call.run_id) as run:
+    with lifecycle.locked(call.run_id) as run:
         call = Call.objects.get(pk=call.pk)
         _require_unsettled(call)
         if vetted:
             _require_may_try_again(run, call, vetted)
         body = {"decision": resolution, "reason": reason}
         since = call.outcome.at if call.outcome else None
-        traces.record(
+        lifecycle.record(
             run,
             Event.CALL_SETTLED,
             StepKind.DECISION,
@@ -160,7 +159,7 @@ def settle(call: Call, resolution: Resolution, reason: str, *, actor: Actor) -> 
                 settings, run, call, Failure(ErrorType.REPORTED_FAILED, said), actor=actor
             )
         else:
-            traces.end_call(run, call, CallStatus.SUCCEEDED, said, actor=actor)
+            lifecycle.end_call(run, call, CallStatus.SUCCEEDED, said, actor=actor)
 
 
 def help_run(
@@ -168,15 +167,15 @@ def help_run(
 ) -> None:
     """Answer an escalation, with guidance or else with the result that the tool could not give."""
     quorum.require_may_reject(actor, request, request.call.run)
-    if not request.call.is_escalation:
+    if not request.call.is_help_request:
         raise Conflict("This request asks for a decision, not for help.")
     if (guidance is None) == (result is None) or not (guidance is None or guidance.strip()):
         raise Invalid("Give either guidance or a result.")
     if guidance:
         result = Failure(
-            ErrorType.TOOL_ERROR, f"A person's guidance: {traces.bounded_reason(guidance)}"
+            ErrorType.TOOL_ERROR, f"A person's guidance: {lifecycle.bounded_reason(guidance)}"
         )
-    with traces.locked(request.call.run_id) as run:
+    with lifecycle.locked(request.call.run_id) as run:
         request = approvals.reload_open(run, request.id, request.digest)
         request.call.recovery += [] if guidance else ["They supplied this result."]
         approvals.give_help(run, request, "guidance" if guidance else "result", result, actor=actor)

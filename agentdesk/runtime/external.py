@@ -16,9 +16,9 @@ from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from agentdesk.settings_file.mistakes import choices
 from approvals import actions as approvals
-from approvals import halts, schemas, undeclared
-from traces import actions as traces
-from traces import payloads
+from approvals import halts
+from approvals.arguments import schemas, undeclared
+from traces import lifecycle, payloads
 from traces.actors import SYSTEM, Ability, Actor, Channel
 from traces.audit import log
 from traces.audit.events import Event
@@ -77,8 +77,8 @@ def submit(prepared: Prepared, *, actor: Actor) -> Call:
     if is_new:
         Setup.objects.bulk_create([prepared.run.setup], ignore_conflicts=True)
         prepared.run.save(force_insert=True)
-    with traces.locked(prepared.run.id) as run:
-        traces.require_content(run)
+    with lifecycle.locked(prepared.run.id) as run:
+        lifecycle.require_content(run)
         if run.status == RunStatus.CANCELLED:
             raise Conflict("A person stopped this run, so it takes no more calls. Begin a new one.")
         if is_new or run.ended_at:
@@ -90,12 +90,14 @@ def submit(prepared: Prepared, *, actor: Actor) -> Call:
                 if is_new
                 else (Event.RUN_CONTINUED, {})
             )
-            traces.record(run, event, StepKind.NOTICE, body | more, actor=actor, setup=run.setup_id)
+            lifecycle.record(
+                run, event, StepKind.NOTICE, body | more, actor=actor, setup=run.setup_id
+            )
             run.stop_reason, run.ended_at, run.round = "", None, run.round + 1
-        traces.add_requester(run, actor)
+        lifecycle.add_requester(run, actor)
         _add_conversation(run, submission.conversation, actor)
         proposed = ProposedCall(submission.tool, _written(submission.arguments))
-        turn = traces.add_step(run, StepKind.TURN, Turn(calls=(proposed,)).to_json())
+        turn = lifecycle.add_step(run, StepKind.TURN, Turn(calls=(proposed,)).to_json())
         if spent := limits.before_calls(run, prepared.settings.config.agent(run.agent), 1):
             return _refuse(run, turn, prepared.vetted, *spent)
         call = admission.admit(prepared.settings, run, turn, 0, prepared.vetted)
@@ -131,13 +133,13 @@ def submit_or_join(tool: str, arguments: Json, *, actor: Actor) -> Call:
 
 def want(call: Call) -> None:
     """Say that a client is waiting for an approved call, and so let it start."""
-    with traces.locked(call.run_id) as run:
+    with lifecycle.locked(call.run_id) as run:
         waiting = Call.objects.filter(pk=call.pk, status=CallStatus.APPROVED, attempts=0).first()
         if waiting and waiting.wanted_at:  # it is on its way, and a worker may be looking at it
             Call.objects.filter(pk=call.pk).update(wanted_at=timezone.now())
         elif waiting and waiting.due_at and waiting.due_at > timezone.now():
             waiting.wanted_at = timezone.now()
-            traces.clear_call(run, waiting)
+            lifecycle.clear_call(run, waiting)
 
 
 def claim(call: Call, *, actor: Actor) -> Call:
@@ -158,8 +160,8 @@ def report(call: Call, ending: Ending, said: Json, *, actor: Actor) -> None:
     settings = in_force.current()
     said = settings.redact(said)
     answer = outcome.Outcome(said) if ending == Ending.RESULT else outcome.failed(ending, said)
-    with traces.locked(call.run_id) as run:
-        traces.require_content(run)
+    with lifecycle.locked(call.run_id) as run:
+        lifecycle.require_content(run)
         call.refresh_from_db()
         if not (call.by_caller and call.attempts):
             raise Conflict("This call was not claimed, so it has no outcome to report.")
@@ -171,7 +173,7 @@ def report(call: Call, ending: Ending, said: Json, *, actor: Actor) -> None:
 
 def withdraw(call: Call, *, actor: Actor) -> None:
     _require_caller(call, actor)
-    with traces.locked(call.run_id) as run:
+    with lifecycle.locked(call.run_id) as run:
         call.refresh_from_db()
         if call.status not in (CallStatus.PENDING, CallStatus.APPROVED):
             raise Conflict(f"This call is {call.status}, so it cannot be withdrawn.")
@@ -181,9 +183,9 @@ def withdraw(call: Call, *, actor: Actor) -> None:
 
 def _refuse(run: Run, turn: Step, vetted: Vetted, budget: StopReason, message: str) -> Call:
     """The desk cannot stop a loop that runs elsewhere, so it denies each call past a budget."""
-    call = traces.add_call(run, turn, 0, vetted.name, **vetted.columns)
+    call = lifecycle.add_call(run, turn, 0, vetted.name, **vetted.columns)
     failure = Failure(ErrorType(budget), f"{message} The call did not run.")
-    traces.end_call(run, call, CallStatus.DENIED, failure, actor=SYSTEM)
+    lifecycle.end_call(run, call, CallStatus.DENIED, failure, actor=SYSTEM)
     return call
 
 
@@ -256,6 +258,6 @@ def _add_conversation(run: Run, conversation: Sequence[_Said], actor: Actor) -> 
     overlap = next((n for n in range(longest, 0, -1) if known[-n:] == list(conversation[:n])), 0)
     for kind, text in conversation[overlap:]:
         body = {"text": text} if kind == StepKind.MESSAGE else Turn(text).to_json()
-        step = traces.add_step(run, kind, body)
+        step = lifecycle.add_step(run, kind, body)
         log.append(Event.RUN_CONTINUED, actor=actor, run=run, step=step)
         run.round += kind == StepKind.MESSAGE

@@ -11,7 +11,8 @@ from agentdesk.executors.code import Code
 from agentdesk.runtime.models import SettingsVersion
 from agentdesk.settings_file import changes
 from agentdesk.settings_file.read import Loaded
-from approvals import halts, schemas
+from approvals import halts
+from approvals.arguments import schemas
 from approvals.models import Halt
 from traces import payloads
 from traces.actors import Ability, Actor

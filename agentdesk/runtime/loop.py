@@ -20,9 +20,9 @@ from agentdesk.providers.errors import ModelError
 from agentdesk.runtime import in_force, leases, limits
 from agentdesk.runtime.gate import admission, rehearsal, vetting
 from agentdesk.runtime.in_force import Settings
-from approvals import halts, schemas
-from traces import actions as traces
-from traces import history, lineage, payloads, recordings
+from approvals import halts
+from approvals.arguments import schemas
+from traces import history, lifecycle, payloads
 from traces.actors import SYSTEM
 from traces.audit import log
 from traces.audit.events import Event
@@ -31,6 +31,7 @@ from traces.models import Run, Step
 from traces.payloads import Json, JsonObject
 from traces.prepared import Prepared
 from traces.recording import Recording
+from traces.replay import archive, lineage
 from traces.text import clip, one_line
 from traces.vocabulary import Mode, RunStatus, StepKind, StopReason
 
@@ -65,7 +66,7 @@ def advance(run_id: str) -> None:
             logger.exception("Could not take a turn of %s", run_id)
             message = f"The desk itself failed ({type(error).__name__}). Its log has the details."
             write = partial(_fail, reason=StopReason.INTERNAL_ERROR, message=message)
-        with traces.locked(run_id) as current:
+        with lifecycle.locked(run_id) as current:
             if current.leased and current.epoch == run.epoch:
                 current.leased, current.due_at, current.takeovers = False, None, 0
                 current.draft = ""
@@ -73,12 +74,12 @@ def advance(run_id: str) -> None:
 
 
 def _take_lease(settings: Settings, run_id: str) -> Run | None:
-    with traces.locked(run_id) as run:
+    with lifecycle.locked(run_id) as run:
         if run.due_at is None or run.due_at > timezone.now():
             return None
         if run.mode == Mode.EXTERNAL:
             log.append(Event.RUN_IDLED, actor=SYSTEM, run=run)
-            traces.end_run(run, RunStatus.COMPLETED, StopReason.IDLE)
+            lifecycle.end_run(run, RunStatus.COMPLETED, StopReason.IDLE)
             return None
         run.takeovers += run.leased
         if stop := limits.before_turn(run, settings.config.agent(run.agent)):
@@ -106,7 +107,7 @@ def _think(settings: Settings, run: Run) -> Callable[[Run], None]:
     flaw, cost = _flaw(reply, agent), model.cost(reply.input_tokens, reply.output_tokens)
     proposed = () if flaw else reply.turn.calls
     vetted = [vetting.vet(settings, run, c.name, c.arguments) for c in proposed if run.is_real]
-    origin = recordings.load_one(run.origin_id) if run.follows_origin and run.origin_id else None
+    origin = archive.load_one(run.origin_id) if run.follows_origin and run.origin_id else None
 
     def write(run: Run) -> None:
         since = timezone.now() - took  # so that the duration leaves out the vetting
@@ -120,7 +121,7 @@ def _think(settings: Settings, run: Run) -> Callable[[Run], None]:
             text = clip(settings.redact("\n".join(filter(None, received))), 20_000)
             _fail(run, stop[0], f"{stop[1]} Nothing in this reply was run.", since, received=text)
             return
-        turn = traces.add_step(run, StepKind.TURN, _turn_body(reply, cost), since=since)
+        turn = lifecycle.add_step(run, StepKind.TURN, _turn_body(reply, cost), since=since)
         for slot, call in enumerate(vetted):
             admission.admit(settings, run, turn, slot, call)
         if origin and not run.is_real:
@@ -172,7 +173,7 @@ def _ask_for_another_answer(run: Run, misfit: str) -> None:
         return
     error = {"type": StopReason.BAD_ANSWER, "message": message}
     body = {"error": error, "tell": f"{message}\nAnswer again, with nothing but JSON that fits."}
-    traces.record(run, Event.RUN_RETRIED, StepKind.ERROR, body, actor=SYSTEM)
+    lifecycle.record(run, Event.RUN_RETRIED, StepKind.ERROR, body, actor=SYSTEM)
 
 
 def _rehearse(
@@ -190,12 +191,12 @@ def _rehearse(
 def _complete(run: Run, turn: Step, origin: Recording | None) -> None:
     log.append(Event.RUN_COMPLETED, actor=SYSTEM, run=run, step=turn)
     run.answer = turn
-    traces.end_run(run, RunStatus.COMPLETED, StopReason.ANSWERED)
+    lifecycle.end_run(run, RunStatus.COMPLETED, StopReason.ANSWERED)
     if origin and (text := lineage.next_message(origin, run.round)) is not None:
         if run.is_real and run.origin:  # The message may have been written since the replay began.
             run.requesters = list(dict.fromkeys(run.requesters + run.origin.requesters))
             run.requester_tokens = list({*run.requester_tokens, *run.origin.requester_tokens})
-        traces.add_message(run, text, actor=SYSTEM)
+        lifecycle.add_message(run, text, actor=SYSTEM)
 
 
 def _flaw(reply: Reply, agent: Agent) -> str:
@@ -230,7 +231,7 @@ def _record_model_error(settings: Settings, error: ModelError, run: Run) -> None
         return
     delay_s = min(max(leases.backoff_s(run.model_failures), error.retry_after_s), MAX_RETRY_AFTER_S)
     body = {"error": {"type": StopReason.MODEL_ERROR, "message": message}, "retry_in_s": delay_s}
-    traces.record(run, Event.RUN_RETRIED, StepKind.ERROR, body, actor=SYSTEM)
+    lifecycle.record(run, Event.RUN_RETRIED, StepKind.ERROR, body, actor=SYSTEM)
     run.due_at = timezone.now() + timedelta(seconds=delay_s)
 
 
@@ -238,7 +239,7 @@ def _fail(
     run: Run, reason: StopReason, message: str, since: datetime | None = None, **more: Json
 ) -> None:
     body = {"error": {"type": reason, "message": message}} | more
-    traces.record(
+    lifecycle.record(
         run, Event.RUN_FAILED, StepKind.ERROR, body, actor=SYSTEM, since=since, stop_reason=reason
     )
-    traces.end_run(run, RunStatus.FAILED, reason)
+    lifecycle.end_run(run, RunStatus.FAILED, reason)

@@ -14,9 +14,9 @@ from agentdesk.runtime import in_force, leases, senders
 from agentdesk.runtime.in_force import Settings
 from agentdesk.runtime.models import Notice
 from approvals import actions as approvals
-from traces.actions import happened
 from traces.audit import log
 from traces.fields import new_id
+from traces.lifecycle import happened
 from traces.models import Call, Run
 from traces.payloads import JsonObject
 from traces.prepared import Prepared
@@ -44,7 +44,7 @@ def enqueue(
     if call is None:
         facts |= {"status": run.status, "stop_reason": run.stop_reason or None}
     else:
-        tool = call.follows.tool if call.is_escalation and call.follows else call.tool
+        tool = call.follows.tool if call.is_help_request and call.follows else call.tool
         facts |= {"call": call.id, "tool": tool, "risk": call.risk or None}
         if request := approvals.request_of(call):
             groups = groups or sorted({group for each in request.quorums for group in each.groups})

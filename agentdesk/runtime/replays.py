@@ -8,8 +8,7 @@ from agentdesk.config import Agent, Config
 from agentdesk.runtime import actions, in_force
 from agentdesk.runtime.gate import rehearsal
 from agentdesk.settings_file.mistakes import choices
-from traces import actions as traces
-from traces import comparison, lineage, recordings
+from traces import lifecycle
 from traces.actors import Actor
 from traces.audit import log
 from traces.audit.events import Event
@@ -17,6 +16,7 @@ from traces.fields import new_id
 from traces.models import Run
 from traces.recording import Recording
 from traces.refusals import Conflict, Invalid
+from traces.replay import archive, comparison, lineage
 from traces.text import one_line
 from traces.vocabulary import Mode, RunStatus, StepKind
 
@@ -40,8 +40,8 @@ def replay(
     actions.require_may_run(actor, agent)
     if mode == Mode.LIVE and origin.mode == Mode.LIVE:
         actions.require_may_write(actor, origin)
-    traces.require_content(origin)
-    config, old = in_force.current().config, recordings.load_one(origin.id)
+    lifecycle.require_content(origin)
+    config, old = in_force.current().config, archive.load_one(origin.id)
     _require_possible(config, origin, mode, changes)
     point = lineage.fork_point(old, lineage.position_of(origin, from_step))
     new = replace(lineage.history_before(old, point), agent=agent, mode=mode)
@@ -62,8 +62,8 @@ def replay(
         run.max_steps = _prepare(config, old, new, changes)
 
     with transaction.atomic():
-        recordings.store([(run, new)])
-        with traces.locked(run.id) as run:
+        archive.store([(run, new)])
+        with lifecycle.locked(run.id) as run:
             run.ended_at = run.ended_at if mode == Mode.RECORDED else None
             log.append(
                 Event.RUN_REPLAYED,
@@ -73,13 +73,13 @@ def replay(
                 from_step=point,
                 setup=run.setup_id,
                 steps=run.step_count,
-                content=recordings.seal(run, new.steps),
+                content=archive.seal(run, new.steps),
             )
     return run
 
 
 def differences(run: Run) -> list[comparison.Row]:
-    old, new = recordings.load_one(run.origin_id or run.id), recordings.load_one(run.id)
+    old, new = archive.load_one(run.origin_id or run.id), archive.load_one(run.id)
     return [row for row in comparison.compare(old, new) if row.differs]
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from agentdesk.config import Tool
-from approvals import schemas
+from approvals.arguments import schemas
 
 _LIMITS = r"only|not |never|cannot|at most|up to|must|unless|limit|instead|except"
 _RETURNS = r"return|gives|lists?\b|responds|outputs?\b|yields"

@@ -13,7 +13,7 @@ from agentdesk.executors.describe import Description
 from agentdesk.executors.functions import GIVEN
 from agentdesk.settings_file import idle_keys, rule_lint
 from agentdesk.settings_file.mistakes import choices, unmatched
-from approvals import schemas
+from approvals.arguments import schemas
 from traces.messages import TOOL_CHOICES
 from traces.payloads import JsonObject
 from traces.vocabulary import Risk

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
 from agentdesk.config import DESK_KEYS, Config
-from approvals.schemas import place
+from approvals.arguments.schemas import place
 from traces.refusals import Invalid
 from traces.text import clip, count, reveal
 

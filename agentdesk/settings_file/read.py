@@ -14,7 +14,7 @@ from agentdesk.executors.describe import Description, describe
 from agentdesk.settings_file import lint, rule_lint
 from agentdesk.settings_file.mistakes import BadSettings, explain
 from agentdesk.settings_file.upstream import Upstream
-from approvals import schemas
+from approvals.arguments import schemas
 from traces import payloads
 from traces.payloads import Json, JsonObject
 from traces.refusals import NotFound

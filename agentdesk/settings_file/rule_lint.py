@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from agentdesk.config import Config, Tool
 from agentdesk.settings_file.mistakes import choices, unmatched
-from approvals import schemas, undeclared
+from approvals.arguments import schemas, undeclared
 from approvals.conditions import evaluation, functions, outline
 from approvals.conditions.outline import EACH, OWN_TOOL, Outline
 from approvals.conditions.syntax import Unparsable

@@ -6,7 +6,7 @@ from typing import Self
 
 from agentdesk.config import Config, Served, Tool
 from agentdesk.executors import describe
-from approvals import schemas
+from approvals.arguments import schemas
 from traces.payloads import JsonObject
 from traces.text import one_line
 

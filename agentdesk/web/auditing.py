@@ -8,6 +8,7 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from agentdesk.runtime import in_force, upkeep
+from agentdesk.web.access import PageRequest, attachment, page
 from traces.actors import Ability
 from traces.audit import executions as executed
 from traces.audit import exports, offline, selection, signing
@@ -16,7 +17,6 @@ from traces.audit.filters import Filters
 from traces.audit.verify import verify_newest
 from traces.paging import page_of
 from traces.refusals import Invalid
-from traces.views.access import PageRequest, attachment, page
 from traces.vocabulary import Risk
 
 ROWS_PER_PAGE = 50

@@ -7,11 +7,11 @@ from django.shortcuts import render
 
 from agentdesk.runtime import backtest, in_force
 from agentdesk.settings_file import read, rule_lint
+from agentdesk.web.access import PageRequest, page
 from traces import payloads
 from traces.actors import Ability
 from traces.refusals import Refusal
 from traces.search import find, query
-from traces.views.access import PageRequest, page
 
 RUNS = 2_000
 

@@ -11,15 +11,16 @@ from agentdesk.config import Config, Served
 from agentdesk.providers.hosted import FORMATS
 from agentdesk.runtime import in_force
 from agentdesk.settings_file import advice
+from agentdesk.web.access import PageRequest, page
 from approvals import policy
 from approvals.models import Halt
-from traces import payloads, statistics
+from traces import payloads
 from traces.actors import Ability
+from traces.analysis import statistics
 from traces.formats import portable
 from traces.models import Call
 from traces.payloads import JsonObject
 from traces.refusals import NotFound
-from traces.views.access import PageRequest, page
 from traces.vocabulary import REAL_MODES
 
 

@@ -15,21 +15,22 @@ from django.views.decorators.http import require_http_methods
 
 from agentdesk.runtime import decisions, in_force
 from agentdesk.web import granting
+from agentdesk.web.access import PageRequest, View, error_page, page
+from agentdesk.web.approvals import drafts, edit_fields
+from agentdesk.web.approvals.answering import Answer
+from agentdesk.web.approvals.drafts import Draft
+from agentdesk.web.approvals.editing import EditForm
+from agentdesk.web.approvals.views import render_card
 from approvals import actions as approvals
-from approvals import drafts, edit_fields, quorum
-from approvals.answering import Answer
-from approvals.card import Card
-from approvals.drafts import Draft
-from approvals.editing import EditForm
+from approvals import quorum
+from approvals.evidence.card import Card
 from approvals.models import Request
-from approvals.views import render_card
 from traces import payloads
 from traces.actors import SHELL, Ability, Actor
 from traces.fields import new_salt
 from traces.models import Call, Run
 from traces.payloads import Json
 from traces.refusals import Forbidden, Invalid, NotFound, Refusal
-from traces.views.access import PageRequest, View, error_page, page
 
 Action = Callable[[PageRequest, Card, Draft], HttpResponseBase]
 

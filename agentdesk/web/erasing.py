@@ -4,12 +4,12 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
+from agentdesk.web.access import PageRequest, page
+from agentdesk.web.runs import staleness
 from traces import erasure
 from traces.actors import Ability
 from traces.models import Run
 from traces.refusals import Conflict
-from traces.views import staleness
-from traces.views.access import PageRequest, page
 
 
 @page("GET", "POST", needs=Ability.MANAGE)
@@ -28,5 +28,5 @@ def erase(request: PageRequest, run_id: str) -> HttpResponse:
         error = conflict
     status = error.status if error and request.method == "POST" else 200
     return render(
-        request, "erase.html", {"run": run, "replays": replays, "error": error}, status=status
+        request, "runs/erase.html", {"run": run, "replays": replays, "error": error}, status=status
     )

@@ -4,7 +4,7 @@ from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 
 from agentdesk.api.plumbing import problem
-from traces.views.access import error_page
+from agentdesk.web.access import error_page
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

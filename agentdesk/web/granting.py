@@ -4,16 +4,16 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from agentdesk.runtime import decisions
+from agentdesk.web.access import PageRequest, page
+from agentdesk.web.approvals.drafts import Draft
+from agentdesk.web.approvals.views import render_card
 from approvals import grants
-from approvals.card import Card
-from approvals.drafts import Draft
+from approvals.evidence.card import Card
 from approvals.models import Grant, Request
-from approvals.views import render_card
 from traces.actors import Ability
 from traces.paging import page_of
 from traces.refusals import Refusal
 from traces.text import one_line
-from traces.views.access import PageRequest, page
 from traces.vocabulary import Risk
 
 ROWS_PER_PAGE = 50

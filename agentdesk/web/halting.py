@@ -4,11 +4,11 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from agentdesk.runtime import actions, in_force
+from agentdesk.web.access import PageRequest, page
 from approvals import halts
 from traces.actors import Ability
 from traces.refusals import Invalid, Refusal
 from traces.text import one_line
-from traces.views.access import PageRequest, page
 
 
 @page("GET", "POST", needs=Ability.DECIDE)
@@ -28,4 +28,4 @@ def halt(request: PageRequest) -> HttpResponse:
     elif "tool" in request.GET and request.GET["tool"] not in config.tools:
         error = Invalid(f"There is no tool {one_line(request.GET.get('tool', ''), 80)!r}.")
     shown = {"agents": list(config.agents), "tools": list(config.tools), "error": error}
-    return render(request, "halt.html", shown, status=error.status if error else 200)
+    return render(request, "overview/halt.html", shown, status=error.status if error else 200)

@@ -6,8 +6,8 @@ from django.utils import timezone
 
 from agentdesk.runtime import in_force, senders
 from agentdesk.runtime.models import Notice
+from agentdesk.web.access import PageRequest, page
 from traces.actors import Ability
-from traces.views.access import PageRequest, page
 
 _SHOWN = 30
 

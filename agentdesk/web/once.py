@@ -19,9 +19,9 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from agentdesk.accounts.models import Submission
+from agentdesk.web.access import PageRequest, View, page
 from traces import payloads
 from traces.refusals import Conflict
-from traces.views.access import PageRequest, View, page
 
 _PATIENCE = timedelta(seconds=10)  # how long a second tap waits for the first to be answered
 _LOOK_EVERY_S = 0.05

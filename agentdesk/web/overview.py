@@ -6,10 +6,10 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from agentdesk.runtime.models import Notice
+from agentdesk.web.access import PageRequest, page
 from approvals.models import Request
-from traces import statistics
+from traces.analysis import statistics
 from traces.models import Call, Run
-from traces.views.access import PageRequest, page
 from traces.vocabulary import RunStatus
 
 
@@ -46,7 +46,7 @@ def overview(request: PageRequest) -> HttpResponse:
         "latency": figures.latency(),
         "decisions": _time_to_decision(figures),
     }
-    return render(request, "overview.html", context)
+    return render(request, "overview/overview.html", context)
 
 
 def _time_to_decision(figures: statistics.Statistics) -> list[statistics.Amount]:

@@ -8,9 +8,9 @@ from django.shortcuts import redirect, render
 from agentdesk.accounts import actions, tokens
 from agentdesk.accounts.models import User
 from agentdesk.runtime import in_force
+from agentdesk.web.access import PageRequest, page
 from traces.actors import Ability, Role
 from traces.refusals import Conflict, Invalid, Refusal
-from traces.views.access import PageRequest, page
 
 
 @page("GET", "POST", needs=Ability.MANAGE)

@@ -9,6 +9,7 @@ from django.shortcuts import render
 from agentdesk.config import Tool
 from agentdesk.runtime import in_force
 from agentdesk.runtime.models import check_settings
+from agentdesk.web.access import PageRequest, attachment, page
 from approvals.policy import Quorum
 from traces.actors import Ability
 from traces.audit import contents, executions, exports, offline, signing
@@ -18,7 +19,6 @@ from traces.audit.ledger import ASKINGS, BEGINNINGS, DECISIONS, Entry
 from traces.models import AuditRecord, Call, Step
 from traces.payloads import JsonObject, finite
 from traces.refusals import Conflict, NotFound
-from traces.views.access import PageRequest, attachment, page
 
 
 @page("GET", "POST", needs=Ability.AUDIT)

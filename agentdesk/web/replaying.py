@@ -4,12 +4,13 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from agentdesk.runtime import in_force, replays
-from traces import lineage, payloads, recordings
+from agentdesk.web.access import PageRequest, page
+from traces import payloads
 from traces.actors import Ability
 from traces.models import Call, Run
 from traces.payloads import JsonObject
 from traces.refusals import Invalid, Refusal
-from traces.views.access import PageRequest, page
+from traces.replay import archive, lineage
 from traces.vocabulary import Mode, Risk, StepKind
 
 
@@ -26,11 +27,11 @@ def replay(request: PageRequest, run_id: str) -> HttpResponse:
             return redirect("compare", made.id)
         except Refusal as refusal:
             shown["error"], status = refusal, refusal.status
-    return render(request, "replay.html", shown, status=status)
+    return render(request, "runs/replay.html", shown, status=status)
 
 
 def _describe(run: Run, from_step: str | None) -> JsonObject:
-    config, old = in_force.current().config, recordings.load_one(run.id)
+    config, old = in_force.current().config, archive.load_one(run.id)
     point = lineage.fork_point(old, lineage.position_of(run, from_step))
     said = [step.body["text"] for step in old.steps[: point - 1] if step.kind == StepKind.MESSAGE]
     agent = config.agents.get(run.agent)

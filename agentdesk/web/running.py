@@ -4,15 +4,15 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from agentdesk.runtime import actions, in_force
+from agentdesk.web.access import PageRequest, page
+from agentdesk.web.display.links import step_url
+from agentdesk.web.runs import staleness
+from agentdesk.web.runs.run_page import render_run
 from traces import payloads
 from traces.actors import Ability
-from traces.display.links import step_url
 from traces.models import Run
 from traces.payloads import JsonObject
 from traces.refusals import Invalid, Refusal
-from traces.views import staleness
-from traces.views.access import PageRequest, page
-from traces.views.runs import render_run
 
 
 @page("GET", "POST", needs=Ability.RUN)
@@ -32,7 +32,7 @@ def start(request: PageRequest) -> HttpResponse:
         if (model := config.models.get(agent.model or "")) and request.actor.agent in ("", name)
     ]
     shown = {"agents": agents, "error": error}
-    return render(request, "start.html", shown, status=error.status if error else 200)
+    return render(request, "runs/start.html", shown, status=error.status if error else 200)
 
 
 @page("POST", needs=Ability.RUN)

@@ -3,8 +3,8 @@
 from django.contrib.messages import get_messages
 from django.http import HttpRequest
 
+from agentdesk.web.approvals.views import count_waiting
 from approvals.models import Halt
-from approvals.views import count_waiting
 from traces.actors import Ability, Actor
 from traces.prepared import Prepared
 

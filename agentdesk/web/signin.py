@@ -13,10 +13,10 @@ from django.shortcuts import redirect
 
 from agentdesk.accounts.models import User
 from agentdesk.runtime import in_force
+from agentdesk.web.access import PageRequest, error_page, page
 from traces.actors import ANONYMOUS, Channel
 from traces.audit import log
 from traces.audit.events import Event
-from traces.views.access import PageRequest, error_page, page
 
 
 class SignIn(LoginView):

@@ -18,12 +18,12 @@ from django.views.decorators.http import require_GET
 from agentdesk.accounts import single_sign_on
 from agentdesk.config import SingleSignOn
 from agentdesk.runtime import in_force
+from agentdesk.web.access import error_page
 from traces.actors import ANONYMOUS, Channel
 from traces.audit import log
 from traces.audit.events import Event
 from traces.refusals import Refusal
 from traces.text import one_line
-from traces.views.access import error_page
 
 # The provider's word on someone's groups is only heard as they sign in. Given as a timedelta,
 # the end is fixed; as seconds, each later write to the session would put it off.

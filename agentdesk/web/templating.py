@@ -12,8 +12,8 @@ from django.template.defaultfilters import capfirst, floatformat
 from django.templatetags.static import static
 
 from agentdesk.web import once
-from traces import markup, payloads, text
-from traces.display import charts, filters, links, parts
+from agentdesk.web.display import charts, filters, links, markup, parts
+from traces import payloads, text
 
 _BORROWED_FILTERS = (
     *(capfirst, floatformat, markup.markdown, markup.marked),

@@ -10,8 +10,8 @@ from django.urls import reverse
 from agentdesk.accounts import actions, tokens
 from agentdesk.accounts.models import Token, User
 from agentdesk.runtime import in_force
+from agentdesk.web.access import PageRequest, page
 from traces.actors import Ability
-from traces.views.access import PageRequest, page
 
 # The secret crosses the redirect in a cookie, because a session would put it in the database.
 _COOKIE, _COOKIE_LIFE = "new_token", timedelta(minutes=2)

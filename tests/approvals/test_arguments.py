@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from approvals import arguments, schemas
+from approvals import arguments
+from approvals.arguments import schemas
 from tests.harness.basics import shared_data
 from tests.harness.strategies import any_json
 from traces.formats import portable

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from approvals.edit_fields import spell
-from approvals.editing import EditForm
+from agentdesk.web.approvals.edit_fields import spell
+from agentdesk.web.approvals.editing import EditForm
 from tests.harness.strategies import any_json, any_text, objects
 from traces import payloads
 from traces.refusals import Invalid

@@ -14,8 +14,9 @@ from django.utils import timezone
 
 from agentdesk.asgi import application
 from agentdesk.cli import main
-from agentdesk.runtime import in_force, tasks
-from agentdesk.runtime.sweep import Sweep
+from agentdesk.runtime import in_force
+from agentdesk.runtime.dispatch import tasks
+from agentdesk.runtime.dispatch.sweep import Sweep
 from agentdesk.runtime.upkeep import Upkeep
 from agentdesk.settings_file import read
 from approvals.models import Request

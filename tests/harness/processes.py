@@ -20,8 +20,8 @@ _LOADED = """
     prometheus_client psycopg psycopg_pool pydantic.json_schema redis rich.progress uvicorn
     uvicorn.protocols.http.auto uvicorn.protocols.websockets.auto uvicorn.lifespan.off
     agentdesk.config agentdesk.executors.describe agentdesk.providers agentdesk.settings_file.read
-    approvals.arguments approvals.policy traces.audit.offline traces.comparison traces.markup
-    traces.formats.native traces.readers traces.search.words
+    approvals.arguments approvals.policy traces.audit.offline traces.replay.comparison
+    traces.formats.native traces.importing.readers traces.search.words
 """
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(_LOADED.split())

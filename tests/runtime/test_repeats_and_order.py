@@ -8,7 +8,7 @@ from django.db import OperationalError
 from agentdesk.runtime.gate import concluding
 from tests.harness.driver import Run
 from tests.harness.outside import Http, call
-from traces import actions as traces
+from traces import lifecycle
 
 TOOLS = """
 [tools.charge]
@@ -131,7 +131,7 @@ def test_a_write_that_a_person_approved_does_not_wait(desk):
 
 @pytest.mark.parametrize("committed", [False, True])
 def test_an_answer_is_recorded_once_when_the_database_is_back(desk, monkeypatch, committed):
-    locked, outages = traces.locked, [OperationalError("The server is gone.")] * 3
+    locked, outages = lifecycle.locked, [OperationalError("The server is gone.")] * 3
 
     @contextmanager
     def unsteady(run_id):
@@ -144,7 +144,7 @@ def test_an_answer_is_recorded_once_when_the_database_is_back(desk, monkeypatch,
             raise outages.pop()
 
     run = desk.run(call("copy"), answers={"copy": ["copied"]}).approve()
-    monkeypatch.setattr(traces, "locked", unsteady)
+    monkeypatch.setattr(lifecycle, "locked", unsteady)
     monkeypatch.setattr(concluding.time, "sleep", lambda _: desk.pass_time(60))
     run.until("completed")
     assert (outages, run.script.heard) == ([], ["copied"])

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from agentdesk.runtime import backtest, in_force
-from agentdesk.runtime.sweep import Sweep
+from agentdesk.runtime.dispatch.sweep import Sweep
 from agentdesk.settings_file import read
 from approvals.policy import Rule
 from tests.harness.driver import Run
@@ -150,7 +150,7 @@ def let_something_happen(desk, run, dice):
         return None
     request = vars(chosen.request)
     path = f"/approvals/{request['id']}"
-    if chosen.is_escalation:
+    if chosen.is_help_request:
         return desk.api("POST", f"{path}/help", {"guidance": "Go on."}, by=person)
     match dice.choice(["approve"] * 6 + ["edit", "edit", "reject", "reject", "grant", "interrupt"]):
         case "edit":

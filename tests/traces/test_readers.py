@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.harness.outside import call
 from tests.harness.strategies import any_json
 from traces.formats import native
-from traces.readers import records, spans, trace, wrappers
+from traces.importing.readers import records, spans, trace, wrappers
 
 ASK, DONE = {"role": "user", "content": "Pay."}, {"role": "assistant", "content": "Done."}
 CHAT = [

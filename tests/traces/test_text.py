@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agentdesk.web.display import markup
 from tests.harness.strategies import any_json, any_text
-from traces import markup, payloads
+from traces import payloads
 from traces.text import one_line, reveal
 
 OUR_TAGS = re.compile(

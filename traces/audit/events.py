@@ -6,7 +6,7 @@ from typing import Self
 
 from traces import payloads
 from traces.payloads import JsonObject
-from traces.vocabulary import ESCALATION
+from traces.vocabulary import HELP_TOOL
 
 
 class Event(StrEnum):
@@ -81,7 +81,7 @@ def sentence(fields: JsonObject) -> str:
     words |= {key: str(value) for key, value in fields.items()}
     if isinstance(changes := fields.get("changes"), dict):
         words["changes"] = _describe(changes)
-    if words["tool"] == ESCALATION:
+    if words["tool"] == HELP_TOOL:
         words["tool"] = "a request for help"
     if fields.get("reported_by_caller"):
         template += ", as its caller reports"

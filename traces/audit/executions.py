@@ -18,7 +18,7 @@ from traces.fields import unindexed
 from traces.models import AuditRecord, Run
 from traces.payloads import JsonObject
 from traces.prepared import Ids
-from traces.vocabulary import ESCALATION, Mode
+from traces.vocabulary import HELP_TOOL, Mode
 
 _GRANT_KEY = '"grant":"'
 # For queries that should walk the index by run, whichever actor or action they ask for.
@@ -63,7 +63,7 @@ def _without_a_start() -> list[int]:
     """The `call.unknown` records of calls that a restored backup left in doubt."""
     started = _by_run.filter(run=OuterRef("run"), call=OuterRef("call"), did=Event.CALL_STARTED)
     doubted = AuditRecord.objects.filter(~Exists(started), action=Event.CALL_UNKNOWN)
-    return list(doubted.exclude(tool=ESCALATION).values_list("seq", flat=True))
+    return list(doubted.exclude(tool=HELP_TOOL).values_list("seq", flat=True))
 
 
 def _involving(person: str, found: QuerySet[AuditRecord]) -> QuerySet[AuditRecord]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from traces.audit.events import ENDINGS, Event
 from traces.payloads import Json, JsonObject
-from traces.vocabulary import ESCALATION, CallStatus
+from traces.vocabulary import HELP_TOOL, CallStatus
 
 BEGINNINGS = (Event.RUN_STARTED, Event.RUN_REPLAYED)
 ASKINGS = (*BEGINNINGS, Event.RUN_CONTINUED)
@@ -118,7 +118,7 @@ class Ledger:
             self._deciders[call].add(record["actor"]["name"])
         if action in (Event.CALL_STARTED, Event.CALL_UNKNOWN) and call not in self._begun:
             self._begun.add(call)
-            if record.get("tool") != ESCALATION and self._wanted(record):
+            if record.get("tool") != HELP_TOOL and self._wanted(record):
                 self.entries[call] = self._open(record)
         if entry := self.entries.get(call):
             self._follow(entry, record)

@@ -97,7 +97,7 @@ def _describe(
         fields |= {"run": run.id} | ({"agent": run.agent} if run.is_real else {"mode": run.mode})
     if call:
         # Only a real tool has a risk. Any other name is the model's own text, which is content.
-        named = {"tool": call.tool, "risk": call.risk} if call.risk or call.is_escalation else {}
+        named = {"tool": call.tool, "risk": call.risk} if call.risk or call.is_help_request else {}
         fields |= {"call": call.id} | named
     if run and step:
         content = chain.seal(run.salt, step.public_id, payloads.dumps(step.body))

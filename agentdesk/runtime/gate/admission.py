@@ -7,7 +7,7 @@ from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
 from approvals import grants, policy
-from traces import actions as traces
+from traces import lifecycle
 from traces.actors import SYSTEM, Role
 from traces.fields import unindexed
 from traces.messages import Failure
@@ -29,7 +29,7 @@ def admit(
 ) -> Call:
     """Call this under the run's lock."""
     ruling = None if vetted.failure else judging.judge(settings, run, vetted, follows)
-    call = traces.add_call(
+    call = lifecycle.add_call(
         run,
         turn,
         slot,
@@ -55,20 +55,20 @@ def route(
 ) -> None:
     """There is no ruling on a call that failed its vetting."""
     if ruling is None:
-        traces.end_call(run, call, CallStatus.INVALID, vetted.failure, actor=SYSTEM)
+        lifecycle.end_call(run, call, CallStatus.INVALID, vetted.failure, actor=SYSTEM)
     elif ruling.denial:
-        traces.end_call(run, call, CallStatus.DENIED, judging.denial(ruling), actor=SYSTEM)
+        lifecycle.end_call(run, call, CallStatus.DENIED, judging.denial(ruling), actor=SYSTEM)
     elif ruling.quorums and _was_rejected(run, call):
         message = "A person already rejected this same call. Do not repeat it; ask the user."
         failure = Failure(ErrorType.ALREADY_REJECTED, message)
-        traces.end_call(run, call, CallStatus.DENIED, failure, actor=SYSTEM)
+        lifecycle.end_call(run, call, CallStatus.DENIED, failure, actor=SYSTEM)
     elif ruling.takes_a_grant and not call.follows_id and grants.covering(run, call):
         call.needs = ruling.needs  # the use is counted, and checked again, as the call is claimed
         call.save(update_fields=["needs"])
         _clear(run, call)
     elif ruling.quorums and _inbox_is_full(settings, run):
         message = f"This account has {settings.config.server.max_pending:,} calls waiting already."
-        traces.end_call(
+        lifecycle.end_call(
             run, call, CallStatus.DENIED, Failure(ErrorType.INBOX_FULL, message), actor=SYSTEM
         )
     elif ruling.quorums:
@@ -81,7 +81,7 @@ def route(
 
 def _clear(run: Run, call: Call) -> None:
     if call.risk == Risk.L1 or not ordering.holds_back(run, call):
-        traces.clear_call(run, call)
+        lifecycle.clear_call(run, call)
 
 
 def _was_rejected(run: Run, call: Call) -> bool:

@@ -13,8 +13,7 @@ from approvals import actions as approvals
 from approvals import grants, halts, quorum
 from approvals.models import Request
 from approvals.policy import Ruling
-from traces import actions as traces
-from traces import payloads
+from traces import lifecycle, payloads
 from traces.actors import SYSTEM, Actor
 from traces.audit import log
 from traces.audit.events import Event
@@ -29,7 +28,7 @@ def claim(settings: Settings, seen: Call, vetted: Vetted, actor: Actor = SYSTEM)
 
     `vetted` is a fresh look at the call as it was when `seen`, under `settings`.
     """
-    with traces.locked(seen.run_id) as run:
+    with lifecycle.locked(seen.run_id) as run:
         call = call_by_id.first(seen.id)
         unchanged = call and (call.status, call.due_at) == (CallStatus.APPROVED, seen.due_at)
         if call is None or not unchanged or not run.is_real or run.ended_at:
@@ -38,7 +37,7 @@ def claim(settings: Settings, seen: Call, vetted: Vetted, actor: Actor = SYSTEM)
         if halts.hold(run.agent, call.tool):
             return None
         if in_force.current().hash != settings.hash:
-            traces.clear_call(run, call)  # look again, under the new settings
+            lifecycle.clear_call(run, call)  # look again, under the new settings
             return None
         if vetted.failure:
             approvals.call_off(run, call, CallStatus.DENIED, vetted.failure, actor=SYSTEM)

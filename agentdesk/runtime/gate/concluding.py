@@ -14,8 +14,7 @@ from agentdesk.runtime import leases
 from agentdesk.runtime.gate import recovery
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
-from traces import actions as traces
-from traces import payloads
+from traces import lifecycle, payloads
 from traces.actors import SYSTEM, Actor
 from traces.audit.events import Event
 from traces.messages import Failure
@@ -33,7 +32,7 @@ def record_patiently(settings: Settings, claimed: Call, answer: Outcome) -> None
     warned = False
     while True:
         try:
-            with traces.locked(claimed.run_id) as run:
+            with lifecycle.locked(claimed.run_id) as run:
                 # A commit can land although the connection breaks before it says so.
                 if written and run.steps.filter(call=claimed, at__range=written).exists():
                     return
@@ -70,7 +69,7 @@ def record(
 def take_over(settings: Settings, seen: Call) -> None:
     if leases.is_held(seen):  # Its lease lapsed in an outage, but this worker is still at it.
         return
-    with traces.locked(seen.run_id) as run:
+    with lifecycle.locked(seen.run_id) as run:
         lapsed = {"status": CallStatus.RUNNING, "due_at__lte": timezone.now()}
         if call := Call.objects.filter(pk=seen.pk, **lapsed).first():
             message = "The worker went silent while the tool was running."
@@ -91,7 +90,7 @@ def _conclude(
     )
 
     if not answer.failure:
-        traces.end_call(
+        lifecycle.end_call(
             run, call, CallStatus.SUCCEEDED, answer.result, actor=actor, since=call.started_at
         )
     elif not (answer.passing and recovery.retry(settings, run, call, answer.failure)):
@@ -103,7 +102,7 @@ def _record_late(run: Run, call: Call, answer: Outcome, actor: Actor) -> None:
     """Keep an answer that came after others had moved on. The model's history stays as it is."""
     status = _status(answer)
     event = Event.CALL_ANSWERED_LATE
-    step = traces.record_outcome(
+    step = lifecycle.record_outcome(
         run, call, event, StepKind.NOTICE, answer.value, actor=actor, status=status
     )
     superseded = Call.objects.filter(pk=call.pk, status=CallStatus.UNKNOWN, successor__isnull=False)

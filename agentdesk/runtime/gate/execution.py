@@ -23,7 +23,7 @@ from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
 from approvals import halts
-from traces import actions as traces
+from traces import lifecycle
 from traces.actors import SYSTEM, Actor
 from traces.messages import Failure
 from traces.models import Call, Run
@@ -108,10 +108,10 @@ def _look_again(settings: Settings, seen: Call) -> Vetted:
 
 
 def _nobody_came(seen: Call) -> None:
-    with traces.locked(seen.run_id) as run:
+    with lifecycle.locked(seen.run_id) as run:
         call = Call.objects.filter(pk=seen.pk, status=seen.status, due_at=seen.due_at).first()
         if call and call.wanted_at:  # its client has only just left, and may be back
-            traces.clear_call(run, call)
+            lifecycle.clear_call(run, call)
         elif call:
             failure = Failure(
                 ErrorType.EXPIRED, "Its caller did not come for it in time; it did not run."
@@ -121,7 +121,7 @@ def _nobody_came(seen: Call) -> None:
 
 def _admit_fallback(settings: Settings, seen: Call) -> None:
     vetted = _look_again(settings, seen)
-    with traces.locked(seen.run_id) as run:
+    with lifecycle.locked(seen.run_id) as run:
         if call := Call.objects.filter(pk=seen.pk, status=seen.status, due_at=seen.due_at).first():
             ruling = None if vetted.failure else judging.judge(settings, run, vetted, call)
             if ruling:

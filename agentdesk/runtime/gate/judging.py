@@ -13,7 +13,7 @@ from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
 from traces.recording import RecordedCall
-from traces.vocabulary import ESCALATION, NEVER_RAN, CallStatus, ErrorType, Risk
+from traces.vocabulary import HELP_TOOL, NEVER_RAN, CallStatus, ErrorType, Risk
 
 _UNDECLARED = Tool()
 _UNSTARTED = (CallStatus.PENDING, CallStatus.APPROVED)
@@ -33,7 +33,7 @@ class Circumstances:
 def judge(settings: Settings, run: Run, vetted: Vetted, itself: Call | None) -> policy.Ruling:
     def others() -> Iterator[Call]:
         yield from (
-            run.calls.exclude(pk=itself and itself.pk).exclude(tool=ESCALATION).order_by("number")
+            run.calls.exclude(pk=itself and itself.pk).exclude(tool=HELP_TOOL).order_by("number")
         )
 
     def users() -> Iterator[str]:

@@ -14,7 +14,7 @@ from agentdesk.runtime import leases
 from agentdesk.runtime.in_force import Settings
 from agentdesk.runtime.models import Heartbeat, McpSession
 from approvals import actions as approvals
-from traces import actions as traces
+from traces import lifecycle
 from traces.actors import SYSTEM
 from traces.messages import Failure
 from traces.models import Call, Run
@@ -29,7 +29,7 @@ def hand_to_holder(settings: Settings, call: Call, tool: Tool) -> bool:
     """True if another worker has the run's session, and has now been sent the call."""
     if not tool.served or settings.config.mcp[tool.served.server].shared:
         return False
-    with traces.locked(call.run_id) as run:
+    with lifecycle.locked(call.run_id) as run:
         held, _ = McpSession.objects.get_or_create(
             run=run, server=tool.served.server, defaults={"worker": leases.WORKER}
         )
@@ -39,7 +39,7 @@ def hand_to_holder(settings: Settings, call: Call, tool: Tool) -> bool:
         if not (django_settings.REDIS_URL and alive.exists()):
             McpSession.objects.filter(pk=held.pk).update(worker=leases.WORKER)
             return False
-    traces.became_due.send(Call, id=call.pk, queue=held.worker)
+    lifecycle.became_due.send(Call, id=call.pk, queue=held.worker)
     return True
 
 
@@ -50,7 +50,7 @@ def goes_on(settings: Settings, call: Call, session: str) -> bool:
     """
     served = settings.config.tools[call.tool].served
     assert served
-    with traces.locked(call.run_id) as run:
+    with lifecycle.locked(call.run_id) as run:
         held = McpSession.objects.filter(run=run, server=served.server).exclude(session=session)
         calls = run.calls.filter(tool__startswith=f"{served.server}__")
         if not held.update(session=session) or not _since_reset(calls).exclude(pk=call.pk).exists():

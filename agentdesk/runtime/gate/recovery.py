@@ -13,15 +13,14 @@ from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
 from approvals.actions import Subject
 from approvals.policy import Quorum, Ruling
-from traces import actions as traces
-from traces import payloads
+from traces import lifecycle, payloads
 from traces.actors import SYSTEM, Actor
 from traces.audit.events import Event
 from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import Json
 from traces.text import clip, count
-from traces.vocabulary import ESCALATION, CallStatus, ErrorType, Mode, Risk, StepKind
+from traces.vocabulary import HELP_TOOL, CallStatus, ErrorType, Mode, Risk, StepKind
 
 _READ_RETRIES_AFTER_LOST_WORKER = 2
 
@@ -37,7 +36,7 @@ def retry(settings: Settings, run: Run, call: Call, failure: Failure) -> bool:
         return False
     delay_s = leases.backoff_s(call.attempts)
     body = {"error": failure.to_json(), "retry_in_s": delay_s}
-    traces.record(
+    lifecycle.record(
         run,
         Event.CALL_RETRIED,
         StepKind.ERROR,
@@ -65,7 +64,7 @@ def fail(
     fallback = _next_fallback(settings, run, call)
     has_rung = fallback or (call.faulted and run.mode == Mode.LIVE)
     if call.in_doubt or not has_rung or not _may_climb(settings, run):
-        traces.end_call(run, call, CallStatus.FAILED, failure, actor=actor, since=since)
+        lifecycle.end_call(run, call, CallStatus.FAILED, failure, actor=actor, since=since)
         return
     failed = f"{call.tool} failed ({clip(failure.message, 300)})"
     if fallback:
@@ -75,9 +74,9 @@ def fail(
     else:
         rung, text = "switch", _remaining(settings, run, call)
         call.recovery = [*call.recovery, text]
-    traces.end_call(run, call, CallStatus.FAILED, failure, actor=actor, since=since)
+    lifecycle.end_call(run, call, CallStatus.FAILED, failure, actor=actor, since=since)
     body = {"rung": rung, "text": text}
-    traces.record(
+    lifecycle.record(
         run, Event.CALL_RECOVERING, StepKind.RECOVERY, body, actor=SYSTEM, call=call, rung=rung
     )
     if fallback:
@@ -107,9 +106,9 @@ def _next_fallback(settings: Settings, run: Run, call: Call) -> str:
 def _fall_back(settings: Settings, run: Run, failed: Call, name: str, note: str) -> None:
     """Its check and preview reach outside, so a worker takes it through the rest of the gate."""
     offered, text = vetting.offered_to(settings, run), payloads.dumps(failed.arguments)
-    read = vetting.read(offered, name, text, repair=traces.edited_arguments(failed) is None)
+    read = vetting.read(offered, name, text, repair=lifecycle.edited_arguments(failed) is None)
     call = _succeed(run, failed, name, note, **read.columns | {"cwd": failed.cwd})
-    traces.make_due(call)
+    lifecycle.make_due(call)
     call.save(update_fields=["due_at"])
 
 
@@ -117,7 +116,7 @@ def _is_stuck(settings: Settings, run: Run, call: Call) -> bool:
     """Whether enough turns have each met a new fault since a person was last heard."""
     limit = settings.config.agent(run.agent).escalate_after
     calls = run.calls.filter(round=run.round).order_by("number")
-    asked = calls.filter(tool=ESCALATION, follows__isnull=False).last()
+    asked = calls.filter(tool=HELP_TOOL, follows__isnull=False).last()
     earlier = calls.filter(faulted=True, successor=None, turn__gt=asked.turn_id if asked else 0)
     turns: dict[str, int] = {}
     for each in (*earlier.exclude(pk=call.pk), call):
@@ -141,7 +140,7 @@ def _escalate(settings: Settings, run: Run, failed: Call, failure: Failure, note
         "arguments": failed.arguments,
         "error": failure.to_json()["message"],
     }
-    call = _succeed(run, failed, ESCALATION, note, arguments=about)
+    call = _succeed(run, failed, HELP_TOOL, note, arguments=about)
     why = ("The run's tools keep failing, and it has no retry or fallback left.",)
     ruling = Ruling(Risk.L1, why, quorums=(Quorum(),))
     approvals.ask(run, call, Subject(about, "", None, "", settings.hash), ruling)
@@ -150,6 +149,6 @@ def _escalate(settings: Settings, run: Run, failed: Call, failure: Failure, note
 def _succeed(run: Run, failed: Call, tool: str, note: str, **fields: Json) -> Call:
     """A call in the failed one's place. The model hears its result instead, with the notes."""
     notes = [*failed.recovery, note]
-    return traces.add_call(
+    return lifecycle.add_call(
         run, failed.turn, failed.slot, tool, follows=failed, recovery=notes, **fields
     )

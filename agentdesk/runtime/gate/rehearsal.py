@@ -10,14 +10,14 @@ from dataclasses import replace
 from agentdesk.config import Config, Tool
 from agentdesk.runtime.gate import retrial, vetting
 from agentdesk.runtime.gate.retrial import Finding, Offer, Retrial
-from approvals import schemas
-from traces import actions as traces
-from traces import lineage, payloads
+from approvals.arguments import schemas
+from traces import lifecycle, payloads
 from traces.actors import SYSTEM
 from traces.messages import Declaration, Failure, ProposedCall, Turn
 from traces.models import Call, Run, Step
 from traces.payloads import Json
 from traces.recording import UNRECORDED, RecordedCall, RecordedStep, Recording, outcome_body
+from traces.replay import lineage
 from traces.vocabulary import NEVER_RAN, CallStatus, ErrorType, RunStatus, StepKind, StopReason
 
 _KEPT = ("arguments", "cwd", "risk", "needs", "repairs", "before_edits", "broke_midway")
@@ -58,8 +58,8 @@ def admit(
     place = [f for f in trial.findings(until) if (f.was.turn, f.was.slot) == (position, slot)]
     played, outcome = _played(trial.old, place)
     kept = {name: getattr(played, name) for name in _KEPT}
-    call = traces.add_call(run, turn, slot, proposed.name, **kept)
-    traces.end_call(run, call, played.status, outcome, actor=SYSTEM)
+    call = lifecycle.add_call(run, turn, slot, proposed.name, **kept)
+    lifecycle.end_call(run, call, played.status, outcome, actor=SYSTEM)
     return outcome is not UNRECORDED
 
 

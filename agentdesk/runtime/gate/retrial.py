@@ -13,14 +13,15 @@ from agentdesk.runtime.gate import judging, vetting
 from agentdesk.runtime.gate.judging import Circumstances
 from agentdesk.runtime.gate.vetting import Vetted
 from approvals.policy import Ruling
-from traces import chronology, payloads
+from traces import payloads
 from traces.actors import Channel
-from traces.chronology import Change, Moment
 from traces.messages import Failure
 from traces.models import Call
 from traces.payloads import Json
 from traces.recording import RecordedCall, Recording
-from traces.vocabulary import ESCALATION, NEVER_RAN, CallStatus, ErrorType, Mode, StopReason
+from traces.replay import chronology
+from traces.replay.chronology import Change, Moment
+from traces.vocabulary import HELP_TOOL, NEVER_RAN, CallStatus, ErrorType, Mode, StopReason
 
 Offer = Callable[[str], Mapping[str, Tool]]  # the tools among which a call of this name is read
 
@@ -96,7 +97,7 @@ class Retrial:
         if was.follows and (first is None or first.refusal):
             return
         is_own = was.turn >= self.start and was.turn > self.old.inherited
-        on_trial = is_own and not (was.follows and was.tool == ESCALATION)
+        on_trial = is_own and not (was.follows and was.tool == HELP_TOOL)
         vetted = self._vet(was, moment.value) if on_trial else Vetted(was.tool, moment.value)
         now = replace(was, arguments=vetted.arguments, status=CallStatus.PENDING, needs="")
         now.attempts, now.broke_midway = 0, False
@@ -250,7 +251,7 @@ class Retrial:
     def _others(self, *left_out: Finding) -> Iterator[Call | RecordedCall]:
         yield from self.earlier
         for finding in self._findings.values():
-            if finding.was.tool != ESCALATION and not any(finding is each for each in left_out):
+            if finding.was.tool != HELP_TOOL and not any(finding is each for each in left_out):
                 yield finding.now
 
     def _predecessors(self, finding: Finding) -> Iterator[RecordedCall]:

@@ -15,7 +15,7 @@ from agentdesk.runtime.gate import marks
 from agentdesk.runtime.in_force import Settings
 from approvals import arguments
 from approvals.actions import Subject
-from approvals.repair import Repairs
+from approvals.arguments.repair import Repairs
 from traces import payloads
 from traces.messages import Failure
 from traces.models import Call, Run

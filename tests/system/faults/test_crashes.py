@@ -15,7 +15,7 @@ from tests.harness.outside import Http, call, completion
 SEND_AGAIN = """
 import sys, django
 django.setup()
-from agentdesk.runtime import tasks
+from agentdesk.runtime.dispatch import tasks
 for _ in range(20):
     tasks.advance.delay(sys.argv[1])
     tasks.execute.delay(sys.argv[2])

@@ -28,7 +28,7 @@ def arm(folder):
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)  # so that a write past the limit only fails
     for place, (module, name) in PLACES.items():
         _wrap(import_module(module), name, Path(folder, place))
-    tasks = import_module("agentdesk.runtime.tasks")
+    tasks = import_module("agentdesk.runtime.dispatch.tasks")
     for task in (tasks.advance, tasks.execute):  # every message, twice
         task.apply_async = lambda ids, send=task.apply_async, **to: [send(ids, **to) for _ in "ab"]
 

@@ -1,0 +1,95 @@
+"""A Celery worker with its sweep, as threads of the current process."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+
+from celery.worker import state
+from django.db import DatabaseError, connection, transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from agentdesk.celery import app
+from agentdesk.executors import mcp_pool
+from agentdesk.runtime import in_force, leases
+from agentdesk.runtime.dispatch.sweep import Sweep
+from agentdesk.runtime.gate import mcp_state
+from agentdesk.runtime.models import Heartbeat
+from agentdesk.runtime.outbox import Courier
+from agentdesk.runtime.upkeep import Upkeep
+from traces.search import index
+
+logger = logging.getLogger(__name__)
+
+THREADS = 96
+GRACE_S = 10
+_BEAT_EVERY_S = 10
+_SWEEP_EVERY_S = 0.5
+_RENEW_EVERY_S = 0.25
+_INDEX_EVERY_S = _UPKEEP_EVERY_S = 2
+
+
+@contextmanager
+def running() -> Iterator[None]:
+    """On the way out, work in hand gets `GRACE_S` to finish. The caller then ends the process."""
+    name = leases.WORKER
+    worker = app.WorkController(
+        queues=[app.conf.task_default_queue, name],
+        pool="threads",
+        concurrency=THREADS,
+        without_heartbeat=True,
+        without_mingle=True,
+        without_gossip=True,
+    )
+    stopping, stopped = threading.Event(), threading.Event()
+    (consumer := threading.Thread(target=worker.start, name="celery", daemon=True)).start()
+    # Outside the task pool, and apart from each other, so that no backlog can hold them up.
+    _repeat(Sweep(name), _SWEEP_EVERY_S, until=stopping)
+    _repeat(Courier(), _SWEEP_EVERY_S, until=stopping)
+    _repeat(index.keep_up, _INDEX_EVERY_S, until=stopping)
+    _repeat(Upkeep(), _UPKEEP_EVERY_S, until=stopping)
+    _repeat(mcp_state.close_idle, _UPKEEP_EVERY_S, until=stopping)
+    _beat(name)
+    _repeat(lambda: _beat(name) if consumer.is_alive() else None, _BEAT_EVERY_S, until=stopping)
+    _repeat(_renew_leases, _RENEW_EVERY_S, until=stopped)
+    try:
+        yield
+    finally:
+        stopping.set()
+        state.should_stop = 0  # the exit status with which Celery's loop stops taking messages
+        deadline = time.monotonic() + GRACE_S
+        while state.active_requests and time.monotonic() < deadline:
+            time.sleep(0.05)
+        stopped.set()
+        mcp_pool.close_all()
+        with suppress(DatabaseError):
+            Heartbeat.objects.filter(pk=name).delete()
+
+
+def _beat(name: str) -> None:
+    now = timezone.now()
+    with transaction.atomic():
+        Heartbeat.objects.filter(Q(pk=name) | Q(until__lt=now)).delete()
+        Heartbeat.objects.create(worker=name, until=now + timedelta(seconds=3 * _BEAT_EVERY_S))
+
+
+def _renew_leases() -> None:
+    if leases.any_held():
+        leases.renew_all(in_force.current())
+
+
+def _repeat(job: Callable[[], None], every_s: float, *, until: threading.Event) -> None:
+    def repeat() -> None:
+        while not until.is_set():
+            try:
+                job()
+                leases.release_connection()
+            except Exception:
+                logger.exception("A periodic job failed, and will be tried again")
+                connection.close()
+            until.wait(every_s)
+
+    threading.Thread(target=repeat, daemon=True).start()

@@ -1,0 +1,72 @@
+"""A card's form as it is shown: filled with a draft, on the call as it is now."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from agentdesk.web.approvals.drafts import Draft
+from agentdesk.web.approvals.editing import EditForm
+from approvals.evidence.card import Card
+
+_TEXTS = {"reason": "Your reason", "text": "Your answer"}
+
+
+@dataclass
+class Answer:
+    card: Card
+    draft: Draft
+
+    @cached_property
+    def editor_as_posted(self) -> EditForm:
+        """On the arguments that its page showed, which someone may have edited since."""
+        revisions = self.card.revisions
+        seen = list(revisions.values())
+        if (digest := self.draft.text("digest")) in revisions:
+            seen = seen[: list(revisions).index(digest) + 1]
+        return EditForm.of(self.card.parameters, *seen).filled(self.draft.texts)
+
+    @cached_property
+    def editor(self) -> EditForm:
+        blank = EditForm.of(self.card.parameters, *self.card.revisions.values())
+        return self.editor_as_posted.carried_to(blank)
+
+    def text(self, name: str, otherwise: str = "") -> str:
+        return self.draft.texts.get(name, otherwise) if self._fits else otherwise
+
+    def fixes(self, argument: str) -> bool:
+        """Whether a grant would fix this argument. Its boxes go by the arguments' places."""
+        seen = list(self.editor_as_posted.original)
+        if "uses" not in self.draft.values or argument not in seen:
+            return True
+        return str(seen.index(argument)) in self.draft.values.get("fixed", ())
+
+    @property
+    def has_typing(self) -> bool:
+        return self._edits or any(map(self.draft.text, _TEXTS))
+
+    @property
+    def left_over(self) -> list[tuple[str, str]]:
+        """The labels and texts of typing for which the card no longer has a field."""
+        texts = [] if self._fits else [(_TEXTS[name], self.draft.text(name)) for name in _TEXTS]
+        found = [(label, text) for label, text in texts if text]
+        if self._edits and not self.card.may_edit:
+            editor = self.editor_as_posted
+            found += [
+                (field.name, field.text if field.retyped else "(left out)")
+                for field in editor.fields
+                if field.touched
+            ]
+            if editor.raw_touched:
+                found.append(("All arguments as JSON", editor.raw))
+        return found
+
+    @property
+    def _fits(self) -> bool:
+        return self.draft.form == self.card.form
+
+    @property
+    def _edits(self) -> bool:
+        return (
+            self.draft.form == "decide"
+            and self.card.request is not None
+            and self.editor_as_posted.touched
+        )

@@ -1,0 +1,107 @@
+"""Filters: a value in, its words or HTML out."""
+
+from datetime import datetime
+from html import escape
+
+from django.utils import dateformat, timezone
+from django.utils.safestring import SafeString, mark_safe
+
+from agentdesk.web.display import markup
+from traces import payloads
+from traces.models import Run
+from traces.payloads import Json
+from traces.text import clip
+from traces.vocabulary import FailureClass
+
+
+def visible(text: object) -> SafeString:
+    return markup.plain(str(text))
+
+
+def words(name: str) -> str:
+    """`schema_violation` as `schema violation`."""
+    return name.replace("_", " ")
+
+
+def grouped(number: int) -> str:
+    return f"{number:,}"
+
+
+def money(amount: float) -> str:
+    """In whatever currency the prices are, and to two digits that are not zero."""
+    return (
+        f"{amount:,.2f}"
+        if amount >= 0.1
+        else f"{float(f'{amount:.2g}'):.8f}".rstrip("0").rstrip(".")
+    )
+
+
+def tail(text: str, limit: int) -> str:
+    return text if len(text) <= limit else "…" + text[-limit:]
+
+
+def first_line(text: str) -> str:
+    return text.partition("\n")[0]
+
+
+def when(moment: datetime | str, style: str = "full") -> SafeString:
+    """The script rewrites this in the reader's zone. Styles: full, clock, relative."""
+    moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+    shown = timezone.localtime(moment).strftime("%Y-%m-%d %H:%M:%S %Z")
+    attributes = f'datetime="{moment.isoformat()}" data-style="{escape(style)}"'
+    return SafeString(f"<time {attributes}>{shown}</time>")
+
+
+def stamp(moment: datetime | str) -> SafeString:
+    """For evidence: in the zone that the page's date filters use, which it states.
+
+    The script leaves alone a time that has a title already.
+    """
+    moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+    local = timezone.localtime(moment).isoformat(" ", "seconds")
+    shown, offset, exact = local[:19], local[19:].removesuffix("+00:00"), moment.isoformat()
+    return SafeString(f'<time datetime="{exact}" title="{exact}">{shown} UTC{offset}</time>')
+
+
+def date(moment: datetime, style: str) -> str:
+    return dateformat.format(timezone.localtime(moment), style)
+
+
+def signature(arguments: Json, limit: int = 160) -> SafeString:
+    """Arguments on one line, for lists. Never for deciding: long values are cut."""
+    if not isinstance(arguments, dict):
+        return markup.plain(clip(payloads.as_text(arguments), limit))
+    pairs = []
+    for key, value in arguments.items():
+        if limit <= 0:
+            pairs.append('<span class="muted">…</span>')
+            break
+        name, text = clip(key, 40), clip(payloads.dumps(value), max(limit // 2, 24))
+        pairs.append(f'<span class="muted">{markup.plain(name)}=</span>{markup.plain(text)}')
+        limit -= len(name) + len(text)
+    return mark_safe(" ".join(pairs))
+
+
+def as_json(content: Json) -> SafeString:
+    return markup.plain(payloads.dumps(content, indent=2))
+
+
+def json_type(content: Json) -> str:
+    names = {str: "text", bool: "yes or no", int: "number", float: "number", list: "list"}
+    return "object" if isinstance(content, dict) else names.get(type(content), "null")
+
+
+def longer_than(text: str | None, limit: int) -> bool:
+    return len(text or "") > limit
+
+
+def mode_label(run: Run) -> str:
+    return f"{run.mode} replay" if run.origin_id else run.mode
+
+
+def class_of(error: str) -> str:
+    return FailureClass.of(error) or ""
+
+
+def class_label(name: str | None) -> str:
+    return FailureClass(name).label if name else ""

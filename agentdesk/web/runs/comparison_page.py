@@ -1,0 +1,42 @@
+"""A replay beside its origin, or any two runs, with what they share folded away."""
+
+from itertools import groupby
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from agentdesk.web.access import PageRequest, page, unchanged
+from traces.models import Run
+from traces.refusals import NotFound
+from traces.replay import archive
+from traces.replay.comparison import compare
+
+_SHOWN_IN_A_ROW = 60
+
+
+@page("GET")
+def comparison(request: PageRequest, run_id: str) -> HttpResponse:
+    new = Run.objects.find(run_id, request.actor)
+    version = f"{new.step_count}-{new.status}"
+    if request.GET.get("seen") == version:
+        return unchanged()
+    if not (other := request.GET.get("with") or new.origin_id):
+        raise NotFound("This run is no replay. To compare it with another, add ?with=RUN.")
+    old = Run.objects.find(other, request.actor)
+    rows = compare(archive.load_one(old.id), archive.load_one(new.id))
+    if not new.ended_at:  # what it has not reached yet is no difference
+        while rows and rows[-1].new is None:
+            rows.pop()
+    stretches = [
+        (differs, list(group)) for differs, group in groupby(rows, lambda row: row.differs)
+    ]
+    context = {
+        "old": old,
+        "new": new,
+        "version": version,
+        "stretches": [(differs, each[:_SHOWN_IN_A_ROW], len(each)) for differs, each in stretches],
+        "first": next((row for row in rows if row.differs), None),
+        "in_deed": sum(row.differs_in_deed for row in rows),
+        "in_words": sum(row.differs and not row.differs_in_deed for row in rows),
+    }
+    return render(request, f"runs/compare{'_body' if request.htmx else ''}.html", context)

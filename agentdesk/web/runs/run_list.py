@@ -1,0 +1,38 @@
+"""The run list, which is also the search page. All its state is in the address."""
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from agentdesk.web.access import PageRequest, page
+from traces.refusals import Invalid
+from traces.search import find, query
+
+RUNS_PER_PAGE, HITS_PER_PAGE = 20, 15  # with its snippets, a hit is up to four lines
+_PRESETS = {
+    "All": "",
+    "Waiting": "status:waiting",
+    "Failed": "status:failed",
+    "High risk": "risk:L3",
+    "Refused": "call:rejected,denied,invalid",
+    "Marked bad": "verdict:bad",
+    "Imported": "mode:imported",
+}
+
+
+@page("GET")
+def run_list(request: PageRequest) -> HttpResponse:
+    text, status = request.GET.get("q", "").strip(), 200
+    context: dict[str, object] = {
+        "q": text,
+        "presets": _PRESETS.items(),
+        "filters": [(key, takes) for key, (takes, _) in query.FILTERS.items()],
+    }
+    try:
+        parsed = query.parse(text)
+        context["words"] = " ".join(needle.text for needle in parsed.wanted)
+        limit = HITS_PER_PAGE if parsed.wanted else RUNS_PER_PAGE
+        context["page"] = find.search(parsed, request.actor, request.GET.get("cursor"), limit)
+    except Invalid as error:  # half-typed filters are expected, so the live box gets no error code
+        context["error"], status = error, 200 if request.htmx else error.status
+    template = "runs/runs_found.html" if request.htmx else "runs/runs.html"
+    return render(request, template, context, status=status)

@@ -1,0 +1,283 @@
+"""Everything that one call's page shows, gathered for one reader."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.contrib.auth import get_user_model
+from django.urls import reverse
+
+from approvals import grants, halts, quorum
+from approvals.evidence import provenance
+from approvals.evidence.provenance import Origin, Source
+from approvals.models import Request
+from approvals.policy import Quorum
+from traces import payloads
+from traces.actors import Ability, Actor, Role
+from traces.models import Call, Run, Step
+from traces.payloads import JsonObject
+from traces.refusals import Forbidden
+from traces.vocabulary import CallStatus, Risk, StepKind
+
+_STEPS_BEFORE, _PRECEDENTS = 6, 4
+
+
+@dataclass(frozen=True)
+class Need:
+    quorum: Quorum
+    words: str
+    given: int
+    candidates: list[str]  # who may still give one
+
+    @property
+    def missing(self) -> int:
+        return max(0, self.quorum.approvals - self.given)
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Something that the gate said as it asked, beyond the rules' own reasons."""
+
+    heading: str
+    text: str
+    earlier_call: str | None = None
+
+
+@dataclass
+class Card:
+    call: Call
+    request: Request | None
+    reader: Actor
+
+    @property
+    def run(self) -> Run:
+        return self.call.run
+
+    @property
+    def url(self) -> str:
+        page, row = ("request", self.request) if self.request else ("call", self.call)
+        return reverse(page, args=[row.pk])
+
+    @property
+    def pending(self) -> bool:
+        return self.request is not None and self.call.status == CallStatus.PENDING
+
+    @cached_property
+    def version(self) -> str:
+        """Changes whenever something happens to the call."""
+        return f"{self.call.status}-{self.call.steps.count()}-{self.waits_for}"
+
+    @cached_property
+    def waits_for(self) -> str:
+        """What an approved call is waiting for: halt, write, caller, retry or worker."""
+        call = self.call
+        if call.status != CallStatus.APPROVED:
+            return ""
+        if call.due_at is None and not call.attempts:
+            return "write"
+        if halts.hold(self.run.agent, call.tool):
+            return "halt"
+        if call.by_caller or self.run.attended:
+            return "caller"
+        return "retry" if call.attempts else "worker"
+
+    @property
+    def earlier_write(self) -> Call | None:
+        earlier = self.run.calls.open().filter(turn=self.call.turn_id, slot__lt=self.call.slot)
+        return earlier.exclude(risk=Risk.L1).order_by("slot").first()
+
+    @property
+    def form(self) -> str:
+        """The name of the route to which this reader can answer; empty if there is none."""
+        if self.pending and not self.cannot_reject:
+            return "help" if self.call.is_help_request else "decide"
+        return "settle" if self.call.unsettled and not self.cannot_settle else ""
+
+    @property
+    def may_edit(self) -> bool:
+        return self.form == "decide" and not self.cannot_approve
+
+    @cached_property
+    def askings(self) -> list[JsonObject]:
+        """The body of each step that put the call to people, up to the request as it was read."""
+        assert self.request
+        asked = self.request.asked
+        if self.request.revision == 1:
+            return [asked.body]
+        steps = self.call.steps.filter(kind=StepKind.REQUEST, position__lte=asked.position)
+        return [step.body for step in steps.order_by("position")]
+
+    @property
+    def revisions(self) -> dict[str, JsonObject]:
+        """The arguments of each asking, by its digest."""
+        return {body["digest"]: body["arguments"] for body in self.askings}
+
+    @property
+    def flags(self) -> list[Flag]:
+        """A warning at the first asking still holds after an edit, so it stays on the card."""
+        first, *later = (body["again"] for body in self.askings)
+        heading, follows = "Take care.", self.call.follows
+        if follows:
+            heading = "A second attempt." if follows.tool == self.call.tool else "A fallback."
+        flags = [Flag(heading, first, self.call.follows_id)] if first else []
+        return flags + [Flag("Asked again.", text) for text in later[-1:] if text]
+
+    @property
+    def requesters(self) -> list[str]:
+        people = get_user_model().objects.in_bulk(self.run.requesters)
+        return [people[each].username for each in self.run.requesters]
+
+    @property
+    def declaration(self) -> JsonObject:
+        return next((tool for tool in self.run.setup.tools if tool["name"] == self.call.tool), {})
+
+    @property
+    def parameters(self) -> JsonObject:
+        return dict(self.declaration.get("parameters", {}))
+
+    @cached_property
+    def approvers(self) -> list[Actor]:
+        return quorum.approvers(self.request) if self.request else []
+
+    @cached_property
+    def needs(self) -> list[Need]:
+        accounts = get_user_model().objects.filter(is_active=True).exclude(role=Role.AGENT)
+        others = [
+            u.as_actor()
+            for u in accounts.exclude(pk__in=[p.id for p in self.approvers]).order_by("username")
+        ]
+
+        def counting(people: list[Actor], demand: Quorum) -> list[str]:
+            return [p.name for p in people if quorum.counts(p, demand, self.run, self.call)]
+
+        return [
+            Need(
+                demand,
+                demand.describe(self.call.risk),
+                len(counting(self.approvers, demand)),
+                counting(others, demand),
+            )
+            for demand in (self.request.quorums if self.request else ())
+        ]
+
+    @cached_property
+    def provenance(self) -> tuple[list[Origin], list[Source]]:
+        return ([], []) if self.call.is_help_request else provenance.trace(self.call)
+
+    @property
+    def oddities(self) -> list[Origin]:
+        return [origin for origin in self.provenance[0] if origin.kind in ("result", "nowhere")]
+
+    @property
+    def precedent(self) -> list[Step]:
+        """The last word on each of the latest requests for this tool in other runs."""
+        decided = Request.objects.visible_to(self.reader).filter(
+            call__tool=self.call.tool, status__in=[Request.Status.APPROVED, Request.Status.REJECTED]
+        )
+        latest = decided.exclude(call__run=self.run).order_by("-created_at")[:_PRECEDENTS]
+        steps = Step.objects.filter(
+            call__in=list(latest.values_list("call", flat=True)), kind=StepKind.DECISION
+        )
+        telling: dict[str | None, Step] = {}
+        for step in steps.select_related("call").order_by("id"):
+            if step.body["decision"] in ("approve", "edit", "reject") and (
+                step.body["reason"]
+                or step.body["decision"] == "reject"
+                or step.call_id not in telling
+            ):
+                telling[step.call_id] = step
+        return sorted(telling.values(), key=lambda step: step.at, reverse=True)
+
+    @property
+    def may_grant(self) -> bool:
+        suits = self.request is not None and grants.may_be_made_from(self.request)
+        return suits and self.reader.can(Ability.DECIDE) and not self.cannot_approve
+
+    @cached_property
+    def cannot_reject(self) -> str:
+        return self._objection(quorum.require_may_reject)
+
+    @cached_property
+    def cannot_approve(self) -> str:
+        has_approved = any(person.id == self.reader.id for person in self.approvers)
+        if has_approved and any(need.missing for need in self.needs):
+            return "You have approved this call. It is waiting for someone else."
+        return self._objection(quorum.require_may_approve)
+
+    @cached_property
+    def cannot_settle(self) -> str:
+        try:
+            quorum.require_may_settle(self.reader, self.call, self.request)
+        except Forbidden as refusal:
+            return str(refusal)
+        return ""
+
+    @property
+    def decisions(self) -> list[Step]:
+        return list(self.call.steps.filter(kind=StepKind.DECISION).order_by("position"))
+
+    def has_own_edit(self, digest: str, arguments: JsonObject, reason: str) -> bool:
+        """Whether the reader has already made this very edit of the call as it was at `digest`."""
+        edit = {"by": self.reader.name, "digest": digest, "arguments": arguments, "reason": reason}
+        return any(
+            payloads.same(edit, {name: step.body.get(name) for name in edit})
+            for step in self.decisions
+            if step.body["decision"] == "edit"
+        )
+
+    @property
+    def earlier_verdicts(self) -> list[tuple[Step, bool]]:
+        """Rejections and edits of this tool in this run, and whether this call repeats each."""
+        verdicts = self.run.steps.filter(
+            kind=StepKind.DECISION, call__tool=self.call.tool, call__number__lt=self.call.number
+        )
+        return [
+            (
+                step,
+                self.call.arguments == step.body.get("before", step.call and step.call.arguments),
+            )
+            for step in verdicts.select_related("call").order_by("-position")[:20]
+            if step.body["decision"] in ("reject", "edit")
+        ][:3]
+
+    @cached_property
+    def conversation(self) -> list[Step]:
+        """What the user and the model said, up to the user's last message."""
+        before = self.run.steps.filter(position__lt=self.call.turn.position).order_by("-position")
+        last = before.filter(kind=StepKind.MESSAGE).values_list("position", flat=True).first() or 0
+        said = before.filter(position__lte=last, kind__in=[StepKind.MESSAGE, StepKind.TURN])[:60]
+        return [step for step in said if step.body["text"].strip()][::-1]
+
+    @property
+    def last_message(self) -> Step | None:
+        return self.conversation[-1] if self.conversation else None
+
+    @property
+    def question(self) -> Step | None:
+        """A "yes" means little without what it answered."""
+        return next((step for step in self.conversation[-2:-1] if step.kind == StepKind.TURN), None)
+
+    @property
+    def steps_before(self) -> list[Step]:
+        since = self.last_message.position if self.last_message else 0
+        steps = self.run.steps.filter(
+            position__gt=since,
+            position__lte=self.call.turn.position,
+            kind__in=[StepKind.TURN, StepKind.RESULT],
+        )
+        latest = steps.select_related("call").order_by("-position")[: 2 * _STEPS_BEFORE]
+        telling = [step for step in latest if step.call or step.body["text"]]
+        return telling[:_STEPS_BEFORE][::-1]
+
+    @property
+    def next_waiting(self) -> Request | None:
+        others = Request.objects.visible_to(self.reader).pending().exclude(call=self.call)
+        return others.order_by("created_at", "id").first()
+
+    def _objection(self, require: Callable[[Actor, Request, Run], None]) -> str:
+        assert self.request
+        try:
+            require(self.reader, self.request, self.run)
+        except Forbidden as refusal:
+            return str(refusal)
+        return ""

@@ -1,0 +1,1 @@
+"""Figures and summaries, worked out from runs for people to read."""

@@ -1,0 +1,74 @@
+"""What every import shares. An imported run is inert: nothing in it is open, or ever falls due."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from django.contrib.auth import get_user_model
+from django.db import IntegrityError, transaction
+
+from traces import payloads
+from traces.actors import Ability, Actor, Role
+from traces.audit import log
+from traces.audit.events import Event
+from traces.models import Run
+from traces.payloads import Json
+from traces.prepared import Ids
+from traces.recording import Recording
+from traces.replay import archive
+from traces.vocabulary import Mode
+
+Outcome = TypeVar("Outcome")
+
+
+def key_of(identity: Json, actor: Actor) -> str:
+    """An account that reads only its own runs cannot touch, or detect, anyone else's."""
+    return _key(identity, None if actor.can(Ability.READ_ALL) else actor.id)
+
+
+def erased_copies(identities: Mapping[str, Json], actor: Actor) -> dict[str, Run]:
+    """By each of the actor's keys, the erased run that an `agent` account made of the same thing.
+
+    An `agent` account is told of none. The actor's own account counts, as it may have been one.
+    """
+    if not actor.can(Ability.READ_ALL):
+        return {}
+    agents = get_user_model().objects.filter(role=Role.AGENT).values_list("pk", flat=True)
+    ours = {
+        _key(identity, owner): key
+        for owner in {*agents, actor.id}
+        for key, identity in identities.items()
+    }
+    erased = Run.objects.filter(import_key__in=Ids(list(ours))).exclude(erased_at=None)
+    return {ours[str(run.import_key)]: run for run in erased}
+
+
+def _key(identity: Json, owner: int | None) -> str:
+    return payloads.sha256([identity, owner])
+
+
+def admit(pairs: Sequence[tuple[Run, Recording]], actor: Actor) -> None:
+    pairs = [(run, replace(recording, mode=Mode.IMPORTED)) for run, recording in pairs]
+    archive.store(pairs)
+    with log.batch() as append:
+        for run, recording in pairs:
+            append(
+                Event.RUN_IMPORTED,
+                actor=actor,
+                run=run,
+                format=recording.source["format"],
+                steps=run.step_count,
+                content=archive.seal(run, recording.steps),
+            )
+
+
+def atomically(write: Callable[[], Outcome]) -> Outcome:
+    """If someone else imports the same run meanwhile, look again and find theirs."""
+    for _ in range(4):
+        try:
+            with transaction.atomic():
+                return write()
+        except IntegrityError:
+            continue
+    with transaction.atomic():
+        return write()

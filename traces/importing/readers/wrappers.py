@@ -1,0 +1,152 @@
+"""Finding the runs in a JSON value, through whatever a benchmark or a logger put around them."""
+
+import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from traces import payloads
+from traces.formats import native
+from traces.formats.fields import first, objects, word
+from traces.importing.readers import atif, conversations
+from traces.importing.readers.transcript import Transcript
+from traces.payloads import Json, JsonObject
+from traces.recording import Recording
+
+_MAX_WRAPPING = 5
+_EXCHANGE = ("request", "response", "input", "output")  # loggers keep these as strings of JSON
+_MAX_LABELS, _MAX_LABEL = 40, 200
+_ABOUT = ("reward_info", "info", "metadata", "extra", "result", "verifier_result")
+_ENDINGS = ("exit_status", "termination_reason", "terminal_state", "status")
+_BAD_ENDING = re.compile("(?<!no.)(error|fail|crash|max_steps|timeout|exit_)", re.IGNORECASE)
+_NOT_A_RUN = (
+    "it holds no conversation. Expected OpenAI, Anthropic or Gemini messages, an ATIF "
+    "trajectory, OpenTelemetry spans, or an AgentDesk export"
+)
+
+
+@dataclass(frozen=True)
+class Found:
+    place: str  # within the value, such as "item 3"
+    value: Json  # what tells this run from others
+    read: Callable[[], Recording]  # raises ValueError if it cannot be read
+
+
+def runs_in(value: Json) -> list[Found]:
+    return _search(value, "", {}, 0) or [_nothing(value, "")]
+
+
+def holds_runs(value: Json) -> bool:
+    return bool(_search(value, "", {}, 0))
+
+
+def _search(value: Json, place: str, outer: JsonObject, depth: int) -> list[Found]:
+    if conversations.are_messages(value):
+        read = partial(conversations.read, {}, value)
+        return [Found(place, value, partial(_finish, read, outer))]
+    if depth > _MAX_WRAPPING:
+        return []
+    if isinstance(value, list):  # if it is a list of runs, whatever else it holds is a bad one
+        places = [f"{place or 'item'} {number}" for number in range(1, len(value) + 1)]
+        items = list(zip(value, places, strict=True))
+        found = [_search(*item, outer, depth + 1) for item in items]
+        listed = (runs or [_nothing(*item)] for runs, item in zip(found, items, strict=True))
+        return [each for runs in listed for each in runs] if any(found) else []
+    if not isinstance(value, dict):
+        return []
+    if native.recognises(value):
+        return [Found(place, value, partial(native.read, value))]
+    if reader := _reader(value):
+        return [Found(place, value, partial(_finish, reader, outer | value))]
+    keys = ["simulations"] if "simulations" in value else value  # its tasks hold messages too
+    return [
+        each
+        for key in keys
+        for each in _search(value[key], f"{place} {key[:40]}".strip(), _shared(value), depth + 1)
+    ]
+
+
+def _reader(record: JsonObject) -> Callable[[], Transcript] | None:
+    """None unless it is one run. Its request and reply may each lie a level or two inside."""
+    if atif.recognises(record):
+        return partial(atif.read, record)
+    inner = {key: payloads.structured(v) if key in _EXCHANGE else v for key, v in record.items()}
+    inner = {key: payloads.structured(first(v, "body")) or v for key, v in inner.items()}
+    holders = {key: holder for key, holder in inner.items() if isinstance(holder, dict)}
+    requests = (
+        [record]
+        if conversations.history_in(record)
+        else [
+            holder
+            for key, holder in holders.items()
+            if atif.recognises(holder)
+            or (key not in conversations.REPLIES and conversations.history_in(holder))
+        ]
+    )
+    reply = next(filter(conversations.reply_in, [*holders.values(), record]), None)
+    if not requests:
+        return partial(conversations.read, record, [], reply) if reply else None
+    if len(requests) > 1 and (not reply or reply in requests):
+        return None
+    if atif.recognises(requests[0]):
+        return partial(atif.read, requests[0])
+    return partial(
+        conversations.read, requests[0], conversations.history_in(requests[0]) or [], reply
+    )
+
+
+def _shared(container: JsonObject) -> JsonObject:
+    """What a file of results says about all of its runs."""
+    info = container.get("info")
+    environment, agent = first(info, "environment_info"), first(info, "agent_info")
+    return {
+        "agent_name": word(environment, "domain_name"),
+        "policy": word(environment, "policy"),
+        "model": word(agent, "llm"),
+    }
+
+
+def _finish(read: Callable[[], Transcript], wrapper: JsonObject) -> Recording:
+    transcript = read()
+    recording = transcript.recording
+    if not recording.steps:
+        raise ValueError("its conversation is empty")
+    named = first(wrapper, "agent", "agent_ref", "app_name", "appName", "agent_name")
+    recording.agent = recording.agent or (named if isinstance(named, str) else word(named, "name"))
+    recording.system = recording.system or word(wrapper, "policy")
+    recording.model = recording.model or word(wrapper, "model")
+
+    holders = [wrapper, *(wrapper.get(key) for key in _ABOUT)]
+    labels = {k: v for h in objects(holders) for k, v in h.items() if _is_label(v)}
+    recording.context = dict(list(labels.items())[:_MAX_LABELS])
+    recording.reward = next((r for r in map(_reward, holders) if r is not None), None)
+    ending = word(labels, *_ENDINGS)
+    if error := first(wrapper, "error") or first(wrapper.get("response"), "error"):
+        transcript.fail(word(error, "message") or payloads.as_text(error))
+    elif wrapper.get("is_error") is True or _BAD_ENDING.search(ending):
+        transcript.fail(f"The recording says that it ended with: {ending or 'an error'}")
+    return transcript.finish()
+
+
+def _reward(holder: Json) -> float | None:
+    reward = first(holder, "reward", "rewards", "score")
+    if isinstance(reward, dict):
+        reward = first(reward, "reward", "score", "value", "total")
+    with suppress(TypeError, ValueError, OverflowError):
+        return float(reward) if math.isfinite(float(reward)) else None
+    return None
+
+
+def _is_label(value: Json) -> bool:
+    return isinstance(value, int | float) or (
+        isinstance(value, str) and 0 < len(value) < _MAX_LABEL
+    )
+
+
+def _nothing(value: Json, place: str) -> Found:
+    def refuse() -> Recording:
+        raise ValueError(_NOT_A_RUN)
+
+    return Found(place, value, refuse)

@@ -1,0 +1,1 @@
+"""Whole runs as values: storing and loading them, forking them, and comparing two."""

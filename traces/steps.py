@@ -1,0 +1,241 @@
+"""What each kind of step holds.
+
+A step is stored as JSON text, which the audit chain seals, so that text is never written again.
+These classes are how code reads it, and how a new step is put together.
+"""
+
+from dataclasses import dataclass, field, fields
+from typing import ClassVar, Self, TypeVar
+
+from traces import payloads
+from traces.messages import Failure, ProposedCall, Turn
+from traces.payloads import Json, JsonObject
+from traces.vocabulary import StepKind
+
+MAX_INLINE_RESULT = 40_000  # characters; of a longer result, the model gets an excerpt
+Shape = TypeVar("Shape", bound="Content")
+
+
+@dataclass(frozen=True)
+class Fault:
+    """An error as it is recorded. An imported run may have types that the desk does not know."""
+
+    type: str
+    message: str
+
+    @classmethod
+    def of(cls, failure: Failure) -> Self:
+        return cls(**failure.to_json())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Content:
+    """Every field has a default, since a recording from elsewhere may lack any of them."""
+
+    kind: ClassVar[StepKind]
+    # The fields that are stored even where they have their default.
+    always: ClassVar[tuple[str, ...]] = ()
+
+    # The person who caused the step, if one did.
+    by: str = ""
+    role: str = ""
+    channel: str | None = None
+
+    def to_json(self) -> JsonObject:
+        blank, own = type(self)(), [each.name for each in fields(self)]
+        own = own[3:] + own[:3]  # The person comes last.
+        kept = (n for n in own if self._is_stored(n) or getattr(self, n) != getattr(blank, n))
+        return {name: _plain(getattr(self, name)) for name in kept}
+
+    def _is_stored(self, name: str) -> bool:
+        return name in self.always
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message(Content):
+    """What the user wrote."""
+
+    kind, always = StepKind.MESSAGE, ("text",)
+    text: str = ""
+    context: JsonObject | None = None  # the run's, on its first step
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelTurn(Content):
+    kind, always = StepKind.TURN, ("text", "calls")
+    text: str = ""
+    calls: tuple[ProposedCall, ...] = ()
+    opaque: JsonObject = field(default_factory=dict)
+    reasoning: str = ""
+    cost: float | None = None
+    model: str | None = None  # None unless the desk itself asked the model
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+    @property
+    def turn(self) -> Turn:
+        return Turn(self.text, self.calls, self.opaque, self.reasoning)
+
+    def _is_stored(self, name: str) -> bool:
+        return name in self.always or (self.model is not None and name.endswith("_tokens"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asking(Content):
+    """A call as it was put before people."""
+
+    kind = StepKind.REQUEST
+    always = ("arguments", "target", "preview", "review_note", "risk", "again")
+    request: str = ""
+    revision: int = 0
+    digest: str = ""
+    arguments: JsonObject = field(default_factory=dict)
+    target: str = ""
+    preview: Json = None
+    review_note: str = ""
+    settings: str = ""
+    cwd: str = ""
+    defaults: JsonObject = field(default_factory=dict)
+    risk: str = ""
+    why: list[str] = field(default_factory=list)
+    again: str = ""  # why it is asked again, or a warning at its first asking
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision(Content):
+    """A person's answer: approve, reject or edit; guidance or result; or how a call was settled."""
+
+    kind = StepKind.DECISION
+    decision: str = ""
+    before: JsonObject | None = None  # An edit has the arguments before it and after it.
+    arguments: JsonObject | None = None
+    reason: str | None = None  # Help for a run has none.
+    digest: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome(Content):
+    """The fields of the three kinds that can say how an attempt ended. Those have a `status`."""
+
+    status: str = ""
+    error: Fault | None = None
+    result: Json = None
+    excerpt: str | None = None  # It stands in for a long result, which is kept as an attachment.
+    characters: int | None = None
+    sha256: str = ""
+    edited_arguments: JsonObject | None = None
+    reported_by_caller: bool = False
+    recovery: list[str] = field(default_factory=list)  # notes that the model gets with it
+    verbatim: bool = False  # The recording says that the model heard the error in these words.
+
+    @classmethod
+    def of(cls, status: str, value: Failure | Json, **more: Json) -> Self:
+        told = {"error": Fault.of(value)} if isinstance(value, Failure) else result_fields(value)
+        return cls(status=status, **told | more)
+
+    @property
+    def is_cut(self) -> bool:
+        return self.excerpt is not None
+
+    @property
+    def shown(self) -> Json:
+        """The result, or the excerpt of a long one."""
+        return self.result if self.excerpt is None else self.excerpt
+
+    def _is_stored(self, name: str) -> bool:
+        return name == "result" and bool(self.status) and not (self.error or self.is_cut)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Outcome):
+    """A call's one result."""
+
+    kind = StepKind.RESULT
+
+
+@dataclass(frozen=True, kw_only=True)
+class Error(Outcome):
+    """A fault that is retried, an unknown outcome, or the run's own failure."""
+
+    kind = StepKind.ERROR
+    retry_in_s: float | None = None
+    received: str | None = None  # the reply that could not be used
+    tell: str = ""  # what the model is told of it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notice(Outcome):
+    """A remark, such as that the run was cancelled; or an answer that came too late."""
+
+    kind = StepKind.NOTICE
+    text: str = ""
+    context: JsonObject | None = None  # an external run's, on its first step
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recovery(Content):
+    kind = StepKind.RECOVERY
+    rung: str = ""
+    text: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Review(Content):
+    kind, always = StepKind.REVIEW, ("failure_class", "note")
+    verdict: str = ""
+    failure_class: str | None = None
+    note: str = ""
+
+
+_KINDS = (Message, ModelTurn, Asking, Decision, Result, Error, Notice, Recovery, Review)
+_BY_KIND = {each.kind.value: (each, {f.name for f in fields(each)}) for each in _KINDS}
+
+
+def read(kind: str, body: JsonObject) -> Content:
+    """Keys that the kind does not have are left out. They stay in the stored text."""
+    shape, names = _BY_KIND[kind]
+    known = {name: value for name, value in body.items() if name in names}
+    if "error" in known:
+        known["error"] = Fault(known["error"]["type"], known["error"]["message"])
+    if "calls" in known:
+        known["calls"] = tuple(ProposedCall(**call) for call in known["calls"])
+    return shape(**known)
+
+
+def result_fields(result: Json) -> JsonObject:
+    """What a step holds of a result."""
+    text = payloads.as_text(result)
+    if len(text) <= MAX_INLINE_RESULT:
+        return {"result": result}
+    head, tail = MAX_INLINE_RESULT // 2, MAX_INLINE_RESULT // 8
+    gap = f"\n[… truncated: {len(text) - head - tail:,} of {len(text):,} characters left out …]\n"
+    return {
+        "excerpt": text[:head] + gap + text[-tail:],
+        "characters": len(text),
+        "sha256": payloads.sha256(result),
+    }
+
+
+def _plain(value: object) -> Json:
+    if isinstance(value, tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, Fault | ProposedCall):
+        return {name: item for name, item in vars(value).items() if item != {}}
+    return value
+
+
+class Holder:
+    """Whatever has a step's `kind` and `body`: a row, or a step of a recording."""
+
+    kind: Json
+    body: Json
+
+    @property
+    def content(self) -> Content:
+        return read(self.kind, self.body)
+
+    def holding(self, shape: type[Shape]) -> Shape:
+        """Its content, where the caller knows which kind it is."""
+        content = self.content
+        assert isinstance(content, shape), f"a {self.kind} step is no {shape.__name__}"
+        return content

@@ -1,1 +1,0 @@
-"""Bringing runs in from files and spans, and writing them out."""

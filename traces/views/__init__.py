@@ -1,1 +1,0 @@
-"""The pages that show runs, and bring them in and out."""

@@ -26,7 +26,7 @@ def offered(name: str, server: McpServer) -> list[Served] | str:
 
 
 @contextmanager
-def prepared(known: Served, server: McpServer, run_id: str) -> Iterator[Executor]:
+def executor(known: Served, server: McpServer, run_id: str) -> Iterator[Executor]:
     """Raises `Changed`. Listing the tools also shows, before a claim, that the server is there."""
     key = (known.server, "" if server.shared else run_id)
     for is_last in (False, True):  # a warm session may have died since its last call

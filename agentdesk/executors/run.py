@@ -15,27 +15,27 @@ from traces.vocabulary import ErrorType
 logger = logging.getLogger(__name__)
 
 
-def prepared_tool(
+def tool_executor(
     tool: Tool, config: Config, code: Code, run_id: str
 ) -> AbstractContextManager[Executor]:
     """Do the slow part first, so that a call's time-out measures the tool alone."""
     if tool.served:
         from agentdesk.executors import mcp  # its SDK takes a second to load
 
-        return mcp.prepared(tool.served, config.mcp[tool.served.server], run_id)
+        return mcp.executor(tool.served, config.mcp[tool.served.server], run_id)
     if tool.url:
         return nullcontext(partial(http.send, tool.method, tool.url))
     return _in_child("call", tool.python or "", code)
 
 
-def prepared_consultation(target: str, code: Code, method: str) -> AbstractContextManager[Executor]:
+def consultation_executor(target: str, code: Code, method: str) -> AbstractContextManager[Executor]:
     """For a check or a preview."""
     if is_url(target):
         return nullcontext(partial(http.send, method, target))
     return _in_child("consult", target, code)
 
 
-def prepared_validation(target: str, code: Code) -> AbstractContextManager[Executor]:
+def validation_executor(target: str, code: Code) -> AbstractContextManager[Executor]:
     """Its executor tries arguments on the function's annotations, and does not call it."""
     return _in_child("validate", target, code)
 

@@ -9,7 +9,7 @@ from django.utils import timezone
 from agentdesk import logs
 from agentdesk.executors import outcome
 from agentdesk.executors.outcome import Busy, Changed, Executor, InSession, Invocation, Outcome
-from agentdesk.executors.run import prepared_tool
+from agentdesk.executors.run import tool_executor
 from agentdesk.runtime import in_force, leases
 from agentdesk.runtime.gate import (
     admission,
@@ -74,7 +74,7 @@ def _claim_and_run(
     assert vetted.tool
     leases.release_connection()
     try:
-        with prepared_tool(vetted.tool, settings.config, settings.code, seen.run_id) as executor:
+        with tool_executor(vetted.tool, settings.config, settings.code, seen.run_id) as executor:
             if isinstance(executor, InSession) and not mcp_state.goes_on(
                 settings, seen, executor.session
             ):

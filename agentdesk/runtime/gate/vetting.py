@@ -9,7 +9,7 @@ from typing import Literal
 from agentdesk.client.endings import Ending
 from agentdesk.config import Tool, is_tool_name, is_url
 from agentdesk.executors.outcome import Executor, Invocation, Outcome
-from agentdesk.executors.run import prepared_consultation, prepared_validation
+from agentdesk.executors.run import consultation_executor, validation_executor
 from agentdesk.runtime import leases
 from agentdesk.runtime.gate import marks
 from agentdesk.runtime.in_force import Settings
@@ -157,7 +157,7 @@ def _unfit(
 ) -> Failure | None:
     """What the function's own annotations say. One that cannot be loaded fails when it is run."""
     for _ in range(2):  # A process may be stuck in a task that an earlier tool left behind.
-        with prepared_validation(function, settings.code) as executor:
+        with validation_executor(function, settings.code) as executor:
             answer = invoke(executor, Invocation(values, {}, timeout_s, run.id), settings)
         if answer.answered:
             break
@@ -177,7 +177,7 @@ def _consult(
     if not is_url(target):  # A function may name an argument that the tool has a default for.
         values = values | tool.assumes(values)
     invocation = Invocation(values, run.context, tool.timeout_s, run.id, "", tool.headers_env)
-    with prepared_consultation(target, settings.code, tool.method_of(role)) as executor:
+    with consultation_executor(target, settings.code, tool.method_of(role)) as executor:
         return invoke(executor, invocation, settings)
 
 

@@ -6,9 +6,6 @@ from django.http import HttpRequest
 from agentdesk.web.approvals.views import count_waiting
 from approvals.models import Halt
 from traces.actors import Ability, Actor
-from traces.prepared import Prepared
-
-_halts = Prepared(lambda: Halt.objects.order_by("at"))
 
 
 def context(request: HttpRequest) -> dict[str, object]:
@@ -19,6 +16,6 @@ def context(request: HttpRequest) -> dict[str, object]:
         "actor": actor,
         "can": {ability.name.lower(): actor.can(ability) for ability in Ability},
         "waiting": lambda: count_waiting(actor),  # most fragments never ask for it
-        "halts": _halts,
+        "halts": lambda: list(Halt.objects.order_by("at")),
         "flashed": get_messages(request),
     }

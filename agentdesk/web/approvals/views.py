@@ -1,9 +1,7 @@
 """The inbox, and the card on which one call is read. Their forms post to `agentdesk.web`."""
 
 import hashlib
-from functools import lru_cache
 
-from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -17,24 +15,13 @@ from approvals.models import Request
 from traces.actors import Actor
 from traces.models import Call
 from traces.paging import page_of
-from traces.prepared import Prepared
 
 ROWS_PER_PAGE = 50
 
 
 def count_waiting(actor: Actor) -> int:
-    return sum(count for _, count in _waiting_for(actor)())
-
-
-@lru_cache(maxsize=256)
-def _waiting_for(actor: Actor) -> Prepared[tuple[str, int]]:
-    """Every page asks this, and each open one asks again every few seconds."""
-    waiting = (
-        Request.objects.visible_to(actor).pending(),
-        Call.objects.visible_to(actor).unsettled(),
-    )
-    requests, unknown = (rows.values_list("status").annotate(Count("pk")) for rows in waiting)
-    return Prepared(lambda: requests.union(unknown, all=True))
+    pending = Request.objects.visible_to(actor).pending()
+    return pending.count() + Call.objects.visible_to(actor).unsettled().count()
 
 
 @page("GET")

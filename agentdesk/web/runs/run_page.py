@@ -15,7 +15,6 @@ from traces.analysis.timeline import timeline
 from traces.formats import openai_chat
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
-from traces.prepared import Prepared
 from traces.refusals import Invalid, NotFound, Refusal
 from traces.search import find, query
 from traces.vocabulary import CallStatus, FailureClass, StepKind, Verdict
@@ -23,20 +22,6 @@ from traces.vocabulary import CallStatus, FailureClass, StepKind, Verdict
 STEPS_PER_PAGE = 50
 _LEAD_IN = 12  # steps that are shown before the one that a link names
 _MATCHES_SHOWN, _MESSAGES_SHOWN = 50, 200
-
-_open_calls = Prepared(lambda run: Call.objects.filter(run=run).open().order_by("-risk", "number"))
-_page_of_steps = Prepared(
-    lambda run, after: (
-        Step.objects.filter(run=run, position__gt=after)
-        .select_related("call")
-        .order_by("position")[:STEPS_PER_PAGE]
-    )
-)
-_calls_of_steps = Prepared(
-    lambda run, after, last: Call.objects.filter(
-        turn__run=run, turn__position__gt=after, turn__position__lte=last
-    ).order_by("number")
-)
 
 
 @page("GET")
@@ -50,7 +35,7 @@ def render_run(request: PageRequest, run: Run, status: int = 200, **more: object
         return render(request, "runs/erased.html", shown, status=status)
     at = min(_number(request, "at"), run.step_count)
     after = 0 if at <= STEPS_PER_PAGE else at - _LEAD_IN
-    open_calls = _open_calls(run.id)
+    open_calls = _open_calls(run)
     context = _summary(run, open_calls) | _steps(run, open_calls, after)
     context |= _matches(request, run) | more
     context |= {"classes": list(FailureClass), "earlier": after - STEPS_PER_PAGE + _LEAD_IN + 1}
@@ -96,7 +81,7 @@ def sent_to_model(request: PageRequest, run_id: str, position: int) -> HttpRespo
 @page("GET")
 def run_summary(request: PageRequest, run_id: str) -> HttpResponse:
     run = Run.objects.find(run_id, request.actor)
-    open_calls = _open_calls(run.id)
+    open_calls = _open_calls(run)
     if request.GET.get("seen") == _version(run, open_calls):
         return unchanged()
     return render(request, "runs/run_summary.html", _summary(run, open_calls))
@@ -105,7 +90,7 @@ def run_summary(request: PageRequest, run_id: str) -> HttpResponse:
 @page("GET")
 def run_steps(request: PageRequest, run_id: str) -> HttpResponse:
     run = Run.objects.find(run_id, request.actor)
-    context = _steps(run, _open_calls(run.id), _number(request, "after"))
+    context = _steps(run, _open_calls(run), _number(request, "after"))
     if (
         context["live"]
         and not context["steps"]
@@ -165,7 +150,8 @@ def _summary(run: Run, open_calls: list[Call]) -> JsonObject:
 
 def _steps(run: Run, open_calls: list[Call], after: int) -> JsonObject:
     """Read `open_calls` first, so that the last steps of a run that ends now are included."""
-    steps = _page_of_steps(run.id, after)
+    later = run.steps.filter(position__gt=after).select_related("call").order_by("position")
+    steps = list(later[:STEPS_PER_PAGE])
     last = steps[-1].position if steps else after
     return {
         "run": run,
@@ -183,10 +169,14 @@ def _steps(run: Run, open_calls: list[Call], after: int) -> JsonObject:
 def _proposed(run_id: str, after: int, last: int) -> dict[int, list[Call]]:
     """The calls of those steps, by the id of their turn."""
     by_turn = defaultdict(list)
-    for call in _calls_of_steps(run_id, after, last):
-        if not call.follows_id:
-            by_turn[call.turn_id].append(call)
+    calls = Call.objects.filter(turn__run=run_id, turn__position__range=(after + 1, last))
+    for call in calls.filter(follows=None).order_by("number"):
+        by_turn[call.turn_id].append(call)
     return by_turn
+
+
+def _open_calls(run: Run) -> list[Call]:
+    return list(Call.objects.filter(run=run).open().order_by("-risk", "number"))
 
 
 def _is_live(run: Run, open_calls: list[Call]) -> bool:

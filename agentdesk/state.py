@@ -16,7 +16,7 @@ def folder() -> Path:
 
 
 def secret_key() -> str:
-    """The key that signs sessions. It is empty until `prepare` has made one."""
+    """The key that signs sessions. It is empty until `create` has made one."""
     stored = folder() / "secret_key"
     return os.environ.get("AGENTDESK_SECRET_KEY") or (stored.read_text() if stored.exists() else "")
 
@@ -25,7 +25,7 @@ def signing_key_file() -> Path:
     return Path(os.environ.get("AGENTDESK_SIGNING_KEY_FILE") or folder() / "signing_key.pem")
 
 
-def prepare() -> None:
+def create() -> None:
     """Make the folder, and each key that the environment does not give."""
     folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     if not os.environ.get("AGENTDESK_SECRET_KEY"):

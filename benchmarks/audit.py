@@ -36,12 +36,12 @@ def fill(records: int) -> None:
     """Run the standard job once, for real. Then copy its rows, and seal each copy afresh."""
     from django.db import transaction
 
-    from agentdesk.cli import serving
+    from agentdesk.cli import server
     from traces.audit import log
     from traces.models import AuditHead
 
     Path(os.environ["AGENTDESK_HOME"], "agentdesk.toml").write_text(SETTINGS)
-    serving.apply_settings()
+    server.apply_settings()
     job = _Job()
     while AuditHead.objects.get().seq < records:
         with transaction.atomic(), log.batch() as append:

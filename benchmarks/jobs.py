@@ -56,7 +56,7 @@ def main() -> None:
     from django.dispatch import receiver
 
     from agentdesk.accounts.actions import add_user
-    from agentdesk.cli import serving
+    from agentdesk.cli import server
     from agentdesk.runtime import actions, decisions
     from agentdesk.runtime.dispatch import worker
     from approvals.models import Request
@@ -67,7 +67,7 @@ def main() -> None:
     from traces.search import index
     from traces.vocabulary import Topic
 
-    serving.apply_settings()
+    server.apply_settings()
     person = add_user("bench-approver", Role.APPROVER, actor=SHELL).as_actor(Channel.API)
 
     rested: SimpleQueue[tuple[str, str]] = SimpleQueue()  # a probe, like the one in DBOS's driver

@@ -94,7 +94,7 @@ def blank_desk(template, home, outside, settings, monkeypatch, django_db_blocker
     monkeypatch.chdir(home)
     for name, value in (SECRETS | {"AGENTDESK_HOME": str(home)}).items():
         monkeypatch.setenv(name, value)
-    state.prepare()
+    state.create()
     settings.STATE_DIR, settings.SIGNING_KEY_FILE = state.folder(), state.signing_key_file()
     with (
         django_db_blocker.unblock(),

@@ -4,7 +4,8 @@ from django.http import HttpResponse
 from ninja import Query, Router
 
 from agentdesk.api import shapes
-from agentdesk.api.plumbing import ApiRequest, answers, listing
+from agentdesk.api.authentication import ApiRequest
+from agentdesk.api.responses import answers, listing
 from traces.actors import Ability
 from traces.audit import selection
 from traces.audit.filters import Filters

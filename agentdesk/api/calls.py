@@ -4,7 +4,8 @@ from django.http import HttpResponse
 from ninja import Query, Router
 
 from agentdesk.api import shapes
-from agentdesk.api.plumbing import ApiRequest, answers, listing, once_changed, respond
+from agentdesk.api.authentication import ApiRequest
+from agentdesk.api.responses import answers, listing, once_changed, respond
 from agentdesk.api.shapes import Listing, Paging, Waiting
 from agentdesk.runtime import decisions
 from approvals.models import Request

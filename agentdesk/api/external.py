@@ -4,7 +4,8 @@ from django.http import HttpResponse
 from ninja import Router
 
 from agentdesk.api import idempotency, shapes
-from agentdesk.api.plumbing import ApiRequest, answers, respond
+from agentdesk.api.authentication import ApiRequest
+from agentdesk.api.responses import answers, respond
 from agentdesk.client import endings
 from agentdesk.runtime import external
 from traces import payloads

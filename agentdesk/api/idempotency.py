@@ -7,7 +7,8 @@ from collections.abc import Callable
 from django.db import transaction
 
 from agentdesk.api import shapes
-from agentdesk.api.plumbing import ApiRequest, plain
+from agentdesk.api.authentication import ApiRequest
+from agentdesk.api.responses import plain
 from agentdesk.runtime.models import KeptAnswer
 from traces.models import Call, Run
 from traces.payloads import Json

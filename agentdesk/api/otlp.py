@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
-from agentdesk.api.plumbing import TokenAuth
+from agentdesk.api.authentication import TokenAuth
 from traces import payloads
 from traces.actors import Ability
 from traces.importing import span_runs

@@ -5,7 +5,8 @@ from django.http import HttpResponse
 from ninja import Query, Router
 
 from agentdesk.api import idempotency, shapes
-from agentdesk.api.plumbing import ApiRequest, answers, listed, listing, once_changed, respond
+from agentdesk.api.authentication import ApiRequest
+from agentdesk.api.responses import answers, listed, listing, once_changed, respond
 from agentdesk.api.shapes import Listing, Paging, Waiting
 from agentdesk.runtime import actions, replays
 from traces.lifecycle import review

@@ -13,23 +13,23 @@ from traces.refusals import Refusal
 # name: (module, whether it opens the desk, summary)
 _COMMANDS = {
     "demo": ("demo", False, "Serve a sample desk."),
-    "init": ("files", False, "Write a starter agentdesk.toml and tools.py."),
-    "check": ("files", False, "Report mistakes in the settings, and each tool's risk."),
-    "apply": ("serving", True, "Put the settings in force, without a restart."),
-    "serve": ("serving", True, "Serve the pages and the API."),
-    "worker": ("serving", True, "Run agents and tools beside a server (needs Redis)."),
+    "init": ("settings_file", False, "Write a starter agentdesk.toml and tools.py."),
+    "check": ("settings_file", False, "Report mistakes in the settings, and each tool's risk."),
+    "apply": ("server", True, "Put the settings in force, without a restart."),
+    "serve": ("server", True, "Serve the pages and the API."),
+    "worker": ("server", True, "Run agents and tools beside a server (needs Redis)."),
     "user": ("accounts", True, "Add and change accounts."),
     "token": ("accounts", True, "Create API tokens."),
     "import": ("transfer", True, "Import runs that were recorded elsewhere."),
     "export": ("transfer", True, "Write runs out as JSON Lines."),
-    "replay": ("replaying", True, "Replay runs, and report how they differ."),
+    "replay": ("replay", True, "Replay runs, and report how they differ."),
     "policy": ("policy", True, "Try a draft of the settings on past calls."),
     "hook": ("hook", False, "Put the gate in front of Claude Code."),
     "audit": ("audit", False, "Verify, export and reconcile the audit log."),
-    "erase": ("keeping", True, "Erase the content of runs."),
-    "backup": ("keeping", True, "Copy an embedded desk while it runs."),
-    "halt": ("keeping", True, "Start nothing new, for a tool, an agent or everything."),
-    "resume": ("keeping", True, "Lift a halt."),
+    "erase": ("erasure", True, "Erase the content of runs."),
+    "backup": ("backup", True, "Copy an embedded desk while it runs."),
+    "halt": ("halts", True, "Start nothing new, for a tool, an agent or everything."),
+    "resume": ("halts", True, "Lift a halt."),
 }
 
 

@@ -29,7 +29,7 @@ def demo_(port: int, model: str | None) -> None:
         os.environ["AGENTDESK_HOME"] = folder
         home.furnish(Path(folder), model)
         startup.load_django()
-        serving = import_module("agentdesk.cli.serving")
+        server = import_module("agentdesk.cli.server")
         history = import_module("agentdesk.demo.history")
 
         def open_desk(address: str) -> None:
@@ -38,7 +38,7 @@ def demo_(port: int, model: str | None) -> None:
             password = history.make()
             logging.disable(logging.NOTSET)
             home.open_to_visitors(Path(folder), model)
-            serving.apply_settings()
+            server.apply_settings()
             click.echo(
                 f"\nThe sample desk is at {address}\n\n"
                 f"  Sign in as  sample-admin\n  Password    {password}\n\n"
@@ -47,5 +47,5 @@ def demo_(port: int, model: str | None) -> None:
                 f"{Path(folder) / home.DATABASE}\nCtrl-C stops it and removes the folder."
             )
 
-        serving.serve("127.0.0.1", port, open_desk)
-    serving.exit_now()
+        server.serve("127.0.0.1", port, open_desk)
+    server.exit_now()

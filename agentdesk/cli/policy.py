@@ -7,7 +7,7 @@ import click
 from agentdesk import environment
 from agentdesk.cli import startup
 from agentdesk.runtime import backtest, in_force
-from agentdesk.settings_file import read
+from agentdesk.settings_file import reader
 from traces import payloads
 from traces.actors import SHELL
 from traces.search import find, query
@@ -25,7 +25,7 @@ def test(draft: Path | None, text: str) -> None:
     Exits 1 if a call that people rejected or edited would pass without anyone being asked.
     """
     startup.migrate()
-    loaded = read.load(draft or environment.home() / read.FILE_NAME, in_force.current().config)
+    loaded = reader.load(draft or environment.home() / reader.FILE_NAME, in_force.current().config)
     report = backtest.backtest(loaded.config, find.every_id(query.parse(text), SHELL))
     _list(
         report.counts["alarms"],

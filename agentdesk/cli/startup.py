@@ -28,7 +28,7 @@ def load_django(*, make_keys: bool = True) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "agentdesk.settings"
     try:
         if make_keys:
-            state.prepare()
+            state.create()
         django.setup()
     except (ImproperlyConfigured, OSError) as error:
         raise click.ClickException(str(error)) from None

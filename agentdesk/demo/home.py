@@ -11,7 +11,7 @@ from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from agentdesk.settings_file import read
+from agentdesk.settings_file import reader
 
 DATABASE = "shop.sqlite3"
 _DESK = Path(__file__).parent / "desk"
@@ -39,7 +39,7 @@ expires_s = 0.5
 def furnish(folder: Path, model: str | None) -> None:
     shutil.copy(_DESK / "tools.py", folder)
     shutil.copy(_DESK / "runbook.md", folder)
-    (folder / read.FILE_NAME).write_text(_settings() + _SHORT_FUSE + _real_model(model))
+    (folder / reader.FILE_NAME).write_text(_settings() + _SHORT_FUSE + _real_model(model))
     dice, now = random.Random(0), datetime.now(UTC)
     with closing(sqlite3.connect(folder / DATABASE)) as database, database:
         database.executescript(_SCHEMA)
@@ -56,11 +56,11 @@ def open_to_visitors(folder: Path, model: str | None) -> None:
     settings = _settings()
     if model:
         settings = settings.replace('model = "scripted"', 'model = "real"')
-    (folder / read.FILE_NAME).write_text(settings + _real_model(model))
+    (folder / reader.FILE_NAME).write_text(settings + _real_model(model))
 
 
 def _settings() -> str:
-    declared = (_DESK / read.FILE_NAME).read_text().replace("$ticket_service", _ticket_service())
+    declared = (_DESK / reader.FILE_NAME).read_text().replace("$ticket_service", _ticket_service())
     return declared + (_DESK / "script.toml").read_text()
 
 

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from agentdesk.client import endings, results
-from agentdesk.executors import functions, loading, sources
+from agentdesk.executors import functions, sources
+from agentdesk.executors.importer import Importer, NotApplied
 
 _OUR_FOLDER = str(Path(__file__).parent)
 _BUGS = (AttributeError, IndexError, KeyError, NameError, TypeError)
@@ -33,14 +34,14 @@ def main(home: Path, lifeline: int) -> None:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         sys.path.insert(0, str(home))
-        sys.meta_path.insert(0, importer := loading.Importer(home))
+        sys.meta_path.insert(0, importer := Importer(home))
         while functions.idle_until_readable(orders) and (line := orders.readline()):
             os.chdir(home)
             order = json.loads(line)
             print(order["id"], _answer(importer, order), file=answers, flush=True)
 
 
-def _answer(importer: loading.Importer, order: dict[str, Any]) -> str:
+def _answer(importer: Importer, order: dict[str, Any]) -> str:
     own_pid, function, error = os.getpid(), None, None
     try:
         function = importer.load(order["target"], order["code"])
@@ -52,7 +53,7 @@ def _answer(importer: loading.Importer, order: dict[str, Any]) -> str:
         _end_fork(error)
     if error is None:
         return f'{{"result": {result}}}'
-    if function is None and isinstance(error, loading.NotApplied):
+    if function is None and isinstance(error, NotApplied):
         return json.dumps({"not_applied": str(error)})
     return json.dumps(_failure(error))
 

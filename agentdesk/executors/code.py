@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from agentdesk.executors.describe import Description
+from agentdesk.executors.descriptions import Description
 
 
 @dataclass(frozen=True)

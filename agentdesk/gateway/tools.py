@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from mcp import MCPError, types
 
-from agentdesk.api import watching
+from agentdesk.api import long_polls
 from agentdesk.runtime import external, in_force
 from traces import history, payloads
 from traces.actors import Actor
@@ -57,17 +57,17 @@ async def call_tool(caller: Caller, name: str, arguments: JsonObject) -> types.C
         return in_force.current().config.server.hold_s
 
     try:
-        deadline = time.monotonic() + await watching.briefly(begin)
+        deadline = time.monotonic() + await long_polls.briefly(begin)
     except Refusal as refusal:
         return _said(str(refusal), is_error=True)
     while True:
-        call, answer = await watching.briefly(lambda: _look(caller))
+        call, answer = await long_polls.briefly(lambda: _look(caller))
         left_s = deadline - time.monotonic()
         if answer or left_s <= 0 or caller.gone.is_set():
             return answer or _pending(call)
         if call.status == CallStatus.APPROVED:  # go on saying that someone is waiting
             left_s = min(left_s, WANTED_FOR.total_seconds() / 2)
-        await watching.changed(Call, call.id, call.status, left_s)
+        await long_polls.changed(Call, call.id, call.status, left_s)
 
 
 def withdraw(caller: Caller) -> None:

@@ -19,7 +19,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from agentdesk.accounts import tokens
-from agentdesk.api import watching
+from agentdesk.api import long_polls
 from agentdesk.gateway import tools
 from agentdesk.gateway.tools import Caller
 from agentdesk.runtime import in_force
@@ -37,7 +37,7 @@ async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
     request = Request(scope, receive)
     async with ThreadSensitiveContext():
         try:
-            actor = await watching.briefly(partial(_actor, request))
+            actor = await long_polls.briefly(partial(_actor, request))
         except Refusal as refusal:
             await _refuse(refusal)(scope, receive, send)
             return
@@ -95,13 +95,13 @@ async def _cancel(sender: Caller, about: Json) -> None:
     ]
     for caller in meant:
         if len(meant) == 1 and not _GAVE_UP.search(word(about, "reason")):
-            await watching.briefly(partial(tools.withdraw, caller))
+            await long_polls.briefly(partial(tools.withdraw, caller))
         caller.gone.set()
 
 
 async def _list_tools(context: Any, _: object) -> types.ListToolsResult:
     actor = context.request.scope["caller"].actor
-    return types.ListToolsResult(tools=await watching.briefly(lambda: tools.offered(actor)))
+    return types.ListToolsResult(tools=await long_polls.briefly(lambda: tools.offered(actor)))
 
 
 async def _call_tool(context: Any, asked: types.CallToolRequestParams) -> types.CallToolResult:

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import connection, transaction
 
 from agentdesk import environment
-from agentdesk.settings_file import read
+from agentdesk.settings_file import reader
 from approvals import actions as approvals
 from approvals import halts
 from traces import lifecycle
@@ -32,7 +32,7 @@ def back_up(folder: Path, settings_files: Iterable[Path], *, actor: Actor) -> No
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise Conflict(f"{folder} is not an empty folder, so nothing was written.")
     home = environment.home()
-    if not AuditRecord.objects.exists() and not (home / read.FILE_NAME).exists():
+    if not AuditRecord.objects.exists() and not (home / reader.FILE_NAME).exists():
         raise Conflict(f"There is no desk in {home}. Is AGENTDESK_HOME right?")
     state = folder / settings.STATE_DIR.name
     state.mkdir(mode=0o700, parents=True)

@@ -10,7 +10,7 @@ from agentdesk.config import Config, Served
 from agentdesk.executors.code import Code
 from agentdesk.runtime.models import SettingsVersion
 from agentdesk.settings_file import changes
-from agentdesk.settings_file.read import Loaded
+from agentdesk.settings_file.reader import Loaded
 from approvals import halts
 from approvals.arguments import schemas
 from approvals.models import Halt

@@ -9,7 +9,7 @@ from typing import Literal
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from agentdesk.config import PLACEHOLDER, Agent, Channel, Config, Model, Tool, is_url
-from agentdesk.executors.describe import Description
+from agentdesk.executors.descriptions import Description
 from agentdesk.executors.functions import GIVEN
 from agentdesk.settings_file import idle_keys, rule_lint
 from agentdesk.settings_file.mistakes import choices, unmatched

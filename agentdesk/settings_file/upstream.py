@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from agentdesk.config import Config, Served, Tool
-from agentdesk.executors import describe
+from agentdesk.executors import descriptions
 from approvals.arguments import schemas
 from traces.payloads import JsonObject
 from traces.text import one_line
@@ -30,7 +30,7 @@ class Upstream:
         for name in config.mcp.keys() - usable.keys():
             found.silent.append(name)
             found.mistakes.append(f"mcp.{name}: give either command or url")
-        for server, offered in describe.offered(usable).items():
+        for server, offered in descriptions.offered(usable).items():
             if isinstance(offered, str):
                 problem = f"mcp.{server}: cannot list its tools: {one_line(offered, 300)}"
                 (found.warnings if in_force else found.mistakes).append(problem)

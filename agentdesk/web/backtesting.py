@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from agentdesk.runtime import backtest, in_force
-from agentdesk.settings_file import read, rule_lint
+from agentdesk.settings_file import reader, rule_lint
 from agentdesk.web.access import PageRequest, page
 from traces import payloads
 from traces.actors import Ability
@@ -30,7 +30,7 @@ def try_draft(request: PageRequest) -> HttpResponse:
     status = 200
     if request.method == "POST":
         try:
-            draft = read.draft(str(context["draft"]), config)
+            draft = reader.draft(str(context["draft"]), config)
             context["warnings"] = list(rule_lint.warnings(draft))
             ids = find.every_id(query.parse(request.POST.get("q", "")), request.actor)
             context["report"] = backtest.backtest(draft, islice(ids, RUNS))

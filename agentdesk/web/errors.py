@@ -3,7 +3,7 @@
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 
-from agentdesk.api.plumbing import problem
+from agentdesk.api.responses import problem
 from agentdesk.web.access import error_page
 
 

@@ -12,7 +12,8 @@ from kombu.exceptions import OperationalError
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from agentdesk.api.plumbing import TokenAuth, refused
+from agentdesk.api.authentication import TokenAuth
+from agentdesk.api.responses import refused
 from agentdesk.celery import app
 from agentdesk.runtime.models import Heartbeat, Notice
 from approvals.models import Halt, Request

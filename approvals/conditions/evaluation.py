@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from cel_expr_python import cel
 
-from approvals.conditions import functions, outline, rewriting, syntax
+from approvals.conditions import functions, outline, rewrites, syntax
 from approvals.conditions.functions import UNREADABLE
 from traces.payloads import Json
 
@@ -84,7 +84,7 @@ def evaluate(source: str, facts: Facts, **more: str) -> cel.Value:
 @lru_cache(maxsize=1024)
 def _program(source: str, names: frozenset[str], guarded: bool) -> cel.Expression:
     tree = syntax.parse(source)
-    rewriting.rewrite(tree, guarded=guarded)
+    rewrites.rewrite(tree, guarded=guarded)
     return _environment(names).deserialize(syntax.serialize(tree))
 
 

@@ -107,7 +107,7 @@ def _declare(
 
 
 def declarations() -> list[cel.FunctionDecl]:
-    """Names that begin with an underscore are for `rewriting` alone."""
+    """Names that begin with an underscore are for `rewrites` alone."""
     kinds = cel.Type
     starts = [(kinds.LIST, kind) for kind in (kinds.INT, kinds.DOUBLE)]
     return [

@@ -15,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from agentdesk.accounts.actions import change_user, find_user
 from agentdesk.runtime import actions, decisions, in_force, loop
 from agentdesk.runtime.gate import execution
-from agentdesk.settings_file import read
+from agentdesk.settings_file import reader
 from approvals.models import Request
 from approvals.policy import Rule
 from traces.actors import SHELL
@@ -118,7 +118,7 @@ class Machine(RuleBasedStateMachine):
 
 def test_decisions_edits_expiry_rule_changes_and_cancellation_in_any_order(blank_desk):
     desk, executions = blank_desk.replace_settings(SETTINGS), []
-    loaded = read.load(desk.settings_file)
+    loaded = reader.load(desk.settings_file)
     thorough = settings(max_examples=120, stateful_step_count=14)
     run_state_machine_as_test(lambda: Machine(loaded, executions), settings=thorough)
     assert len(executions) > 15 and any(executions), executions

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentdesk.settings_file import read
+from agentdesk.settings_file import reader
 from agentdesk.settings_file.mistakes import BadSettings
 
 URL = "'http://127.0.0.1:9/a'"
@@ -25,4 +25,4 @@ URL = "'http://127.0.0.1:9/a'"
 def test_a_key_that_would_do_nothing_is_refused(tmp_path, table, key):
     (path := tmp_path / "agentdesk.toml").write_text(f"[{table}]\n{key}")
     with pytest.raises(BadSettings, match=f"{table}.{key.split()[0]}: does nothing here"):
-        read.load(path)
+        reader.load(path)

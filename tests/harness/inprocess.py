@@ -18,7 +18,7 @@ from agentdesk.runtime import in_force
 from agentdesk.runtime.dispatch import tasks
 from agentdesk.runtime.dispatch.sweep import Sweep
 from agentdesk.runtime.upkeep import Upkeep
-from agentdesk.settings_file import read
+from agentdesk.settings_file import reader
 from approvals.models import Request
 from tests.harness.driver import Driver
 from traces.actors import SHELL
@@ -41,7 +41,7 @@ class InProcessDesk(Driver):
         """Put the settings in force, as `serve` does first."""
         files = tuple((p.name, p.read_bytes()) for p in sorted(self.home.iterdir()) if p.is_file())
         if in_force.current().hash or files not in _loaded:
-            loaded = read.load(self.settings_file, in_force.current().config)
+            loaded = reader.load(self.settings_file, in_force.current().config)
             if not in_force.current().hash and not loaded.config.mcp:
                 _loaded[files] = loaded
         else:

@@ -19,7 +19,8 @@ _LOADED = """
     opentelemetry.proto.collector.trace.v1.trace_service_pb2 google.protobuf.json_format
     prometheus_client psycopg psycopg_pool pydantic.json_schema redis rich.progress uvicorn
     uvicorn.protocols.http.auto uvicorn.protocols.websockets.auto uvicorn.lifespan.off
-    agentdesk.config agentdesk.executors.describe agentdesk.providers agentdesk.settings_file.read
+    agentdesk.config agentdesk.executors.descriptions agentdesk.providers
+    agentdesk.settings_file.reader
     approvals.arguments approvals.policy traces.audit.offline traces.replay.comparison
     traces.formats.native traces.importing.readers traces.search.words
 """

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from agentdesk.runtime import backtest, in_force
 from agentdesk.runtime.dispatch.sweep import Sweep
-from agentdesk.settings_file import read
+from agentdesk.settings_file import reader
 from approvals.policy import Rule
 from tests.harness.driver import Run
 from tests.harness.outside import Http, call
@@ -111,9 +111,9 @@ def apply_random_rules(desk, dice):
     ]
     rules.append(rule("confirm", {"auto_confirm": True}, f"{dice.choice([2, 3, 9])} != 0"))
     if not hasattr(desk, "loaded"):
-        desk.loaded = read.load(desk.settings_file)
+        desk.loaded = reader.load(desk.settings_file)
     config = desk.loaded.config.model_copy(update={"rules": rules})
-    in_force.apply(read.Loaded(**vars(desk.loaded) | {"config": config}), actor=SHELL)
+    in_force.apply(reader.Loaded(**vars(desk.loaded) | {"config": config}), actor=SHELL)
 
 
 def proposal(dice, *more_tools):

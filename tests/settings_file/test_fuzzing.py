@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentdesk.config import Config
-from agentdesk.settings_file import read
+from agentdesk.settings_file import reader
 from agentdesk.settings_file.mistakes import BadSettings
 from tests.harness.driver import STANDARD_HOME
 
@@ -38,6 +38,6 @@ def test_damaged_settings_are_read_or_refused_with_a_reason(at, value, junk):
     key, is_pair, _ = LINES[at].partition(" = ")
     text = "\n".join([*LINES[:at], f"{key} = {value}" if is_pair else junk, *LINES[at + 1 :]])
     try:
-        assert read.draft(text, Config()).tools
+        assert reader.draft(text, Config()).tools
     except BadSettings as refusal:
         assert "\n  " in str(refusal)

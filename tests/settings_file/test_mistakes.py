@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentdesk.settings_file import read
+from agentdesk.settings_file import reader
 from agentdesk.settings_file.mistakes import BadSettings
 from tests.harness.basics import ROOT
 
@@ -18,7 +18,7 @@ def load(tmp_path, monkeypatch):
     def load(content):
         path = tmp_path / "agentdesk.toml"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read.load(path)
+        return reader.load(path)
 
     return load
 

@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from agentdesk import logs
 from agentdesk.executors import outcome
+from agentdesk.executors.factory import tool_executor
 from agentdesk.executors.outcome import Busy, Changed, Executor, InSession, Invocation, Outcome
-from agentdesk.executors.run import tool_executor
 from agentdesk.runtime import in_force, leases
 from agentdesk.runtime.gate import (
     admission,

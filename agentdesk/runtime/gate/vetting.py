@@ -8,8 +8,8 @@ from typing import Literal
 
 from agentdesk.client.endings import Ending
 from agentdesk.config import Tool, is_tool_name, is_url
+from agentdesk.executors.factory import consultation_executor, validation_executor
 from agentdesk.executors.outcome import Executor, Invocation, Outcome
-from agentdesk.executors.run import consultation_executor, validation_executor
 from agentdesk.runtime import leases
 from agentdesk.runtime.gate import marks
 from agentdesk.runtime.in_force import Settings

@@ -20,7 +20,7 @@ from agentdesk.accounts.models import User
 from agentdesk.cli import startup
 from agentdesk.runtime import backups, in_force
 from agentdesk.runtime.dispatch import worker
-from agentdesk.settings_file import read
+from agentdesk.settings_file import reader
 from traces.actors import SHELL
 from traces.refusals import Conflict
 from traces.text import reveal
@@ -64,7 +64,7 @@ def worker_() -> None:
 
 def apply_settings() -> bool:
     startup.migrate()
-    loaded = read.load(environment.home() / read.FILE_NAME, in_force.current().config)
+    loaded = reader.load(environment.home() / reader.FILE_NAME, in_force.current().config)
     held = [
         f"{name} has changed, and is held until an admin accepts that on /tools/."
         for name in loaded.changed

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from agentdesk import environment
 from agentdesk.config import Agent, Config, Served, Tool, is_url
 from agentdesk.executors.code import Code
-from agentdesk.executors.describe import Description, describe
+from agentdesk.executors.descriptions import Description, describe
 from agentdesk.settings_file import lint, rule_lint
 from agentdesk.settings_file.mistakes import BadSettings, explain
 from agentdesk.settings_file.upstream import Upstream

@@ -8,7 +8,7 @@ import click
 from agentdesk import environment
 from agentdesk.cli import startup, transfer
 from agentdesk.runtime import in_force, loop, replays
-from agentdesk.settings_file import read
+from agentdesk.settings_file import reader
 from traces.actors import SHELL
 from traces.models import Run
 from traces.refusals import NotFound, Refusal
@@ -67,10 +67,10 @@ def replay_(
 
 def _take_settings() -> None:
     """On a new home, as in CI, the file is all there is. A desk in use is left as it is."""
-    path, current = environment.home() / read.FILE_NAME, in_force.current()
+    path, current = environment.home() / reader.FILE_NAME, in_force.current()
     if not current.hash:
-        in_force.apply(read.load(path), actor=SHELL)
-    elif path.exists() and read.load(path, current.config).config != current.config:
+        in_force.apply(reader.load(path), actor=SHELL)
+    elif path.exists() and reader.load(path, current.config).config != current.config:
         click.echo(
             f"Warning: {path.name} has changed. To replay under it: agentdesk apply", err=True
         )

@@ -8,7 +8,7 @@ import click
 
 from agentdesk import environment, state
 from agentdesk.config import Config, Tool
-from agentdesk.settings_file import advice, read
+from agentdesk.settings_file import advice, reader
 from approvals import policy
 from traces.refusals import Conflict
 from traces.text import count, reveal
@@ -19,7 +19,7 @@ from traces.vocabulary import Risk
 def init_() -> None:
     """Write a starter agentdesk.toml and tools.py, which run as they are."""
     home = environment.home()
-    starters = {name: home / name for name in (read.FILE_NAME, "tools.py")}
+    starters = {name: home / name for name in (reader.FILE_NAME, "tools.py")}
     for path in starters.values():
         if path.exists():
             raise Conflict(f"{path} already exists, so nothing was written.")
@@ -39,7 +39,7 @@ def init_() -> None:
 )
 def check_(deploy: bool) -> None:
     """Report every mistake in agentdesk.toml, and each tool's effective risk."""
-    config = (loaded := read.load(environment.home() / read.FILE_NAME)).config
+    config = (loaded := reader.load(environment.home() / reader.FILE_NAME)).config
     width = max(map(len, config.tools), default=0)
     for name, tool in config.tools.items():
         first, *more = _explain(name, tool, config)
@@ -49,9 +49,9 @@ def check_(deploy: bool) -> None:
     for warning in (*loaded.warnings, *_empty_groups(config)):
         click.echo(f"Warning: {reveal(warning)}")
     sizes = [count(len(getattr(config, f"{kind}s")), kind) for kind in ("agent", "tool", "rule")]
-    click.echo(f"{read.FILE_NAME} is valid: {', '.join(sizes)}.")
+    click.echo(f"{reader.FILE_NAME} is valid: {', '.join(sizes)}.")
     if deploy:
-        import_module("agentdesk.cli.deploying").check(config)
+        import_module("agentdesk.cli.deployment").check(config)
 
 
 def _empty_groups(config: Config) -> list[str]:

@@ -1,0 +1,38 @@
+"""Bearer tokens, and the limit on how fast an account may send requests."""
+
+import threading
+import time
+
+from django.http import HttpRequest
+from ninja.security import HttpBearer
+
+from agentdesk.accounts import tokens
+from agentdesk.runtime import in_force
+from traces.actors import Actor
+from traces.refusals import TooFast
+
+_lock = threading.Lock()
+_requests: dict[int | None, tuple[int, int]] = {}  # Each account's latest second, and its count.
+
+
+class ApiRequest(HttpRequest):
+    auth: Actor
+
+
+class TokenAuth(HttpBearer):
+    def __call__(self, request: HttpRequest) -> Actor:
+        actor: Actor | None = super().__call__(request)
+        if actor is None:
+            raise tokens.no_valid_token()
+        return actor
+
+    def authenticate(self, request: HttpRequest, token: str) -> Actor:
+        config = in_force.current().config
+        actor, limit = tokens.actor_for(token, config.sso), config.server.requests_per_s
+        with _lock:
+            second, counted = _requests.get(actor.id, (0, 0))
+            now = int(time.monotonic())
+            _requests[actor.id] = (now, counted := counted + 1 if second == now else 1)
+        if counted > limit:
+            raise TooFast(f"An account may send {limit:,} requests a second.")
+        return actor

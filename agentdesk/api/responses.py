@@ -1,0 +1,71 @@
+"""The API's responses. They bypass ninja's serialiser, so that payloads stay lossless."""
+
+import json
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from pydantic import BaseModel
+
+from agentdesk.accounts import tokens
+from agentdesk.api import long_polls
+from agentdesk.api.shapes import Paging, Problem, Waiting
+from traces import payloads
+from traces.paging import Item, Page, Row, page_of
+from traces.payloads import Json
+from traces.refusals import Refusal, TooFast
+
+MAX_WAIT_S = 60
+
+
+def answers(shape: object, status: int = 200) -> dict[Any, Any]:
+    """Declare a route's responses in the OpenAPI document."""
+    return {status: shape, frozenset({400, 401, 403, 404, 409, 413, 422, 429}): Problem}
+
+
+def plain(value: object) -> Json:
+    if isinstance(value, BaseModel):
+        return {name: plain(item) for name, item in value}
+    return value.isoformat() if isinstance(value, datetime) else value
+
+
+def respond(value: object, status: int = 200) -> HttpResponse:
+    text = json.dumps(payloads.finite(plain(value)))
+    headers = {"Cache-Control": "no-store"}
+    return HttpResponse(text, status=status, content_type="application/json", headers=headers)
+
+
+def problem(status: int, kind: str, message: str) -> HttpResponse:
+    return respond({"error": {"type": kind, "message": message}}, status)
+
+
+def refused(_: HttpRequest, refusal: Refusal) -> HttpResponse:
+    response = problem(refusal.status, refusal.type, str(refusal))
+    if isinstance(refusal, TooFast):
+        response["Retry-After"] = "1"
+    if isinstance(refusal, tokens.Unauthorized):
+        response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def listing(
+    rows: QuerySet[Row], order: list[str], paging: Paging, shape: Callable[[Row], BaseModel]
+) -> HttpResponse:
+    return listed(page_of(rows, order, paging.cursor, paging.limit), shape)
+
+
+def listed(page: Page[Item], shape: Callable[[Item], BaseModel]) -> HttpResponse:
+    return respond({"items": [plain(shape(row)) for row in page.items], "next": page.next})
+
+
+async def once_changed(
+    model: long_polls.Watched, waiting: Waiting, read: Callable[[], Any]
+) -> HttpResponse:
+    """Answer with `read()` as soon as its status has moved on, or the wait is over."""
+    seen = await long_polls.briefly(read)
+    if waiting.wait and waiting.status in (None, seen.status):
+        await long_polls.changed(model, seen.id, seen.status, min(waiting.wait, MAX_WAIT_S))
+        seen = await long_polls.briefly(read)
+    return respond(seen)

@@ -68,7 +68,8 @@ class ModelTurn(Content):
     opaque: JsonObject = field(default_factory=dict)
     reasoning: str = ""
     cost: float | None = None
-    model: str | None = None  # None unless the desk itself asked the model
+    agent: str = ""  # A trace says which of its agents took the turn.
+    model: str | None = None  # This is None where nothing says which model answered.
     input_tokens: int | None = None
     output_tokens: int | None = None
 

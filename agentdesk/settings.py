@@ -112,7 +112,7 @@ TEMPLATES = [
         "DIRS": [PACKAGE_DIR / "templates", PACKAGE_DIR.parent / "templates"],
         "OPTIONS": {
             "environment": "agentdesk.web.templating.Environment",
-            "context_processors": ["agentdesk.web.shell.context"],
+            "context_processors": ["agentdesk.web.frame.context"],
         },
     },
     # For the API reference, which django-ninja brings.

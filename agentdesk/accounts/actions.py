@@ -58,9 +58,9 @@ def change_user(
     seen: int | None = None,
     actor: Actor,
 ) -> None:
-    """None leaves a thing as it is. Anyone may set their own password, and nothing else.
+    """An argument of None changes nothing. Anyone may set their own password, but nothing else.
 
-    A form gives as `seen` the revision that it showed, and is refused if that has passed.
+    A form gives as `seen` the revision that it showed, and is refused if the account is newer.
     """
     if user.pk != actor.id or (role, groups, active) != (None, None, None):
         actor.require(Ability.MANAGE)
@@ -69,11 +69,8 @@ def change_user(
     if password is not None and user.subject:
         raise Conflict("This account signs in through the identity provider, and has no password.")
     _require_names(*groups or ())
-    wanted = {
-        "role": role,
-        "groups": None if groups is None else sorted(set(groups)),
-        "is_active": active,
-    }
+    groups = None if groups is None else sorted(set(groups))
+    wanted = {"role": role, "groups": groups, "is_active": active}
     hashed = None if password is None else _hashed(password)
     with transaction.atomic():
         user.lock()
@@ -83,17 +80,16 @@ def change_user(
                 "The form now shows it as it is."
             )
         could_approve = user.may_approve
-        changes: JsonObject = {
-            name.removeprefix("is_"): [getattr(user, name), value]
-            for name, value in wanted.items()
-            if value is not None and value != getattr(user, name)
-        }
-        for name, value in (wanted | {"password": hashed}).items():
-            setattr(user, name, getattr(user, name) if value is None else value)
-        changes |= {"password": ["old", "new"]} if hashed else {}
+        changes: JsonObject = {}
+        for name, value in wanted.items():
+            if value not in (None, getattr(user, name)):
+                changes[name.removeprefix("is_")] = [getattr(user, name), value]
+                setattr(user, name, value)
+        if hashed:
+            user.password, changes["password"] = hashed, ["old", "new"]
         if not changes:
             return
-        if active is False:  # enabling it again must bring none of these back
+        if active is False:  # Enabling the account again must revive no session, token or approval.
             user.session_epoch += 1
             user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
             Approval.objects.filter(user=user, request__call__ended_at=None).delete()
@@ -102,11 +98,11 @@ def change_user(
         # A token that an admin made does not work while its owner may approve. Revoke it, so that
         # it does not start to work again when the owner loses that right.
         if could_approve or user.may_approve:
-            tokens.revoke_those_made_for(user, actor=actor)
+            for token in user.tokens.filter(revoked_at=None).exclude(made_by=None):
+                tokens.revoke(token.id, actor=actor)
         if not (user.is_active and user.as_actor().can(Ability.DECIDE)):
-            for grant in Grant.objects.filter(
-                by=user, revoked_at=None, expires_at__gt=timezone.now()
-            ):
+            standing = Grant.objects.filter(by=user, revoked_at=None, expires_at__gt=timezone.now())
+            for grant in standing:
                 grants.revoke(grant.id, actor=actor)
         log.append(
             Event.USER_CHANGED, actor=actor, user=user.username, user_id=user.pk, changes=changes

@@ -1,4 +1,4 @@
-"""Accounts, their tokens and the forms they have sent. The record names the first two for good."""
+"""Accounts, tokens and sent forms. The audit log names accounts and tokens, so they are kept."""
 
 from datetime import datetime
 
@@ -15,10 +15,11 @@ class User(AbstractBaseUser):
     role = models.CharField(max_length=16)
     groups = PayloadField(default=list)
     agent = models.CharField(max_length=64, blank=True)
-    subject = models.CharField(max_length=64, null=True, unique=True)  # with single sign-on
+    # With single sign-on, this is a hash of the provider and of its id for the person.
+    subject = models.CharField(max_length=64, null=True, unique=True)
     is_active = models.BooleanField(default=True)
-    session_epoch = models.IntegerField(default=0)  # raising it ends every session
-    revision = models.IntegerField(default=0)  # raised by each change, to tell a stale form
+    session_epoch = models.IntegerField(default=0)  # Raising the epoch ends every session.
+    revision = models.IntegerField(default=0)  # Each change raises it, to expose stale forms.
     created_at = models.DateTimeField(default=timezone.now)
 
     objects = BaseUserManager["User"]()
@@ -43,14 +44,14 @@ class User(AbstractBaseUser):
 
     @property
     def vouched_for_at(self) -> datetime:
-        """For an account with single sign-on, when the provider last let it in."""
+        """With single sign-on, the provider last vouched for the account at this time."""
         return self.last_login or self.created_at
 
 
 class Token(models.Model):
     id = models.CharField(primary_key=True, max_length=24)
     user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
-    # The admin who made it for its owner, and so has seen its secret.
+    # An admin who made the token for its owner has seen its secret, and is named here.
     made_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     label = models.CharField(max_length=100, blank=True)
     hash = models.CharField(max_length=64, unique=True)
@@ -60,7 +61,7 @@ class Token(models.Model):
 
     @property
     def why_ended(self) -> str:
-        """Empty unless the token has stopped working for good."""
+        """The reason is empty unless the token has stopped working for good."""
         if not self.user.is_active:
             return "This token's account is disabled."
         if self.made_by_id and self.user.may_approve:
@@ -76,4 +77,4 @@ class Submission(models.Model):
 
     fingerprint = models.CharField(primary_key=True, max_length=64)
     at = models.DateTimeField(default=timezone.now)
-    led_to = models.TextField(blank=True)  # the page that it redirected to, once it has
+    led_to = models.TextField(blank=True)  # The address of the redirect is set once the view acts.

@@ -1,4 +1,4 @@
-"""Accounts that an OpenID Connect provider vouches for. Their role and groups follow its word."""
+"""Accounts that an OpenID Connect provider vouches for. Each sign-in sets role and groups anew."""
 
 import re
 
@@ -6,6 +6,7 @@ from django.db import transaction
 
 from agentdesk.accounts import actions
 from agentdesk.accounts.models import User
+from agentdesk.config import SingleSignOn
 from traces import payloads
 from traces.actors import SHELL, Actor, Channel, Role
 from traces.formats.fields import word
@@ -16,17 +17,18 @@ _PROVIDER = Actor(SHELL.name, role=Role.ADMIN, channel=Channel.SSO)
 _BY_RANK = (Role.ADMIN, Role.APPROVER, Role.OPERATOR, Role.AUDITOR, Role.VIEWER)
 
 
-def account_for(claims: JsonObject, groups_claim: str, roles: dict[str, list[str]]) -> User:
+def account_for(claims: JsonObject, sso: SingleSignOn) -> User:
     """An account is found by the provider's subject alone: a name can be taken by anyone."""
-    if _left_out(claims, groups_claim):
+    if _has_overage(claims, sso.groups_claim):
         raise Forbidden(
             "You are in too many groups for the identity provider to list them, so it sent an "
-            f"overage claim in place of {groups_claim!r}, and the desk cannot tell your role. Ask "
-            "an admin to have it send only the groups that are assigned to this application."
+            f"overage claim in place of {sso.groups_claim!r}, and the desk cannot tell your role. "
+            "Ask an admin to have it send only the groups that are assigned to this application."
         )
-    given = claims.get(groups_claim) or []
+    given = claims.get(sso.groups_claim) or []
     theirs = [str(group) for group in (given if isinstance(given, list) else [given])]
-    role = next((role for role in _BY_RANK if set(roles.get(role, ())) & set(theirs)), None)
+    earned = {role for role, giving in sso.roles.items() if set(giving) & set(theirs)}
+    role = next((role for role in _BY_RANK if role in earned), None)
     spelled = (re.sub("[^A-Za-z0-9@.+_-]", "-", group).strip("-") for group in theirs)
     groups = list(filter(actions.is_name, spelled))
     subject = payloads.sha256([claims["iss"], claims["sub"]])
@@ -49,7 +51,7 @@ def account_for(claims: JsonObject, groups_claim: str, roles: dict[str, list[str
     return user
 
 
-def _left_out(claims: JsonObject, groups_claim: str) -> bool:
+def _has_overage(claims: JsonObject, groups_claim: str) -> bool:
     """Whether the token only says where the groups could be fetched, as Entra's does past 200."""
     elsewhere = claims.get("_claim_names")
     return not claims.get(groups_claim) and (

@@ -28,12 +28,12 @@ class Unauthorized(Refusal):
 
 @transaction.atomic
 def create(user: User, label: str = "", *, actor: Actor) -> tuple[Token, str]:
-    """Returns the token with its secret, which is not kept."""
+    """Returns the token and its secret. Only a hash of the secret is stored."""
     user.lock()
     on_behalf = actor.id not in (None, user.pk)
     if user.pk != actor.id:
         actor.require(Ability.MANAGE)
-    if on_behalf and user.may_approve:  # Otherwise one admin could be any quorum.
+    if on_behalf and user.may_approve:  # Otherwise one admin could meet any quorum alone.
         raise Forbidden(f"{user.username} may decide calls, so must make their own tokens.")
     if not user.is_active:
         raise Conflict(f"{user.username} is disabled. Enable the account first.")
@@ -59,12 +59,6 @@ def revoke(token_id: str, *, actor: Actor) -> None:
         log.append(Event.TOKEN_REVOKED, actor=actor, user=token.user.username, token=token.id)
 
 
-def revoke_those_made_for(user: User, *, actor: Actor) -> None:
-    """Revoke the tokens whose secrets an admin has seen, by making them for this account."""
-    for token in user.tokens.filter(revoked_at=None).exclude(made_by=None):
-        revoke(token.id, actor=actor)
-
-
 def actor_for(secret: str, sso: SingleSignOn | None) -> Actor:
     """Raises `Unauthorized`, with the reason, unless the token works now."""
     token = Token.objects.filter(hash=_hash(secret)).select_related("user").first()
@@ -85,12 +79,12 @@ def no_valid_token() -> Unauthorized:
 
 
 def grace(sso: SingleSignOn | None) -> timedelta:
-    """How long after a single sign-on that account's tokens work, even once `[sso]` is gone."""
+    """An account's tokens work this long after its single sign-on, even if `[sso]` is removed."""
     return timedelta(days=sso.suspend_tokens_after_days if sso else _USUAL_DAYS)
 
 
 def why_suspended(user: User, sso: SingleSignOn | None) -> str:
-    """The provider never says that someone has left. They merely stop signing in."""
+    """The provider never reports that someone has left, so a long absence is taken as the sign."""
     if not user.subject or timezone.now() <= user.vouched_for_at + grace(sso):
         return ""
     days = grace(sso) / timedelta(days=1)

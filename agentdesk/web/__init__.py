@@ -1,1 +1,1 @@
-"""The pages that change things, and the frame around all pages."""
+"""Every page, with its forms. Each entry of the sidebar has a module or a folder here."""

@@ -4,7 +4,7 @@ from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 
 from agentdesk.api.responses import problem
-from agentdesk.web.access import error_page
+from agentdesk.web.pages import error_page
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -19,7 +19,8 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    vars(request).pop("actor", None)  # no sidebar: it needs the database, which may be the trouble
+    # Without an actor the page has no sidebar, whose queries could be what failed.
+    vars(request).pop("actor", None)
     return _answer(request, 500, "server_error", "The desk failed. Its log has the details.")
 
 

@@ -1,10 +1,11 @@
-"""For machines that watch the desk: readiness, and Prometheus metrics."""
+"""The readiness check and the Prometheus metrics, for machines that watch the desk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from django.conf import settings
 from django.db import DatabaseError
-from django.db.models import Count, Min
+from django.db.models import Count, Min, QuerySet
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils import timezone
 from django.views.decorators.http import require_safe
@@ -27,20 +28,18 @@ _OPEN = (CallStatus.PENDING, CallStatus.APPROVED, CallStatus.RUNNING, CallStatus
 
 @require_safe
 def healthz(request: HttpRequest) -> JsonResponse:
-    """With `?web`, only what the pages need: people can go on deciding while workers are down."""
+    """`?web` checks only the database, since people can go on deciding while workers are down."""
     try:
         parts = {"database": True, "workers": bool(_workers())}
     except DatabaseError:
         parts = {"database": False, "workers": False}
-    parts = (
-        {"database": parts["database"]}
-        if "web" in request.GET
-        else parts | {"broker": _broker_answers()}
-    )
-    ready = all(parts.values())
-    return JsonResponse(
-        {"status": "ok" if ready else "not ready"} | parts, status=200 if ready else 503
-    )
+    if "web" in request.GET:
+        del parts["workers"]
+    else:
+        parts["broker"] = _broker_answers()
+    if all(parts.values()):
+        return JsonResponse({"status": "ok"} | parts)
+    return JsonResponse({"status": "not ready"} | parts, status=503)
 
 
 @require_safe
@@ -53,49 +52,40 @@ def metrics(request: HttpRequest) -> HttpResponse:
 
 
 class _Figures:
-    """All from the database, so that every web process gives the same."""
+    """Every figure comes from the database, so that all web processes report the same."""
 
     def collect(self) -> Iterator[Metric]:
-        now, pending = timezone.now(), Request.objects.pending()
-        for name, model, statuses, rows in (
-            ("runs", "Runs", RunStatus, Run.objects.filter(mode__in=REAL_MODES)),
-            ("open_calls", "Calls that have not ended", _OPEN, Call.objects.open()),
-        ):
-            family = GaugeMetricFamily(
-                f"agentdesk_{name}", f"{model}, by status.", labels=["status"]
-            )
-            counted = dict(rows.values_list("status").annotate(Count("id")))
-            for status in statuses:
-                family.add_metric([status], counted.get(status, 0))
-            yield family
-        asked = pending.aggregate(first=Min("created_at"))["first"] or now
-        due = [
-            m.objects.filter(due_at__lte=now).aggregate(at=Min("due_at"))["at"] or now
-            for m in (Run, Call)
-        ]
-        for name, meaning, value in (
-            (
-                "oldest_request_seconds",
-                "How long the oldest request has waited.",
-                (now - asked).total_seconds(),
-            ),
-            (
-                "backlog_seconds",
-                "How long the oldest due work has waited.",
-                (now - min(due)).total_seconds(),
-            ),
-            ("workers", "Workers heard from lately.", _workers()),
-            ("halts", "Halts and held tools.", Halt.objects.count()),
-            (
-                "unsent_notifications",
-                "Notifications in the outbox.",
-                Notice.objects.exclude(due_at=None).count(),
-            ),
-        ):
-            yield GaugeMetricFamily(f"agentdesk_{name}", meaning, value)
-        yield CounterMetricFamily(
-            "agentdesk_audit_records", "Records in the audit log.", AuditHead.objects.get().seq
-        )
+        yield _by_status("runs", "Runs", RunStatus, Run.objects.filter(mode__in=REAL_MODES))
+        yield _by_status("open_calls", "Calls that have not ended", _OPEN, Call.objects.open())
+        waited = _seconds_since(Request.objects.pending(), "created_at")
+        yield _gauge("oldest_request_seconds", "How long the oldest request has waited.", waited)
+        backlog = max(_seconds_since(model.objects.all(), "due_at") for model in (Run, Call))
+        yield _gauge("backlog_seconds", "How long the oldest due work has waited.", backlog)
+        yield _gauge("workers", "Workers heard from lately.", _workers())
+        yield _gauge("halts", "Halts and held tools.", Halt.objects.count())
+        unsent = Notice.objects.exclude(due_at=None).count()
+        yield _gauge("unsent_notifications", "Notifications in the outbox.", unsent)
+        records = AuditHead.objects.get().seq
+        yield CounterMetricFamily("agentdesk_audit_records", "Records in the audit log.", records)
+
+
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"agentdesk_{name}", meaning, value)
+
+
+def _by_status(name: str, meaning: str, statuses: Iterable[str], rows: QuerySet[Any]) -> Metric:
+    family = GaugeMetricFamily(f"agentdesk_{name}", f"{meaning}, by status.", labels=["status"])
+    counted = dict(rows.values_list("status").annotate(Count("id")))
+    for status in statuses:
+        family.add_metric([status], counted.get(status, 0))
+    return family
+
+
+def _seconds_since(rows: QuerySet[Any], column: str) -> float:
+    """The age of the earliest time in the column, or 0 if none of its times has passed."""
+    now = timezone.now()
+    earliest = rows.filter(**{f"{column}__lte": now}).aggregate(at=Min(column))["at"] or now
+    return (now - earliest).total_seconds()
 
 
 def _workers() -> int:

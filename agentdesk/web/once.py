@@ -19,11 +19,11 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from agentdesk.accounts.models import Submission
-from agentdesk.web.access import PageRequest, View, page
+from agentdesk.web.pages import PageRequest, View, page
 from traces import payloads
 from traces.refusals import Conflict
 
-_PATIENCE = timedelta(seconds=10)  # how long a second tap waits for the first to be answered
+_PATIENCE = timedelta(seconds=10)  # A second tap waits this long for the first to be answered.
 _LOOK_EVERY_S = 0.05
 
 
@@ -32,7 +32,7 @@ def field() -> SafeString:
 
 
 def once(view: View) -> View:
-    """The claim commits before the view begins, since a view may be too long for a transaction."""
+    """The submission commits before the view begins, which may be too slow for a transaction."""
 
     @page("POST")
     def claimed(request: PageRequest, **parts: Any) -> HttpResponseBase:
@@ -56,9 +56,9 @@ def once(view: View) -> View:
 
 
 def _fingerprint(request: PageRequest) -> str:
-    """A form that is changed and sent again is a new one.
+    """Hash all that was sent, so that a form that is changed and sent again counts as new.
 
-    The random `once` field is kept nowhere else, so it salts whatever was typed.
+    The random `once` field is stored nowhere, so it salts any password in the form.
     """
     fields = [each for each in request.POST.lists() if each[0] != "csrfmiddlewaretoken"]
     files = []
@@ -70,7 +70,7 @@ def _fingerprint(request: PageRequest) -> str:
 
 
 def _claim(fingerprint: str) -> tuple[Submission, bool]:
-    """Returns a new submission and True, or the first one, once it has ended, and False."""
+    """Returns the submission, and whether it is new. A repeat waits until the first has ended."""
     while True:
         submission, is_first = Submission.objects.get_or_create(fingerprint=fingerprint)
         if is_first or submission.led_to:

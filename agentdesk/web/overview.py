@@ -1,24 +1,31 @@
-"""The first page: what needs a person, and charts of what has happened."""
+"""The Overview page, and the stop switch that it leads to."""
 
 from collections import Counter
 
+from django import forms
 from django.http import HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 
+from agentdesk.runtime import actions, in_force
 from agentdesk.runtime.models import Notice
-from agentdesk.web.access import PageRequest, page
+from agentdesk.web.forms import Flag, Form, Many, Text
+from agentdesk.web.pages import PageRequest, page, render_form
+from approvals import halts
 from approvals.models import Request
+from traces.actors import Ability
 from traces.analysis import statistics
 from traces.models import Call, Run
+from traces.refusals import Invalid
+from traces.text import one_line
 from traces.vocabulary import RunStatus
 
 
 @page("GET")
 def overview(request: PageRequest) -> HttpResponse:
     runs = Run.objects.visible_to(request.actor)
-    figures = statistics.Statistics(
-        runs, statistics.choose_period(request.GET.get("period", ""), runs)
-    )
+    period = statistics.choose_period(request.GET.get("period", ""), runs)
+    figures = statistics.Statistics(runs, period)
+    latest = runs.filter(erased_at=None).select_related("started_by").order_by("-created_at", "-id")
     pending = Request.objects.visible_to(request.actor).pending()
     outcomes, tokens = figures.over_time()
     ended = Counter[str]()
@@ -34,9 +41,7 @@ def overview(request: PageRequest) -> HttpResponse:
             for status in (RunStatus.COMPLETED, RunStatus.FAILED)
         ],
         "pending": pending.select_related("call__run").order_by("created_at", "id")[:5],
-        "runs": runs.filter(erased_at=None)
-        .select_related("started_by")
-        .order_by("-created_at", "-id")[:6],
+        "runs": latest[:6],
         "period": figures.period,
         "periods": statistics.PERIODS,
         "outcomes": outcomes,
@@ -60,3 +65,29 @@ def _time_to_decision(figures: statistics.Statistics) -> list[statistics.Amount]
         if closed
     ]
     return figures.percentiles(waits, "decision")
+
+
+class HaltForm(Form):
+    scope = Many()
+    reason = Text()
+    lift = Flag()
+    seen = forms.Field(required=False)
+
+
+@page("GET", "POST", needs=Ability.DECIDE)
+def halt(request: PageRequest) -> HttpResponse:
+    """The banner of a halt posts here too, to lift it."""
+    form, config = HaltForm.of(request), in_force.current().config
+    if form.is_valid():
+        data = form.cleaned_data
+        if data["lift"]:
+            agent, tool = halts.read_scope(data["scope"] or [""])
+            halts.lift(agent=agent, tool=tool, seen=data["seen"], actor=request.actor)
+            return redirect("overview")
+        with form.attempt():
+            actions.halt(*halts.read_scope(data["scope"]), data["reason"], actor=request.actor)
+            return redirect("overview")
+    elif (linked := request.GET.get("tool")) is not None and linked not in config.tools:
+        form.refusal = Invalid(f"There is no tool {one_line(linked, 80)!r}.")
+    choices = {"agents": list(config.agents), "tools": list(config.tools)}
+    return render_form(request, "overview/halt.html", form.error, **choices)

@@ -1,29 +1,46 @@
-"""Signing in and out, each with its audit record."""
+"""Signing in, by password or through OpenID Connect, and signing out. Each goes on record."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from importlib import import_module
 from typing import Any
 
 from django.conf import settings
-from django.contrib.auth import logout, user_logged_in
+from django.contrib.auth import login, logout, user_logged_in
 from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.views import LoginView
 from django.db import transaction
 from django.dispatch import receiver
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_GET
 
+from agentdesk.accounts import single_sign_on
 from agentdesk.accounts.models import User
+from agentdesk.config import SingleSignOn
 from agentdesk.runtime import in_force
-from agentdesk.web.access import PageRequest, error_page, page
+from agentdesk.web.pages import PageRequest, error_page, page
 from traces.actors import ANONYMOUS, Channel
 from traces.audit import log
 from traces.audit.events import Event
+from traces.refusals import Forbidden, Refusal
+from traces.text import one_line
+
+# The provider reports a person's groups only at sign-in, so the session must end. As a timedelta
+# the end is fixed; as seconds, each later write to the session would put it off.
+SSO_SESSION = timedelta(hours=12)
 
 
 class SignIn(LoginView):
     template_name = "login.html"
 
     def get_context_data(self, **context: Any) -> dict[str, Any]:
-        people = User.objects.exclude(password__startswith="!")  # Django's mark for "no password"
+        people = User.objects.exclude(password__startswith="!")  # "!" marks an unusable password.
         return super().get_context_data(
             **context, has_accounts=people.exists(), sso=in_force.current().config.sso
         )
@@ -37,15 +54,67 @@ class SignIn(LoginView):
     def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
         # A name that is no account's may be a password in the wrong box, so it is not kept.
         user = User.objects.filter(username=form.cleaned_data.get("username", "")).first()
-        name = user.username if user else "an unknown account"
-        with transaction.atomic():
-            log.append(Event.USER_SIGN_IN_FAILED, actor=ANONYMOUS, user=name)
+        _record_failure(user.username if user else "an unknown account")
         return super().form_invalid(form)
+
+
+@never_cache
+@require_GET
+def through_provider(request: HttpRequest) -> Any:
+    """Send the browser to the identity provider, which sends it back here with a `state`."""
+    if (sso := in_force.current().config.sso) is None:
+        return error_page(request, 404, "This desk has no single sign-on.")
+    expected = {
+        "iss": {"essential": True, "values": [sso.issuer, f"{sso.issuer.rstrip('/')}/"]},
+        "aud": {"essential": True, "values": [sso.client_id]},
+    }
+    try:
+        with _provider(sso) as provider:
+            if "state" not in request.GET:
+                request.session["next"] = request.GET.get("next", "")
+                desk = settings.PUBLIC_URL or request.build_absolute_uri("/")[:-1]
+                return provider.authorize_redirect(request, desk + reverse("sso"))
+            claims = provider.authorize_access_token(request, claims_options=expected)["userinfo"]
+        user = single_sign_on.account_for(claims, sso)
+    except Refusal as refusal:
+        if "code" in request.GET:
+            _record_failure("an account of the provider's")
+        return error_page(request, refusal.status, str(refusal))
+    wanted = request.session.pop("next", "")
+    with transaction.atomic():
+        login(request, user, "django.contrib.auth.backends.ModelBackend")
+        log.append(Event.USER_SIGNED_IN, actor=user.as_actor(Channel.WEB), through="sso")
+    request.session.set_expiry(SSO_SESSION)
+    is_own_page = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
+    return redirect(wanted if is_own_page else "overview")
+
+
+@contextmanager
+def _provider(sso: SingleSignOn) -> Iterator[Any]:
+    """Yields Authlib's client, which checks state, nonce and ID token. It is slow to import."""
+    oauth = import_module("authlib.integrations.django_client").OAuth()
+    options = {"scope": sso.scope, "code_challenge_method": "S256", "default_timeout": 10}
+    try:
+        yield oauth.register(
+            "provider",
+            client_id=sso.client_id,
+            client_secret=os.environ.get(sso.client_secret_env or ""),
+            server_metadata_url=f"{sso.issuer.rstrip('/')}/.well-known/openid-configuration",
+            client_kwargs=options,
+        )
+    except Exception as error:  # Authlib, its JOSE library and requests share no base class.
+        why = one_line(getattr(error, "error", None) or type(error).__name__, 80)
+        raise Forbidden(f"The identity provider's answer was not accepted: {why}.") from None
+
+
+@transaction.atomic
+def _record_failure(name: str) -> None:
+    log.append(Event.USER_SIGN_IN_FAILED, actor=ANONYMOUS, user=name)
 
 
 @receiver(user_logged_in)
 def _give_the_session_its_full_life(request: HttpRequest, **_: object) -> None:
-    """One that was opened only to hold a draft would otherwise end with that draft."""
+    """A session that was opened only to hold a draft would otherwise expire with the draft."""
     request.session.set_expiry(None)
 
 

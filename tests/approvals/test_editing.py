@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentdesk.web.approvals.edit_fields import spell
-from agentdesk.web.approvals.editing import EditForm
+from agentdesk.web.approvals.editor import Editor
+from agentdesk.web.approvals.editor_fields import spell
 from tests.harness.strategies import any_json, any_text, objects
 from traces import payloads
 from traces.refusals import Invalid
@@ -16,7 +16,7 @@ from traces.refusals import Invalid
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}
 PARTS = st.sampled_from([{}, TEXT, NUMBER, {"type": "boolean"}, {"enum": ["a", 1, None]}])
 PARAMETERS = {"properties": {"amount": NUMBER, "note": TEXT, "n": NUMBER}, "required": ["amount"]}
-FORM = EditForm.of(PARAMETERS, {"amount": 500, "note": "a", "n": 1})
+FORM = Editor.of(PARAMETERS, {"amount": 500, "note": "a", "n": 1})
 
 
 def shown(form):
@@ -32,14 +32,14 @@ def raw(**changes):
 
 @given(objects, PARTS, st.booleans())
 def test_a_form_that_is_sent_back_untouched_changes_nothing(values, part, as_raw):
-    form = EditForm.of({"properties": dict.fromkeys([*values, "extra"], part)}, values)
+    form = Editor.of({"properties": dict.fromkeys([*values, "extra"], part)}, values)
     assert form.filled(shown(form) | ({"as_raw": "on"} if as_raw else {})).edited() is None
 
 
 @given(objects, PARTS, any_text.filter(bool))
 def test_a_text_is_taken_as_typed_and_the_rest_keeps_every_bit(values, part, text):
     values = {"typed": ""} | values
-    form = EditForm.of({"properties": dict.fromkeys(values, part) | {"typed": TEXT}}, values)
+    form = Editor.of({"properties": dict.fromkeys(values, part) | {"typed": TEXT}}, values)
     edited = form.filled(shown(form) | {"arg-0": text}).edited()
     assert payloads.dumps(edited) == payloads.dumps(values | {"typed": text})
 
@@ -47,7 +47,7 @@ def test_a_text_is_taken_as_typed_and_the_rest_keeps_every_bit(values, part, tex
 @given(objects, objects, st.booleans())
 def test_json_is_taken_as_typed(before, after, as_raw):
     posted = {"raw": json.dumps(after)} | ({"as_raw": "on"} if as_raw else {})
-    edited = EditForm.of({}, before).filled(posted).edited()
+    edited = Editor.of({}, before).filled(posted).edited()
     expected = None if payloads.same(before, after) else after
     assert payloads.dumps(edited) == payloads.dumps(expected)
 
@@ -57,9 +57,9 @@ def test_typing_carried_past_any_other_edit_means_the_same(theirs, part, text, v
     first, theirs = {"typed": "", "other": 1}, theirs | dict(zip(["typed"], value, strict=False))
     parameters = {"properties": dict.fromkeys(theirs, part) | {"typed": TEXT}}
     posted = {"raw": spell(first | {"typed": text}), "as_raw": "on"} if as_raw else {"arg-0": text}
-    later = EditForm.of(parameters, first, theirs)
+    later = Editor.of(parameters, first, theirs)
 
-    carried = EditForm.of(parameters, first).filled(posted).carried_to(later)
+    carried = Editor.of(parameters, first).filled(posted).carried_to(later)
     edited = later.filled(shown(carried)).edited()
     assert payloads.same(theirs if edited is None else edited, theirs | {"typed": text})
 
@@ -76,7 +76,7 @@ def test_no_hidden_field_changes_the_json_in_view(typed, text, was_copied):
 def test_each_field_keeps_its_type():
     parts = {"zip": TEXT, "n": NUMBER, "dry": {"type": "boolean"}, "tags": {"type": "array"}}
     posted = {"arg-0": "007", "arg-1": str(2**64 + 1), "arg-2": "false", "arg-3": '["a"]'}
-    edited = EditForm.of({"properties": parts}, {}).filled(posted).edited()
+    edited = Editor.of({"properties": parts}, {}).filled(posted).edited()
     assert edited == {"zip": "007", "n": 2**64 + 1, "dry": False, "tags": ["a"]}
 
 

@@ -2,15 +2,25 @@
 
 from dataclasses import asdict
 
+from django import forms
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
-from agentdesk.web.access import PageRequest, attachment, page
+from agentdesk.web.forms import Choice, Form, Many, Text
+from agentdesk.web.pages import PageRequest, attachment, page
 from traces.actors import Ability
 from traces.importing import imports, run_exports
 from traces.models import Run
-from traces.refusals import Invalid
 from traces.search import find, query
+
+
+class _FilesInput(forms.FileInput):
+    allow_multiple_selected = True
+
+
+class ImportForm(Form):
+    files = Many(widget=_FilesInput)  # type: ignore[assignment]
+    agent = Text(strip=True)
 
 
 @page("GET", "POST", needs=Ability.IMPORT)
@@ -18,23 +28,29 @@ def import_runs(request: PageRequest) -> HttpResponse:
     if request.method != "POST":
         reports = [imports.Report(**each) for each in request.session.pop("imported", [])]
         return render(request, "runs/import.html", {"reports": reports})
-    agent = request.POST.get("agent", "").strip()
+    data = ImportForm.of(request).cleaned()
     request.session["imported"] = [
-        asdict(imports.import_file(upload, upload.name or "", agent=agent, actor=request.actor))
-        for upload in request.FILES.getlist("files")
+        asdict(imports.import_file(upload, upload.name, agent=data["agent"], actor=request.actor))
+        for upload in data["files"]
     ]
-    request.session.save()  # After a second tap, this request's answer is never sent or finished.
+    # After a second tap the browser drops this request, so the middleware may never save.
+    request.session.save()
     return redirect("import_runs")
+
+
+class ExportForm(Form):
+    format = Choice(run_exports.Format, f"Choose a format: {', '.join(run_exports.Format)}.")
+    q = Text()
+    run = forms.Field(required=False)
 
 
 @page("POST")
 def export_runs(request: PageRequest) -> HttpResponseBase:
-    """A POST, because an export goes on record."""
-    if (format := request.POST.get("format", "")) not in list(run_exports.Format):
-        raise Invalid(f"Choose a format: {', '.join(run_exports.Format)}.")
-    name, ids = "runs", find.every_id(query.parse(request.POST.get("q", "")), request.actor)
-    if "run" in request.POST:
-        name = Run.objects.find(request.POST["run"], request.actor).id
+    """An export takes a POST, because it goes on record."""
+    data = ExportForm.of(request).cleaned()
+    name, ids = "runs", find.every_id(query.parse(data["q"]), request.actor)
+    if data["run"] is not None:
+        name = Run.objects.find(data["run"], request.actor).id
         ids = iter([name])
-    lines = run_exports.export(ids, run_exports.Format(format), actor=request.actor)
-    return attachment(lines, f"{name}.{format}.jsonl", "application/jsonl")
+    lines = run_exports.export(ids, data["format"], actor=request.actor)
+    return attachment(lines, f"{name}.{data['format']}.jsonl", "application/jsonl")

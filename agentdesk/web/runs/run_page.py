@@ -1,14 +1,16 @@
-"""The run page, which follows a live run by polling."""
+"""The run page: its forms, the fragments that it polls for, and each of its steps in full."""
 
 from collections import defaultdict
 
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from agentdesk.web.access import PageRequest, page, unchanged
+from agentdesk.runtime import actions
 from agentdesk.web.display.links import step_url
+from agentdesk.web.forms import Choice, Flag, Form, Lines, Number, Text
+from agentdesk.web.pages import PageRequest, page, render_form, saved_as, unchanged
 from agentdesk.web.runs import staleness
-from traces import erasure, history, lifecycle, payloads
+from traces import erasure, history, lifecycle, payloads, steps
 from traces.actors import Ability
 from traces.analysis.summary import summarize
 from traces.analysis.timeline import timeline
@@ -20,84 +22,89 @@ from traces.search import find, query
 from traces.vocabulary import CallStatus, FailureClass, StepKind, Verdict
 
 STEPS_PER_PAGE = 50
-_LEAD_IN = 12  # steps that are shown before the one that a link names
+_LEAD_IN = 12  # A link to a step shows this many steps before it.
 _MATCHES_SHOWN, _MESSAGES_SHOWN = 50, 200
+
+
+class PlaceForm(Form):
+    """The address says where in the run to begin: `at` a step, or `after` one."""
+
+    at = Number()
+    after = Number()
 
 
 @page("GET")
 def run_page(request: PageRequest, run_id: str) -> HttpResponse:
-    return render_run(request, Run.objects.find(run_id, request.actor))
+    return _render(request, Run.objects.find(run_id, request.actor))
 
 
-def render_run(request: PageRequest, run: Run, status: int = 200, **more: object) -> HttpResponse:
-    if run.erased_at:
-        shown = {"run": run, "runs": erasure.replays_of(run)} | more
-        return render(request, "runs/erased.html", shown, status=status)
-    at = min(_number(request, "at"), run.step_count)
-    after = 0 if at <= STEPS_PER_PAGE else at - _LEAD_IN
-    open_calls = _open_calls(run)
-    context = _summary(run, open_calls) | _steps(run, open_calls, after)
-    context |= _matches(request, run) | more
-    context |= {"classes": list(FailureClass), "earlier": after - STEPS_PER_PAGE + _LEAD_IN + 1}
-    return render(request, "runs/run.html", context, status=status)
+class MessageForm(staleness.RunForm):
+    input = Lines()
+    interrupt = Flag()
+
+
+@page("POST", needs=Ability.RUN)
+def send_message(request: PageRequest, run_id: str) -> HttpResponse:
+    run, form = Run.objects.find(run_id, request.actor), MessageForm.of(request)
+    with form.attempt():
+        data = form.cleaned()
+        if interrupt := data["interrupt"]:
+            form.require_seen(run, staleness.MESSAGES | staleness.DECISIONS_ON_OPEN_CALLS)
+        run = actions.send_message(run, data["input"], interrupt=interrupt, actor=request.actor)
+        return redirect(step_url(run.id, run.step_count))
+    return _render(request, run, form.error)
+
+
+@page("POST", needs=Ability.RUN)
+def cancel(request: PageRequest, run_id: str) -> HttpResponse:
+    run, form = Run.objects.find(run_id, request.actor), staleness.RunForm.of(request)
+    with form.attempt():
+        form.require_seen(run, staleness.MESSAGES)
+        actions.cancel_run(run, actor=request.actor)
+        return redirect("run", run.id)
+    return _render(request, run, form.error)
+
+
+class ReviewForm(staleness.RunForm):
+    verdict = Choice(Verdict, "Mark the run as good or bad.")
+    failure_class = Choice(FailureClass, "Mark the run as good or bad.", required=False)
+    note = Text()
+
+
+@page("POST", needs=Ability.REVIEW)
+def review(request: PageRequest, run_id: str) -> HttpResponse:
+    run, form = Run.objects.find(run_id, request.actor), ReviewForm.of(request)
+    with form.attempt():
+        data = form.cleaned()
+        form.require_seen(run, staleness.REVIEWS)
+        kind = data["failure_class"] if data["verdict"] == Verdict.BAD else None
+        run = lifecycle.review(run, data["verdict"], data["note"], kind, actor=request.actor)
+        return redirect(step_url(run.id, run.step_count))
+    return _render(request, run, form.error)
+
+
+@page("GET")
+def run_summary(request: PageRequest, run_id: str) -> HttpResponse:
+    run = Run.objects.find(run_id, request.actor)
+    progress = _progress(run)
+    if request.GET.get("seen") == progress["version"]:
+        return unchanged()
+    return render(request, "runs/run_summary.html", progress | _summary(run))
+
+
+@page("GET")
+def run_steps(request: PageRequest, run_id: str) -> HttpResponse:
+    run = Run.objects.find(run_id, request.actor)
+    shown = _progress(run) | _steps(run, PlaceForm(request.GET).cleaned()["after"] or 0)
+    if shown["live"] and not shown["steps"] and request.GET.get("drafted") == shown["drafted"]:
+        return unchanged()
+    return render(request, "runs/run_steps.html", shown)
 
 
 @page("GET")
 def run_matches(request: PageRequest, run_id: str) -> HttpResponse:
     run = Run.objects.find(run_id, request.actor)
     return render(request, "runs/run_matches.html", _matches(request, run))
-
-
-@page("POST", needs=Ability.REVIEW)
-def review(request: PageRequest, run_id: str) -> HttpResponse:
-    run = Run.objects.find(run_id, request.actor)
-    verdict, kind = request.POST.get("verdict", ""), request.POST.get("failure_class", "")
-    try:
-        if verdict not in list(Verdict) or kind not in ("", *FailureClass):
-            raise Invalid("Mark the run as good or bad.")
-        failure_class = FailureClass(kind) if kind and verdict == Verdict.BAD else None
-        note = request.POST.get("note", "")
-        staleness.require_seen(request, run, staleness.REVIEWS)
-        run = lifecycle.review(run, Verdict(verdict), note, failure_class, actor=request.actor)
-    except Refusal as refusal:
-        return render_run(request, run, refusal.status, error=refusal)
-    return redirect(step_url(run.id, run.step_count))
-
-
-@page("GET")
-def sent_to_model(request: PageRequest, run_id: str, position: int) -> HttpResponse:
-    step = _find_step(request, run_id, position)
-    sent = history.conversation(step.run, before=position)
-    if "download" in request.GET:
-        text = payloads.dumps(openai_chat.write_request(sent), indent=2)
-        return HttpResponse(
-            text, "application/json", headers=_saved_as(f"{step.public_id}-sent.json")
-        )
-    shown = [(type(message).__name__, message) for message in sent.messages[-_MESSAGES_SHOWN:]]
-    context = {"run": step.run, "step": step, "sent": sent, "shown": shown}
-    return render(request, "runs/sent.html", context | {"earlier": len(sent.messages) - len(shown)})
-
-
-@page("GET")
-def run_summary(request: PageRequest, run_id: str) -> HttpResponse:
-    run = Run.objects.find(run_id, request.actor)
-    open_calls = _open_calls(run)
-    if request.GET.get("seen") == _version(run, open_calls):
-        return unchanged()
-    return render(request, "runs/run_summary.html", _summary(run, open_calls))
-
-
-@page("GET")
-def run_steps(request: PageRequest, run_id: str) -> HttpResponse:
-    run = Run.objects.find(run_id, request.actor)
-    context = _steps(run, _open_calls(run), _number(request, "after"))
-    if (
-        context["live"]
-        and not context["steps"]
-        and request.GET.get("drafted") == context["drafted"]
-    ):
-        return unchanged()
-    return render(request, "runs/run_steps.html", context)
 
 
 @page("GET")
@@ -109,20 +116,40 @@ def step_in_full(request: PageRequest, run_id: str, position: int) -> HttpRespon
 
 @page("GET")
 def download(request: PageRequest, run_id: str, position: int) -> HttpResponse:
-    """A result that is text downloads as that text, and anything else as JSON."""
+    """A step downloads as its result if it has one, and otherwise as it is stored."""
     step = _find_step(request, run_id, position)
-    value = step.whole_result if {"result", "excerpt"} & set(step.body) else step.body
-    is_text = isinstance(value, str) and payloads.encodable(value) == value
-    name = f"{step.public_id}.{'txt' if is_text else 'json'}"
-    return HttpResponse(
-        value if is_text else payloads.dumps(payloads.finite(value)),
-        content_type="text/plain; charset=utf-8" if is_text else "application/json",
-        headers=_saved_as(name),
-    )
+    content = step.content
+    has_result = isinstance(content, steps.Outcome) and content.status and not content.error
+    value = step.whole_result if has_result else step.body
+    if isinstance(value, str) and payloads.encodable(value) == value:
+        kind, suffix = "text/plain; charset=utf-8", "txt"
+    else:
+        value, kind, suffix = payloads.dumps(payloads.finite(value)), "application/json", "json"
+    return HttpResponse(value, kind, headers=saved_as(f"{step.public_id}.{suffix}"))
 
 
-def _saved_as(name: str) -> dict[str, str]:
-    return {"Content-Disposition": f'attachment; filename="{name}"'}
+@page("GET")
+def sent_to_model(request: PageRequest, run_id: str, position: int) -> HttpResponse:
+    step = _find_step(request, run_id, position)
+    sent = history.conversation(step.run, before=position)
+    if "download" in request.GET:
+        text = payloads.dumps(openai_chat.write_request(sent), indent=2)
+        headers = saved_as(f"{step.public_id}-sent.json")
+        return HttpResponse(text, "application/json", headers=headers)
+    shown = [(type(message).__name__, message) for message in sent.messages[-_MESSAGES_SHOWN:]]
+    context = {"run": step.run, "step": step, "sent": sent, "shown": shown}
+    return render(request, "runs/sent.html", context | {"earlier": len(sent.messages) - len(shown)})
+
+
+def _render(request: PageRequest, run: Run, error: Refusal | None = None) -> HttpResponse:
+    if run.erased_at:
+        replays = erasure.replays_of(run)
+        return render_form(request, "runs/erased.html", error, run=run, runs=replays)
+    at = min(PlaceForm(request.GET).cleaned()["at"] or 0, run.step_count)
+    after = 0 if at <= STEPS_PER_PAGE else at - _LEAD_IN
+    context = _progress(run) | _summary(run) | _steps(run, after) | _matches(request, run)
+    context |= {"classes": list(FailureClass), "earlier": after - STEPS_PER_PAGE + _LEAD_IN + 1}
+    return render_form(request, "runs/run.html", error, **context)
 
 
 def _matches(request: PageRequest, run: Run) -> JsonObject:
@@ -136,38 +163,40 @@ def _matches(request: PageRequest, run: Run) -> JsonObject:
     return {"run": run, "words": words, "snippets": found[:_MATCHES_SHOWN], "more_matches": more}
 
 
-def _summary(run: Run, open_calls: list[Call]) -> JsonObject:
+def _progress(run: Run) -> JsonObject:
+    """Call this before `_steps`, so that a run that ends meanwhile still shows its last steps."""
+    open_calls = list(Call.objects.filter(run=run).open().order_by("-risk", "number"))
+    running = sum(call.status == CallStatus.RUNNING for call in open_calls)
     waiting = (CallStatus.PENDING, CallStatus.UNKNOWN)
     return {
         "run": run,
-        "version": _version(run, open_calls),
-        "live": _is_live(run, open_calls),
+        "version": f"{run.step_count}-{run.status}-{running}",
+        "live": run.ended_at is None or bool(open_calls),
         "needs_people": [call for call in open_calls if call.status in waiting],
-        "summary": summarize(run),
-        "timeline": timeline(run),
     }
 
 
-def _steps(run: Run, open_calls: list[Call], after: int) -> JsonObject:
-    """Read `open_calls` first, so that the last steps of a run that ends now are included."""
+def _summary(run: Run) -> JsonObject:
+    return {"summary": summarize(run), "timeline": timeline(run)}
+
+
+def _steps(run: Run, after: int) -> JsonObject:
     later = run.steps.filter(position__gt=after).select_related("call").order_by("position")
-    steps = list(later[:STEPS_PER_PAGE])
-    last = steps[-1].position if steps else after
+    shown = list(later[:STEPS_PER_PAGE])
+    last = shown[-1].position if shown else after
     return {
-        "run": run,
-        "live": _is_live(run, open_calls),
-        "steps": steps,
+        "steps": shown,
         "proposed": _proposed(run.id, after, last),
         "after": after,
         "last": last,
         "drafted": payloads.sha256(run.draft)[:8],
         "left": max(0, run.step_count - last),
-        "longest": max([1, *(s.duration_ms or 0 for s in steps if s.kind != StepKind.DECISION)]),
+        "longest": max([1, *(s.duration_ms or 0 for s in shown if s.kind != StepKind.DECISION)]),
     }
 
 
 def _proposed(run_id: str, after: int, last: int) -> dict[int, list[Call]]:
-    """The calls of those steps, by the id of their turn."""
+    """Returns the calls that the turns in this range proposed, by the id of their turn."""
     by_turn = defaultdict(list)
     calls = Call.objects.filter(turn__run=run_id, turn__position__range=(after + 1, last))
     for call in calls.filter(follows=None).order_by("number"):
@@ -175,26 +204,8 @@ def _proposed(run_id: str, after: int, last: int) -> dict[int, list[Call]]:
     return by_turn
 
 
-def _open_calls(run: Run) -> list[Call]:
-    return list(Call.objects.filter(run=run).open().order_by("-risk", "number"))
-
-
-def _is_live(run: Run, open_calls: list[Call]) -> bool:
-    return run.ended_at is None or bool(open_calls)
-
-
-def _version(run: Run, open_calls: list[Call]) -> str:
-    running = sum(call.status == CallStatus.RUNNING for call in open_calls)
-    return f"{run.step_count}-{run.status}-{running}"
-
-
 def _find_step(request: PageRequest, run_id: str, position: int) -> Step:
     step = Run.objects.find(run_id, request.actor).steps.filter(position=position).first()
     if step is None:
         raise NotFound("This run has no such step.")
     return step
-
-
-def _number(request: PageRequest, name: str) -> int:
-    text = request.GET.get(name, "")
-    return int(text) if text.isdecimal() and len(text) < 10 else 0

@@ -2,7 +2,7 @@
 
 from django.db.models import Q
 
-from agentdesk.web.access import PageRequest
+from agentdesk.web.forms import Form, Number
 from traces.models import Run
 from traces.refusals import Conflict
 from traces.vocabulary import StepKind
@@ -16,14 +16,16 @@ _DEEDS: dict[str, str] = {
 }
 
 
-def require_seen(request: PageRequest, run: Run, at_stake: Q) -> None:
-    """Refuse the form if someone else has added such a step since its page was made."""
-    seen = request.POST.get("seen", "")[:9]
-    if not seen.isdecimal():
-        return
-    for step in run.steps.filter(at_stake, position__gt=int(seen)).order_by("-position"):
-        if (person := step.body.get("by", "Someone")) != request.actor.name:
-            raise Conflict(
-                f"{person} {_DEEDS[step.kind]} after you opened the page, so nothing was changed. "
-                f"Read step {step.position}, and try again if you still mean to."
-            )
+class RunForm(Form):
+    seen = Number()
+
+    def require_seen(self, run: Run, at_stake: Q) -> None:
+        """Refuse the form if someone else has added a step at stake since its page was made."""
+        if (seen := self.cleaned()["seen"]) is None:
+            return
+        for step in run.steps.filter(at_stake, position__gt=seen).order_by("-position"):
+            if (person := step.content.by or "Someone") != self.request.actor.name:
+                raise Conflict(
+                    f"{person} {_DEEDS[step.kind]} after you opened the page, so nothing was "
+                    f"changed. Read step {step.position}, and try again if you still mean to."
+                )

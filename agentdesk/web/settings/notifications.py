@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from agentdesk.runtime import in_force, senders
 from agentdesk.runtime.models import Notice
-from agentdesk.web.access import PageRequest, page
+from agentdesk.web.pages import PageRequest, page
 from traces.actors import Ability
 
 _SHOWN = 30
@@ -16,7 +16,7 @@ _SHOWN = 30
 def outbox(request: PageRequest) -> HttpResponse:
     unsent = Notice.objects.filter(sent_at=None)
     if request.method == "POST":
-        # Without their errors, a second tap leaves them alone while they are being sent.
+        # Clearing the errors makes a second tap skip the notices that are now being sent.
         unsent.exclude(error="").update(due_at=timezone.now(), error="")
         return redirect("outbox")
     notices = [

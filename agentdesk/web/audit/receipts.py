@@ -9,8 +9,9 @@ from django.shortcuts import render
 from agentdesk.config import Tool
 from agentdesk.runtime import in_force
 from agentdesk.runtime.models import check_settings
-from agentdesk.web.access import PageRequest, attachment, page
+from agentdesk.web.pages import PageRequest, attachment, page
 from approvals.policy import Quorum
+from traces import steps
 from traces.actors import Ability
 from traces.audit import contents, executions, exports, offline, signing
 from traces.audit.events import Event, sentence
@@ -41,7 +42,7 @@ def receipt(request: PageRequest, run_id: str, call_id: str) -> HttpResponseBase
 
 
 def _checked(run_id: str, call_id: str) -> tuple[Entry, list[AuditRecord]]:
-    """The execution, and every record that the receipt rests on. Raises `Broken`."""
+    """Returns the execution and every record that the receipt rests on, or raises `Broken`."""
     of_run = AuditRecord.objects.filter(run=run_id)
     own = Q(call=call_id) | Q(action=Event.RUN_ERASED)
     if not all(record.fields for record in of_run.filter(own | Q(action__in=ASKINGS))):
@@ -58,18 +59,12 @@ def _checked(run_id: str, call_id: str) -> tuple[Entry, list[AuditRecord]]:
 
 
 def _summary(entry: Entry, records: dict[int, JsonObject]) -> JsonObject:
-    """What the records say, with the content that is left of the call."""
+    """Gather what the records say, and the call's steps as they are stored, unless erased."""
     execution = entry.execution
     own = [record for record in records.values() if record.get("call") == execution.call]
     started = records.get(entry.last_start, {})
-    held = next(
-        (
-            record
-            for record in reversed(own)
-            if record["action"] == Event.CALL_HELD and record["seq"] < started.get("seq", inf)
-        ),
-        {},
-    )
+    earlier = (record for record in reversed(own) if record["seq"] < started.get("seq", inf))
+    held = next((record for record in earlier if record["action"] == Event.CALL_HELD), {})
     # The call is read last: if it has not been erased by then, neither had its steps.
     bodies = dict(Step.objects.filter(call=execution.call).values_list("position", "body"))
     call = Call.objects.select_related("turn", "outcome").filter(pk=execution.call).first()
@@ -93,7 +88,7 @@ def _summary(entry: Entry, records: dict[int, JsonObject]) -> JsonObject:
     }
     if call:
         summary |= {
-            "as_written": call.turn.body["calls"][call.slot]["arguments"],
+            "as_written": call.turn.holding(steps.ModelTurn).calls[call.slot].arguments,
             "repairs": call.repairs,
             "before_edits": call.before_edits,
             "shown": bodies[held["step"]] if held else None,
@@ -103,7 +98,7 @@ def _summary(entry: Entry, records: dict[int, JsonObject]) -> JsonObject:
 
 
 def _policy(started: JsonObject, tool: str) -> JsonObject:
-    """`rules` is None where the record does not name them: they are never worked out afterwards."""
+    """`rules` is None if the record names none, since working them out now would be a guess."""
     config = in_force.version(started["settings"]).config
     summaries = {rule.name: rule.summary for rule in config.rules}
     named = started.get("rules")

@@ -8,7 +8,8 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from agentdesk.runtime import in_force, upkeep
-from agentdesk.web.access import PageRequest, attachment, page
+from agentdesk.web.forms import Choice, Form
+from agentdesk.web.pages import PageRequest, attachment, page
 from traces.actors import Ability
 from traces.audit import executions as executed
 from traces.audit import exports, offline, selection, signing
@@ -16,7 +17,6 @@ from traces.audit.events import Event, sentence
 from traces.audit.filters import Filters
 from traces.audit.verify import verify_newest
 from traces.paging import page_of
-from traces.refusals import Invalid
 from traces.vocabulary import Risk
 
 ROWS_PER_PAGE = 50
@@ -55,11 +55,14 @@ def reconciliation(request: PageRequest) -> HttpResponse:
     return _render(request, "reconciliation", period, found=found, reviewers=reviewers)
 
 
+class DownloadForm(Form):
+    file = Choice(_DOWNLOADS, f"Choose one of {', '.join(_DOWNLOADS)}.")
+
+
 @page("POST", needs=Ability.AUDIT)
 def download(request: PageRequest) -> HttpResponseBase:
-    """A POST, because an export goes on record."""
-    if (name := request.POST.get("file", "")) not in _DOWNLOADS:
-        raise Invalid(f"Choose one of {', '.join(_DOWNLOADS)}.")
+    """A download takes a POST, because it goes on record."""
+    name = DownloadForm.of(request).cleaned()["file"]
     kind = "text/csv; charset=utf-8" if name.endswith(".csv") else "application/jsonl"
     return attachment(_DOWNLOADS[name](_filters(request), actor=request.actor), name, kind)
 
@@ -82,7 +85,7 @@ def _render(request: PageRequest, tab: str, filters: Filters, **context: object)
         context["first"], context["head"] = verify_newest(_CHECKED_ON_EVERY_VISIT, signed)
     except offline.Broken as broken:
         context["broken"] = broken
-    # Downloads get the very moments that the page used, whatever the reader's zone is by then.
+    # Downloads get the page's exact times, so a change of the reader's zone cannot shift them.
     context |= {"filters": filters, "download_query": urlencode(filters.given)}
     context["zone"] = timezone.get_current_timezone_name()
     return render(request, f"audit/{tab}.html", context)

@@ -10,17 +10,23 @@ from django.urls import reverse
 from agentdesk.accounts import actions, tokens
 from agentdesk.accounts.models import Token, User
 from agentdesk.runtime import in_force
-from agentdesk.web.access import PageRequest, page
+from agentdesk.web.forms import Form, Text
+from agentdesk.web.pages import PageRequest, page
 from traces.actors import Ability
 
 # The secret crosses the redirect in a cookie, because a session would put it in the database.
 _COOKIE, _COOKIE_LIFE = "new_token", timedelta(minutes=2)
 
 
+class TokenForm(Form):
+    user = Text()
+    label = Text()
+
+
 @page("GET", "POST")
 def token_list(request: PageRequest) -> HttpResponse:
-    if request.method == "POST":
-        return _create(request)
+    if (form := TokenForm.of(request)).is_valid():
+        return _create(request, **form.cleaned_data)
     actor, sso = request.actor, in_force.current().config.sso
     users = User.objects.filter(is_active=True).order_by("username")
     if not actor.can(Ability.MANAGE):
@@ -48,9 +54,9 @@ def revoke(request: PageRequest, token_id: str) -> HttpResponse:
     return redirect("tokens")
 
 
-def _create(request: PageRequest) -> HttpResponse:
-    owner = actions.find_user(request.POST.get("user") or request.actor.name)
-    token, secret = tokens.create(owner, request.POST.get("label", ""), actor=request.actor)
+def _create(request: PageRequest, user: str, label: str) -> HttpResponse:
+    owner = actions.find_user(user or request.actor.name)
+    token, secret = tokens.create(owner, label, actor=request.actor)
     response = redirect(reverse("tokens", query={"made": token.id}))
     response.set_signed_cookie(
         _COOKIE,
@@ -66,5 +72,5 @@ def _create(request: PageRequest) -> HttpResponse:
 
 
 def _salt(request: PageRequest, token: Token) -> str:
-    """A secret is shown only to whoever made it, and only as that token's."""
+    """The salt ties the cookie to one token, and to the person who made that token."""
     return f"{request.actor.id}:{token.id}"

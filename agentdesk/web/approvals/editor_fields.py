@@ -1,4 +1,4 @@
-"""One argument as a field of the edit form: how it is spelled, and how typing is read back."""
+"""One argument as a field of the editor: how it is spelled, and how typing is read back."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -33,12 +33,12 @@ class Field:
     name: str
     input_name: str
     widget: Widget
-    initial: str | None  # the call's own value, or None if the call lacks this argument
+    initial: str | None  # This is the call's own value, or None if the call lacks the argument.
     text: str
-    left_out: bool = False  # whether its "Leave out" box is ticked
+    left_out: bool = False  # The field's "Leave out" box is ticked.
     help: str = ""
     required: bool = False
-    choices: tuple[tuple[str, str], ...] = ()  # as JSON, and as shown
+    choices: tuple[tuple[str, str], ...] = ()  # Each pair is the choice as JSON, and as shown.
 
     @property
     def rows(self) -> int:
@@ -62,7 +62,7 @@ class Field:
         return self.retyped or self.left_out
 
     def write_to(self, arguments: JsonObject) -> None:
-        """Set or remove its argument. Raises ValueError unless the typing has one reading."""
+        """Set or remove the argument. Raises ValueError if the typing is wrong or ambiguous."""
         if self.left_out and self.retyped and self.text:
             raise ValueError("It has a new value, but is also marked to be left out.")
         if self.left_out or (self.widget != Widget.TEXT and not self.text):
@@ -91,7 +91,7 @@ class Field:
 
 
 def fields_of(parameters: JsonObject, revisions: Sequence[JsonObject]) -> list[Field]:
-    """The fields for the last of `revisions`, which are all the arguments that a call has had.
+    """Make fields for the last of `revisions`, which are all the arguments that a call has had.
 
     An edit can only add fields at the end, so an input's name means the same argument for good.
     """
@@ -122,7 +122,7 @@ def fields_of(parameters: JsonObject, revisions: Sequence[JsonObject]) -> list[F
 
 
 def spell(value: Json) -> str:
-    """As JSON that a browser hands back unchanged, with every invisible character escaped."""
+    """Write JSON that a browser hands back unchanged, by escaping every invisible character."""
 
     def escape(code_point: str) -> str:
         units = chr(int(code_point[2:], 16)).encode("utf-16-be").hex(" ", 2).split()
@@ -141,7 +141,7 @@ def require_exact_number(digits: str) -> None:
     nearest = repr(float(digits))
     try:
         exact = Decimal(digits) == Decimal(nearest)
-    except InvalidOperation:  # Its exponent is past what even a Decimal holds.
+    except InvalidOperation:  # The exponent is past what even a Decimal holds.
         exact = False
     if not exact:
         raise ValueError(f"{clip(digits, 60)} cannot be sent exactly. The nearest is {nearest}.")
@@ -160,7 +160,7 @@ def _widget(part: JsonObject, choices: dict[str, str], values: list[Json]) -> Wi
 
 
 def _simplest(part: Json, schema: schemas.Schema) -> JsonObject:
-    """See through a `$ref`, and through "this or null"."""
+    """Resolve a `$ref`, and reduce "this or null" to "this", so that a plain widget fits."""
     if not isinstance(part, dict):
         return {}
     options = [option for option in part.get("anyOf", ()) if option != {"type": "null"}]

@@ -5,7 +5,7 @@ from itertools import groupby
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from agentdesk.web.access import PageRequest, page, unchanged
+from agentdesk.web.pages import PageRequest, page, unchanged
 from traces.models import Run
 from traces.refusals import NotFound
 from traces.replay import archive
@@ -24,12 +24,10 @@ def comparison(request: PageRequest, run_id: str) -> HttpResponse:
         raise NotFound("This run is no replay. To compare it with another, add ?with=RUN.")
     old = Run.objects.find(other, request.actor)
     rows = compare(archive.load_one(old.id), archive.load_one(new.id))
-    if not new.ended_at:  # what it has not reached yet is no difference
+    if not new.ended_at:  # Steps that the run has not reached yet are no difference.
         while rows and rows[-1].new is None:
             rows.pop()
-    stretches = [
-        (differs, list(group)) for differs, group in groupby(rows, lambda row: row.differs)
-    ]
+    stretches = [(differs, list(each)) for differs, each in groupby(rows, lambda row: row.differs)]
     context = {
         "old": old,
         "new": new,

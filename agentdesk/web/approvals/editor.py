@@ -1,4 +1,4 @@
-"""The form that edits a call's arguments, as fields or as one JSON text.
+"""The part of a card's form that edits the call's arguments, as fields or as one JSON text.
 
 What is typed runs exactly as it is typed, or is refused by name. What is left alone keeps its
 value to the bit. The two editors are never mixed: while the JSON is in view, it is the whole call.
@@ -14,32 +14,31 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
-from agentdesk.web.approvals import edit_fields
-from agentdesk.web.approvals.edit_fields import Field, Widget, spell
+from agentdesk.web.approvals import editor_fields
+from agentdesk.web.approvals.editor_fields import Field, Widget, spell
 from traces import payloads
 from traces.payloads import JsonObject
 from traces.refusals import Invalid
 from traces.replay import diff
 
-RAW = "raw"  # the name of the JSON editor's input
+RAW = "raw"  # This is the name of the input that holds the JSON.
 _DISAGREES = "The JSON did not match its field. Check both before you approve."
 
 
 @dataclass(frozen=True)
-class EditForm:
-    parameters: JsonObject
-    revisions: Sequence[JsonObject]  # all the arguments that the call has had, oldest first
+class Editor:
+    revisions: Sequence[JsonObject]  # The call has had these arguments, oldest first.
     fields: Sequence[Field]
     raw: str
     mirrored: str
-    as_raw: bool = False  # whether the JSON is the editor in view
+    as_raw: bool = False  # The person has chosen to see the JSON in place of the fields.
 
     @classmethod
     def of(cls, parameters: JsonObject, *revisions: JsonObject) -> Self:
-        """An untouched form for the last of `revisions`."""
+        """Make an untouched editor for the last of `revisions`."""
         whole = spell(revisions[-1])
-        fields = edit_fields.fields_of(parameters, revisions)
-        return cls(parameters, revisions, fields, raw=whole, mirrored=whole)
+        fields = editor_fields.fields_of(parameters, revisions)
+        return cls(revisions, fields, raw=whole, mirrored=whole)
 
     def filled(self, posted: Mapping[str, str]) -> Self:
         fields = [
@@ -71,7 +70,7 @@ class EditForm:
         return self.mirrored != spell(self.original)
 
     def edited(self) -> JsonObject | None:
-        """The arguments as typed, or None if they are the call's own. Raises `Invalid`."""
+        """Returns the arguments as typed, or None if nothing changed. Raises `Invalid`."""
         arguments, faults = self._read()
         faults = faults or self._decimals_for_integers(arguments)
         if faults:
@@ -80,13 +79,13 @@ class EditForm:
 
     @property
     def changed_to(self) -> JsonObject | None:
-        """The edit for showing, which is nothing while it cannot be read."""
+        """The edited arguments to show, or None while they cannot be read."""
         with suppress(Invalid):
             return self.edited()
         return None
 
     def faults(self, objection: str) -> dict[str, str]:
-        """The parts of an objection to this edit, by the name of the input that each belongs at."""
+        """Split an objection to this edit into parts, by the input that each is about."""
         if not objection:
             return {}
         inputs = {field.name: field.input_name for field in self.fields}
@@ -107,14 +106,14 @@ class EditForm:
         return found
 
     def with_raw_following(self) -> Self:
-        """With the fields' typing copied to the JSON, unless that has typing of its own."""
+        """Copy the fields' typing to the JSON, unless the JSON has typing of its own."""
         if self.raw_touched:
             return self
         whole = spell(self._read_fields()[0])
         return replace(self, raw=whole, mirrored=whole)
 
-    def carried_to(self, later: "EditForm") -> "EditForm":
-        """This typing on `later`, the untouched form of the call as others have edited it since."""
+    def carried_to(self, later: "Editor") -> "Editor":
+        """Move this typing onto `later`, an untouched editor of the call after others' edits."""
         if len(later.revisions) == len(self.revisions):
             return self.with_raw_following()
         fields = [
@@ -138,7 +137,7 @@ class EditForm:
         return self.as_raw or self.raw_touched
 
     def _read(self) -> tuple[JsonObject, dict[str, str]]:
-        """The arguments, and by name what is wrong with any of the fields."""
+        """Returns the arguments, and what is wrong with any of the fields, by name."""
         by_fields, faults = self._read_fields()
         if faults or not self._raw_in_view:
             return by_fields, faults
@@ -186,7 +185,7 @@ def _read_object(text: str) -> JsonObject:
 
 def _require_exact(leaf: object) -> object:
     if isinstance(leaf, bytes):
-        edit_fields.require_exact_number(leaf.decode())
+        editor_fields.require_exact_number(leaf.decode())
     return leaf
 
 
@@ -195,7 +194,7 @@ def _changed(before: JsonObject, after: JsonObject) -> set[str]:
 
 
 def _merged(ancestor: JsonObject, first: JsonObject, second: JsonObject) -> JsonObject:
-    """`first`, with what `second` changed in the arguments that `first` left as they were."""
+    """Merge two edits of `ancestor`. Where both changed an argument, `first` wins."""
     taken = _changed(ancestor, second) - _changed(ancestor, first)
     sources = {name: second if name in taken else first for name in first | second}
     return {name: source[name] for name, source in sources.items() if name in source}

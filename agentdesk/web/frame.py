@@ -1,9 +1,9 @@
-"""What the sidebar and the banners need, on every page."""
+"""The context for the sidebar and the banners, which frame every page."""
 
 from django.contrib.messages import get_messages
 from django.http import HttpRequest
 
-from agentdesk.web.approvals.views import count_waiting
+from agentdesk.web.approvals.inbox import count_waiting
 from approvals.models import Halt
 from traces.actors import Ability, Actor
 
@@ -15,7 +15,7 @@ def context(request: HttpRequest) -> dict[str, object]:
     return {
         "actor": actor,
         "can": {ability.name.lower(): actor.can(ability) for ability in Ability},
-        "waiting": lambda: count_waiting(actor),  # most fragments never ask for it
+        "waiting": lambda: count_waiting(actor),  # Most fragments never need the count.
         "halts": lambda: list(Halt.objects.order_by("at")),
         "flashed": get_messages(request),
     }

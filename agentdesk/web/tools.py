@@ -1,17 +1,20 @@
-"""The tool catalogue: what each tool is declared to be, and how it has really done."""
+"""The pages under Tools: each tool's declaration and record, and the back-test of rules."""
 
 from collections import Counter, defaultdict
 from difflib import unified_diff
+from itertools import islice
 
+from django import forms
 from django.db.models import Count, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from agentdesk.config import Config, Served
 from agentdesk.providers.hosted import FORMATS
-from agentdesk.runtime import in_force
-from agentdesk.settings_file import advice
-from agentdesk.web.access import PageRequest, page
+from agentdesk.runtime import backtest, in_force
+from agentdesk.settings_file import advice, reader, rule_lint
+from agentdesk.web.forms import Form, Text
+from agentdesk.web.pages import PageRequest, page, render_form
 from approvals import policy
 from approvals.models import Halt
 from traces import payloads
@@ -21,7 +24,10 @@ from traces.formats import portable
 from traces.models import Call
 from traces.payloads import JsonObject
 from traces.refusals import NotFound
+from traces.search import find, query
 from traces.vocabulary import REAL_MODES
+
+BACKTEST_RUNS = 2_000
 
 
 @page("GET", needs=Ability.READ_ALL)
@@ -32,13 +38,16 @@ def tool_list(request: PageRequest) -> HttpResponse:
     return render(request, "tools/list.html", {"tools": tools})
 
 
+class AcceptChangeForm(Form):
+    seen = Text()
+
+
 @page("GET", "POST", needs=Ability.READ_ALL)
 def tool_page(request: PageRequest, name: str) -> HttpResponse:
-    if request.method == "POST":
-        in_force.accept_change(name, request.POST.get("seen", ""), actor=request.actor)
-        return (
-            redirect("tool", name) if name in in_force.current().config.tools else redirect("tools")
-        )
+    if (form := AcceptChangeForm.of(request)).is_valid():
+        in_force.accept_change(name, form.cleaned_data["seen"], actor=request.actor)
+        remains = name in in_force.current().config.tools
+        return redirect("tool", name) if remains else redirect("tools")
     config = in_force.current().config
     if name not in config.tools:
         raise NotFound("The settings in force have no such tool.")
@@ -48,14 +57,39 @@ def tool_page(request: PageRequest, name: str) -> HttpResponse:
     context = _describe(config, name) | {
         "record": _counts(calls)[name],
         "latency": statistics.latency(calls.filter(run__mode__in=REAL_MODES)),
-        "declarations": {
-            provider: format.declare(declared) for provider, format in FORMATS.items()
-        },
+        "declarations": {provider: each.declare(declared) for provider, each in FORMATS.items()},
     }
     if tool.served and (halt := Halt.objects.filter(tool=name, change__isnull=False).first()):
         context["change"] = _difference(tool.served, Served.model_validate(halt.change))
         context["seen"] = payloads.sha256(halt.change)
     return render(request, "tools/tool.html", context)
+
+
+class BacktestForm(Form):
+    draft = forms.Field(required=False)
+    q = Text()
+
+
+@page("GET", "POST", needs=Ability.DECIDE)
+def backtest_page(request: PageRequest) -> HttpResponse:
+    """The POST changes nothing, so it answers with the report and not with a redirect."""
+    form, config = BacktestForm.of(request), in_force.current().config
+    typed = form["draft"].value()
+    text = _rules_as_toml(config) if typed is None else typed
+    context = {"draft": text, "runs": BACKTEST_RUNS}
+    if form.is_valid():
+        with form.attempt():
+            draft = reader.draft(text, config)
+            context["warnings"] = list(rule_lint.warnings(draft))
+            ids = find.every_id(query.parse(form.cleaned_data["q"]), request.actor)
+            context["report"] = backtest.backtest(draft, islice(ids, BACKTEST_RUNS))
+    return render_form(request, "tools/backtest.html", form.error, **context)
+
+
+def _rules_as_toml(config: Config) -> str:
+    rules = (rule.model_dump(exclude_defaults=True).items() for rule in config.rules)
+    tables = ("".join(f"{key} = {payloads.dumps(value)}\n" for key, value in r) for r in rules)
+    return "\n".join(f"[[rules]]\n{table}" for table in tables)
 
 
 def _describe(config: Config, name: str) -> JsonObject:
@@ -81,14 +115,9 @@ def _counts(calls: QuerySet[Call]) -> dict[str, Counter[str]]:
 
 
 def _difference(old: Served, new: Served) -> list[tuple[str, str]]:
-    """Each line with its sign."""
-
-    def lines(served: Served) -> list[str]:
-        return [
-            *served.description.split("\n"),
-            *payloads.dumps(served.parameters, indent=2).split("\n"),
-        ]
-
-    return [
-        (line[0], line[1:]) for line in list(unified_diff(lines(old), lines(new), n=10_000))[3:]
-    ]
+    """Returns every line of the description and the schema, each with its sign: +, - or space."""
+    before, after = (
+        f"{served.description}\n{payloads.dumps(served.parameters, indent=2)}".split("\n")
+        for served in (old, new)
+    )
+    return [(line[0], line[1:]) for line in list(unified_diff(before, after, n=10_000))[3:]]

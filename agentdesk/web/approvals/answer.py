@@ -1,10 +1,10 @@
-"""A card's form as it is shown: filled with a draft, on the call as it is now."""
+"""Fills a card's form with a draft, even if the call has changed since the draft was typed."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 from agentdesk.web.approvals.drafts import Draft
-from agentdesk.web.approvals.editing import EditForm
+from agentdesk.web.approvals.editor import Editor
 from approvals.evidence.card import Card
 
 _TEXTS = {"reason": "Your reason", "text": "Your answer"}
@@ -16,24 +16,24 @@ class Answer:
     draft: Draft
 
     @cached_property
-    def editor_as_posted(self) -> EditForm:
-        """On the arguments that its page showed, which someone may have edited since."""
+    def editor_as_posted(self) -> Editor:
+        """The editor starts from the arguments that its page showed, which may be out of date."""
         revisions = self.card.revisions
         seen = list(revisions.values())
         if (digest := self.draft.text("digest")) in revisions:
             seen = seen[: list(revisions).index(digest) + 1]
-        return EditForm.of(self.card.parameters, *seen).filled(self.draft.texts)
+        return Editor.of(self.card.parameters, *seen).filled(self.draft.texts)
 
     @cached_property
-    def editor(self) -> EditForm:
-        blank = EditForm.of(self.card.parameters, *self.card.revisions.values())
+    def editor(self) -> Editor:
+        blank = Editor.of(self.card.parameters, *self.card.revisions.values())
         return self.editor_as_posted.carried_to(blank)
 
     def text(self, name: str, otherwise: str = "") -> str:
-        return self.draft.texts.get(name, otherwise) if self._fits else otherwise
+        return self.draft.texts.get(name, otherwise) if self._is_same_form else otherwise
 
     def fixes(self, argument: str) -> bool:
-        """Whether a grant would fix this argument. Its boxes go by the arguments' places."""
+        """Whether the box that fixes this argument in a grant is ticked."""
         seen = list(self.editor_as_posted.original)
         if "uses" not in self.draft.values or argument not in seen:
             return True
@@ -46,8 +46,8 @@ class Answer:
     @property
     def left_over(self) -> list[tuple[str, str]]:
         """The labels and texts of typing for which the card no longer has a field."""
-        texts = [] if self._fits else [(_TEXTS[name], self.draft.text(name)) for name in _TEXTS]
-        found = [(label, text) for label, text in texts if text]
+        texts = ((label, self.draft.text(name)) for name, label in _TEXTS.items())
+        found = [(label, text) for label, text in texts if text and not self._is_same_form]
         if self._edits and not self.card.may_edit:
             editor = self.editor_as_posted
             found += [
@@ -60,13 +60,10 @@ class Answer:
         return found
 
     @property
-    def _fits(self) -> bool:
+    def _is_same_form(self) -> bool:
         return self.draft.form == self.card.form
 
     @property
     def _edits(self) -> bool:
-        return (
-            self.draft.form == "decide"
-            and self.card.request is not None
-            and self.editor_as_posted.touched
-        )
+        is_decision = self.draft.form == "decide" and self.card.request is not None
+        return is_decision and self.editor_as_posted.touched

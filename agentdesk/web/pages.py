@@ -1,4 +1,4 @@
-"""What every page does first: find out who is asking, and whether they may."""
+"""What all views share: the check of who is asking, and the usual kinds of response."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import wraps
@@ -30,7 +30,7 @@ class PageRequest(HttpRequest):
 
 
 def page(*methods: str, needs: Ability | None = None) -> Callable[[View], View]:
-    """For signed-in people only. A `Refusal` that the view lets out becomes an error page."""
+    """Admit only signed-in people. A `Refusal` that the view raises becomes an error page."""
 
     def decorate(view: View) -> View:
         @wraps(view)
@@ -52,29 +52,40 @@ def page(*methods: str, needs: Ability | None = None) -> Callable[[View], View]:
     return decorate
 
 
+def render_form(
+    request: HttpRequest, template: str, error: Refusal | None, **context: object
+) -> HttpResponse:
+    """Render a page that has a form. If the form was refused, the page has the refusal's status."""
+    status = error.status if error else 200
+    return render(request, template, context | {"error": error}, status=status)
+
+
 def error_page(request: HttpRequest, status: int, message: str) -> HttpResponse:
     context = {"title": HTTPStatus(status).phrase.capitalize(), "message": message}
     return render(request, "error.html", context, status=status)
 
 
 def attachment(chunks: Iterator[str], name: str, content_type: str) -> StreamingHttpResponse:
-    """A download that is made as it is sent. Django would read a plain iterator whole first."""
+    """Stream a download. Under ASGI, Django would read a plain iterator to its end first."""
 
     async def stream() -> AsyncIterator[str]:
         while (chunk := await sync_to_async(lambda: next(chunks, None))()) is not None:
             yield chunk
 
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return StreamingHttpResponse(stream(), content_type=content_type, headers=headers)
+    return StreamingHttpResponse(stream(), content_type=content_type, headers=saved_as(name))
+
+
+def saved_as(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
 def unchanged() -> HttpResponse:
-    """The answer to a poll that has nothing new: htmx leaves the page alone."""
+    """Answer a poll that has nothing new, so that htmx leaves the page alone."""
     return HttpResponse(status=HTTPStatus.NO_CONTENT)
 
 
 def _zone(request: HttpRequest) -> ZoneInfo | None:
-    """The reader's, which the script leaves in a cookie. Days in searches and charts follow it."""
+    """Days in searches and charts follow the reader's zone, which a script puts in a cookie."""
     try:
         return ZoneInfo(request.COOKIES.get("zone", "UTC")[:64])
     except (KeyError, ValueError, OSError):
@@ -82,7 +93,7 @@ def _zone(request: HttpRequest) -> ZoneInfo | None:
 
 
 def _ask_to_sign_in(request: PageRequest) -> HttpResponse:
-    if request.htmx:  # or the sign-in form would be swapped into the middle of a page
+    if request.htmx:  # After a plain redirect, htmx would swap the sign-in form into the page.
         back = request.htmx.current_url_abs_path or "/"
         return HttpResponseClientRedirect(redirect_to_login(back).url)
     if request.method == "POST":

@@ -1,0 +1,231 @@
+"""A call's card: the page on which a person reads the call, and the forms that answer it.
+
+However a form is refused, the card comes back with what was typed.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+
+from django.contrib import messages
+from django.http import HttpResponse, HttpResponseBase
+from django.shortcuts import redirect, render
+from django.views.decorators.csrf import csrf_exempt
+
+from agentdesk.runtime import decisions, in_force
+from agentdesk.web.approvals import drafts, editor_fields
+from agentdesk.web.approvals.answer import Answer
+from agentdesk.web.approvals.drafts import Draft
+from agentdesk.web.approvals.editor import Editor
+from agentdesk.web.forms import Choice, Flag, Form, Lines, Many, Number, Text
+from agentdesk.web.pages import PageRequest, View, page, render_form, unchanged
+from approvals import actions as approvals
+from approvals import quorum
+from approvals.evidence.card import Card
+from approvals.models import Request
+from traces import payloads
+from traces.actors import Ability, Actor
+from traces.models import Call
+from traces.refusals import Forbidden, Invalid, Refusal
+
+Action = Callable[[PageRequest, Card], HttpResponse]
+
+_STALE = (
+    "This page was opened before your latest sign-in, so nothing was done. "
+    "Check it, and send it again."
+)
+
+
+@page("GET")
+def show(request: PageRequest, **ids: str) -> HttpResponse:
+    """A poll never replaces a card that has a form. It only says that the card is out of date."""
+    card = _find(request.actor, **ids)
+    if card.request and "call_id" in ids:
+        return redirect(card.url)
+    if request.htmx and request.GET.get("seen") == card.version:
+        return unchanged()
+    if request.htmx and "form" in request.GET:
+        return render(request, "approvals/card_news.html", {"card": card})
+    is_opened = request.method == "GET" and not request.htmx
+    draft = drafts.take(request.session, card.call, card.reader) if is_opened else Draft()
+    return _render(request, Answer(card, draft))
+
+
+def card_form(needs: Ability) -> Callable[[Action], View]:
+    """Make a view of an action. It checks the CSRF token itself, so as not to lose the typing."""
+
+    def decorate(action: Action) -> View:
+        @csrf_exempt
+        @drafts.keeping_typing
+        @page("POST")
+        @wraps(action)
+        def view(request: PageRequest, **ids: str) -> HttpResponseBase:
+            bad_token = drafts.csrf_refusal(request)
+            if bad_token and not drafts.is_from_the_desk(request):
+                return bad_token  # Text from another site is never shown as the person's own.
+            card = _find(request.actor, **ids)
+            try:
+                if bad_token:
+                    raise Forbidden(_STALE)
+                request.actor.require(needs)
+                return action(request, card)
+            except Refusal as refusal:
+                answer = Answer(_find(request.actor, **ids), Draft.posted(request))
+                may_try = answer.draft.form == "decide" and answer.card.may_edit and not bad_token
+                trial = _trial(answer.card, answer.editor) if may_try else {}
+                return _render(request, answer, refusal, **trial)
+
+        return view
+
+    return decorate
+
+
+class DecisionForm(Form):
+    """The edited arguments are posted with these fields, and are read by an `Editor`."""
+
+    decision = Choice(["approve", "edit", "grant", "reject"], "Choose to approve or to reject.")
+    digest = Text()
+    reason = Lines()
+    seen_preview = Text()
+
+
+@card_form(needs=Ability.CONFIRM)
+def decide(request: PageRequest, card: Card) -> HttpResponse:
+    """A button only says yes or no. A yes approves whatever arguments the form holds."""
+    assert card.request
+    data, edited = DecisionForm.of(request).cleaned(), None
+    decision = data.pop("decision")
+    try:
+        if decision != "reject":
+            edited = Answer(card, Draft.posted(request)).editor_as_posted.edited()
+        if decision == "grant" and edited is not None:
+            raise Invalid(
+                "You have edited the arguments, and a grant is made only from a call as it "
+                "stands. Approve your edit without a grant, or undo it."
+            )
+    except Invalid:
+        # Mending the edit is no use if this person may not approve, or if the request has ended
+        # or changed. So those refusals come first.
+        quorum.require_may_approve(request.actor, card.request, card.run)
+        approvals.require_open(card.request, data["digest"])
+        raise
+    if decision == "grant":
+        _approve_with_grant(request, card.request)
+    elif edited is not None and card.has_own_edit(data["digest"], edited, data["reason"].strip()):
+        messages.info(request, "Your edit was already recorded, so nothing was done again.")
+    else:
+        approve = decision != "reject"
+        decisions.decide(card.request, approve=approve, arguments=edited, actor=card.reader, **data)
+    return redirect(card.url)
+
+
+@csrf_exempt
+@page("POST", needs=Ability.CONFIRM)
+def try_edit(request: PageRequest, request_id: str) -> HttpResponse:
+    """Check an edit as it is typed. Nothing is changed."""
+    if drafts.csrf_refusal(request):
+        return render(request, "approvals/edit_stale.html", {"request_id": request_id})
+    card, draft = _find(request.actor, request_id), Draft.posted(request)
+    posted = Answer(card, draft).editor_as_posted
+    editor = posted.with_raw_following()
+    context = {"editor": editor, "raw_is_new": editor.raw != posted.raw}
+    trial = _trial(card, editor, draft.text("digest"))
+    return render(request, "approvals/edit_checked.html", context | trial)
+
+
+class GrantForm(Form):
+    digest = Text()
+    reason = Lines()
+    fixed = Many()  # The boxes name the arguments by their places, from 0.
+    uses = Number()
+    minutes = Number()
+
+
+@page("POST", needs=Ability.DECIDE)
+def grant(request: PageRequest, request_id: str) -> HttpResponse:
+    card = _find(request.actor, request_id)
+    assert card.request
+    try:
+        _approve_with_grant(request, card.request)
+    except Refusal as refusal:
+        return _render(request, Answer(card, Draft.posted(request)), refusal)
+    return redirect(card.url)
+
+
+def _approve_with_grant(request: PageRequest, asked: Request) -> None:
+    request.actor.require(Ability.DECIDE)
+    data = GrantForm.of(request).cleaned()
+    fixed = [name for n, name in enumerate(asked.call.arguments) if str(n) in data["fixed"]]
+    data |= {"fixed": fixed, "uses": data["uses"] or 0, "minutes": data["minutes"] or 0}
+    decisions.approve_with_grant(asked, **data, actor=request.actor)
+
+
+class HelpForm(Form):
+    text = Lines()
+    as_result = Flag()
+
+
+@card_form(needs=Ability.DECIDE)
+def give_help(request: PageRequest, card: Card) -> HttpResponse:
+    assert card.request
+    data = HelpForm.of(request).cleaned()
+    if data["as_result"] and data["text"].strip():
+        decisions.help_run(card.request, result=_result(data["text"]), actor=request.actor)
+    else:
+        decisions.help_run(card.request, guidance=data["text"], actor=request.actor)
+    return redirect(card.url)
+
+
+class SettleForm(Form):
+    outcome = Choice(decisions.Resolution, "Choose what became of the call.")
+    reason = Lines()
+
+
+@card_form(needs=Ability.DECIDE)
+def settle(request: PageRequest, card: Card) -> HttpResponse:
+    data = SettleForm.of(request).cleaned()
+    decisions.settle(card.call, data["outcome"], data["reason"], actor=request.actor)
+    return redirect("call", (Call.objects.filter(follows=card.call).first() or card.call).id)
+
+
+def _find(reader: Actor, request_id: str = "", call_id: str = "") -> Card:
+    if request_id:
+        found = Request.objects.find(request_id, reader)
+        return Card(found.call, found, reader)
+    call = Call.objects.find(call_id, reader)
+    return Card(call, approvals.request_of(call), reader)
+
+
+def _render(
+    request: PageRequest, answer: Answer, error: Refusal | None = None, **trial: object
+) -> HttpResponse:
+    card = answer.card
+    context = {"card": card, "call": card.call, "run": card.run, "answer": answer}
+    template = "approvals/card_body.html" if request.htmx else "approvals/card.html"
+    return render_form(request, template, error, **context, **trial)
+
+
+def _trial(card: Card, editor: Editor, digest: str | None = None) -> dict[str, object]:
+    """Work out what the edit would come to. `digest` is the one on its page, if that may be old."""
+    assert card.request
+    try:
+        approvals.require_open(card.request, card.request.digest if digest is None else digest)
+        if (edited := editor.edited()) is None:
+            return {"checked": True}
+        vetted, ruling = decisions.try_edit(
+            in_force.current(), card.request, edited, actor=card.reader
+        )
+    except Refusal as refusal:
+        faults = editor.faults(str(refusal)) if isinstance(refusal, Invalid) else {}
+        return {"checked": True, "objection": refusal, "faults": faults}
+    needs = ruling.needs if ruling.quorums != card.request.quorums else ""
+    return {"checked": True, "vetted": vetted, "needs": needs}
+
+
+def _result(text: str) -> payloads.Json:
+    """Text that spells an object or a list is read as JSON, provided that nothing is lost."""
+    try:
+        result = payloads.loads_strictly(text)
+        editor_fields.require_exact(text)
+    except ValueError:
+        return text
+    return result if isinstance(result, dict | list) else text

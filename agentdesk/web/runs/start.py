@@ -1,0 +1,44 @@
+"""The page on which a run is started."""
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import redirect
+
+from agentdesk.runtime import actions, in_force
+from agentdesk.web.forms import Form, Lines, Text
+from agentdesk.web.pages import PageRequest, page, render_form
+from traces import payloads
+from traces.actors import Ability
+
+
+class StartForm(Form):
+    agent = Text()
+    input = Lines()
+    context = Text(strip=True, empty_value="{}")
+
+    def clean_context(self) -> payloads.JsonObject:
+        try:
+            context = payloads.loads_strictly(self.cleaned_data["context"])
+        except ValueError as error:
+            raise forms.ValidationError(f"The context is not valid JSON: {error}") from None
+        if not isinstance(context, dict):
+            example = '{"customer": "c-42"}'
+            raise forms.ValidationError(f"The context must be a JSON object, such as {example}.")
+        return context
+
+
+@page("GET", "POST", needs=Ability.RUN)
+def start(request: PageRequest) -> HttpResponse:
+    form, actor = StartForm.of(request), request.actor
+    if form.is_valid():
+        with form.attempt():
+            data = form.cleaned_data
+            run = actions.start_run(data["agent"], data["input"], data["context"], actor=actor)
+            return redirect("run", run.id)
+    config = in_force.current().config
+    agents = [
+        {"name": name, "declared": agent, "model": model, "tools": config.tools_of(name).items()}
+        for name, agent in config.agents.items()
+        if (model := config.models.get(agent.model or "")) and actor.agent in ("", name)
+    ]
+    return render_form(request, "runs/start.html", form.error, agents=agents)

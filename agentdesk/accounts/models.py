@@ -19,7 +19,7 @@ class User(AbstractBaseUser):
     subject = models.CharField(max_length=64, null=True, unique=True)
     is_active = models.BooleanField(default=True)
     session_epoch = models.IntegerField(default=0)  # Raising the epoch ends every session.
-    revision = models.IntegerField(default=0)  # Each change raises it, to expose stale forms.
+    revision = models.IntegerField(default=0)  # Changes are counted to expose stale forms.
     created_at = models.DateTimeField(default=timezone.now)
 
     objects = BaseUserManager["User"]()

@@ -62,7 +62,7 @@ def _has_overage(claims: JsonObject, groups_claim: str) -> bool:
 
 @transaction.atomic
 def _strip(user: User) -> None:
-    """An account with no role loses all that disabling takes, but may be given a role again."""
+    """Without a role an account loses its sessions, tokens and grants, but stays enabled."""
     user.lock()
     if user.is_active:
         actions.change_user(user, role=Role.VIEWER, groups=[], active=False, actor=_PROVIDER)

@@ -54,6 +54,8 @@ class Text(forms.CharField):
 
 
 class Lines(Text):
+    """The text of a textarea, with plain newlines."""
+
     def clean(self, value: str | None) -> str:
         return as_typed(super().clean(value))
 

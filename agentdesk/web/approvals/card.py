@@ -205,7 +205,7 @@ def _render(
 
 
 def _trial(card: Card, editor: Editor, digest: str | None = None) -> dict[str, object]:
-    """Work out what the edit would come to. `digest` is the one on its page, if that may be old."""
+    """Work out what the edit would come to. `digest` is what the page showed, if not current."""
     assert card.request
     try:
         approvals.require_open(card.request, card.request.digest if digest is None else digest)

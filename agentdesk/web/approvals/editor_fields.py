@@ -50,7 +50,7 @@ class Field:
 
     @property
     def has_omit_box(self) -> bool:
-        """An emptied text is the empty text, so leaving one out takes a box of its own."""
+        """An emptied text field means "", so leaving the argument out takes a box of its own."""
         return self.widget == Widget.TEXT and self.initial is not None and not self.required
 
     @property

@@ -19,7 +19,7 @@ class _FilesInput(forms.FileInput):
 
 
 class ImportForm(Form):
-    files = Many(widget=_FilesInput)  # type: ignore[assignment]
+    files = Many(widget=_FilesInput)  # type: ignore[assignment]  # Form has a `files` too.
     agent = Text(strip=True)
 
 

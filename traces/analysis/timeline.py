@@ -6,18 +6,10 @@ from itertools import accumulate, pairwise
 
 from django.utils import timezone
 
-from traces.models import Run, Step
-from traces.prepared import Prepared
+from traces.models import Run
 from traces.vocabulary import CallStatus, StepKind
 
 _MAX_STEPS = 150
-_steps = Prepared(
-    lambda run: (
-        Step.objects.filter(run=run, position__lte=_MAX_STEPS)
-        .order_by("position")
-        .values_list("position", "kind", "at", "duration_ms", "call", "call__tool", "call__status")
-    )
-)
 
 
 @dataclass
@@ -83,7 +75,10 @@ def _lanes(run: Run) -> list[Lane]:
     now = timezone.now().timestamp()
     lanes: dict[object, Lane] = {}
     waits: dict[str, Bar] = {}
-    for position, kind, when, duration_ms, call, tool, status in _steps(run.id):
+    steps = run.steps.filter(position__lte=_MAX_STEPS).order_by("position")
+    for position, kind, when, duration_ms, call, tool, status in steps.values_list(
+        "position", "kind", "at", "duration_ms", "call", "call__tool", "call__status"
+    ):
         at = when.timestamp()
         began = at - (duration_ms or 0) / 1000
         if call in waits:  # until the call's next step; or a decision says how long it took

@@ -14,10 +14,10 @@ from traces.audit.contents import Stored
 from traces.audit.events import Event
 from traces.audit.filters import Filters
 from traces.audit.ledger import Entry, Execution, Ledger
+from traces.expressions import LongList
 from traces.fields import unindexed
 from traces.models import AuditRecord, Run
 from traces.payloads import JsonObject
-from traces.prepared import Ids
 from traces.vocabulary import HELP_TOOL, Mode
 
 _GRANT_KEY = '"grant":"'
@@ -74,7 +74,7 @@ def _involving(person: str, found: QuerySet[AuditRecord]) -> QuerySet[AuditRecor
     involved = Q(Exists(asked | decided))
 
     replays = _live_replays(askings)
-    for batch in selection.parsed(found.filter(run__in=Ids(replays))) if replays else ():
+    for batch in selection.parsed(found.filter(run__in=LongList(replays))) if replays else ():
         entered = _enter(batch, _records_behind(batch))
         involved |= _among([each.execution.seq for each in entered if each.involves(person)])
 
@@ -83,9 +83,9 @@ def _involving(person: str, found: QuerySet[AuditRecord]) -> QuerySet[AuditRecor
         cited = Substr(
             "line", StrIndex("line", Value(_GRANT_KEY)) + len(_GRANT_KEY), len(grants[0])
         )
-        return found.alias(grant=cited).filter(involved | Q(grant__in=Ids(grants)))
+        return found.alias(grant=cited).filter(involved | Q(grant__in=LongList(grants)))
     if (runs := selection.few(AuditRecord.objects.filter(actor=person), "run")) is not None:
-        of_runs = AuditRecord.objects.filter(run__in=Ids([*filter(None, runs), *replays]))
+        of_runs = AuditRecord.objects.filter(run__in=LongList([*filter(None, runs), *replays]))
         found = found.filter(seq__in=of_runs.values("seq"))
     return found.filter(involved)
 
@@ -96,12 +96,12 @@ def _live_replays(askings: QuerySet[AuditRecord]) -> list[str]:
     level = live.filter(Exists(askings.filter(run=OuterRef("origin"))), origin__gt="")
     while ids := list(level):
         found += ids
-        level = live.filter(origin__in=Ids(ids))
+        level = live.filter(origin__in=LongList(ids))
     return found
 
 
 def _among(seqs: list[int]) -> Q:
-    return Q(seq__in=Ids(seqs, "bigint"))
+    return Q(seq__in=LongList(seqs, "bigint"))
 
 
 def _records_behind(first: Sequence[JsonObject]) -> list[JsonObject]:

@@ -11,9 +11,9 @@ from traces import payloads
 from traces.actors import Ability, Actor, Role
 from traces.audit import log
 from traces.audit.events import Event
+from traces.expressions import LongList
 from traces.models import Run
 from traces.payloads import Json
-from traces.prepared import Ids
 from traces.recording import Recording
 from traces.replay import archive
 from traces.vocabulary import Mode
@@ -39,7 +39,7 @@ def erased_copies(identities: Mapping[str, Json], actor: Actor) -> dict[str, Run
         for owner in {*agents, actor.id}
         for key, identity in identities.items()
     }
-    erased = Run.objects.filter(import_key__in=Ids(list(ours))).exclude(erased_at=None)
+    erased = Run.objects.filter(import_key__in=LongList(ours)).exclude(erased_at=None)
     return {ours[str(run.import_key)]: run for run in erased}
 
 

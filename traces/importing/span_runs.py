@@ -76,8 +76,7 @@ def _merge(traces: dict[str, dict[str, Span]], agent: str, actor: Actor) -> list
         )
     if pairs:
         arrivals.admit(pairs, actor)
-        for row in rows:
-            row.save()
+        TraceSpan.objects.bulk_create(rows, batch_size=500)
     return taken
 
 

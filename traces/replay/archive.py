@@ -16,6 +16,7 @@ from traces.recording import RecordedCall, RecordedStep, Recording
 from traces.text import one_line
 from traces.vocabulary import CallStatus, Mode, RunStatus, StepKind
 
+_ROWS_AT_ONCE = 500
 _COPIED = (
     *("stop_reason", "context", "source", "inherited"),
     *("input_tokens", "output_tokens", "cost", "reward"),
@@ -71,13 +72,17 @@ def store(pairs: Sequence[tuple[Run, Recording]]) -> None:
             if "excerpt" in step.body
         ]
     Setup.objects.bulk_create(setups.values(), ignore_conflicts=True)
-    for step in (step for rows in steps.values() for step in rows):
-        step.save()  # foreign keys are only checked at commit
+    # The steps can be stored before their runs and calls, since foreign keys are checked at commit.
+    Step.objects.bulk_create((step for rows in steps.values() for step in rows), _ROWS_AT_ONCE)
     Attachment.objects.bulk_create(attachments)
+    calls = []
     for run, recording in pairs:
         run.answer = steps[run.id][recording.answer - 1] if recording.answer else None
-        for row in (run, *_calls(run, recording, steps[run.id])):
-            row.save()
+        calls += _calls(run, recording, steps[run.id])
+        if not run._state.adding:
+            run.save()
+    Run.objects.bulk_create((run for run, _ in pairs if run._state.adding), _ROWS_AT_ONCE)
+    Call.objects.bulk_create(calls, _ROWS_AT_ONCE)
 
 
 def seal(run: Run, steps: Sequence[RecordedStep]) -> str:

@@ -8,7 +8,6 @@ from itertools import islice
 from traces.actors import Actor
 from traces.models import Call, Run
 from traces.paging import Page, cursor_after, page_of
-from traces.prepared import Ids, Prepared
 from traces.search import reading, snippets
 from traces.search.narrowing import Leads
 from traces.search.needles import Needle
@@ -20,10 +19,6 @@ _ORDER = ["-created_at", "-id"]
 _MAX_READ = 3_000  # candidates read for one page, after which it ends early with a cursor
 _SNIPPETS_PER_RUN = 3
 _LABELS = {"message": "the user", "turn": "the model", "heading": "id and context"}
-_runs = Prepared(
-    lambda ids: Run.objects.filter(pk__in=Ids(ids)).select_related("started_by").order_by(*_ORDER)
-)
-_tools = Prepared(lambda ids: Call.objects.filter(pk__in=Ids(ids)).values_list("id", "tool"))
 _Match = tuple[Text, Sequence[Needle]]  # the text has the first needle, and may have the others
 _Found = tuple[Run, list[_Match]]
 
@@ -88,9 +83,10 @@ def _find(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[_F
 
 
 def _candidates(leads: Leads, cursor: str | None, size: int) -> Page[Run]:
-    """Their ids first, which an index alone can give."""
+    """The ids are fetched first, since the database can find those in an index alone."""
     found = page_of(leads.runs().only("created_at"), _ORDER, cursor, size)
-    return Page(_runs([run.id for run in found.items]), found.next)
+    runs = Run.objects.filter(pk__in=[run.id for run in found.items]).select_related("started_by")
+    return Page(list(runs.order_by(*_ORDER)), found.next)
 
 
 def _check(run: Run, reader: Reader, query: Query) -> list[_Match] | None:
@@ -110,8 +106,8 @@ def _check(run: Run, reader: Reader, query: Query) -> list[_Match] | None:
 
 def _snippets(groups: Sequence[Sequence[_Match]]) -> list[list[Snippet]]:
     """Made together, so that their tools' names take one query."""
-    calls = [text.call for matches in groups for text, _ in matches]
-    tools = dict(_tools(calls)) if calls else {}
+    calls = {text.call for matches in groups for text, _ in matches if text.call}
+    tools = dict(Call.objects.filter(pk__in=calls).values_list("id", "tool"))
 
     def snippet(text: Text, needles: Sequence[Needle]) -> Snippet:
         label = tools.get(text.call or "") or _LABELS.get(text.kind, text.kind)

@@ -8,7 +8,6 @@ from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from traces.models import UNINDEXED, Passage, Run, Step
-from traces.prepared import fetch
 from traces.search import words
 from traces.search.marks import Marks
 from traces.search.words import Document
@@ -39,7 +38,9 @@ def shares_with(questions: Sequence[Sequence[str]]) -> list[float]:
     else:
         newest = f"(SELECT terms FROM traces_terms ORDER BY rowid DESC LIMIT {_SAMPLE}) AS t WHERE"
     counts = [f"(SELECT count(*) FROM {newest} {_matches()})"] * len(asked)
-    return [count / _SAMPLE for count in fetch(f"SELECT {', '.join(counts)}", asked)[0]]
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {', '.join(counts)}", asked)
+        return [count / _SAMPLE for count in cursor.fetchone()]
 
 
 def _matches() -> str:
@@ -113,7 +114,7 @@ def purge(*, rebuild: bool) -> None:
                 Run.objects.update(indexed=0, **_passage_range())
         # In short steps, so that runs go on meanwhile. A step that changes nothing is the last.
         pages, changes = -500, -2
-        while changes + 1 < (changes := connection.connection.total_changes):
+        while changes + 1 < (changes := cursor.execute("SELECT total_changes()").fetchone()[0]):
             cursor.execute(
                 f"INSERT INTO traces_terms (traces_terms, rank) VALUES ('merge', {pages})"
             )

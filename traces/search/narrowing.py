@@ -11,8 +11,8 @@ from django.db.models.lookups import IsNull
 
 from traces.actors import Actor
 from traces.audit.events import Event
+from traces.expressions import LongList
 from traces.models import UNINDEXED, AuditRecord, Call, Passage, Run
-from traces.prepared import Ids, Prepared
 from traces.search import index
 from traces.search.needles import Needle
 from traces.search.query import Condition, Query
@@ -20,10 +20,6 @@ from traces.search.query import Condition, Query
 # Up to this many are picked by id; more are met soon enough by walking the list of runs.
 _FEW_RUNS, _FEW_PASSAGES = 500, 250
 _GOOD_ODDS = 0.6  # below this, reading the runs that lack a word takes longer than looking it up
-_unindexed = Prepared(lambda: Run.objects.filter(UNINDEXED).values_list("id", "indexed"))
-_passages_of = Prepared(
-    lambda runs: Passage.objects.filter(run__in=Ids(runs)).values_list("id", "run", "first", "last")
-)
 _TAKING_PART = [
     *(Event.RUN_STARTED, Event.RUN_CONTINUED, Event.RUN_CANCELLED, Event.RUN_REPLAYED),
     *(Event.RUN_IMPORTED, Event.RUN_REVIEWED, Event.CALL_APPROVED, Event.CALL_EDITED),
@@ -51,7 +47,8 @@ class Leads:
             apply = self._filtered.exclude if condition.negated else self._filtered.filter
             self._filtered = apply(_meets(condition))
         # First, so that a run which is indexed meanwhile is still read.
-        self._behind = dict(_unindexed()) if self._needles else {}
+        behind = Run.objects.filter(UNINDEXED).values_list("id", "indexed")
+        self._behind = dict(behind) if self._needles else {}
         self.odds, guessed = _commonest(query.wanted)
         # Runs with an unwanted word are left out, so the others can only have it inside an id.
         exact = [needle for needle in query.unwanted if needle.exact_term]
@@ -67,11 +64,11 @@ class Leads:
         self._passages |= zip(guessed, found, strict=True)
 
     def runs(self) -> QuerySet[Run]:
-        behind = Q(pk__in=Ids([*self._behind]) if self._behind else [])
+        behind = Q(pk__in=LongList(self._behind) if self._behind else [])
         wanted = sorted((self._passages[n] for n in self._wanted if n in self._passages), key=len)
         tests = [~self._ruled_out.runs()] if self._ruled_out else []
         if wanted and len(wanted[0]) <= _FEW_PASSAGES:
-            holding = Passage.objects.filter(pk__in=Ids([*wanted.pop(0)], "bigint")).values("run")
+            holding = Passage.objects.filter(pk__in=list(wanted.pop(0))).values("run")
             unread = Run.objects.filter(behind).values("id")
             tests.append(Q(pk__in=holding.union(unread, all=True)))
         return self._filtered.filter(*(passages.runs() | behind for passages in wanted), *tests)
@@ -85,7 +82,7 @@ class Leads:
         return {run.id: sorted(found[run.id], key=lambda each: each.first) for run in runs}
 
     def _stretches(self, runs: Sequence[Run]) -> Iterator[tuple[str, Stretch]]:
-        rows = _passages_of([run.id for run in runs])
+        rows = Passage.objects.filter(run__in=runs).values_list("id", "run", "first", "last")
         for needle in self._needles:
             marks = self._passages.get(needle)
             for number, run_id, first, last in rows:
@@ -123,7 +120,7 @@ def _meets(condition: Condition) -> Q:
 def _having(rows: QuerySet[Any]) -> Q:
     """The runs that have one of the rows. Neither database can tell in advance if they are few."""
     few = list(rows.values_list("run", flat=True)[: _FEW_RUNS + 1])
-    return Q(pk__in=Ids(few)) if len(few) <= _FEW_RUNS else _has_one_of(rows)
+    return Q(pk__in=LongList(few)) if len(few) <= _FEW_RUNS else _has_one_of(rows)
 
 
 def _has_one_of(rows: QuerySet[Any]) -> Q:

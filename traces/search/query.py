@@ -13,7 +13,7 @@ from itertools import product
 from django.db.models import Q
 from django.utils import timezone
 
-from traces.prepared import fetch
+from traces.models import Call
 from traces.refusals import Invalid
 from traces.search.needles import Needle
 from traces.text import one_line
@@ -135,8 +135,8 @@ def _agent(values: list[str]) -> Condition:
 
 def _tool(values: list[str]) -> Condition:
     """Calls are too many to hold each one's tool against a pattern, so the names come first."""
-    known = fetch(_TOOL_NAMES, []) if (starts := _starts(values)) else []
-    begun = [name for (name,) in known if name.startswith(starts)]
+    known, starts = Call.objects.values_list("tool", flat=True).distinct(), _starts(values)
+    begun = [name for name in known if name.startswith(starts)] if starts else []
     return Condition(call=Q(tool__in=[*_given(values), *begun]))
 
 
@@ -175,15 +175,6 @@ def _reward(values: list[str]) -> Condition:
     return Condition(Q(**{f"reward__{_LOOKUPS[found[1]]}": float(found[2])}))
 
 
-# It hops through the index from one name to the next, where DISTINCT would read every call.
-_TOOL_NAMES = """
-WITH RECURSIVE tools (name) AS (
-    SELECT min(tool) FROM traces_call
-    UNION ALL
-    SELECT (SELECT min(tool) FROM traces_call WHERE tool > name) FROM tools WHERE name IS NOT NULL
-)
-SELECT name FROM tools WHERE name IS NOT NULL
-"""
 _ERRORS = list(dict.fromkeys([*FailureClass, *ErrorType, *StopReason]))
 _WHEN = "a date such as 2026-03-01, a time such as 2026-03-01T14:00, or an age such as 12h or 7d"
 

@@ -6,30 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
-from django.db import connection
+from django.db.models import Q
 
-from traces.models import Run
-from traces.prepared import fetch
+from traces.expressions import LongList, stored_text
+from traces.models import Run, Step
 from traces.search import index, words
 from traces.search.narrowing import Leads
 from traces.search.needles import Needle
 
-_READ_AHEAD, _READ_FURTHER = 100, 400  # steps of a stretch, fetched in case they are needed
-_SPANS = {
-    "sqlite": "json_extract(value, '$[0]') AS run, json_extract(value, '$[1]') AS first,"
-    " json_extract(value, '$[2]') AS last FROM json_each(%s)",
-    "postgresql": "value ->> 0 AS run, (value ->> 1)::integer AS first,"
-    " (value ->> 2)::integer AS last FROM json_array_elements(%s::json)",
-}
-_STEPS = """
-SELECT step.run_id, step.position, step.kind, step.call_id, step.body, attachment.value
-FROM (SELECT {spans}) AS span
-JOIN traces_step AS step ON step.run_id = span.run AND position BETWEEN first AND last
-LEFT JOIN traces_attachment AS attachment ON attachment.step_id = step.id
-"""
-
-_Span = tuple[str, int, int]  # a run's id, and the first and last of some steps
-# A step's run, position, kind and call, and its body and attachment as they are stored.
+# So many steps of a stretch are fetched in case they are needed: at first, and on the second try.
+_READ_AHEAD, _READ_FURTHER = 100, 400
+# A row holds a step's run, position, kind and call, and its body and attachment as stored text.
 _Row = tuple[str, int, str, str | None, str, str | None]
 
 
@@ -44,7 +31,7 @@ class Text(NamedTuple):
 
 
 def whole(run: Run, sought: Sequence[Needle]) -> Iterator[Text]:
-    rows = _rows([(run.id, 1, run.step_count)])[run.id]
+    rows = _rows(Q(run=run, position__lte=run.step_count))[run.id]
     return _texts(run, sorted(rows.values()), sought)
 
 
@@ -75,7 +62,7 @@ class Reader:
                     return
                 if position not in rows:
                     left = [s for s in self._stretches[run.id] if s.needle in sought]
-                    rows |= _rows({(run.id, max(a, position), b) for a, b, _ in left})[run.id]
+                    rows |= _rows(_within(run, [(max(a, position), b) for a, b, _ in left]))[run.id]
                 if position not in rows:  # the run has been erased or rebuilt meanwhile
                     return
                 yield rows[position]
@@ -83,20 +70,26 @@ class Reader:
 
     def _fetch(self, runs: list[Run], ahead: int) -> None:
         self._ahead, self._stretches = ahead, self._leads.stretches(runs)
-        spans: set[_Span] = set()
+        short, wanted = [], Q()
         for run in runs:
             if run.step_count > _READ_AHEAD:
                 earliest = {each.needle: each for each in reversed(self._stretches[run.id])}
-                spans |= {(run.id, a, min(b, a + ahead)) for a, b, _ in earliest.values()}
+                wanted |= _within(run, [(a, min(b, a + ahead)) for a, b, _ in earliest.values()])
             elif self._stretches[run.id] and run.id not in self._fetched:
-                spans.add((run.id, 1, run.step_count))
-        self._fetched |= _rows(spans)
+                short.append(run.id)
+        self._fetched |= _rows(wanted | Q(run__in=short))
 
 
-def _rows(spans: Iterable[_Span]) -> dict[str, dict[int, _Row]]:
-    """As text, since most steps need not be parsed: reading stops once all words are found."""
+def _within(run: Run, ranges: Iterable[tuple[int, int]]) -> Q:
+    positions = {position for first, last in ranges for position in range(first, last + 1)}
+    return Q(run=run, position__in=LongList(positions, "integer"))
+
+
+def _rows(steps: Q) -> dict[str, dict[int, _Row]]:
+    """Payloads stay text, since reading stops once all words are found and most are not parsed."""
     rows: dict[str, dict[int, _Row]] = defaultdict(dict)
-    for row in fetch(_STEPS.format(spans=_SPANS[connection.vendor]), [list(spans)]):
+    stored = map(stored_text, ("body", "attachment__value"))
+    for row in Step.objects.filter(steps).values_list("run", "position", "kind", "call", *stored):
         rows[row[0]][row[1]] = row
     return rows
 

@@ -24,7 +24,7 @@ from traces.replay import lineage
 from traces.search import index
 from traces.vocabulary import Mode
 
-# Sent under the `run`'s lock, for whoever keeps some of its content in a table of their own.
+# This is sent under the run's lock, so that other apps erase what they keep of it.
 erasing = Signal()
 
 NOT_YET_OVERWRITTEN = (
@@ -34,9 +34,9 @@ NOT_YET_OVERWRITTEN = (
 
 
 def erase(runs: Sequence[Run], cause: str = "by hand", *, actor: Actor) -> bool:
-    """Returns whether their text has been overwritten too, which otherwise is left to upkeep.
+    """Return whether the text is overwritten in the files too; if not, upkeep sees to that.
 
-    Raises `Conflict`, erasing nothing, if any of them cannot be erased.
+    Raises `Conflict`, erasing nothing, if any of the runs cannot be erased.
     """
     if actor.id:
         actor.require(Ability.MANAGE)
@@ -88,7 +88,7 @@ def older_than(moment: datetime) -> QuerySet[Run]:
 
 
 def replays_of(run: Run) -> list[Run]:
-    """Its replays and theirs, which hold copies of its content, unless they are erased too."""
+    """The replays that still hold copies of the run's content."""
     return [each for each in lineage.descendants(run) if not each.erased_at]
 
 

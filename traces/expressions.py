@@ -9,7 +9,6 @@ from django.db.models.functions import Cast
 
 
 def stored_text(column: str) -> Cast:
-    """A payload as the text that is stored, without parsing it."""
     return Cast(column, TextField())
 
 

@@ -1,5 +1,6 @@
 """A conversation in terms that belong to no provider."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self, TypeAlias
 
@@ -27,8 +28,8 @@ class UserMessage:
 @dataclass(frozen=True)
 class ProposedCall:
     name: str
-    arguments: str  # as the model wrote them, which may not be JSON at all
-    id: str = ""  # the provider's, which may be empty or repeated
+    arguments: str  # They are as the model wrote them, which may not be JSON at all.
+    id: str = ""  # The provider's id may be empty or repeated.
     opaque: JsonObject = field(default_factory=dict)
 
 
@@ -36,13 +37,22 @@ class ProposedCall:
 class Turn:
     """One reply of the model. `opaque` holds the provider's own fields, to go back unchanged.
 
-    Chat Completions' are there as they came. Each other format keeps its own under its name.
+    The fields of Chat Completions are at its top. Each other format has a key of its own.
     """
 
     text: str = ""
     calls: tuple[ProposedCall, ...] = ()
     opaque: JsonObject = field(default_factory=dict)
-    reasoning: str = ""  # for people to read; it only ever goes back inside `opaque`
+    reasoning: str = ""  # This copy is for people. Reasoning only goes back inside `opaque`.
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Turn"]) -> Self:
+        """One turn made of several pieces, without their opaque fields."""
+        return cls(
+            "\n\n".join(piece.text for piece in pieces if piece.text),
+            tuple(call for piece in pieces for call in piece.calls),
+            reasoning="\n\n".join(piece.reasoning for piece in pieces if piece.reasoning),
+        )
 
     def to_json(self) -> JsonObject:
         calls = [{k: v for k, v in vars(call).items() if v != {}} for call in self.calls]
@@ -71,7 +81,7 @@ class Instruction:
 
 @dataclass(frozen=True)
 class Answer:
-    """A tool's result in someone else's recording, which may not say whose it is."""
+    """A tool's result in someone else's recording, which may not name its call."""
 
     value: Json
     id: str = ""
@@ -95,7 +105,7 @@ class Conversation:
     system: str
     tools: tuple[Declaration, ...]
     messages: tuple[Message, ...]
-    tool_choice: str = "auto"  # one of TOOL_CHOICES, or the name of the tool to call
+    tool_choice: str = "auto"  # This is one of TOOL_CHOICES, or the name of the tool to call.
     answer_schema: JsonObject | None = None
 
 
@@ -105,8 +115,8 @@ class Reply:
     model: str = ""
     input_tokens: int | None = None
     output_tokens: int | None = None
-    flaw: str = ""  # why nothing in this reply may be acted on
-    paused: bool = False  # the model is not done, and wants to be asked again
+    flaw: str = ""  # If set, this says why nothing in the reply may be acted on.
+    paused: bool = False  # The model is not done, and wants to be asked again.
 
 
 @dataclass(frozen=True)

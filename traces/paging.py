@@ -2,18 +2,20 @@
 
 import base64
 import json
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import Generic, TypeVar
 
-from django.core.exceptions import EmptyResultSet, ValidationError
+from django.core.exceptions import ValidationError
 from django.db import DataError
 from django.db.models import Model, Q, QuerySet
 
 from traces.refusals import Refusal
 from traces.text import one_line
 
-_NOT_OURS = "The cursor is not one that this list gave out."
+# A made-up cursor may fail as it is decoded, as it becomes SQL, or only in the database.
+_BAD_VALUES = (TypeError, ValueError, ValidationError, RecursionError, OverflowError, DataError)
 Row = TypeVar("Row", bound=Model)
 Item = TypeVar("Item")
 
@@ -26,24 +28,12 @@ class Page(Generic[Item]):
 
 def page_of(rows: QuerySet[Row], order: list[str], cursor: str | None, limit: int) -> Page[Row]:
     """`order` names one unique column, or a column and its tie-breaker, in one direction."""
-    columns = [column.lstrip("-") for column in order]
-    rows = rows.order_by(*order)
-    if cursor:
-        past = "lt" if order[0].startswith("-") else "gt"
-        try:
-            values = [one_line(str(v)) for v in json.loads(base64.urlsafe_b64decode(cursor))]
-            after = Q()
-            for column, value in zip(columns, values, strict=True):
-                after |= Q(**{f"{column}__{past}": value})
-            rows = rows.filter(after, **{f"{columns[0]}__{past}e": values[0]})
-            with suppress(EmptyResultSet):
-                rows.query.sql_with_params()  # some values are only refused as they become SQL
-        except (TypeError, ValueError, ValidationError, RecursionError, OverflowError):
-            raise Refusal(_NOT_OURS) from None
+    refused = _BAD_VALUES if cursor else DataError
     try:
-        items = list(rows[: limit + 1])
-    except DataError:  # and others only by the database
-        raise Refusal(_NOT_OURS) from None
+        following = rows.filter(_after(cursor, order)) if cursor else rows
+        items = list(following.order_by(*order)[: limit + 1])
+    except refused:
+        raise Refusal("The cursor is not one that this list gave out.") from None
     if len(items) <= limit:
         return Page(items, None)
     return Page(items[:limit], cursor_after(items[limit - 1], order))
@@ -52,3 +42,10 @@ def page_of(rows: QuerySet[Row], order: list[str], cursor: str | None, limit: in
 def cursor_after(row: Model, order: list[str]) -> str:
     values = [str(getattr(row, column.lstrip("-"))) for column in order]
     return base64.urlsafe_b64encode(json.dumps(values).encode()).decode()
+
+
+def _after(cursor: str, order: list[str]) -> Q:
+    past = "lt" if order[0].startswith("-") else "gt"
+    values = [one_line(str(each)) for each in json.loads(base64.urlsafe_b64decode(cursor))]
+    bounds = [(f"{c.lstrip('-')}__{past}", v) for c, v in zip(order, values, strict=True)]
+    return reduce(or_, map(Q, bounds)) & Q((f"{bounds[0][0]}e", values[0]))

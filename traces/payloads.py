@@ -7,7 +7,6 @@ import hashlib
 import json
 import math
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NoReturn, TypeAlias
 
 Json: TypeAlias = Any
@@ -23,13 +22,8 @@ def encodable(text: str) -> str:
 
 
 def dumps(value: Json, *, indent: int | None = None) -> str:
-    return encodable(_encoder(indent).encode(value))
-
-
-@cache
-def _encoder(indent: int | None) -> json.JSONEncoder:
     separators = (",", ":") if indent is None else None
-    return json.JSONEncoder(ensure_ascii=False, indent=indent, separators=separators)
+    return encodable(json.dumps(value, ensure_ascii=False, indent=indent, separators=separators))
 
 
 def sha256(value: Json) -> str:
@@ -37,7 +31,7 @@ def sha256(value: Json) -> str:
 
 
 def as_text(value: Json, *, indent: int | None = None) -> str:
-    """A string as it is; anything else as standard JSON."""
+    """Leave a string as it is, and write anything else as standard JSON."""
     return value if isinstance(value, str) else dumps(finite(value), indent=indent)
 
 
@@ -72,13 +66,13 @@ def loads_or_text(text: str) -> Json:
 
 
 def structured(value: Json) -> Json:
-    """The object or list that a string spells out; any other value as it is."""
+    """Parse a string that spells out an object or a list. Any other value stays as it is."""
     spelled = isinstance(value, str) and value.lstrip().startswith(("{", "["))
     return loads_or_text(value) if spelled else value
 
 
 def same(one: Json, other: Json) -> bool:
-    """Equal but for key order. Unlike `==`, it tells 1 from 1.0 and from true."""
+    """Ignore the order of keys, but unlike `==`, tell 1 from 1.0 and from true."""
     return canonical(one) == canonical(other)
 
 

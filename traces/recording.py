@@ -1,15 +1,18 @@
 """A whole run as plain values, outside the database. It is also the format of an export.
 
-Fields may be added here, with defaults, but never removed: old exports must keep opening.
+Steps and calls name each other by their places in the two lists, counted from 1. Fields may be
+added here, with defaults, but never removed: old exports must keep opening.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Self
 
 from traces import steps
 from traces.messages import Declaration, Failure
 from traces.payloads import Json, JsonObject
+from traces.steps import Shape
 from traces.vocabulary import CallStatus, ErrorType, Mode, RunStatus, StepKind
 
 UNRECORDED = Failure(ErrorType.NO_RECORDING, "The recording has no result for this call.")
@@ -19,14 +22,23 @@ UNRECORDED = Failure(ErrorType.NO_RECORDING, "The recording has no result for th
 class RecordedStep(steps.Holder):
     kind: StepKind
     body: JsonObject
-    call: int | None = None  # a call's number. Calls and steps both count from 1
+    call: int | None = None
     at: datetime | None = None
     duration_ms: int | None = None
-    attachment: Json = None  # the whole result, where the body holds an excerpt
+    attachment: Json = None  # This is the whole result, where the body holds only an excerpt.
+
+    @classmethod
+    def of(cls, content: steps.Content, **more: Json) -> Self:
+        return cls(content.kind, content.to_json(), **more)
+
+    @property
+    def ending(self) -> steps.Outcome:
+        """What the step says of how an attempt ended, which is nothing for most kinds."""
+        return content if isinstance(content := self.content, steps.Outcome) else steps.Outcome()
 
     @property
     def whole_result(self) -> Json:
-        return self.attachment if "excerpt" in self.body else self.body.get("result")
+        return self.attachment if self.ending.is_cut else self.ending.result
 
 
 @dataclass
@@ -42,7 +54,7 @@ class RecordedCall:
     repairs: list[str] = field(default_factory=list)
     before_edits: JsonObject | None = None
     follows: int | None = None
-    outcome: int | None = None  # the position of the step that holds its result
+    outcome: int | None = None  # This is the position of the step that holds its result.
     attempts: int = 0
     started_at: datetime | None = None
     cwd: str = ""
@@ -64,7 +76,7 @@ class Recording:
     system: str = ""
     tools: list[Declaration] = field(default_factory=list)
     context: JsonObject = field(default_factory=dict)
-    source: JsonObject = field(default_factory=dict)  # where an imported run came from
+    source: JsonObject = field(default_factory=dict)  # This says where an import came from.
     started_by: str = ""
     created_at: datetime | None = None
     ended_at: datetime | None = None
@@ -72,10 +84,10 @@ class Recording:
     output_tokens: int = 0
     cost: float | None = None
     reward: float | None = None
-    answer: int | None = None  # the position of the turn that answered
+    answer: int | None = None  # This is the position of the turn that answered.
     steps: list[RecordedStep] = field(default_factory=list)
     calls: list[RecordedCall] = field(default_factory=list)
-    # A replay: how many of its first steps are copies, and whose requests it began by repeating.
+    # A replay counts the first steps that it copied, and names whose requests it repeats.
     inherited: int = 0
     requesters: list[str] = field(default_factory=list)
 
@@ -83,28 +95,31 @@ class Recording:
         """All who had asked for something by then. Whoever imported the run is not one of them."""
         starter = str(self.source.get("started_by", "")) if self.source else self.started_by
         messages = (step for step in self.steps[:position] if step.kind == StepKind.MESSAGE)
-        writers = (str(step.body.get("by", "")) for step in messages)
+        writers = (str(step.content.by) for step in messages)
         yield from filter(None, dict.fromkeys([*(self.requesters or [starter]), *writers]))
 
+    def contents(self, shape: type[Shape]) -> dict[int, Shape]:
+        """The contents of the steps of one kind, by position."""
+        numbered = enumerate(self.steps, 1)
+        return {at: step.holding(shape) for at, step in numbered if step.kind == shape.kind}
+
     def add(self, step: RecordedStep) -> int:
-        """Returns its position."""
+        """Append the step, and return its position."""
         self.steps.append(step)
         return len(self.steps)
 
     def end_call(self, number: int, step: RecordedStep) -> None:
         call, step.call = self.calls[number - 1], number
-        call.status, call.outcome = CallStatus(step.body["status"]), self.add(step)
+        call.status, call.outcome = CallStatus(step.ending.status), self.add(step)
 
     def calls_by_slot(self) -> dict[tuple[int, int], RecordedCall]:
         """The model's own calls by turn and slot, each ending as the last one in its place did."""
         found: dict[tuple[int, int], RecordedCall] = {}
         for call in self.calls:
             own = found.get(slot := (call.turn, call.slot), call)
-            found[slot] = (
-                call
-                if own.tool == call.tool
-                else replace(own, status=call.status, outcome=call.outcome)
-            )
+            if own.tool != call.tool:  # A fallback only lends its outcome to the model's call.
+                call = replace(own, status=call.status, outcome=call.outcome)
+            found[slot] = call
         return found
 
     def outcome_of(self, call: RecordedCall) -> RecordedStep | None:
@@ -112,7 +127,7 @@ class Recording:
 
     def error_of(self, call: RecordedCall) -> str:
         outcome = self.outcome_of(call)
-        return str(outcome.body["error"]["type"]) if outcome and "error" in outcome.body else ""
+        return error.type if outcome and (error := outcome.ending.error) else ""
 
 
 def outcome_body(status: str, outcome: Failure | Json) -> JsonObject:

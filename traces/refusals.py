@@ -32,4 +32,4 @@ class TooMany(Refusal):
 
 
 class TooFast(TooMany):
-    """It would be accepted a second later."""
+    """The same request would be accepted a second later."""

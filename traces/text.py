@@ -7,7 +7,7 @@ from collections.abc import Callable
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 _NOT_PLAIN_ASCII = re.compile(r"[^\t\n\x20-\x7e]")
 _UNSEEN_CATEGORIES = {"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp", "Zs"}
-# Letters and marks that draw nothing: fillers, joiners, variation selectors, the Braille blank.
+# Fillers, joiners, variation selectors and the Braille blank draw nothing either.
 _BLANKS = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\uffa0\ufe00-\ufe0f"
     "\U000e0100-\U000e01ef]"

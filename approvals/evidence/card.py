@@ -17,6 +17,7 @@ from traces.actors import Ability, Actor, Role
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
 from traces.refusals import Forbidden
+from traces.steps import Asking, Decision, Message, ModelTurn
 from traces.vocabulary import CallStatus, Risk, StepKind
 
 _STEPS_BEFORE, _PRECEDENTS = 6, 4
@@ -27,7 +28,7 @@ class Need:
     quorum: Quorum
     words: str
     given: int
-    candidates: list[str]  # who may still give one
+    candidates: list[str]  # These people may still give an approval.
 
     @property
     def missing(self) -> int:
@@ -64,7 +65,6 @@ class Card:
 
     @cached_property
     def version(self) -> str:
-        """Changes whenever something happens to the call."""
         return f"{self.call.status}-{self.call.steps.count()}-{self.waits_for}"
 
     @cached_property
@@ -98,24 +98,23 @@ class Card:
         return self.form == "decide" and not self.cannot_approve
 
     @cached_property
-    def askings(self) -> list[JsonObject]:
-        """The body of each step that put the call to people, up to the request as it was read."""
+    def askings(self) -> list[Asking]:
+        """Each time that the call was put to people, up to the request as it was read."""
         assert self.request
         asked = self.request.asked
         if self.request.revision == 1:
-            return [asked.body]
+            return [asked.holding(Asking)]
         steps = self.call.steps.filter(kind=StepKind.REQUEST, position__lte=asked.position)
-        return [step.body for step in steps.order_by("position")]
+        return [step.holding(Asking) for step in steps.order_by("position")]
 
     @property
     def revisions(self) -> dict[str, JsonObject]:
-        """The arguments of each asking, by its digest."""
-        return {body["digest"]: body["arguments"] for body in self.askings}
+        return {asking.digest: asking.arguments for asking in self.askings}
 
     @property
     def flags(self) -> list[Flag]:
         """A warning at the first asking still holds after an edit, so it stays on the card."""
-        first, *later = (body["again"] for body in self.askings)
+        first, *later = (asking.again for asking in self.askings)
         heading, follows = "Take care.", self.call.follows
         if follows:
             heading = "A second attempt." if follows.tool == self.call.tool else "A fallback."
@@ -170,7 +169,7 @@ class Card:
 
     @property
     def precedent(self) -> list[Step]:
-        """The last word on each of the latest requests for this tool in other runs."""
+        """The most telling decision on each of the latest requests for this tool in other runs."""
         decided = Request.objects.visible_to(self.reader).filter(
             call__tool=self.call.tool, status__in=[Request.Status.APPROVED, Request.Status.REJECTED]
         )
@@ -180,11 +179,9 @@ class Card:
         )
         telling: dict[str | None, Step] = {}
         for step in steps.select_related("call").order_by("id"):
-            if step.body["decision"] in ("approve", "edit", "reject") and (
-                step.body["reason"]
-                or step.body["decision"] == "reject"
-                or step.call_id not in telling
-            ):
+            said = step.holding(Decision)
+            says_more = said.reason or said.decision == "reject" or step.call_id not in telling
+            if says_more and said.decision in ("approve", "edit", "reject"):
                 telling[step.call_id] = step
         return sorted(telling.values(), key=lambda step: step.at, reverse=True)
 
@@ -195,22 +192,18 @@ class Card:
 
     @cached_property
     def cannot_reject(self) -> str:
-        return self._objection(quorum.require_may_reject)
+        return _objection(quorum.require_may_reject, self.reader, self.request, self.run)
 
     @cached_property
     def cannot_approve(self) -> str:
         has_approved = any(person.id == self.reader.id for person in self.approvers)
         if has_approved and any(need.missing for need in self.needs):
             return "You have approved this call. It is waiting for someone else."
-        return self._objection(quorum.require_may_approve)
+        return _objection(quorum.require_may_approve, self.reader, self.request, self.run)
 
     @cached_property
     def cannot_settle(self) -> str:
-        try:
-            quorum.require_may_settle(self.reader, self.call, self.request)
-        except Forbidden as refusal:
-            return str(refusal)
-        return ""
+        return _objection(quorum.require_may_settle, self.reader, self.call, self.request)
 
     @property
     def decisions(self) -> list[Step]:
@@ -218,11 +211,10 @@ class Card:
 
     def has_own_edit(self, digest: str, arguments: JsonObject, reason: str) -> bool:
         """Whether the reader has already made this very edit of the call as it was at `digest`."""
-        edit = {"by": self.reader.name, "digest": digest, "arguments": arguments, "reason": reason}
+        edit = ["edit", self.reader.name, digest, arguments, reason]
+        made = (step.holding(Decision) for step in self.decisions)
         return any(
-            payloads.same(edit, {name: step.body.get(name) for name in edit})
-            for step in self.decisions
-            if step.body["decision"] == "edit"
+            payloads.same(edit, [d.decision, d.by, d.digest, d.arguments, d.reason]) for d in made
         )
 
     @property
@@ -231,14 +223,13 @@ class Card:
         verdicts = self.run.steps.filter(
             kind=StepKind.DECISION, call__tool=self.call.tool, call__number__lt=self.call.number
         )
-        return [
-            (
-                step,
-                self.call.arguments == step.body.get("before", step.call and step.call.arguments),
-            )
-            for step in verdicts.select_related("call").order_by("-position")[:20]
-            if step.body["decision"] in ("reject", "edit")
-        ][:3]
+        found = []
+        for step in verdicts.select_related("call").order_by("-position")[:20]:
+            said = step.holding(Decision)
+            if step.call and said.decision in ("reject", "edit"):
+                refused = step.call.arguments if said.before is None else said.before
+                found.append((step, self.call.arguments == refused))
+        return found[:3]
 
     @cached_property
     def conversation(self) -> list[Step]:
@@ -246,7 +237,7 @@ class Card:
         before = self.run.steps.filter(position__lt=self.call.turn.position).order_by("-position")
         last = before.filter(kind=StepKind.MESSAGE).values_list("position", flat=True).first() or 0
         said = before.filter(position__lte=last, kind__in=[StepKind.MESSAGE, StepKind.TURN])[:60]
-        return [step for step in said if step.body["text"].strip()][::-1]
+        return [step for step in said if _text(step).strip()][::-1]
 
     @property
     def last_message(self) -> Step | None:
@@ -266,7 +257,7 @@ class Card:
             kind__in=[StepKind.TURN, StepKind.RESULT],
         )
         latest = steps.select_related("call").order_by("-position")[: 2 * _STEPS_BEFORE]
-        telling = [step for step in latest if step.call or step.body["text"]]
+        telling = [step for step in latest if step.call or _text(step)]
         return telling[:_STEPS_BEFORE][::-1]
 
     @property
@@ -274,10 +265,14 @@ class Card:
         others = Request.objects.visible_to(self.reader).pending().exclude(call=self.call)
         return others.order_by("created_at", "id").first()
 
-    def _objection(self, require: Callable[[Actor, Request, Run], None]) -> str:
-        assert self.request
-        try:
-            require(self.reader, self.request, self.run)
-        except Forbidden as refusal:
-            return str(refusal)
-        return ""
+
+def _objection(require: Callable[..., None], *given: object) -> str:
+    try:
+        require(*given)
+    except Forbidden as refusal:
+        return str(refusal)
+    return ""
+
+
+def _text(step: Step) -> str:
+    return content.text if isinstance(content := step.content, Message | ModelTurn) else ""

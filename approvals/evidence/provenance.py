@@ -11,18 +11,20 @@ from traces.formats.fields import objects
 from traces.models import Call, Step
 from traces.payloads import Json, JsonObject
 from traces.search import words
+from traces.steps import Message, Result
 from traces.text import clip
 from traces.vocabulary import StepKind
 
 _MAX_VALUES, _MAX_STEPS, _MAX_SOURCES = 20, 500, 3
-_PROSE = 4  # words, from which a text is the model's own writing unless it is found whole
+_PROSE = 4  # A text of more words than this is the model's own writing, unless it is found whole.
 
 
 @dataclass(frozen=True)
 class Origin:
     name: str
     value: Json
-    kind: str  # user, context, prompt, result, nowhere, written (prose that is nowhere), unchecked
+    # The kinds are user, context, prompt, result, nowhere, unchecked, and written for new prose.
+    kind: str
     step: Step | None = None
 
     @property
@@ -35,12 +37,12 @@ class Source:
     """A result that holds some of the arguments."""
 
     step: Step
-    is_lookup: bool  # its own call named one, so it is likely the record of what is acted on
+    is_lookup: bool  # Its own call named one, so it is likely the record that is acted on.
     patterns: list[str] = field(default_factory=list)
 
     @property
     def parts(self) -> list[tuple[str, bool]]:
-        result = payloads.structured(self.step.body.get("excerpt") or self.step.body["result"])
+        result = payloads.structured(self.step.holding(Result).shown)
         text = "\n".join(_lines(result)) if isinstance(result, dict) else payloads.as_text(result)
         found = re.compile(f"({'|'.join(self.patterns)})", re.IGNORECASE)
         start = max(0, first.start() - 1500) if (first := found.search(text)) else 0
@@ -53,17 +55,13 @@ def trace(call: Call) -> tuple[list[Origin], list[Source]]:
     earlier = run.steps.filter(
         position__lt=call.turn.position, kind__in=[StepKind.MESSAGE, StepKind.RESULT]
     )
-    steps = list(earlier.select_related("call").order_by("-position")[:_MAX_STEPS])
-    said = [(step, step.body["text"]) for step in steps if not step.call]
-    results = [
-        (
-            step,
-            words.flatten(step.body.get("excerpt") or step.body["result"]),
-            words.flatten(step.call.arguments),
-        )
-        for step in steps
-        if step.call and "error" not in step.body
-    ]
+    said, results = [], []
+    for step in earlier.select_related("call").order_by("-position")[:_MAX_STEPS]:
+        match step.content:
+            case Message(text=text):
+                said.append((step, text))
+            case Result(error=None, shown=shown) if step.call:
+                results.append((step, words.flatten(shown), words.flatten(step.call.arguments)))
     by_argument = [list(_values(v, (k,))) for k, v in islice(call.proposed_arguments.items(), 100)]
     origins, sources = [], dict[int, Source]()
     for name, value in (each for argument in by_argument for each in argument[:_MAX_VALUES]):
@@ -81,9 +79,8 @@ def trace(call: Call) -> tuple[list[Origin], list[Source]]:
         elif giving := next((step for step, echoes in holding if not echoes), None):
             origin = Origin(name, value, "result", giving)
         else:
-            origin = Origin(
-                name, value, "written" if len(str(value).split()) > _PROSE else "nowhere"
-            )
+            is_prose = len(str(value).split()) > _PROSE
+            origin = Origin(name, value, "written" if is_prose else "nowhere")
         origins.append(origin)
         lookup = next((step for step, echoes in holding if echoes and len(str(value)) > 3), None)
         for step in filter(None, [lookup, origin.step if origin.kind == "result" else None]):
@@ -100,7 +97,7 @@ def trace(call: Call) -> tuple[list[Origin], list[Source]]:
 
 
 def _lines(record: JsonObject) -> Iterator[str]:
-    """Its plain fields first: they are what decides, and would be lost below the nested ones."""
+    """Plain fields come first, since they matter most and would be lost below the nested ones."""
     for key, value in sorted(record.items(), key=lambda field: isinstance(field[1], dict | list)):
         if isinstance(value, list) and objects(value):
             yield f"{key}:"
@@ -119,11 +116,10 @@ def _values(value: Json, path: tuple[str | int, ...]) -> Iterator[tuple[str, Jso
 
 
 def _pattern(value: Json) -> str:
-    """The value as a whole: 50 is not found in 500 or in 50.25, but is in 50.00."""
+    """Match the value as a whole: 50 is not found in 500 or in 50.25, but is in 50.00."""
     if isinstance(value, str):
         return rf"(?<![A-Za-z0-9]){re.escape(value.strip()[:2000])}(?![A-Za-z0-9])"
     whole, _, fraction = str(value).removesuffix(".0").partition(".")
-    digits = ",?".join(map(re.escape, whole)) + (
-        rf"\.{re.escape(fraction)}0*" if fraction else r"(?:\.0+)?"
-    )
+    digits = ",?".join(map(re.escape, whole))
+    digits += rf"\.{re.escape(fraction)}0*" if fraction else r"(?:\.0+)?"
     return rf"(?<![A-Za-z0-9.,]){digits}(?![A-Za-z0-9]|[.,][0-9])"

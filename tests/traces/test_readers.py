@@ -293,3 +293,36 @@ def test_a_damaged_record_is_refused_or_gives_a_sound_run(where, junk):
 def test_a_tool_call_that_is_only_text_is_refused():
     with pytest.raises(ValueError, match="names no function"):
         read([{"role": "user", "content": "Hi."}, {"role": "assistant", "tool_calls": ["x"]}])
+
+
+@pytest.mark.parametrize(
+    ("position", "odd", "why"),
+    [
+        (1, {"by": 5}, "step 1: by: Input should be a valid string"),
+        (1, {"context": "none"}, "step 1: context: Input should be a valid dictionary"),
+        (1, {"excerpt": "Pay"}, "step 1: its attachment does not have the hash"),
+        (2, {"model": ["m"]}, "step 2: model: Input should be a valid string"),
+        (2, {"calls": [{"name": "pay"}]}, "step 2: calls.0.arguments: Field required"),
+        (3, {"error": "no funds"}, "step 3: error: Input should be a valid dictionary"),
+        (3, {"recovery": [1]}, "step 3: recovery.0: Input should be a valid string"),
+    ],
+)
+def test_an_export_with_an_odd_body_is_refused_by_its_place(position, odd, why):
+    export = copy.deepcopy(EXPORT)
+    export["steps"][position - 1]["body"] |= odd
+    with pytest.raises(ValueError, match=why):
+        native.read(export)
+
+
+def test_only_a_step_that_can_end_a_call_is_taken_as_its_outcome():
+    export = copy.deepcopy(EXPORT)
+    export["steps"][0]["body"]["status"], export["calls"][0]["outcome"] = "failed", 1
+    with pytest.raises(ValueError, match="call 1 does not fit"):
+        native.read(export)
+
+
+def test_a_turn_stores_the_keys_that_its_format_gives():
+    (chat,), (atif,) = read([ASK, DONE | {"model": "m"}]), read(ATIF)
+    said = {"text": "Done.", "calls": []}
+    assert chat.steps[-1].body == said | {"model": "m"}
+    assert atif.steps[-1].body == said | {"model": "", "input_tokens": None, "output_tokens": None}

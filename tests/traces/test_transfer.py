@@ -6,6 +6,11 @@ from collections import Counter
 
 from tests.harness.basics import shared_data
 from tests.harness.outside import call
+from traces.actors import SHELL
+from traces.fields import new_id
+from traces.importing import arrivals
+from traces.models import Run
+from traces.recording import RecordedCall, RecordedStep, Recording
 
 
 def chat(text, **more):
@@ -100,3 +105,21 @@ def test_a_failed_result_leaves_as_it_came(desk):
     desk.upload([{"messages": [*chat(word)["messages"], turn, failed]}])
     *_, first, second = json.loads(desk.export("openai-chat", q=word))["messages"]
     assert (first["content"], "no_recording" in second["content"]) == ("no funds", True)
+
+
+def test_odd_bodies_that_were_stored_before_imports_refused_them_still_open(desk):
+    word = f"w{uuid.uuid4().hex}"
+    message = RecordedStep("message", {"text": word, "by": 5, "status": "failed", "context": "no"})
+    odd = {"model": ["m"], "agent": 7, "decision": "approve", "retry_in_s": "soon"}
+    turn = RecordedStep("turn", {"text": "", "calls": [{"name": "a", "arguments": "{}"}]} | odd)
+    ended_by_a_message = RecordedCall(2, 0, "a", {}, "failed", outcome=1)
+    recording = Recording(steps=[message, turn], calls=[ended_by_a_message], source={"format": "x"})
+    run = new_id("run")
+    arrivals.atomically(lambda: arrivals.admit([(Run(id=run), recording)], SHELL))
+
+    assert desk.search(word) == [run]
+    assert word in desk.page(f"/runs/{run}/")
+    assert json.loads(desk.export("agentdesk", run=run))["steps"][0]["body"] == message.body
+    assert word in desk.export("openai-chat", run=run)
+    replay = desk.api("POST", f"/runs/{run}/replay", {"mode": "recorded"})
+    assert replay.status_code == 201, replay.text

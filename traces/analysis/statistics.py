@@ -14,8 +14,8 @@ from traces.models import Call, Run
 from traces.text import count
 from traces.vocabulary import FailureClass, Mode, RunStatus
 
-REHEARSALS = (Mode.RECORDED, Mode.DRY)  # left out, since they repeat other runs
-SAMPLE = 5_000  # percentiles are of the latest so many
+REHEARSALS = (Mode.RECORDED, Mode.DRY)  # These are left out, since they repeat other runs.
+SAMPLE = 5_000  # Percentiles are taken over this many of the latest calls.
 TOP = 8
 _OUTCOMES = {
     "completed": [RunStatus.COMPLETED],
@@ -30,7 +30,7 @@ _OUTCOMES = {
 class Period:
     name: str
     unit: str
-    length: timedelta  # of a unit, at least
+    length: timedelta  # This is the shortest that a unit can be.
     units: int
 
     @property
@@ -58,7 +58,7 @@ PERIODS = [
 
 
 def choose_period(name: str, runs: QuerySet[Run]) -> Period:
-    """By name, or else the shortest that holds the latest runs."""
+    """Choose the period of that name, or else the shortest that holds the latest runs."""
     latest = list(runs.order_by("-created_at").values_list("created_at", flat=True)[:50])
     fitting = (each for each in PERIODS if each.edges[0] <= min(latest, default=timezone.now()))
     return next((each for each in PERIODS if each.name == name), None) or next(fitting, PERIODS[-1])
@@ -95,13 +95,11 @@ class Statistics:
         return " ".join([*filter(None, [filters]), *times, f"-mode:{','.join(REHEARSALS)}"])
 
     def over_time(self) -> tuple[list[Column], list[Column]]:
-        """Runs by outcome, and tokens."""
+        """The columns of two charts: runs by outcome, and tokens."""
         sums: Counter[tuple[datetime, str]] = Counter()
-        grouped = self.runs.annotate(start=Trunc("created_at", self.period.unit))
-        totals = (Count("id"), Sum("input_tokens"), Sum("output_tokens"))
-        for start, status, runs, sent, written in grouped.values_list("start", "status").annotate(
-            *totals
-        ):
+        groups = self.runs.values_list(Trunc("created_at", self.period.unit), "status")
+        totals = groups.annotate(Count("id"), Sum("input_tokens"), Sum("output_tokens"))
+        for start, status, runs, sent, written in totals:
             sums.update({(start, status): runs, (start, "input"): sent, (start, "output"): written})
         outcomes, tokens = [], []
         for start, end in pairwise(self.edges):
@@ -121,7 +119,7 @@ class Statistics:
         return outcomes, tokens
 
     def failures(self) -> list[Amount]:
-        counts: Counter[tuple[FailureClass, str]] = Counter()
+        counts = Counter[tuple[FailureClass, str]]()
         failed = self.calls.exclude(error_type="").values_list("error_type", "tool")
         stopped = self.runs.filter(status=RunStatus.FAILED).values_list("stop_reason")
         reviewed = self.runs.exclude(verdict_class="").values_list("verdict_class")
@@ -151,7 +149,7 @@ class Statistics:
         return self.percentiles(_timings(self.calls), "call")
 
     def percentiles(self, timings: list[tuple[str, float]], noun: str) -> list[Amount]:
-        """For each tool, the median with the 95th percentile beside it; the slowest first."""
+        """Give each tool's median, and as `second` its 95th percentile. The slowest is first."""
         by_tool = defaultdict(list)
         for tool, milliseconds in sorted(timings):
             by_tool[tool].append(milliseconds)

@@ -60,7 +60,6 @@ def _riskiest(run: Run, which: Q) -> RiskiestCalls:
 
 
 def _failures(run: Run, stopped: Step | None) -> list[Failures]:
-    """Count the failures of each class. The class that occurred first comes first."""
     errors = run.calls.exclude(error_type="").exclude(outcome=None).values_list("error_type")
     found = list(errors.annotate(Count("id"), Min("outcome__position")))
     found += [(run.stop_reason, 1, stopped.position)] if stopped else []

@@ -14,10 +14,10 @@ _MAX_STEPS = 150
 
 @dataclass
 class Bar:
-    kind: str  # model, tool, failed or person
+    kind: str  # The kinds are model, tool, failed and person.
     start: float
     end: float
-    left: float = 0  # these two are percentages of the drawing
+    left: float = 0  # `left` and `width` are percentages of the drawing.
     width: float = 0
 
     @property
@@ -39,8 +39,8 @@ class Lane:
 @dataclass(frozen=True)
 class Timeline:
     lanes: list[Lane]
-    totals: dict[str, float]  # milliseconds by kind; calls that overlap count once
-    shortened: bool  # whether a long pause is drawn shorter than it was
+    totals: dict[str, float]  # These are milliseconds by kind. Calls that overlap count once.
+    shortened: bool  # A long pause is drawn shorter than it was.
     steps_left_out: int
 
 
@@ -57,7 +57,7 @@ def timeline(run: Run) -> Timeline:
     def seconds(*kinds: str) -> float:
         return sum(n for n, doing in zip(lengths, busy, strict=True) if doing & set(kinds))
 
-    # An hour's wait would leave no room for the work, so a pause is drawn as a third of it at most.
+    # An hour's wait would crowd out the work, so no pause is drawn longer than a third of the work.
     longest = seconds("model", "tool") / 3 or float("inf")
     drawn = [
         n if doing - {"person"} else min(n, longest) for n, doing in zip(lengths, busy, strict=True)
@@ -72,7 +72,7 @@ def timeline(run: Run) -> Timeline:
 
 
 def _lanes(run: Run) -> list[Lane]:
-    now = timezone.now().timestamp()
+    end = (run.ended_at or timezone.now()).timestamp()
     lanes: dict[object, Lane] = {}
     waits: dict[str, Bar] = {}
     steps = run.steps.filter(position__lte=_MAX_STEPS).order_by("position")
@@ -81,14 +81,13 @@ def _lanes(run: Run) -> list[Lane]:
     ):
         at = when.timestamp()
         began = at - (duration_ms or 0) / 1000
-        if call in waits:  # until the call's next step; or a decision says how long it took
+        # A wait lasts until the call's next step begins, or until its decision is made.
+        if call in waits:
             waits.pop(call).end = at if kind == StepKind.DECISION else began
             if kind == StepKind.DECISION and status != CallStatus.PENDING:
                 continue
         if kind == StepKind.REQUEST:
-            bar = waits[call] = Bar(
-                "person", at, max(at, run.ended_at.timestamp() if run.ended_at else now)
-            )
+            bar = waits[call] = Bar("person", at, max(at, end))
         elif duration_ms is None:
             continue
         elif kind == StepKind.DECISION:

@@ -13,7 +13,7 @@ def link(previous_hash: str, line: str) -> str:
 
 
 def seal(run_salt: str, label: str, content: str) -> str:
-    """A digest that proves content without holding it, and is useless once the salt is erased.
+    """A keyed hash that proves content without holding it, and is useless without the salt.
 
     Each label has a key of its own, so one item can be opened to an outsider without the rest.
     """

@@ -6,30 +6,29 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from django.db.models import F, Max, OuterRef, Q, Subquery, TextField
-from django.db.models.functions import Cast, Coalesce
+from django.db.models import F, Max, OuterRef, Q, Subquery
+from django.db.models.functions import Coalesce
 from django.dispatch import Signal
 
 from traces import payloads
 from traces.audit import chain
 from traces.audit.events import ENDINGS, Event
+from traces.audit.ledger import DECISIONS, STARTS
 from traces.audit.offline import Broken
+from traces.expressions import stored_text
 from traces.fields import unindexed
 from traces.models import Attachment, AuditRecord, Call, Run, Setup, Step
 from traces.payloads import JsonObject
 from traces.vocabulary import REAL_MODES, StepKind
 
 _KINDS = {
-    **dict.fromkeys([Event.CALL_SETTLED, Event.CALL_HELPED], StepKind.DECISION),
+    **dict.fromkeys([*DECISIONS, Event.CALL_REJECTED, Event.CALL_HELPED], StepKind.DECISION),
     **dict.fromkeys([Event.CALL_PROPOSED, Event.RUN_COMPLETED], StepKind.TURN),
-    **dict.fromkeys(
-        [Event.CALL_APPROVED, Event.CALL_EDITED, Event.CALL_REJECTED], StepKind.DECISION
-    ),
     **dict.fromkeys(ENDINGS, StepKind.RESULT),
     Event.CALL_HELD: StepKind.REQUEST,
 }
 _CALL_PAYLOADS = ("arguments", "before_edits", "repairs", "cwd")
-# Sent by a full verification. A receiver raises `Broken` if a table of its own has left the log.
+# A full verification sends this. A receiver raises `Broken` if its table contradicts the log.
 verifying = Signal()
 
 
@@ -87,31 +86,28 @@ class Stored:
     def __init__(self, records: Sequence[JsonObject]) -> None:
         ids = list({record["run"] for record in records})
         columns = ("id", "salt", "started_by", "agent", "setup", "mode")
-        runs = Run.objects.filter(pk__in=ids).values(*columns, labels=_raw("context"))
+        runs = Run.objects.filter(pk__in=ids).values(*columns, labels=stored_text("context"))
         self.runs = {run["id"]: run for run in runs}
 
-        # Erasing a run, or reading a trace afresh, ends the say of all the records before.
+        # Once a run is erased or its trace is read afresh, its earlier records no longer apply.
         changed = [run["id"] for run in runs if not run["salt"] or run["mode"] == "imported"]
         later = AuditRecord.objects.filter(
             run__in=changed, action__in=[Event.RUN_ERASED, Event.RUN_IMPORTED]
         )
-        self.anew = dict(later.values_list("run").annotate(Max("seq")))
+        self._reset_at = dict(later.values_list("run").annotate(Max("seq")))
 
         sealed = [record for record in records if "content" in record]
         whole = {record["run"] for record in sealed if "steps" in record}
         positions = [record["step"] for record in sealed if "step" in record]
-        near = Q(
-            run__in=ids,
-            position__gte=min(positions, default=1),
-            position__lte=max(positions, default=0),
-        )
+        span = min(positions, default=1), max(positions, default=0)
+        near = Q(run__in=ids, position__range=span)
         steps = Step.objects.filter(near | Q(run__in=whole) if whole else near)
-        rows = steps.values_list("run", "position", "id", "call", "kind", _raw("body"))
-        self.steps = {row[:2]: _Step._make(row[2:]) for row in rows}
+        rows = steps.values_list("run", "position", "id", "call", "kind", stored_text("body"))
+        self.steps = {row[:2]: _Step(*row[2:]) for row in rows}
         calls = Call.objects.filter(
             pk__in={record["call"] for record in records if "call" in record}
-        ).values_list("id", *(_raw(n) if n in _CALL_PAYLOADS else n for n in _Call._fields))
-        self.calls = {row[0]: _Call._make(row[1:]) for row in calls}
+        ).values_list("id", *(stored_text(n) if n in _CALL_PAYLOADS else n for n in _Call._fields))
+        self.calls = {row[0]: _Call(*row[1:]) for row in calls}
         self._seal = cache(chain.seal)  # most records of a call seal the same arguments
         self._setup_holds = cache(_setup_holds)
 
@@ -122,14 +118,13 @@ class Stored:
         step = self.steps.get((record["run"], record["step"]))
         return step.body if step else "{}"
 
-    def arguments(self, record: JsonObject) -> str:
-        """Those that the record sealed."""
+    def sealed_arguments(self, record: JsonObject) -> str:
         call, action = self.calls[record["call"]], record["action"]
         if action == Event.CALL_HELD:
             return payloads.dumps(json.loads(self.body(record)).get("arguments"))
         if call.before_edits and action == Event.CALL_PROPOSED:
             return call.before_edits
-        if call.before_edits and action in (Event.CALL_STARTED, Event.CALL_RESTARTED):
+        if call.before_edits and action in STARTS:
             return _before_next_edit(record) or call.arguments
         return call.arguments
 
@@ -147,7 +142,7 @@ class Stored:
         if "content" in record:
             yield "content", f"{record['run']}-{record['step']}", self.body(record)
         if "arguments" in record:
-            yield "arguments", call, self.arguments(record)
+            yield "arguments", call, self.sealed_arguments(record)
         if "cwd" in record:
             yield "cwd", call, self.calls[call].cwd
         if record["action"] == Event.CALL_HELD:
@@ -159,34 +154,30 @@ class Stored:
 
     def fault(self, record: JsonObject) -> str:
         run_id, action = record["run"], record["action"]
-        if record["seq"] < self.anew.get(run_id, 0) or action == Event.RUN_ERASED:
+        if record["seq"] < self._reset_at.get(run_id, 0) or action == Event.RUN_ERASED:
             return ""
         if not (salt := self.salt(record)):
             return f"the content of {run_id} is gone, and no record says that it was erased"
         if "steps" in record:
             steps = [self.steps.get((run_id, n + 1)) for n in range(record["steps"])]
             text = f"[{','.join(step.body for step in steps if step)}]"
-            if chain.seal(salt, run_id, text) != record["content"] or not all(
-                map(_is_whole, steps)
-            ):
+            is_sealed = chain.seal(salt, run_id, text) == record["content"]
+            if not (is_sealed and all(map(_is_whole, steps))):
                 return f"a step of {run_id} was changed or removed"
         elif "step" in record:
             label, step = f"{run_id}-{record['step']}", self.steps.get((run_id, record["step"]))
-            if (
-                not step
-                or self._seal(salt, label, step.body) != record["content"]
-                or not _is_whole(step)
-            ):
+            is_sealed = self._seal(salt, label, self.body(record)) == record["content"]
+            if not (step and is_sealed and _is_whole(step)):
                 return f"the step {label} was changed or removed"
             if step.call != record.get("call") and step.kind != StepKind.TURN:
                 return f"the step {label} was moved to another call"
             if step.kind != _KINDS.get(action, step.kind):
                 return f"the kind of the step {label} was changed"
-        if action == Event.RUN_STARTED and not self._began_so(record):
+        if action == Event.RUN_STARTED and not self._start_holds(record):
             return f"the agent, prompt, context or starter of {run_id} was changed"
         return self._call_fault(record) if "call" in record else ""
 
-    def _began_so(self, record: JsonObject) -> bool:
+    def _start_holds(self, record: JsonObject) -> bool:
         run = self.runs[record["run"]]
         context = payloads.dumps(json.loads(self.body(record)).get("context", {}))
         stored = (run["started_by"], run["agent"], run["setup"], run["labels"])
@@ -199,10 +190,8 @@ class Stored:
             return f"the call {call_id} was removed"
         if record.get("tool", call.tool) != call.tool:
             return f"the tool of {call_id} was changed"
-        if (
-            "arguments" in record
-            and self.seal(record, self.arguments(record)) != record["arguments"]
-        ):
+        sealed = record.get("arguments")
+        if sealed is not None and self.seal(record, self.sealed_arguments(record)) != sealed:
             return f"the arguments of {call_id} were changed"
         if action == Event.CALL_PROPOSED:
             repairs = None if call.repairs == "[]" else self.seal(record, call.repairs)
@@ -215,7 +204,7 @@ class Stored:
             outcome = self.steps[record["run"], record["step"]].id
             if (call.status, call.outcome) != (record["status"], outcome):
                 return f"the outcome of {call_id} was changed"
-            if "arguments" not in record and call.before_edits is not None:
+            if sealed is None and call.before_edits is not None:
                 return f"the arguments of {call_id} were changed"
         return ""
 
@@ -232,22 +221,19 @@ def _before_next_edit(started: JsonObject) -> str | None:
     return payloads.dumps(body.get("before")) if body else None
 
 
-def _raw(column: str) -> Cast:
-    return Cast(column, TextField())
-
-
 def _is_whole(step: _Step | None) -> bool:
     """A long result lies apart from its step, which holds its hash."""
-    if (
-        not step
-        or '"excerpt":' not in step.body
-        or "excerpt" not in (body := json.loads(step.body))
-    ):
+    body = json.loads(step.body) if step and '"excerpt":' in step.body else {}
+    if not step or "excerpt" not in body:
         return step is not None
-    kept = Attachment.objects.filter(step=step.id).values_list(_raw("value"), flat=True).first()
-    return hashlib.sha256((kept or "").encode()).hexdigest() == str(body.get("sha256"))
+    kept = Attachment.objects.filter(step=step.id).values_list(stored_text("value"), flat=True)
+    return _sha256(kept.first() or "") == str(body.get("sha256"))
 
 
-def _setup_holds(digest: str) -> bool:
-    rows = Setup.objects.filter(pk=digest).values_list(_raw("system"), _raw("tools"))
-    return any(hashlib.sha256(f"[{s},{t}]".encode()).hexdigest() == digest for s, t in rows)
+def _setup_holds(hash: str) -> bool:
+    rows = Setup.objects.filter(pk=hash).values_list(stored_text("system"), stored_text("tools"))
+    return any(_sha256(f"[{system},{tools}]") == hash for system, tools in rows)
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""Sharing work among the cores. Only a command may: a server's threads do not survive a fork."""
+"""Running jobs on several cores. Only a command may, since a server's threads die in a fork."""
 
 import gc
 import os
@@ -17,11 +17,11 @@ CORES = min(len(os.sched_getaffinity(0)), 8) if sys.platform == "linux" else 1
 
 
 def run_all(jobs: Sequence[Callable[[], None]]) -> None:
-    """Each in a process of its own. Raises the error of the earliest job that has one."""
+    """Run each job in a process of its own, and raise the error of the earliest that has one."""
     if len(jobs) == 1:
         jobs[0]()
         return
-    connection.close()  # each process must open its own
+    connection.close()  # Each process must open its own connection.
     if connection.vendor == "postgresql":
         connection.close_pool()  # type: ignore[attr-defined]
     with ExitStack() as stack:
@@ -45,9 +45,9 @@ def _start(job: Callable[[], None], stack: ExitStack) -> Connection:
 
 
 def _work(job: Callable[[], None], sender: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
     Thread(target=_end_with_parent, daemon=True).start()
-    gc.set_threshold(100_000)  # or looking over each batch of rows takes a tenth of the time
+    gc.set_threshold(100_000)  # By default, collecting garbage takes a tenth of the time.
     try:
         job()
     except Exception as error:

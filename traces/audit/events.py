@@ -95,7 +95,7 @@ def sentence(fields: JsonObject) -> str:
 
 
 def _describe(changes: JsonObject) -> str:
-    """Each change is what a key was before, and what it is after."""
+    """Each change is a pair of the value before and the value after."""
     said = [
         f"{key} {'added' if before is None else 'removed'}"
         if isinstance(before, dict) or isinstance(after, dict)
@@ -103,6 +103,5 @@ def _describe(changes: JsonObject) -> str:
         + payloads.as_text("unset" if after is None else after)
         for key, (before, after) in changes.items()
     ]
-    return (
-        ", ".join(said[:4]) + (f" and {len(said) - 4} more" if len(said) > 4 else "") or "no change"
-    )
+    more = f" and {len(said) - 4} more" if len(said) > 4 else ""
+    return ", ".join(said[:4]) + more or "no change"

@@ -21,7 +21,7 @@ from traces.payloads import JsonObject
 from traces.vocabulary import HELP_TOOL, Mode
 
 _GRANT_KEY = '"grant":"'
-# For queries that should walk the index by run, whichever actor or action they ask for.
+# Queries made from this walk the index by run, whichever actor or action they ask for.
 _by_run = AuditRecord.objects.alias(by=unindexed("actor"), did=unindexed("action"))
 
 
@@ -105,11 +105,10 @@ def _among(seqs: list[int]) -> Q:
 
 
 def _records_behind(first: Sequence[JsonObject]) -> list[JsonObject]:
-    """In order: those of the calls, of their grants, and of each requester's first asking."""
+    """The records of the calls, of their grants and of each requester's first asking, in order."""
 
     def fields(records: QuerySet[AuditRecord]) -> list[JsonObject]:
-        lines = records.values_list("line", flat=True)
-        return [parsed for line in lines if (parsed := AuditRecord(line=line).fields)]
+        return [record.fields for record in records.only("line") if record.fields]
 
     runs = {record["run"] for record in first}
     found = fields(_by_run.filter(run__in=runs, call__in=[record["call"] for record in first]))
@@ -141,7 +140,7 @@ def _add_content(entry: Entry, records: Sequence[JsonObject], stored: Stored) ->
         execution.altered = True
         return
     start = by_seq.get(entry.last_start)
-    arguments = stored.arguments(start) if start else call.arguments
+    arguments = stored.sealed_arguments(start) if start else call.arguments
     execution.altered = not (
         stored.seal(sealing[0], arguments) == (start or sealing[-1]).get("arguments")
         and stored.cwd_holds(sealing[0])

@@ -25,7 +25,7 @@ from traces.text import reveal
 
 _RECORD_COLUMNS = ("seq", "at", "actor", "role", "channel", "action", "summary")
 _RECORD_LINKS = ("agent", "tool", "risk", "run", "call")
-# What a spreadsheet would run as a formula, or turn into a number or a date.
+# A spreadsheet would run such a cell as a formula, or turn it into a number or a date.
 _NOT_TEXT = re.compile(r"[\s=+\-@]|[\d.,/: eE+%-]+$|(?i:true|false)$")
 
 
@@ -38,11 +38,10 @@ def checkpoint(head: AuditHead) -> str:
 
 
 def records_as_lines(filters: Filters, *, actor: Actor) -> Iterator[str]:
-    """Without filters it is the whole log, which also proves that nothing is left out."""
+    """Without filters the file is the whole log, which also proves that nothing is left out."""
     kind = "extract" if filters.given else "log"
-    head = _on_record(kind, filters, actor)
-    found = selection.records(filters).filter(seq__lte=head.seq)
-    chunks = ("".join(_line(*row[1:]) for row in rows) for rows in batches(found, "line", "hash"))
+    head = _record_export(kind, filters, actor)
+    chunks = ("".join(_line(*row[1:]) for row in rows) for rows in _records(filters, head))
     return signing.signed(chunks, own_key(), kind, head, filters.given)
 
 
@@ -54,14 +53,14 @@ def records_as_csv(filters: Filters, *, actor: Actor) -> Iterator[str]:
         what = [record.get("action"), sentence(record), *map(record.get, _RECORD_LINKS)]
         return [record.get("seq"), record.get("at"), *person, *what, hash]
 
-    found = selection.records(filters).filter(seq__lte=_on_record("log as CSV", filters, actor).seq)
-    rows = ([cells(*row[1:]) for row in rows] for rows in batches(found, "line", "hash"))
+    head = _record_export("log as CSV", filters, actor)
+    rows = ([cells(*row[1:]) for row in rows] for rows in _records(filters, head))
     return _csv([*_RECORD_COLUMNS, *_RECORD_LINKS, "hash"], rows)
 
 
 def executions_as_lines(filters: Filters, *, actor: Actor) -> Iterator[str]:
     filters = replace(filters, action="")
-    head = _on_record("executions", filters, actor)
+    head = _record_export("executions", filters, actor)
     chunks = (
         "".join(f"{payloads.dumps(vars(each))}\n" for each in batch)
         for batch in _executions(filters, head)
@@ -75,7 +74,7 @@ def executions_as_csv(filters: Filters, *, actor: Actor) -> Iterator[str]:
         return list((vars(execution) | names).values())
 
     filters = replace(filters, action="")
-    head = _on_record("executions as CSV", filters, actor)
+    head = _record_export("executions as CSV", filters, actor)
     rows = (list(map(cells, batch)) for batch in _executions(filters, head))
     return _csv([field.name for field in fields(Execution)], rows)
 
@@ -83,7 +82,7 @@ def executions_as_csv(filters: Filters, *, actor: Actor) -> Iterator[str]:
 def evidence(filters: Filters, *, actor: Actor) -> Iterator[str]:
     """The whole log, with the content behind every record of the executions that match."""
     filters = replace(filters, action="")
-    head = _on_record("evidence", filters, actor)
+    head = _record_export("evidence", filters, actor)
 
     def chunks() -> Iterator[str]:
         sent = 0
@@ -106,28 +105,25 @@ def evidence(filters: Filters, *, actor: Actor) -> Iterator[str]:
 def receipt(
     call_id: str, records: Sequence[AuditRecord], summary: JsonObject, *, actor: Actor
 ) -> Iterator[str]:
-    head = _on_record("receipt", Filters(), actor, of=call_id)
+    head = _record_export("receipt", Filters(), actor, of=call_id)
     rows = [(record.line, record.hash) for record in records]
     lines = [f"{payloads.dumps({'receipt': summary})}\n", *_opened(rows, {call_id})]
     return signing.signed(lines, own_key(), "receipt", head)
 
 
 @transaction.atomic
-def _on_record(what: str, filters: Filters, actor: Actor, **more: Json) -> AuditHead:
+def _record_export(what: str, filters: Filters, actor: Actor, **more: Json) -> AuditHead:
     actor.require(Ability.AUDIT)
-    own_key()  # if it cannot be read, say so before the download begins
-    dates: JsonObject = {
-        name: value for name, value in filters.given.items() if name in ("since", "until")
-    }
-    # Only the names of the other filters: their values are whatever someone typed.
-    log.append(
-        Event.AUDIT_EXPORTED,
-        actor=actor,
-        what=what,
-        filtered_by=list(filters.given),
-        **dates | more,
-    )
+    own_key()  # An unreadable key is reported before the download begins.
+    # Filters other than dates are only named, since their values are whatever someone typed.
+    dates: JsonObject = {k: v for k, v in filters.given.items() if k in ("since", "until")}
+    named = list(filters.given)
+    log.append(Event.AUDIT_EXPORTED, actor=actor, what=what, filtered_by=named, **dates | more)
     return AuditHead.objects.get()
+
+
+def _records(filters: Filters, head: AuditHead) -> Iterator[list[Json]]:
+    return batches(selection.records(filters).filter(seq__lte=head.seq), "line", "hash")
 
 
 def _executions(filters: Filters, head: AuditHead) -> Iterator[list[Execution]]:
@@ -140,7 +136,7 @@ def _line(line: str, hash: str) -> str:
 
 
 def _opened(rows: Sequence[tuple[str, str]], calls: set[str]) -> Iterator[str]:
-    """Each record; and after each of those `calls`' records, what it sealed and the key to it."""
+    """Give each record's line, followed for the `calls` by what it sealed and the key to that."""
     records = [AuditRecord(line=line).fields for line, _ in rows]
     stored = Stored([record for record in records if record.get("call") in calls])
     for row, record in zip(rows, records, strict=True):
@@ -157,9 +153,7 @@ def _csv(header: list[str], batches: Iterable[list[list[Json]]]) -> Iterator[str
         text = "" if value is None else reveal(payloads.as_text(value))
         return f"'{text}" if isinstance(value, str) and _NOT_TEXT.match(text) else text
 
-    yield f"\ufeff{','.join(header)}\r\n"  # the mark tells Excel that it is UTF-8
+    yield f"\ufeff{','.join(header)}\r\n"  # The byte-order mark tells Excel that this is UTF-8.
     for rows in batches:
-        csv.writer(buffer := io.StringIO()).writerows(
-            [cell(value) for value in row] for row in rows
-        )
+        csv.writer(buffer := io.StringIO()).writerows(map(cell, row) for row in rows)
         yield buffer.getvalue()

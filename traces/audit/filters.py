@@ -20,7 +20,7 @@ class Filters:
     risk: str = ""
     agent: str = ""
     run: str = ""
-    # As records spell their times, so that they compare as text. `until` is not included.
+    # Times are spelled as in records, so that they compare as text. `until` is not included.
     since: str = ""
     until: str = ""
 
@@ -51,6 +51,6 @@ class Filters:
         return self.since <= at and not (self.until and at >= self.until)
 
     def match(self, record: JsonObject) -> bool:
-        """All but `actor`, which for an execution is not a field of one record."""
+        """Test every filter but `actor`, which for an execution is not a field of one record."""
         same = all(record.get(name) == value for name, value in self.exact.items())
         return same and self.in_period(record["at"])

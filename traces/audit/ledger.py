@@ -46,7 +46,7 @@ class Execution:
     settled_by: str = ""
     settled_at: str = ""
     settled_reason: str = ""
-    answered_late: str = ""  # The status of an answer that came after others had moved on.
+    answered_late: str = ""  # This is the status of an answer that came too late.
     start_lost: bool = False  # It was open in a restored backup, and may have run afterwards.
     cwd: str = ""
 
@@ -63,9 +63,9 @@ class Entry:
     """An execution, with the numbers of the records that it rests on."""
 
     execution: Execution
-    askings: dict[str, int]  # For each requester, the first record of their asking.
+    askings: dict[str, int]  # Each requester has the first record of their asking.
     deciders: set[str]
-    background: list[int]  # The records of who asked, of how its run began, and of its grant.
+    background: list[int]  # These records show who asked, how the run began, and the grant.
     last_start: int = 0
     settlement: int = 0
 
@@ -74,18 +74,19 @@ class Entry:
 
 
 class Ledger:
-    """Give it records in order. It keeps an entry for each call whose first record is `wanted`."""
+    """Takes records in order, and keeps an entry for each call whose first record is `wanted`."""
 
     def __init__(self, wanted: Callable[[JsonObject], bool] = lambda record: True) -> None:
-        self.entries: dict[str, Entry] = {}  # by call
+        self.entries: dict[str, Entry] = {}
         self._wanted = wanted
-        self._askings: dict[str, dict[str, int]] = defaultdict(dict)  # by run, then by name
-        self._beginnings: dict[str, tuple[str, int]] = defaultdict(lambda: ("", 0))  # who, and seq
+        # These three are kept by run. The first two pair a person's name with a record's `seq`.
+        self._askings: dict[str, dict[str, int]] = defaultdict(dict)
+        self._beginnings: dict[str, tuple[str, int]] = defaultdict(lambda: ("", 0))
         self._origins: dict[str, str] = {}
         self._names: dict[int, str] = {}
         self._grants: dict[str, tuple[str, int]] = {}
-        self._deciders: dict[str, set[str]] = defaultdict(set)  # by open call
-        self._begun: set[str] = set()  # the open calls that have started, wanted or not
+        self._deciders: dict[str, set[str]] = defaultdict(set)
+        self._begun: set[str] = set()  # These open calls have started, wanted or not.
 
     def add(self, record: JsonObject) -> None:
         action, actor = record["action"], record["actor"]
@@ -150,7 +151,6 @@ class Ledger:
         return found
 
     def _lineage(self, run: str) -> list[str]:
-        """The run, its origin, that one's origin, and so on."""
         found = [run]
         while (origin := self._origins.get(found[-1])) and origin not in found:
             found.append(origin)

@@ -14,24 +14,24 @@ from traces.audit.reconcile import Reconciliation
 from traces.audit.signing import Statement
 from traces.payloads import Json, JsonObject
 
-WHOLE_LOG = ("log", "evidence")  # the kinds of file that hold every record from the first
+WHOLE_LOG = ("log", "evidence")  # These kinds of file hold every record from the first.
 _WITH_CONTENT = ("evidence", "receipt")
 
 
 class Broken(Exception):
-    """Its message names the first thing that does not hold."""
+    """A verification failed. The message names the first thing that does not hold."""
 
 
 @dataclass(frozen=True)
 class Verified:
     statement: Statement
     records: int
-    opened: int  # pieces of content that were shown to be the ones sealed
+    opened: int  # So many pieces of content were shown to be the ones sealed.
     reconciliation: Reconciliation | None
-    executions: dict[str, Execution]  # by call
+    executions: dict[str, Execution]  # The keys are calls' ids.
     names_requesters: bool  # An older receipt holds only the record of who started the run.
-    compared: list[Statement]  # the checkpoints that it agrees with
-    later: list[Statement]  # those of records that came after its head
+    compared: list[Statement]  # The file agrees with these checkpoints.
+    later: list[Statement]  # These checkpoints are of records after the file's head.
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,9 @@ def against(checkpoints: Sequence[Statement], head: int, hashes: dict[int, str])
 
 
 def verify_file(path: Path, trusted: str | None, checkpoints: Sequence[Statement] = ()) -> Verified:
-    digest, last = hashlib.sha256(), ""
+    checksum, last = hashlib.sha256(), ""
     for line in _lines(path):
-        digest.update(f"{last}\n".encode(errors="surrogateescape") if last else b"")
+        checksum.update(f"{last}\n".encode(errors="surrogateescape") if last else b"")
         last = line
     try:
         statement = signing.read_statement(last, trusted)
@@ -90,11 +90,11 @@ def verify_file(path: Path, trusted: str | None, checkpoints: Sequence[Statement
         if line != last:
             reader.read(number, line)
     compared, later = reader.hold_against(checkpoints)
-    if digest.hexdigest() != statement.sha256:
+    if checksum.hexdigest() != statement.sha256:
         raise Broken(
             "The file is not the one that was signed: a line was changed, added or removed."
         )
-    if left_out := reader.left_out():
+    if left_out := reader.unopened_starts():
         raise Broken(f"Record {min(left_out)} is an execution whose content is left out.")
     return Verified(
         statement,
@@ -109,9 +109,9 @@ def verify_file(path: Path, trusted: str | None, checkpoints: Sequence[Statement
 
 
 def attempts(path: Path, verified: Verified) -> Iterator[Attempt]:
-    """Of a file that verifies: each opened execution, and again whenever it was approved anew."""
+    """List each opened execution in a verified file, and again whenever it was approved anew."""
     record: JsonObject = {}
-    shown: dict[str, JsonObject] = {}  # by call: what has been opened since its last attempt
+    shown: dict[str, JsonObject] = {}  # This holds what was opened since each call's last attempt.
     for fields in map(json.loads, _lines(path)):
         if "opens" not in fields:
             record = fields
@@ -157,7 +157,7 @@ class _Reader:
     def hold_against(
         self, checkpoints: Sequence[Statement]
     ) -> tuple[list[Statement], list[Statement]]:
-        """Gives those that were compared with the file, and those that were made after it."""
+        """Return the checkpoints that were compared with the file, and those made after it."""
         head, hashes = self.statement.seq, {self.statement.seq: self.statement.hash} | self.hashes
         if self.whole:
             against([self.statement], self.seq, self.hashes)
@@ -172,8 +172,7 @@ class _Reader:
         against(compared, head, hashes)
         return compared, later
 
-    def left_out(self) -> list[int]:
-        """The starts that evidence should have opened, and has not."""
+    def unopened_starts(self) -> list[int]:
         person = self.filters.actor
         return [
             each.seq

@@ -1,6 +1,6 @@
-"""Did every L3 execution have its approvals? Worked out from the records, and from nothing else.
+"""Checking, from the records alone, that every L3 execution had its approvals.
 
-It shares no code with the gate on purpose: it is the check on the gate.
+This shares no code with the gate on purpose: it is the check on the gate.
 """
 
 import statistics
@@ -44,12 +44,11 @@ class Reviewer:
 
 
 @dataclass
-class _Open:
-    """What is known of a call that has not ended."""
-
+class _OpenCall:
     held: JsonObject | None = None
-    approvals: dict[int, JsonObject] = field(default_factory=dict)  # the actors, by their ids
-    editor: tuple[str, str] = ("", "")  # who edited it last, and since when they had been asked
+    approvals: dict[int, JsonObject] = field(default_factory=dict)  # The keys are users' ids.
+    # This is who edited it last, and when they were first asked.
+    editor: tuple[str, str] = ("", "")
     rejected: bool = False
     has_started: bool = False
     running: JsonObject | None = None
@@ -57,7 +56,7 @@ class _Open:
 
 
 class Reconciliation:
-    """Give it records in order. It counts only those in the period, but needs the earlier ones."""
+    """Takes records in order. It counts only those in the period, but needs the earlier ones."""
 
     def __init__(self, period: Filters) -> None:
         self.period = period
@@ -65,11 +64,10 @@ class Reconciliation:
         self.exception_count = 0
         self.exceptions: list[Finding] = []
         self.reviewers: dict[str, Reviewer] = defaultdict(Reviewer)
-        self._open: dict[str, _Open] = defaultdict(_Open)
+        self._open: dict[str, _OpenCall] = defaultdict(_OpenCall)
 
     @property
     def unsettled(self) -> list[Finding]:
-        """Calls whose outcome nobody knows yet."""
         return [
             Finding(record, "Its outcome is unknown." if call.unknown else "It has not ended.")
             for call in self._open.values()
@@ -98,7 +96,7 @@ class Reconciliation:
         elif action == Event.CALL_UNKNOWN:
             self._open[record["call"]].unknown = record
 
-    def _decide(self, call: _Open, record: JsonObject) -> None:
+    def _decide(self, call: _OpenCall, record: JsonObject) -> None:
         action, actor = record["action"], record["actor"]
         asked = call.held["at"] if call.held else record["at"]
         if action == Event.CALL_EDITED:
@@ -118,27 +116,27 @@ class Reconciliation:
             waited = datetime.fromisoformat(record["at"]) - datetime.fromisoformat(since)
             reviewer.seconds.append(waited.total_seconds())
 
-    def _start(self, call: _Open, record: JsonObject) -> None:
+    def _start(self, call: _OpenCall, record: JsonObject) -> None:
         is_l3 = "L3" in (record.get("risk"), (call.held or {}).get("risk"))
         if is_l3 and self.period.in_period(record["at"]):
             self.executions += record["action"] == Event.CALL_STARTED
             if why := _fault(call, record):
-                self._except(record, why)
+                self._report(record, why)
         call.running, call.has_started = record, True
 
     def _settle_unstarted(self, record: JsonObject) -> None:
         took_effect = (record.get("risk"), record["outcome"]) == ("L3", "succeeded")
         if took_effect and self.period.in_period(record["at"]):
             self.executions += 1
-            self._except(record, "It took effect, but its records were lost to a restored backup.")
+            self._report(record, "It took effect, but its records were lost to a restored backup.")
 
-    def _except(self, record: JsonObject, why: str) -> None:
+    def _report(self, record: JsonObject, why: str) -> None:
         self.exception_count += 1
         if len(self.exceptions) < _MAX_LISTED:
             self.exceptions.append(Finding(record, why))
 
 
-def _fault(call: _Open, started: JsonObject) -> str:
+def _fault(call: _OpenCall, started: JsonObject) -> str:
     held = call.held
     if held is None:
         return "It ran without an open request."

@@ -19,7 +19,7 @@ _FEW = 1_000
 
 
 def as_recorded(filters: Filters) -> Filters:
-    """With each name in the case that the records give it, so that `l3` finds `L3`."""
+    """Spell each name in the case that the records give it, so that `l3` finds `L3`."""
     for column, name in (filters.exact | {"actor": filters.actor}).items():
         if name and not AuditRecord.objects.filter(**{column: name}).exists():
             alike = AuditRecord.objects.filter(**{f"{column}__iexact": name})

@@ -11,6 +11,7 @@ from typing import Protocol
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.serialization import NoEncryption, PrivateFormat, PublicFormat
 
 from traces.audit import chain
 from traces.payloads import Json, JsonObject
@@ -30,11 +31,11 @@ class Head(Protocol):
 class Statement:
     """What a signature vouches for."""
 
-    signed: str  # the kind of file
-    seq: int  # the head of the log at the time, and its hash
+    signed: str  # This is the kind of file.
+    seq: int  # `seq` and `hash` are of the log's head at the time.
     hash: str
     at: str
-    sha256: str  # of all the lines before it
+    sha256: str  # This is the hash of all the lines before the signature.
     filters: JsonObject
     public_key: str
 
@@ -49,10 +50,7 @@ class Statement:
 
 
 def new_private_key() -> bytes:
-    plain = serialization.NoEncryption()
-    return Ed25519PrivateKey.generate().private_bytes(
-        _PEM, serialization.PrivateFormat.PKCS8, plain
-    )
+    return Ed25519PrivateKey.generate().private_bytes(_PEM, PrivateFormat.PKCS8, NoEncryption())
 
 
 def read_private_key(path: Path) -> Ed25519PrivateKey:
@@ -84,11 +82,7 @@ def public_key(key: Ed25519PrivateKey) -> str:
 
 
 def public_pem(key: Ed25519PrivateKey) -> str:
-    return (
-        key.public_key()
-        .public_bytes(_PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
-        .decode()
-    )
+    return key.public_key().public_bytes(_PEM, PublicFormat.SubjectPublicKeyInfo).decode()
 
 
 def key_id(public: str) -> str:
@@ -96,20 +90,16 @@ def key_id(public: str) -> str:
 
 
 def signed(
-    chunks: Iterable[str],
-    key: Ed25519PrivateKey,
-    kind: str,
-    head: Head,
-    filters: Json = None,
+    chunks: Iterable[str], key: Ed25519PrivateKey, kind: str, head: Head, filters: Json = None
 ) -> Iterator[str]:
-    """The chunks, each of whole lines, and then the line that signs them and `head`."""
-    digest = hashlib.sha256()
+    """Give the chunks, each of whole lines, and then the line that signs them and `head`."""
+    checksum = hashlib.sha256()
     for chunk in chunks:
-        digest.update(chunk.encode())
+        checksum.update(chunk.encode())
         yield chunk
     now = datetime.now(UTC).isoformat(timespec="microseconds")
     statement = Statement(
-        kind, head.seq, head.hash, now, digest.hexdigest(), filters or {}, public_key(key)
+        kind, head.seq, head.hash, now, checksum.hexdigest(), filters or {}, public_key(key)
     )
     fields = {"v": chain.VERSION, **vars(statement), "key_id": statement.key_id}
     line = json.dumps(fields, separators=(",", ":"))

@@ -38,7 +38,7 @@ def verify_all(checkpoints: Sequence[Statement] = ()) -> Link:
 
 
 def verify_newest(count: int, checkpoints: Sequence[Statement]) -> tuple[int, Link]:
-    """Check only the links of the newest records. Gives the first one's number, and the head."""
+    """Check only the links of the newest records. Return the first one's number, and the head."""
     head = _head()
     (after,) = _links([head.seq - count]) or [_GENESIS]
     _check_part(after, head.seq, with_contents=False)
@@ -47,7 +47,7 @@ def verify_newest(count: int, checkpoints: Sequence[Statement]) -> tuple[int, Li
 
 
 def batches(records: QuerySet[AuditRecord], *columns: str) -> Iterator[list[Json]]:
-    """In order, as tuples that begin with `seq`. No cursor or transaction stays open between."""
+    """Give the rows in order, with `seq` first. No cursor or transaction stays open in between."""
     rows = records.order_by("seq").values_list("seq", *columns)
     batch = list(rows[:BATCH])
     while batch:
@@ -67,7 +67,8 @@ def _links(numbers: Sequence[int]) -> list[Link]:
 
 def _check_head(head: Link, checkpoints: Sequence[Statement]) -> None:
     last_stored = AuditRecord.objects.order_by("seq").values_list("seq", flat=True).last() or 0
-    if last_stored > (now := _head().seq):  # read second, as it moves on with the records
+    # The head is read second, since it moves on with the records.
+    if last_stored > (now := _head().seq):
         raise Broken(f"Record {now + 1} lies past the head of the log, so it was inserted.")
     if (_links([head.seq]) or [_GENESIS]) != [head]:
         raise Broken(f"Record {head.seq} is not the record that the head of the log names.")
@@ -86,7 +87,7 @@ def _check_part(after: Link, end: int, *, with_contents: bool) -> None:
             for row in rows:
                 sound.append(_linked(row, seq + 1, previous))
                 seq, previous = row[:2]
-        finally:  # a mismatch in the sound records comes before the broken link
+        finally:  # A mismatch in an earlier record's content is reported before the broken link.
             if with_contents:
                 contents.check(sound)
     if seq < end:

@@ -32,8 +32,8 @@ from traces.payloads import Json, JsonObject
 
 NAME = "anthropic"
 _CHOICES = {"none": {"type": "none"}, "required": {"type": "any"}}
-_SOUND = ("end_turn", "tool_use", "stop_sequence", "pause_turn")
 _FLAWS = {
+    **dict.fromkeys(("end_turn", "tool_use", "stop_sequence", "pause_turn"), ""),
     "max_tokens": CUT_OFF,
     "refusal": "The model refused.",
     "model_context_window_exceeded": "The conversation no longer fits the model's context window.",
@@ -64,7 +64,7 @@ def write_request(conversation: Conversation) -> JsonObject:
             {"role": "assistant", "content": _blocks(each)},
             {"role": "user", "content": results},
         ]
-    request: JsonObject = {"messages": _in_turns(messages)}
+    request: JsonObject = {"messages": _merged_by_role(messages)}
     if conversation.system:
         request["system"] = conversation.system
     if conversation.tools:
@@ -85,11 +85,7 @@ def read_reply(body: Json) -> Reply:
     if not isinstance(first(body, "content"), list):
         raise ValueError("it holds no content")
     blocks, reason = objects(body["content"]), word(body, "stop_reason")
-    flaw = (
-        ""
-        if reason in _SOUND
-        else _FLAWS.get(reason, f"The reply stopped on {reason or 'nothing'}.")
-    )
+    flaw = _FLAWS.get(reason, f"The reply stopped on {reason or 'nothing'}.")
     turn = replace(read_turn(blocks), opaque={NAME: blocks})
     usage = usage_of(body.get("usage"))
     return Reply(turn, word(body, "model"), *usage, flaw=flaw, paused=reason == "pause_turn")
@@ -118,7 +114,7 @@ def assemble(events: Iterable[JsonObject], on_text: OnText) -> JsonObject:
     if not body.get("stop_reason"):
         raise Unfinished
     for at, text in inputs.items():
-        blocks[at]["input"] = text or {}  # as text, so that the gate parses it as strictly as any
+        blocks[at]["input"] = text or {}  # The gate parses this text as strictly as any other.
         if blocks[at].get("type") != "tool_use":
             blocks[at]["input"] = payloads.loads(text or "{}")
     return body | {"content": list(blocks.values())}
@@ -167,7 +163,8 @@ def _blocks(exchange: Exchange) -> list[JsonObject]:
     return [
         block | next(uses, {}) if block.get("type") == "tool_use" else block
         for block in objects(turn.opaque.get(NAME)) or plain
-        if block.get("type") != "text" or word(block, "text").strip()  # an empty one is refused
+        # The API refuses an empty text.
+        if block.get("type") != "text" or word(block, "text").strip()
     ]
 
 
@@ -176,8 +173,7 @@ def _id(given: str) -> str:
     return re.sub("[^A-Za-z0-9_-]", "_", given)
 
 
-def _in_turns(messages: list[JsonObject]) -> list[JsonObject]:
-    """Each row of messages by one role as one message."""
+def _merged_by_role(messages: list[JsonObject]) -> list[JsonObject]:
     said = (message for message in messages if message["content"])
     return [
         {"role": role, "content": [block for message in row for block in message["content"]]}

@@ -8,7 +8,7 @@ from traces import payloads
 from traces.messages import Conversation, ProposedCall, ToolResult, Turn, UserMessage
 from traces.payloads import JsonObject
 
-OnText: TypeAlias = Callable[[str], None]  # hears each piece of a streamed reply's text
+OnText: TypeAlias = Callable[[str], None]  # It is given each piece of a streamed reply's text.
 CUT_OFF = "The reply was cut off at the model's length limit."
 
 

@@ -50,7 +50,7 @@ def result_of(content: Json) -> Json:
 
 
 def said_by(role: Json, text: str) -> list[Entry]:
-    """A message that is not the model's."""
+    """Read a message that is not the model's."""
     if not text:
         return []
     return [Instruction(text) if role in ("system", "developer") else UserMessage(text)]
@@ -64,7 +64,6 @@ def proposal(name: Json, arguments: Json, call_id: Json = None) -> ProposedCall:
 
 
 def declarations(tools: Json) -> list[Declaration]:
-    """Tools as any provider declares them."""
     found = []
     for tool in objects(payloads.structured(tools)):
         found += declarations(first(tool, "functionDeclarations", "function_declarations"))
@@ -78,10 +77,9 @@ def declarations(tools: Json) -> list[Declaration]:
 
 
 def tokens(value: Json) -> int | None:
-    number = (
-        int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 11 else value
-    )
-    return number if type(number) is int and 0 <= number < 2**31 else None
+    if isinstance(value, str) and value.isdecimal() and len(value) < 11:
+        value = int(value)
+    return value if type(value) is int and 0 <= value < 2**31 else None
 
 
 def usage_of(usage: Json) -> tuple[int | None, int | None]:
@@ -102,7 +100,7 @@ def usage_of(usage: Json) -> tuple[int | None, int | None]:
 
 
 def moment(value: Json) -> datetime | None:
-    """ISO 8601, taken as UTC if it has no zone; or seconds, or any finer unit, since 1970."""
+    """Read ISO 8601, as UTC if it has no zone; or seconds, or any finer unit, since 1970."""
     with suppress(ValueError, TypeError, OverflowError):
         if isinstance(value, str) and not value.replace(".", "", 1).isdecimal():
             read = datetime.fromisoformat(value)

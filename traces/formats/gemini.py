@@ -6,20 +6,12 @@ from dataclasses import replace
 from traces import payloads
 from traces.formats.exchanges import CUT_OFF, Exchange, OnText, Unfinished, arguments_of, exchanges
 from traces.formats.fields import first, objects, proposal, said_by, usage_of, word
-from traces.messages import (
-    Answer,
-    Conversation,
-    Declaration,
-    Entry,
-    Reply,
-    Turn,
-    UserMessage,
-)
+from traces.messages import Answer, Conversation, Declaration, Entry, Reply, Turn, UserMessage
 from traces.payloads import Json, JsonObject
 
 NAME = "gemini"
 _MODES = {"none": "NONE", "required": "ANY"}
-# What Google says to send for a call that no Gemini model made, and so none signed.
+# Google says to send this in place of a signature, for a call that another model made.
 _UNSIGNED = "skip_thought_signature_validator"
 _MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
 _CODE = ("executableCode", "executable_code", "codeExecutionResult", "code_execution_result")
@@ -63,20 +55,15 @@ def read_reply(body: Json) -> Reply:
     match body:
         case {"candidates": [dict(candidate), *_]}:
             parts = objects(first(candidate.get("content"), "parts"))
-            reason = word(candidate, "finishReason")
-            stopped = (
-                f"The reply stopped on {reason or 'nothing'}. {word(candidate, 'finishMessage')}"
-            )
+            reason, message = word(candidate, "finishReason"), word(candidate, "finishMessage")
+            stopped = f"The reply stopped on {reason or 'nothing'}. {message}"
             flaw = {"STOP": "", "MAX_TOKENS": CUT_OFF}.get(reason, stopped.strip())
         case {"promptFeedback": {"blockReason": reason}}:
             parts, flaw = [], f"The provider blocked the prompt: {reason}."
         case _:
             raise ValueError("it holds no candidate")
-    turn, usage = (
-        replace(read_turn(parts), opaque={NAME: parts}),
-        usage_of(body.get("usageMetadata")),
-    )
-    return Reply(turn, word(body, "modelVersion"), *usage, flaw=flaw)
+    turn = replace(read_turn(parts), opaque={NAME: parts})
+    return Reply(turn, word(body, "modelVersion"), *usage_of(body.get("usageMetadata")), flaw=flaw)
 
 
 def assemble(events: Iterable[JsonObject], on_text: OnText) -> JsonObject:
@@ -86,7 +73,8 @@ def assemble(events: Iterable[JsonObject], on_text: OnText) -> JsonObject:
         candidate |= (piece := next(iter(objects(event.get("candidates"))), {}))
         for part in objects(first(piece.get("content"), "parts")):
             on_text("" if part.get("thought") else word(part, "text"))
-            if parts and set(parts[-1]) == set(part) <= {"text", "thought"}:  # never a signed one
+            # Pieces of text are joined, unless they are signed.
+            if parts and set(parts[-1]) == set(part) <= {"text", "thought"}:
                 parts[-1] = part | {"text": word(parts[-1], "text") + word(part, "text")}
             elif part != {"text": ""}:
                 parts.append(part)
@@ -144,11 +132,8 @@ def _write_exchange(exchange: Exchange) -> list[JsonObject]:
     responses = []
     for own, (_, result) in zip(made, exchange.results, strict=False):
         told = payloads.structured(result.text) if result.is_error else None
-        response = (
-            told
-            if first(told, "error")
-            else {"error" if result.is_error else "output": result.text}
-        )
+        wrapped = {"error" if result.is_error else "output": result.text}
+        response = told if first(told, "error") else wrapped
         named = {key: own[key] for key in ("id", "name") if key in own}
         responses.append({"functionResponse": named | {"response": response}})
     return [{"role": "model", "parts": parts}, {"role": "user", "parts": responses}]

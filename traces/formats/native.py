@@ -2,17 +2,18 @@
 
 import math
 import re
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from datetime import datetime
-from typing import Annotated, NotRequired
+from functools import cache
+from typing import Annotated, Any, NotRequired
 
 from pydantic import Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
-from traces import payloads
+from traces import payloads, steps
 from traces.formats.fields import moment
 from traces.payloads import Json, JsonObject
-from traces.recording import Recording
+from traces.recording import RecordedStep, Recording
 from traces.vocabulary import CallStatus, FailureClass, Risk, StepKind, Verdict
 
 VERSION = 1
@@ -20,7 +21,6 @@ _MARK = "agentdesk_run"
 _Count = Annotated[int, Field(ge=0, lt=2**53)]
 
 
-# What pages, history and replay rely on in a step's body. A file may come from anywhere.
 @with_config(strict=True)
 class _Error(TypedDict):
     type: Annotated[str, Field(pattern="^[a-z_]{1,32}$")]
@@ -37,19 +37,11 @@ class _Call(TypedDict):
 
 @with_config(strict=True)
 class _Body(TypedDict, total=False):
-    text: str
-    reasoning: str
-    reason: str
-    note: str
-    decision: str
-    excerpt: str
+    """The keys that must meet more than the types which `traces.steps` gives them."""
+
     calls: list[_Call]
     error: _Error
-    why: list[str]
-    recovery: list[str]
-    tell: str
-    cost: float
-    opaque: JsonObject
+    excerpt: str
     before: JsonObject
     arguments: JsonObject
     characters: _Count
@@ -88,42 +80,50 @@ def read(record: JsonObject) -> Recording:
         recording = _recordings.validate_python({k: v for k, v in record.items() if k.isascii()})
         for position, step in enumerate(recording.steps, 1):
             place = f"step {position}: "
-            _bodies.validate_python({k: v for k, v in step.body.items() if k.isascii()})
-            needs_call = step.kind in (StepKind.REQUEST, StepKind.DECISION, StepKind.RESULT)
-            if not any(keys <= set(step.body) for keys in _REQUIRED.get(step.kind, [set()])):
-                raise ValueError(f"{place}its body lacks what a {step.kind} has")
-            if step.body.get("decision") == "edit" and {"before", "arguments"} - set(step.body):
-                raise ValueError(f"{place}its body lacks the arguments before and after the edit")
-            if "excerpt" in step.body and payloads.sha256(step.attachment) != step.body.get(
-                "sha256"
-            ):
-                raise ValueError(
-                    f"{place}its attachment does not have the hash that its body gives"
-                )
-            if (needs_call or step.call is not None) and not _within(step.call, recording.calls):
-                raise ValueError(f"{place}it names no call of this run")
+            _check_step(step, recording)
     except ValidationError as error:
         fault = error.errors()[0]
         raise ValueError(f"{place}{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+    except ValueError as error:
+        raise ValueError(f"{place}{error}") from None
     _check_links(recording)
     _check_ranges(recording)
     return recording
 
 
-def _check_links(recording: Recording) -> None:
-    def kind_at(position: int | None) -> StepKind | None:
-        return recording.steps[position - 1].kind if position and _within(position, steps) else None
+def _check_step(step: RecordedStep, recording: Recording) -> None:
+    _bodies.validate_python({k: v for k, v in step.body.items() if k.isascii()})
+    if not any(keys <= set(step.body) for keys in _REQUIRED.get(step.kind, [set()])):
+        raise ValueError(f"its body lacks what a {step.kind} has")
+    content = step.content
+    shape: Any = type(content)
+    _types_of(shape).validate_python(content)
+    is_edit = isinstance(content, steps.Decision) and content.decision == "edit"
+    if is_edit and {"before", "arguments"} - set(step.body):
+        raise ValueError("its body lacks the arguments before and after the edit")
+    if "excerpt" in step.body and payloads.sha256(step.attachment) != step.ending.sha256:
+        raise ValueError("its attachment does not have the hash that its body gives")
+    needs_call = isinstance(content, steps.Asking | steps.Decision | steps.Result)
+    if (needs_call or step.call is not None) and not 0 < (step.call or 0) <= len(recording.calls):
+        raise ValueError("it names no call of this run")
 
-    steps, followed = recording.steps, set()
-    if recording.answer is not None and kind_at(recording.answer) != StepKind.TURN:
+
+@cache
+def _types_of(shape: Any) -> TypeAdapter[Any]:
+    """Pydantic takes no configuration for a bare dataclass, hence the `| None`."""
+    return TypeAdapter(shape | None, config={"strict": True, "revalidate_instances": "always"})
+
+
+def _check_links(recording: Recording) -> None:
+    turns, followed = recording.contents(steps.ModelTurn), set()
+    outcomes = {at for at, step in enumerate(recording.steps, 1) if step.ending.status}
+    if recording.answer is not None and recording.answer not in turns:
         raise ValueError("its answer is not one of its turns")
     for number, call in enumerate(recording.calls, 1):
-        outcome = recording.outcome_of(call) if kind_at(call.outcome) else None
         if (
-            kind_at(call.turn) != StepKind.TURN
-            or not _within(call.slot + 1, steps[call.turn - 1].body["calls"])
-            or (call.outcome is not None and not (outcome and "status" in outcome.body))
-            or (call.follows is not None and (not 0 < call.follows < number))
+            not (call.turn in turns and 0 <= call.slot < len(turns[call.turn].calls))
+            or (call.outcome is not None and call.outcome not in outcomes)
+            or (call.follows is not None and not 0 < call.follows < number)
             or call.follows in followed
             or call.risk not in ("", *Risk)
         ):
@@ -151,13 +151,9 @@ def _check_ranges(recording: Recording) -> None:
         raise ValueError("its stop_reason is not a word")
 
 
-def _within(number: int | None, items: list[Json]) -> bool:
-    return number is not None and 0 < number <= len(items)
-
-
 def _plain(value: Json) -> Json:
     if is_dataclass(value):
-        return {name: _plain(item) for name, item in vars(value).items()}
+        return {each.name: _plain(getattr(value, each.name)) for each in fields(value)}
     if isinstance(value, list) and value and is_dataclass(value[0]):
         return [_plain(item) for item in value]
     return value.isoformat() if isinstance(value, datetime) else value

@@ -30,22 +30,15 @@ from traces.messages import (
 )
 from traces.payloads import Json, JsonObject
 
-# Fields that we translate, or that only ever appear in replies. All others are opaque.
+# These fields are translated, or only ever appear in replies. All others are opaque.
 _MESSAGE_FIELDS = {"role", "content", "tool_calls", "refusal", "annotations", "index"}
 _CALL_FIELDS = {"id", "type", "function", "index"}
 _REASONING = ("reasoning_content", "reasoning")
 _FOREIGN = {"anthropic", "gemini", "openai-responses"}
 _SENT_IN_PIECES = ("content", "refusal", "arguments", "reasoning_details", *_REASONING)
 _SOUND = (
-    "",
-    "stop",
-    "tool_calls",
-    "function_call",
-    "tool_use",
-    "end_turn",
-    "eos",
-    "eos_token",
-    "stop_sequence",
+    *("", "stop", "tool_calls", "function_call", "tool_use"),
+    *("end_turn", "eos", "eos_token", "stop_sequence"),
 )
 _FLAWS = {
     "length": CUT_OFF,
@@ -142,7 +135,7 @@ def read_turn(message: JsonObject) -> Turn:
     opaque = others(message, _MESSAGE_FIELDS)
     content, reasoning = first(message, "content", "refusal"), word(message, *_REASONING)
     if isinstance(content, list):
-        opaque["content"] = content  # may hold signed thinking beside the text
+        opaque["content"] = content  # The parts may hold signed thinking beside the text.
         thoughts = [part for part in objects(content) if "thinking" in part]
         reasoning = reasoning or text_of([part["thinking"] for part in thoughts])
         content = [part for part in content if part not in thoughts]

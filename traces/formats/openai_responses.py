@@ -1,18 +1,11 @@
 """OpenAI's Responses format, in which one turn is a row of items."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from traces import payloads
 from traces.formats.exchanges import CUT_OFF, OnText, Unfinished, exchanges
-from traces.formats.fields import (
-    first,
-    objects,
-    proposal,
-    result_of,
-    text_of,
-    usage_of,
-    word,
-)
+from traces.formats.fields import first, objects, proposal, result_of, text_of, usage_of, word
 from traces.messages import (
     TOOL_CHOICES,
     Answer,
@@ -77,19 +70,12 @@ def read_reply(body: Json) -> Reply:
     pieces = [
         e for item in items if recognises(item) for e in read_message(item) if isinstance(e, Turn)
     ]
-    turn = Turn(
-        "\n\n".join(text_of(message.get("content")) for message in messages),
-        tuple(call for piece in pieces for call in piece.calls),
-        {NAME: items},
-        "\n\n".join(piece.reasoning for piece in pieces if piece.reasoning),
-    )
+    text = "\n\n".join(text_of(message.get("content")) for message in messages)
+    turn = replace(Turn.joined(pieces), text=text, opaque={NAME: items})
     if (status := word(body, "status")) not in ("", "completed"):
         why = word(body.get("incomplete_details"), "reason")
-        flaw = (
-            CUT_OFF
-            if why == "max_output_tokens"
-            else f"The reply is {status}: {why or 'no reason'}."
-        )
+        stopped = f"The reply is {status}: {why or 'no reason'}."
+        flaw = CUT_OFF if why == "max_output_tokens" else stopped
     elif any(part.get("refusal") for each in messages for part in objects(each.get("content"))):
         flaw = f"The model refused: {turn.text}"
     return Reply(turn, word(body, "model"), *usage_of(body.get("usage")), flaw=flaw)
@@ -114,7 +100,7 @@ def assemble(events: Iterable[JsonObject], on_text: OnText) -> JsonObject:
 
 
 def recognises(item: JsonObject) -> bool:
-    """Its plain messages are left out: they read just like those of Chat Completions."""
+    """Plain messages are not claimed here, since they read just like those of Chat Completions."""
     kind = word(item, "type")
     is_item = kind in _BARE_ITEMS or kind.endswith(("_call", "_output")) or kind.startswith("mcp_")
     return is_item and "role" not in item

@@ -16,7 +16,7 @@ _SCHEMAS = (*_BRANCHES, "items", "prefixItems", "additionalProperties", "not", "
 
 
 class Names:
-    """Both ways between the tools' own names and those that the model knows them by."""
+    """Translates between the tools' own names and the names that the model knows them by."""
 
     def __init__(self, tools: Iterable[Declaration]) -> None:
         names = [tool.name for tool in tools]
@@ -53,7 +53,7 @@ class Names:
 
 
 def parameters(schema: JsonObject) -> JsonObject:
-    """A plain object at the top. What had to leave the top is told in the description instead."""
+    """Make the schema a plain object at its top, and put what must go in the description."""
     schema = dict(_modern(schema))
     removed = {key: schema.pop(key) for key in _NOT_AT_THE_TOP if key in schema}
     branches = [removed, *(each for key in _BRANCHES for each in removed.get(key, ()))]
@@ -74,7 +74,7 @@ def _followed(part: JsonObject, root: JsonObject) -> JsonObject:
 
 
 def _modern(part: Json) -> Json:
-    """In the words of draft 2020-12, and with `items` for every array, which OpenAI insists on."""
+    """Rewrite a schema in draft 2020-12, with the `items` that OpenAI demands of every array."""
     if isinstance(part, list):
         return [_modern(each) for each in part]
     if not isinstance(part, dict):

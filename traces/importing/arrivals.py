@@ -27,7 +27,7 @@ def key_of(identity: Json, actor: Actor) -> str:
 
 
 def erased_copies(identities: Mapping[str, Json], actor: Actor) -> dict[str, Run]:
-    """By each of the actor's keys, the erased run that an `agent` account made of the same thing.
+    """Find, by the actor's keys, the erased runs that `agent` accounts made of the same things.
 
     An `agent` account is told of none. The actor's own account counts, as it may have been one.
     """

@@ -16,6 +16,7 @@ from traces.formats import native
 from traces.formats.fields import first, word
 from traces.importing import arrivals, span_runs
 from traces.importing.readers import conversations, records, spans, wrappers
+from traces.importing.span_runs import Arrival
 from traces.models import Call, Run
 from traces.payloads import Json
 from traces.recording import Recording
@@ -35,9 +36,9 @@ class Report:
     runs: int = 0
     calls: int = 0
     already_here: int = 0
-    erased: int = 0  # runs that were here, and are not brought back
+    erased: int = 0  # These runs were here, and are not brought back.
     refused: int = 0
-    passed_over: int = 0  # a log's lines that are no messages
+    passed_over: int = 0  # These are a log's lines that are no messages.
     problems: list[str] = field(default_factory=list)
 
     @property
@@ -48,9 +49,8 @@ class Report:
         said += f"; passed over {count(self.passed_over, 'other line')}" if self.passed_over else ""
         said += f"; refused {count(self.refused, 'record')}" if self.refused else ""
         unlisted = self.refused > len(self.problems)
-        return said + (
-            f", of which the first {len(self.problems)} are listed." if unlisted else "."
-        )
+        said += f", of which the first {len(self.problems)} are listed" if unlisted else ""
+        return f"{said}."
 
 
 def import_file(
@@ -61,7 +61,7 @@ def import_file(
     on_run: Callable[[str], object] = lambda run_id: None,
     actor: Actor,
 ) -> Report:
-    """Returns once the runs are searchable. `on_run` hears of each, new or met before."""
+    """Return once the runs are searchable. `on_run` hears of each, new or met before."""
     actor.require(Ability.IMPORT)
     # What has been met in this file is counted on disk, so that memory stays flat.
     with closing(sqlite3.connect("")) as scratch:
@@ -78,13 +78,14 @@ class _Importer:
     agent: str
     on_run: Callable[[str], object]
     actor: Actor
-    waiting: dict[str, Recording] = field(default_factory=dict)  # by import key
-    identities: dict[str, Json] = field(default_factory=dict)  # what those keys were made from
+    waiting: dict[str, Recording] = field(default_factory=dict)  # The keys are import keys.
+    identities: dict[str, Json] = field(default_factory=dict)  # The keys were made from these.
     waiting_spans: list[spans.Span] = field(default_factory=list)
     waiting_steps: int = 0
 
     def read(self, file: IO[bytes]) -> None:
-        logs: dict[str, list[records.Record]] = defaultdict(list)  # a message to a line, by session
+        # A log with a message to a line makes one run of each session.
+        logs: dict[str, list[records.Record]] = defaultdict(list)
         events, flushed_at = list[int](), 0
         for record in records.records(file):
             value = record.value
@@ -120,7 +121,7 @@ class _Importer:
             except ValueError as error:
                 self._refuse(f"line {record.line}", str(error))
         if all(first(record.value, "role") == "assistant" for record in sound):
-            for reply in sound:  # nobody else speaks, so these are a provider's separate replies
+            for reply in sound:  # Nobody else speaks, so these are a provider's separate replies.
                 self._add_runs(reply)
         else:
             self._add_runs(records.Record(log[0].line, [record.value for record in sound]))
@@ -135,7 +136,8 @@ class _Importer:
     def _add_runs(self, record: records.Record) -> None:
         for found in wrappers.runs_in(record.value):
             try:
-                payloads.shallow(found.value, payloads.MAX_DEPTH + 8)  # a result, and its wrapping
+                # A result may have the full depth inside its wrapping.
+                payloads.shallow(found.value, payloads.MAX_DEPTH + 8)
                 recording = found.read()
             except ValueError as error:
                 self._refuse(f"line {record.line}, {found.place}".removesuffix(", "), str(error))
@@ -165,15 +167,11 @@ class _Importer:
                 self.report.erased += each.is_erased
                 self.on_run(each.run)
 
-    def _store(self) -> list[span_runs.Taken]:
+    def _store(self) -> list[Arrival]:
         copies = arrivals.erased_copies(self.identities, self.actor)
         here: dict[str | None, str] = {key: run.id for key, run in copies.items()}
-        here |= dict(
-            Run.objects.filter(import_key__in=self.waiting).values_list("import_key", "id")
-        )
-        exported = [
-            recording.id for recording in self.waiting.values() if _OUR_ID.fullmatch(recording.id)
-        ]
+        here |= Run.objects.filter(import_key__in=self.waiting).values_list("import_key", "id")
+        exported = [each.id for each in self.waiting.values() if _OUR_ID.fullmatch(each.id)]
         visible = Run.objects.visible_to(self.actor).filter(pk__in=exported)
         met_before = visible | Run.objects.filter(pk__in=here.values())
         erased = set(met_before.exclude(erased_at=None).values_list("id", flat=True))
@@ -182,20 +180,16 @@ class _Importer:
 
         landed, pairs = [], []
         for key, recording in self.waiting.items():
-            came_from_here = recording.id in originals and (
-                originals[recording.id] == _content(recording)
-            )
+            original = originals.get(recording.id)
+            came_from_here = original and original == _content(recording)
             if key in here or came_from_here or recording.id in erased:
                 run_id = here.get(key, recording.id)
-                landed.append(span_runs.Taken(run_id, is_new=False, is_erased=run_id in erased))
+                landed.append(Arrival(run_id, is_new=False, is_erased=run_id in erased))
                 continue
             recording = self._as_imported(recording, taken)
-            pairs.append(
-                (Run(id=recording.id, import_key=key, started_by_id=self.actor.id), recording)
-            )
-            landed.append(
-                span_runs.Taken(recording.id, is_new=True, calls_added=len(recording.calls))
-            )
+            run = Run(id=recording.id, import_key=key, started_by_id=self.actor.id)
+            pairs.append((run, recording))
+            landed.append(Arrival(run.id, is_new=True, calls_added=len(recording.calls)))
         if pairs:
             arrivals.admit(pairs, self.actor)
         return landed
@@ -233,10 +227,10 @@ class _Importer:
 
 
 def _is_log_event(value: Json) -> bool:
-    """Such as the summaries between the messages of a log; passed over if there are messages."""
+    """A log has events, such as summaries, between its messages. They are passed over."""
     return isinstance(value, dict) and "type" in value and not wrappers.holds_runs(value)
 
 
 def _content(recording: Recording) -> str:
-    """What tells an export from its run. An older export lacks the two fields that are left out."""
+    """The text that an export shares with its run. Older exports lack the two fields left out."""
     return payloads.dumps(native.write(replace(recording, inherited=0, requesters=[])))

@@ -23,20 +23,19 @@ ERASED = "the run of this trace was erased, so it takes no more spans"
 
 
 @dataclass(frozen=True)
-class Taken:
+class Arrival:
     run: str
     is_new: bool
     calls_added: int = 0
     spans_refused: int = 0
-    is_erased: bool = False  # nothing of it was stored
+    is_erased: bool = False  # The run was erased earlier, so nothing was stored.
 
     @property
     def why_refused(self) -> str:
         return ERASED if self.is_erased else TOO_MANY_SPANS
 
 
-def take(spans: Iterable[Span], *, agent: str = "", actor: Actor) -> list[Taken]:
-    """Returns once they are committed."""
+def take(spans: Iterable[Span], *, agent: str = "", actor: Actor) -> list[Arrival]:
     actor.require(Ability.IMPORT)
     traces: dict[str, dict[str, Span]] = defaultdict(dict)
     for span in spans:
@@ -44,7 +43,7 @@ def take(spans: Iterable[Span], *, agent: str = "", actor: Actor) -> list[Taken]
     return arrivals.atomically(lambda: _merge(traces, agent, actor))
 
 
-def _merge(traces: dict[str, dict[str, Span]], agent: str, actor: Actor) -> list[Taken]:
+def _merge(traces: dict[str, dict[str, Span]], agent: str, actor: Actor) -> list[Arrival]:
     arrived = {arrivals.key_of(trace_id, actor): trace_id for trace_id in traces}
     known = Run.objects.select_for_update(no_key=True).filter(import_key__in=arrived)
     runs = arrivals.erased_copies(arrived, actor)
@@ -53,12 +52,12 @@ def _merge(traces: dict[str, dict[str, Span]], agent: str, actor: Actor) -> list
     for row in TraceSpan.objects.filter(run__in=runs.values()):
         stored[row.run_id][row.span_id] = Span(**json.loads(zlib.decompress(row.deflated)))
 
-    taken, pairs, rows = [], [], []
+    landed, pairs, rows = [], [], []
     for key, trace_id in arrived.items():
         spans = traces[trace_id]
         run = runs.get(key) or Run(id=new_id("run"), import_key=key, started_by_id=actor.id)
         if run.erased_at:
-            taken.append(Taken(run.id, is_new=False, spans_refused=len(spans), is_erased=True))
+            landed.append(Arrival(run.id, is_new=False, spans_refused=len(spans), is_erased=True))
             continue
         unseen = [span for span in spans.values() if span.id not in stored[run.id]]
         added = unseen[: MAX_SPANS_PER_TRACE - len(stored[run.id])]
@@ -68,20 +67,17 @@ def _merge(traces: dict[str, dict[str, Span]], agent: str, actor: Actor) -> list
             recording.agent = agent or recording.agent
             calls_added = len(recording.calls) - run.call_count
             if key in runs:
-                _make_way(run, recording)
+                _remove_earlier_reading(run, recording)
             pairs.append((run, recording))
             rows += [_row(run, span) for span in added]
-        taken.append(
-            Taken(run.id, key not in runs, calls_added, spans_refused=len(unseen) - len(added))
-        )
+        landed.append(Arrival(run.id, key not in runs, calls_added, len(unseen) - len(added)))
     if pairs:
         arrivals.admit(pairs, actor)
         TraceSpan.objects.bulk_create(rows, batch_size=500)
-    return taken
+    return landed
 
 
-def _make_way(run: Run, recording: Recording) -> None:
-    """Remove the earlier reading of the trace, keeping what people have said about it."""
+def _remove_earlier_reading(run: Run, recording: Recording) -> None:
     reviews = run.steps.filter(kind=StepKind.REVIEW).order_by("position")
     recording.steps += [RecordedStep(StepKind.REVIEW, step.body, at=step.at) for step in reviews]
     index.forget(run)

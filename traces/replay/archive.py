@@ -1,7 +1,6 @@
-"""Between `Recording`s and rows, many runs at a time."""
+"""Loading runs as `Recording`s and storing them, many at a time."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from itertools import accumulate
 
 from django.contrib.auth import get_user_model
@@ -13,6 +12,7 @@ from traces.audit import chain
 from traces.fields import new_id
 from traces.models import Attachment, Call, Run, Setup, Step
 from traces.recording import RecordedCall, RecordedStep, Recording
+from traces.steps import Message, ModelTurn, Review
 from traces.text import one_line
 from traces.vocabulary import CallStatus, Mode, RunStatus, StepKind
 
@@ -22,20 +22,13 @@ _COPIED = (
     *("input_tokens", "output_tokens", "cost", "reward"),
 )
 _COPIED_OF_CALL = (
-    "slot",
-    "arguments",
-    "risk",
-    "repairs",
-    "before_edits",
-    "attempts",
-    "started_at",
-    "cwd",
-    "broke_midway",
+    *("slot", "arguments", "risk", "repairs", "before_edits"),
+    *("attempts", "started_at", "cwd", "broke_midway"),
 )
 
 
 def load(runs: QuerySet[Run], *, attachments: bool = True) -> list[Recording]:
-    """Each as it was at one moment: whatever a live run adds meanwhile is left out."""
+    """Load each run as it was at one moment. Whatever a live run adds meanwhile is left out."""
     found = {run.id: run for run in runs.select_related("setup", "started_by")}
     steps: dict[str, list[Step]] = {run_id: [] for run_id in found}
     calls: dict[str, list[Call]] = {run_id: [] for run_id in found}
@@ -69,7 +62,7 @@ def store(pairs: Sequence[tuple[Run, Recording]]) -> None:
         attachments += [
             Attachment(step=row, value=step.attachment)
             for row, step in zip(steps[run.id], recording.steps, strict=True)
-            if "excerpt" in step.body
+            if step.ending.is_cut
         ]
     Setup.objects.bulk_create(setups.values(), ignore_conflicts=True)
     # The steps can be stored before their runs and calls, since foreign keys are checked at commit.
@@ -86,7 +79,7 @@ def store(pairs: Sequence[tuple[Run, Recording]]) -> None:
 
 
 def seal(run: Run, steps: Sequence[RecordedStep]) -> str:
-    """One digest for all the steps that were stored together."""
+    """One seal for all the steps that were stored together."""
     return chain.seal(run.salt, run.id, payloads.dumps([step.body for step in steps]))
 
 
@@ -114,7 +107,7 @@ def _recording(run: Run, steps: list[Step], calls: list[Call], attachments: bool
                 numbers.get(step.call_id),
                 step.at,
                 step.duration_ms,
-                step.whole_result if attachments and "excerpt" in step.body else None,
+                step.attachment.value if attachments and hasattr(step, "attachment") else None,
             )
             for step in steps
         ],
@@ -135,7 +128,7 @@ def _recording(run: Run, steps: list[Step], calls: list[Call], attachments: bool
 
 
 def _first_requesters(run: Run) -> list[str]:
-    """For a replay, those whom its rules were judged for from the start."""
+    """The people for whom a replay's rules were judged from its start."""
     if run.origin is None:
         kept = run.source.get("requesters")
         return list(map(str, kept)) if isinstance(kept, list) else []
@@ -149,14 +142,13 @@ def _first_requesters(run: Run) -> list[str]:
 
 
 def _fill(run: Run, recording: Recording) -> None:
-    def bodies(kind: StepKind) -> list[payloads.JsonObject]:
-        return [step.body for step in recording.steps if step.kind == kind]
-
     for name in _COPIED:
         setattr(run, name, getattr(recording, name))
-    if recording.source and recording.requesters:  # They need have no accounts on this desk.
+    if recording.source and recording.requesters:  # They may have no accounts on this desk.
         run.source = recording.source | {"requesters": recording.requesters}
-    said = (body["text"] for body in bodies(StepKind.MESSAGE) + bodies(StepKind.TURN))
+    messages = recording.contents(Message)
+    said = [each.text for each in messages.values()]
+    said += [turn.text for turn in recording.contents(ModelTurn).values()]
     tools = ", ".join(dict.fromkeys(call.tool for call in recording.calls))
     run.title = one_line(next(filter(str.strip, said), tools or "A run without a message"))
     run.agent, run.model = one_line(recording.agent or "unnamed"), one_line(recording.model)
@@ -165,33 +157,21 @@ def _fill(run: Run, recording: Recording) -> None:
     run.created_at = recording.created_at or min(times, default=timezone.now())
     run.ended_at = recording.ended_at or max([*times, run.created_at])
     run.step_count, run.call_count = len(recording.steps), len(recording.calls)
-    run.round, run.indexed = len(bodies(StepKind.MESSAGE)), 0
-    for review in bodies(StepKind.REVIEW):
-        run.verdict, run.verdict_class = review["verdict"], review.get("failure_class") or ""
+    run.round, run.indexed = len(messages), 0
+    for review in recording.contents(Review).values():
+        run.verdict, run.verdict_class = review.verdict, review.failure_class or ""
 
 
 def _steps(run: Run, recording: Recording) -> list[Step]:
     rows, at = [], run.created_at
     for position, step in enumerate(recording.steps, 1):
         call_id, at = recording.calls[step.call - 1].id if step.call else None, step.at or at
-        rows.append(
-            Step(
-                run_id=run.id,
-                position=position,
-                kind=step.kind,
-                call_id=call_id,
-                at=at,
-                duration_ms=step.duration_ms,
-                body=step.body,
-            )
-        )
+        copied = {"kind": step.kind, "body": step.body, "duration_ms": step.duration_ms}
+        rows.append(Step(run_id=run.id, position=position, call_id=call_id, at=at, **copied))
     return rows
 
 
 def _calls(run: Run, recording: Recording, steps: list[Step]) -> list[Call]:
-    def ended_at(call: RecordedCall) -> datetime:
-        return steps[(call.outcome or call.turn) - 1].at
-
     rounds = list(accumulate(int(step.kind == StepKind.MESSAGE) for step in steps))
     return [
         Call(
@@ -207,7 +187,7 @@ def _calls(run: Run, recording: Recording, steps: list[Step]) -> list[Call]:
             error_type=recording.error_of(call),
             outcome_id=steps[call.outcome - 1].pk if call.outcome else None,
             created_at=steps[call.turn - 1].at,
-            ended_at=ended_at(call),
+            ended_at=steps[(call.outcome or call.turn) - 1].at,
             **{name: getattr(call, name) for name in _COPIED_OF_CALL},
         )
         for number, call in enumerate(recording.calls, 1)

@@ -12,10 +12,11 @@ from enum import Enum, auto
 
 from traces.payloads import Json
 from traces.recording import RecordedCall, RecordedStep, Recording
+from traces.steps import Asking, Decision, Error, Outcome
 from traces.vocabulary import NEVER_RAN, CallStatus, StepKind
 
 _OPEN = (CallStatus.PENDING, CallStatus.APPROVED, CallStatus.RUNNING)
-_Steps = list[tuple[int, RecordedStep]]  # those of one call, each with its position
+_Steps = list[tuple[int, RecordedStep]]  # These are one call's steps, with their positions.
 
 
 class Change(Enum):
@@ -31,12 +32,12 @@ class Change(Enum):
 
 @dataclass(frozen=True)
 class Moment:
-    position: int  # of the step that shows it, or else of the step before it
-    number: int  # of the call
+    position: int  # This is the step that shows the change, or else the step before it.
+    number: int  # This is the call's number.
     change: Change
-    value: Json = None  # the arguments that were proposed or edited, or the status it ended in
-    granted: bool = False  # whether a standing grant let a proposal past the inbox
-    order: float = 0  # among those of one position; for a start, its time
+    value: Json = None  # This is the proposed or edited arguments, or the final status.
+    granted: bool = False  # A standing grant let the proposal past the inbox.
+    order: float = 0  # This sorts the moments of one position. A start has its time here.
 
 
 def moments(recording: Recording) -> list[Moment]:
@@ -47,11 +48,13 @@ def moments(recording: Recording) -> list[Moment]:
     found: list[Moment] = []
     for number, call in enumerate(recording.calls, 1):
         steps = own[number]
-        born = _successor_born(own[call.follows], call) if call.follows else call.turn
-        edits = [step.body for _, step in steps if step.body.get("decision") == "edit"]
-        arguments = edits[0]["before"] if edits else call.arguments
+        born = _proposed_at(own[call.follows], call) if call.follows else call.turn
+        contents = (step.content for _, step in steps)
+        edits = [c for c in contents if isinstance(c, Decision) and c.decision == "edit"]
+        arguments = edits[0].before if edits else call.arguments
         found.append(Moment(born, number, Change.PROPOSED, arguments, _was_granted(call, steps)))
-        if call.before_edits is not None and not (edits or call.follows):  # as a replay keeps one
+        # A replay keeps an edit's effect, but not its step.
+        if call.before_edits is not None and not (edits or call.follows):
             found.append(Moment(born, number, Change.EDITED, call.arguments, order=1))
         found += _starts(recording, number, born, steps)
         found += _changes(number, call, steps)
@@ -61,46 +64,46 @@ def moments(recording: Recording) -> list[Moment]:
 
 
 def is_fallback(recording: Recording, call: RecordedCall) -> bool:
-    """As opposed to the model's own call, or a second attempt that a person asked for."""
+    """A second attempt that a person asked for follows a call too, but has the same tool."""
     return bool(call.follows and recording.calls[call.follows - 1].tool != call.tool)
 
 
-def _successor_born(predecessors_steps: _Steps, call: RecordedCall) -> int:
+def _proposed_at(predecessors_steps: _Steps, call: RecordedCall) -> int:
     causes = (StepKind.RECOVERY, StepKind.DECISION)
     return max((at for at, step in predecessors_steps if step.kind in causes), default=call.turn)
 
 
 def _was_granted(call: RecordedCall, steps: _Steps) -> bool:
-    """It needed a confirmation, and yet did not go straight to the inbox.
+    """A grant was used if the call needed a confirmation, yet was not held at once.
 
-    A request that comes later says why it does, in words that are not among the rules' own.
+    A request that comes only later gives a reason, `again`, that is not among the rules' own.
     """
-    requests = (step.body for _, step in steps[:1] if step.kind == StepKind.REQUEST)
-    held_at_once = any(body.get("again", "") in ("", *body.get("why", ())) for body in requests)
+    first = steps[0][1].content if steps else None
+    held_at_once = isinstance(first, Asking) and first.again in ("", *first.why)
     return bool(call.needs) and not call.follows and not held_at_once
 
 
 def _changes(number: int, call: RecordedCall, steps: _Steps) -> Iterator[Moment]:
     for index, (position, step) in enumerate(steps):
-        decision = step.body.get("decision")
-        if step.kind == StepKind.REQUEST:
-            yield Moment(position, number, Change.HELD)
-        elif decision == "edit":
-            yield Moment(position, number, Change.EDITED, step.body["arguments"])
-        elif decision == "approve":
-            following = steps[index + 1][1] if index + 1 < len(steps) else None
-            yield Moment(position, number, _after_approval(call, following))
-        elif "retry_in_s" in step.body:
-            yield Moment(position, number, Change.CLEARED)
-        elif "status" in step.body and (_ends_attempt(step) or position == call.outcome):
-            yield Moment(position, number, Change.ENDED, CallStatus(step.body["status"]))
+        match step.content:
+            case Asking():
+                yield Moment(position, number, Change.HELD)
+            case Decision(decision="edit", arguments=arguments):
+                yield Moment(position, number, Change.EDITED, arguments)
+            case Decision(decision="approve"):
+                following = steps[index + 1][1] if index + 1 < len(steps) else None
+                yield Moment(position, number, _after_approval(call, following))
+            case Error(retry_in_s=delay) if delay is not None:
+                yield Moment(position, number, Change.CLEARED)
+            case Outcome(status=end) if end and (_ends_attempt(step) or position == call.outcome):
+                yield Moment(position, number, Change.ENDED, CallStatus(end))
 
 
 def _after_approval(call: RecordedCall, following: RecordedStep | None) -> Change:
     """What came next shows whether an approval was the last that the call needed."""
     if following is None:
         return Change.APPROVED_IN_PART if call.status == CallStatus.PENDING else Change.CLEARED
-    if following.body.get("status") in (CallStatus.EXPIRED, CallStatus.CANCELLED):
+    if following.ending.status in (CallStatus.EXPIRED, CallStatus.CANCELLED):
         return Change.APPROVED
     is_waiting = following.kind in (StepKind.DECISION, StepKind.NOTICE)
     return Change.APPROVED_IN_PART if is_waiting else Change.CLEARED

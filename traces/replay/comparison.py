@@ -1,47 +1,46 @@
 """Two runs side by side: what was said, what was called, how the gate took it, and how it ended."""
 
-import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
 from traces import payloads
 from traces.recording import RecordedCall, RecordedStep, Recording
+from traces.steps import Fault, Message, ModelTurn
 from traces.text import one_line
-from traces.vocabulary import ErrorType, Mode, RunStatus, StepKind
+from traces.vocabulary import ErrorType, Mode, RunStatus
 
 
 @dataclass(frozen=True)
 class Event:
-    kind: str  # message, text, call or ending
+    kind: str  # The kinds are message, text, call and ending.
     position: int
-    identity: str  # events that share it are lined up
+    identity: str  # Events with the same identity are lined up.
     text: str = ""
     call: RecordedCall | None = None
     outcome: RecordedStep | None = None
 
     @property
+    def error(self) -> Fault | None:
+        return self.outcome.ending.error if self.outcome else None
+
+    @property
     def fate(self) -> str:
-        """What became of a call."""
         if self.call is None:
             return ""
-        error = self.outcome.body.get("error", {}).get("type") if self.outcome else None
-        ended = (
-            "no result" if not self.outcome or error == ErrorType.NO_RECORDING else self.call.status
-        )
-        ended += f" ({error})" if error and ended not in (error, "no result") else ""
-        return (
-            f"held for {self.call.needs[0].lower()}{self.call.needs[1:]}, {ended}"
-            if self.call.needs
-            else ended
-        )
+        error, needs, ended = self.error and self.error.type, self.call.needs, str(self.call.status)
+        if not self.outcome or error == ErrorType.NO_RECORDING:
+            ended = "no result"
+        elif error and error != ended:
+            ended += f" ({error})"
+        return f"held for {needs[0].lower()}{needs[1:]}, {ended}" if needs else ended
 
     @property
     def summary(self) -> str:
         if self.call:
             arguments = one_line(payloads.as_text(self.call.proposed_arguments), 120)
-            error = self.outcome.body.get("error") if self.outcome else None
-            why = f". {one_line(error['message'], 160)}" if error else ""
+            why = f". {one_line(self.error.message, 160)}" if self.error else ""
             return f"{one_line(self.call.tool)} {arguments}: {self.fate}{why}"
         return f"{self.kind}: {one_line(self.text, 160)}"
 
@@ -64,7 +63,7 @@ class Row:
 
     @property
     def differs(self) -> bool:
-        """In deed, or else in the model's words or a tool's result."""
+        """This also counts a difference in the model's words or in a tool's result."""
         return self.differs_in_deed or not (
             self.old and self.new and self.old.wording == self.new.wording
         )
@@ -74,7 +73,7 @@ def compare(old: Recording, new: Recording) -> list[Row]:
     # A recorded replay always plays to the end, and a run that was stopped never reached it.
     endings = Mode.RECORDED not in (old.mode, new.mode) and bool(new.ended_at)
     endings &= old.status in (RunStatus.COMPLETED, RunStatus.FAILED)
-    before, after = _events(old), _events(new)
+    before, after = list(_events(old)), list(_events(new))
     lengths = min(len(before), len(after))
     start = next((n for n in range(lengths) if before[n].identity != after[n].identity), lengths)
     rows = [Row(*pair) for pair in zip(before[:start], after[:start], strict=True)]
@@ -92,25 +91,18 @@ def _ending(recording: Recording) -> Event:
     return Event("ending", len(recording.steps), ending, ending)
 
 
-def _events(recording: Recording) -> list[Event]:
-    calls = recording.calls_by_slot()
-    last_turn = max(
-        (n for n, s in enumerate(recording.steps, 1) if s.kind == StepKind.TURN), default=1
-    )
-    events = []
+def _events(recording: Recording) -> Iterator[Event]:
+    calls, last_turn = recording.calls_by_slot(), max(recording.contents(ModelTurn), default=1)
     for position, step in enumerate(recording.steps[:last_turn], 1):
-        text = step.body.get("text", "")
-        if step.kind == StepKind.MESSAGE:
-            events.append(Event("message", position, f"message {text}", text))
-        elif step.kind == StepKind.TURN:
-            if text.strip():
-                events.append(Event("text", position, "text", text))
-            for slot, proposed in enumerate(step.body["calls"]):
-                written = payloads.loads_or_text(proposed["arguments"].strip() or "{}")
-                identity = json.dumps([proposed["name"], written or {}], sort_keys=True)
+        content = step.content
+        if isinstance(content, Message):
+            yield Event("message", position, f"message {content.text}", content.text)
+        elif isinstance(content, ModelTurn):
+            if content.text.strip():
+                yield Event("text", position, "text", content.text)
+            for slot, proposed in enumerate(content.calls):
+                written = payloads.loads_or_text(proposed.arguments.strip() or "{}")
+                identity = payloads.canonical([proposed.name, written or {}])
                 if call := calls.get((position, slot)):
                     outcome = recording.outcome_of(call)
-                    events.append(
-                        Event("call", call.outcome or position, identity, "", call, outcome)
-                    )
-    return events
+                    yield Event("call", call.outcome or position, identity, "", call, outcome)

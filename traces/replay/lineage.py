@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from traces.models import Run
 from traces.payloads import JsonObject
-from traces.recording import UNRECORDED, RecordedCall, RecordedStep, Recording, outcome_body
+from traces.recording import UNRECORDED, RecordedCall, RecordedStep, Recording
 from traces.refusals import Invalid
+from traces.steps import Message, ModelTurn, Result
 from traces.vocabulary import CallStatus, StepKind
 
 
@@ -24,53 +25,52 @@ def fork_point(old: Recording, position: int) -> int:
     A step that belongs to a turn stands for that turn. Any other stands for the next turn,
     or for the last one if the run went no further.
     """
-    kinds = [step.kind for step in old.steps]
-    if StepKind.MESSAGE not in kinds:
+    messages, turns = old.contents(Message), old.contents(ModelTurn)
+    if not messages:
         return 1
-    first_message = kinds.index(StepKind.MESSAGE) + 1
     if position and (number := old.steps[position - 1].call):
         position = old.calls[number - 1].turn
-    turns = [n for n, kind in enumerate(kinds, 1) if kind == StepKind.TURN and n > first_message]
-    said = max(n for n, kind in enumerate(kinds, 1) if kind in (StepKind.MESSAGE, StepKind.TURN))
-    ends_in_answer = kinds[said - 1] == StepKind.TURN and not old.steps[said - 1].body["calls"]
-    end = said if ends_in_answer and turns else len(kinds) + 1
-    return next((turn for turn in turns if turn >= position), end)
+    last = max([*messages, *turns])
+    end = last if last in turns and not turns[last].calls else len(old.steps) + 1
+    earliest = max(position, min(messages))
+    return next((turn for turn in turns if turn >= earliest), end)
 
 
 def history_before(old: Recording, point: int) -> Recording:
-    """What the model had heard by then. Requests and decisions are left behind."""
+    """What the model had heard before `point`. Requests and decisions are left behind."""
     new = Recording(agent=old.agent, context=old.context, system=old.system, tools=old.tools)
-    calls = old.calls_by_slot()
+    calls, turns = old.calls_by_slot(), old.contents(ModelTurn)
+    unrecorded = RecordedStep.of(Result.of(CallStatus.CANCELLED, UNRECORDED))
     for position, step in enumerate(old.steps[: point - 1], 1):
         if step.kind not in (StepKind.MESSAGE, StepKind.TURN):
             continue
         turn = new.add(RecordedStep(step.kind, step.body))
-        for slot in range(len(step.body["calls"]) if step.kind == StepKind.TURN else 0):
+        for slot in range(len(turns[position].calls) if position in turns else 0):
             if call := calls.get((position, slot)):
-                outcome = old.outcome_of(call)
-                body = outcome.body if outcome else outcome_body(CallStatus.CANCELLED, UNRECORDED)
                 new.calls.append(
                     replace(call, id="", turn=turn, follows=None, attempts=0, started_at=None)
                 )
-                whole = outcome.attachment if outcome else None
-                new.end_call(len(new.calls), RecordedStep(StepKind.RESULT, body, attachment=whole))
+                outcome = old.outcome_of(call) or unrecorded
+                result = RecordedStep(StepKind.RESULT, outcome.body, attachment=outcome.attachment)
+                new.end_call(len(new.calls), result)
     return new
 
 
 def splice(
     old: Recording, heard: int, turn: JsonObject, twins: Sequence[RecordedCall | None]
 ) -> Recording:
-    """A recording of one turn that never was, whose calls go one by one as their twins in `old`.
+    """Make a recording of one new turn, whose calls each go as their twin went in `old`.
 
-    Its requesters are those who had written the first `heard` messages.
+    Its requesters are the people who had written the first `heard` messages.
     """
-    messages = [n for n, step in enumerate(old.steps, 1) if step.kind == StepKind.MESSAGE]
+    messages = list(old.contents(Message))
     requesters = list(old.requesters_at(max(messages[:heard], default=0)))
     steps = [RecordedStep(StepKind.TURN, turn)]
     new = replace(old, steps=steps, calls=[], inherited=0, requesters=requesters)
-    for slot, (proposed, twin) in enumerate(zip(turn["calls"], twins, strict=True)):
+    proposals = steps[0].holding(ModelTurn).calls
+    for slot, (proposed, twin) in enumerate(zip(proposals, twins, strict=True)):
         if twin is None:
-            new.calls.append(RecordedCall(1, slot, proposed["name"], {}, CallStatus.PENDING))
+            new.calls.append(RecordedCall(1, slot, proposed.name, {}, CallStatus.PENDING))
             continue
         place = [
             n for n, c in enumerate(old.calls, 1) if (c.turn, c.slot) == (twin.turn, twin.slot)
@@ -90,15 +90,12 @@ def splice(
 
 def next_message(old: Recording, heard: int) -> str | None:
     """The user's message after the first `heard`, if the model went on to answer it."""
-    said = [step for step in old.steps if step.kind in (StepKind.MESSAGE, StepKind.TURN)]
-    while said and said[-1].kind == StepKind.MESSAGE:
-        said.pop()
-    messages = [str(step.body["text"]) for step in said if step.kind == StepKind.MESSAGE]
-    return next(iter(messages[heard:]), None)
+    last_turn = max(old.contents(ModelTurn), default=0)
+    answered = [said.text for at, said in old.contents(Message).items() if at < last_turn]
+    return next(iter(answered[heard:]), None)
 
 
 def descendants(run: Run) -> list[Run]:
-    """Its replays, and theirs."""
     found, level = [], [run]
     while level := list(Run.objects.filter(origin__in=level).order_by("created_at")):
         found += level
@@ -106,7 +103,6 @@ def descendants(run: Run) -> list[Run]:
 
 
 def family(run: Run) -> list[Run]:
-    """The run that it all began with, and every replay that came of that."""
     while run.origin:
         run = run.origin
     return [run, *descendants(run)]

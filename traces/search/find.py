@@ -16,10 +16,11 @@ from traces.search.reading import Reader, Text
 from traces.search.snippets import Snippet
 
 _ORDER = ["-created_at", "-id"]
-_MAX_READ = 3_000  # candidates read for one page, after which it ends early with a cursor
+_MAX_READ = 3_000  # After so many candidates, a page ends early with a cursor.
 _SNIPPETS_PER_RUN = 3
 _LABELS = {"message": "the user", "turn": "the model", "heading": "id and context"}
-_Match = tuple[Text, Sequence[Needle]]  # the text has the first needle, and may have the others
+# The text of a match has its first needle, and may have the others.
+_Match = tuple[Text, Sequence[Needle]]
 _Found = tuple[Run, list[_Match]]
 
 
@@ -30,7 +31,6 @@ class Hit:
 
 
 def search(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[Hit]:
-    """Newest first."""
     page = _find(query, actor, cursor, limit)
     shown = _snippets([matches[:_SNIPPETS_PER_RUN] for _, matches in page.items])
     hits = [Hit(run, each) for (run, _), each in zip(page.items, shown, strict=True)]
@@ -38,11 +38,11 @@ def search(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[H
 
 
 def every_id(query: Query, actor: Actor) -> Iterator[str]:
-    page = _find(query, actor, None, 200)
-    yield from (run.id for run, _ in page.items)
-    while page.next:
-        page = _find(query, actor, page.next, 200)
+    cursor: str | None = ""
+    while cursor is not None:
+        page = _find(query, actor, cursor, 200)
         yield from (run.id for run, _ in page.items)
+        cursor = page.next
 
 
 def within(run: Run, needles: Sequence[Needle], limit: int) -> list[Snippet]:
@@ -105,7 +105,7 @@ def _check(run: Run, reader: Reader, query: Query) -> list[_Match] | None:
 
 
 def _snippets(groups: Sequence[Sequence[_Match]]) -> list[list[Snippet]]:
-    """Made together, so that their tools' names take one query."""
+    """Make all snippets together, so that their tools' names take one query."""
     calls = {text.call for matches in groups for text, _ in matches if text.call}
     tools = dict(Call.objects.filter(pk__in=calls).values_list("id", "tool"))
 

@@ -7,6 +7,7 @@ from django.db import connection, transaction
 from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
+from traces import steps
 from traces.models import UNINDEXED, Passage, Run, Step
 from traces.search import words
 from traces.search.marks import Marks
@@ -17,18 +18,19 @@ Options = Sequence[Sequence[str]]
 
 _BATCH = 200
 _SAMPLE = 48
-_LAG = 100  # steps by which a busy run may get ahead
+_LAG = 100  # A busy run may get this many steps ahead of the index.
+_REMOVE = "INSERT INTO traces_terms (traces_terms, rowid, terms) VALUES ('delete', %s, %s)"
+_MERGE = "INSERT INTO traces_terms (traces_terms, rank) VALUES ('merge', %s)"
 
 
 def passages_with(questions: Sequence[Options]) -> list[Marks]:
-    """For each question, the ids of those that have all the terms of any of its options."""
     asked = [_spelled(options) for options in questions if options]
-    found = iter(Marks.select("rowid", f"FROM traces_terms WHERE {_matches()}", asked))
-    return [next(found) if options else Marks.NONE for options in questions]
+    found = iter(Marks.select(f"FROM traces_terms WHERE {_matches()}", asked))
+    return [next(found) if options else Marks() for options in questions]
 
 
 def shares_with(questions: Sequence[Sequence[str]]) -> list[float]:
-    """How common each set of terms is among the newest passages, at least. Any costs the same."""
+    """Estimate, erring low, the share of the newest passages that has each set of terms."""
     if not questions:
         return []
     # SQLite reads all that has a prefix before it looks at ids, so only the whole word is counted.
@@ -38,9 +40,7 @@ def shares_with(questions: Sequence[Sequence[str]]) -> list[float]:
     else:
         newest = f"(SELECT terms FROM traces_terms ORDER BY rowid DESC LIMIT {_SAMPLE}) AS t WHERE"
     counts = [f"(SELECT count(*) FROM {newest} {_matches()})"] * len(asked)
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {', '.join(counts)}", asked)
-        return [count / _SAMPLE for count in cursor.fetchone()]
+    return [count / _SAMPLE for count in _numbers(f"SELECT {', '.join(counts)}", asked)]
 
 
 def _matches() -> str:
@@ -77,9 +77,10 @@ def catch_up(runs: QuerySet[Run]) -> None:
 
 
 def forget(run: Run) -> bool:
-    """Call under the run's lock, before its steps change. False if terms may be left behind.
+    """Remove a run's terms, under its lock and before its steps change.
 
-    SQLite's index keeps no copy of a document, and must be given the same terms to remove it.
+    SQLite's index keeps no copy of a document, and must be given the same terms to remove it. This
+    returns False if some terms could not be made again, and so are left behind.
     """
     passages = list(Passage.objects.filter(run=run).order_by("id"))
     with connection.cursor() as cursor:
@@ -88,18 +89,14 @@ def forget(run: Run) -> bool:
             batches = zip([0, *ends], ends, strict=False)
             again = {d.checksum: d.terms for each in batches for d in _documents(run, texts, *each)}
             rows = [(p.id, again[p.checksum]) for p in passages if p.checksum in again]
-            removal = (
-                "INSERT INTO traces_terms (traces_terms, rowid, terms) VALUES ('delete', %s, %s)"
-            )
-            cursor.executemany(removal, rows)
+            cursor.executemany(_REMOVE, rows)
+            cleanly = len(rows) == len(passages)
         else:
-            rows = [(p.id, "") for p in passages]
-            cursor.execute(
-                "DELETE FROM traces_terms WHERE rowid = ANY(%s)", [[p.id for p in passages]]
-            )
+            ids, cleanly = [p.id for p in passages], True
+            cursor.execute("DELETE FROM traces_terms WHERE rowid = ANY(%s)", [ids])
     Passage.objects.filter(run=run).delete()
     run.indexed = run.first_passage = run.penultimate_passage = run.last_passage = 0
-    return len(rows) == len(passages)
+    return cleanly
 
 
 def purge(*, rebuild: bool) -> None:
@@ -112,13 +109,18 @@ def purge(*, rebuild: bool) -> None:
                 cursor.execute("INSERT INTO traces_terms (traces_terms) VALUES ('delete-all')")
                 Passage.objects.all().delete()
                 Run.objects.update(indexed=0, **_passage_range())
-        # In short steps, so that runs go on meanwhile. A step that changes nothing is the last.
-        pages, changes = -500, -2
-        while changes + 1 < (changes := cursor.execute("SELECT total_changes()").fetchone()[0]):
-            cursor.execute(
-                f"INSERT INTO traces_terms (traces_terms, rank) VALUES ('merge', {pages})"
-            )
-            pages = 500
+        # Merging goes in short steps, so that runs can go on meanwhile, until a step changes
+        # nothing.
+        pages, before = -500, -2
+        while (changes := _numbers("SELECT total_changes()")[0]) > before + 1:
+            cursor.execute(_MERGE, [pages])
+            pages, before = 500, changes
+
+
+def _numbers(sql: str, values: Sequence[str] = ()) -> list[int]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, values)
+        return list(cursor.fetchone())
 
 
 def heading(run: Run) -> str:
@@ -126,11 +128,11 @@ def heading(run: Run) -> str:
     return words.flatten([run.id, run.context])
 
 
-def _texts(steps: QuerySet[Step]) -> dict[str, dict[int, str]]:
+def _texts(found: QuerySet[Step]) -> dict[str, dict[int, str]]:
     texts: dict[str, dict[int, str]] = defaultdict(dict)
-    rows = steps.order_by("position").values_list("run", "position", "body", "attachment__value")
-    for run_id, position, body, attachment in rows:
-        texts[run_id][position] = words.text_of(body, attachment)
+    rows = found.values_list("run", "position", "kind", "body", "attachment__value")
+    for run_id, position, kind, body, attachment in rows.order_by("position"):
+        texts[run_id][position] = words.text_of(steps.read(kind, body), attachment)
     return texts
 
 
@@ -140,7 +142,7 @@ def _documents(run: Run, texts: dict[int, str], after: int, up_to: int) -> list[
 
 
 def _advance(run: Run) -> bool:
-    """False if another process was first, or the steps were replaced, which changes the salt."""
+    """This fails if another process was first, or if new steps came with a new salt."""
     unchanged = Run.objects.filter(pk=run.pk, indexed=run.indexed, salt=run.salt)
     return bool(unchanged.update(indexed=run.step_count))
 

@@ -17,9 +17,10 @@ from traces.search import index
 from traces.search.needles import Needle
 from traces.search.query import Condition, Query
 
-# Up to this many are picked by id; more are met soon enough by walking the list of runs.
+# Up to this many runs are picked by id. Commoner ones are soon met in the list of all runs.
 _FEW_RUNS, _FEW_PASSAGES = 500, 250
-_GOOD_ODDS = 0.6  # below this, reading the runs that lack a word takes longer than looking it up
+# Below these odds, reading the runs that lack a word takes longer than looking it up.
+_GOOD_ODDS = 0.6
 _TAKING_PART = [
     *(Event.RUN_STARTED, Event.RUN_CONTINUED, Event.RUN_CANCELLED, Event.RUN_REPLAYED),
     *(Event.RUN_IMPORTED, Event.RUN_REVIEWED, Event.CALL_APPROVED, Event.CALL_EDITED),
@@ -46,7 +47,7 @@ class Leads:
         for condition in query.conditions:
             apply = self._filtered.exclude if condition.negated else self._filtered.filter
             self._filtered = apply(_meets(condition))
-        # First, so that a run which is indexed meanwhile is still read.
+        # This is asked before the index, so that a run which is indexed meanwhile is still read.
         behind = Run.objects.filter(UNINDEXED).values_list("id", "indexed")
         self._behind = dict(behind) if self._needles else {}
         self.odds, guessed = _commonest(query.wanted)
@@ -74,7 +75,6 @@ class Leads:
         return self._filtered.filter(*(passages.runs() | behind for passages in wanted), *tests)
 
     def stretches(self, runs: Sequence[Run]) -> dict[str, list[Stretch]]:
-        """For each run, the steps in which each needle could lie, in their order."""
         found: dict[str, list[Stretch]] = defaultdict(list)
         for run_id, stretch in self._stretches(runs):
             if stretch.first <= stretch.last:
@@ -94,7 +94,7 @@ class Leads:
 
 
 def _commonest(needles: Sequence[Needle]) -> tuple[float, list[Needle]]:
-    """The words that are safe to guess, after the odds that a run has them all."""
+    """Choose the words that are safe to guess, and give the odds that a run has them all."""
     known = [needle for needle in needles if needle.options]
     shares = dict(zip(known, index.shares_with([n.options[0] for n in known]), strict=True))
     odds, chosen = 1.0, []
@@ -118,11 +118,9 @@ def _meets(condition: Condition) -> Q:
 
 
 def _having(rows: QuerySet[Any]) -> Q:
-    """The runs that have one of the rows. Neither database can tell in advance if they are few."""
+    """Match the runs that have one of the rows, of which no database can foresee the number."""
     few = list(rows.values_list("run", flat=True)[: _FEW_RUNS + 1])
-    return Q(pk__in=LongList(few)) if len(few) <= _FEW_RUNS else _has_one_of(rows)
-
-
-def _has_one_of(rows: QuerySet[Any]) -> Q:
-    """Asked of one run after another. Given EXISTS, PostgreSQL may join all the rows first."""
+    if len(few) <= _FEW_RUNS:
+        return Q(pk__in=LongList(few))
+    # This is asked of one run after another. Given EXISTS, PostgreSQL may join all rows first.
     return Q(IsNull(Subquery(rows.filter(run=OuterRef("pk")).values("run")[:1]), False))

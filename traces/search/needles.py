@@ -23,26 +23,25 @@ from traces.search.words import (
     punctuation_terms,
 )
 
-_WIDEST_GAP = 40  # between two words of a phrase
-_SURELY_WHOLE = OVERLAP // 2  # of a longer match, the rest may lie in the next document
+_WIDEST_GAP = 40  # So many characters may lie between two words of a phrase.
+_SURELY_WHOLE = OVERLAP // 2  # The rest of a longer match may lie in the next document.
 _LETTERS = re.compile(f"{LETTER}*+")
 _GAP = re.compile(rf"(?:[^\w{SOLO}{INDIC}]|_){{0,{_WIDEST_GAP}}}")
 _COMPOUND = re.compile(rf"{ID_CHARACTER}{{3,}}")
 _HAS_DIGIT = re.compile(r"[0-9]").search
-_IS_NUMBER = re.compile(r"[0-9]+e?").fullmatch  # JSON may be read out as 1000.0 but stored as 1e3
+# A number is no clue, since JSON that is stored as 1e3 reads as 1000.0.
+_IS_NUMBER = re.compile(r"[0-9]+e?").fullmatch
 _IS_SOLO = re.compile(f"[{SOLO}]").match
 
 
 @dataclass(frozen=True, eq=False)
 class Needle:
-    """One word or phrase of a query."""
-
-    text: str  # as it is typed
+    text: str
     pattern: "_Pattern"
-    options: list[list[str]]  # a match has all the terms of one option; a prefix ends in *
-    clues: tuple[str, ...] = ()  # what every match holds, both as it reads and as it is stored
-    fragment: str = ""  # what may also lie anywhere inside an id
-    exact_term: str = ""  # a term that no text has without matching
+    options: list[list[str]]  # A match has all the terms of one option. A prefix ends in *.
+    clues: tuple[str, ...] = ()  # Every match holds these, both as it reads and as it is stored.
+    fragment: str = ""  # This may also lie anywhere inside an id.
+    exact_term: str = ""  # Every text with this term matches.
 
     @classmethod
     def of(cls, text: str, *, quoted: bool) -> "Needle":
@@ -68,7 +67,7 @@ class Needle:
         return cls(text, pattern, options, clues, fragment, terms[0] if exact else "")
 
     def may_be_in(self, folded: str) -> bool:
-        """Quick, and never wrong when it says no."""
+        """This test is quick, and never wrong when it says no."""
         for clue in self.clues:  # noqa: SIM110 (`all` takes three times as long)
             if clue not in folded:
                 return False
@@ -88,7 +87,7 @@ class Needle:
 
 
 def _terms(whole: list[str], start: str) -> list[str]:
-    """Those of a text that has some whole words in a row, and perhaps the start of another."""
+    """The terms of a text that has the `whole` words in a row, and then perhaps `start`."""
     terms = [*(word[:LONGEST_TERM] for word in whole), *pair_terms(whole)]
     if start:
         terms.append(f"{start[:LONGEST_TERM]}*" if len(start) > 2 else hashed_term(f"^{start}"))
@@ -102,9 +101,9 @@ def _terms(whole: list[str], start: str) -> list[str]:
 class _Pattern:
     """Words in a row. An exact regular expression would take milliseconds a word to compile."""
 
-    rough: re.Pattern[str]  # finds each place where a match may start
+    rough: re.Pattern[str]  # This finds each place where a match may start.
     first: str
-    rest: tuple[tuple[range, str], ...] = ()  # each after a gap of so many signs
+    rest: tuple[tuple[range, str], ...] = ()  # Each word follows a gap of so many signs.
     starts_word: bool = False
     ends_word: bool = False
 
@@ -128,7 +127,7 @@ class _Pattern:
         while place := self.rough.search(text, at):
             start = place.start()
             if self.starts_word and start and (past := _past(_LETTERS, text, start - 1)) > start:
-                at = past  # it was inside a word
+                at = past  # The place was inside a word.
             elif end := self._end(text, start + len(self.first)):
                 yield start, (at := end)
             else:

@@ -31,7 +31,7 @@ from traces.vocabulary import (
 MAX_LENGTH, MAX_PARTS = 500, 16
 # A minus negates, except in `--force` and `->`.
 _PART = re.compile(r'(-(?![->])|)(?:([A-Za-z]+):(?!//))?(?:"([^"]*)"?|(\S*))')
-_QUOTES = str.maketrans("“”„", '"""')  # as phones type them
+_QUOTES = str.maketrans("“”„", '"""')  # Phones type curly quotes.
 _AGO = re.compile(r"([0-9]{1,4})([mhdw])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _COMPARISON = re.compile(r"(<=|>=|<|>|)(-?[0-9]{1,15}(?:\.[0-9]+)?)")
@@ -40,13 +40,13 @@ _LOOKUPS = {"": "exact", "<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
 
 @dataclass(frozen=True)
 class Condition:
-    """A run meets it by its own columns, by one of its calls, or by a person's part in it."""
+    """A test that a run passes by its own columns, by one of its calls, or by a person's part."""
 
     run: Q | None = None
     call: Q | None = None
     people: tuple[str, ...] = ()
     negated: bool = False
-    beside: Q | None = None  # a call that the run must have, if it meets this by its own columns
+    beside: Q | None = None  # A run that passes by its own columns must have such a call too.
 
 
 @dataclass
@@ -57,7 +57,6 @@ class Query:
 
 
 def parse(text: str) -> Query:
-    """Raises `Invalid`, saying what would be valid."""
     parts = [found for found in _PART.finditer(text[:MAX_LENGTH].translate(_QUOTES)) if found[0]]
     if len(text) > MAX_LENGTH or len(parts) > MAX_PARTS:
         raise Invalid(f"A search takes up to {MAX_PARTS} words and {MAX_LENGTH} characters.")
@@ -66,7 +65,8 @@ def parse(text: str) -> Query:
     for part in parts:
         minus, key, phrase, word = part.groups()
         value = word if phrase is None else phrase
-        if key and not value and key.lower() not in FILTERS:  # as in a pasted "Error: …"
+        # A pasted "Error: …" is text, not a filter.
+        if key and not value and key.lower() not in FILTERS:
             key, value = None, key
         if not key and re.fullmatch("call_[a-z2-7]{16}", value):
             query.conditions.append(Condition(call=Q(id=value), negated=bool(minus)))
@@ -107,7 +107,7 @@ def _condition(key: str, value: str, *, negated: bool) -> Condition:
     except (ValueError, OverflowError):
         wrong = f"{one_line(value, 60)!r} is not valid for" if value else "Give a value for"
         raise Invalid(f"{wrong} {key}:. It takes {FILTERS[key][0]}.") from None
-    return Condition(read.run, read.call, read.people, negated)
+    return replace(read, negated=negated)
 
 
 def _chosen(values: list[str], valid: Iterable[str]) -> list[str]:
@@ -124,7 +124,7 @@ def _given(values: list[str]) -> list[str]:
 
 
 def _starts(values: list[str]) -> tuple[str, ...]:
-    """`files__*` is any name that begins so."""
+    """A value such as `files__*` stands for any name that begins so."""
     return tuple(value[:-1] for value in values if value.endswith("*"))
 
 
@@ -134,7 +134,7 @@ def _agent(values: list[str]) -> Condition:
 
 
 def _tool(values: list[str]) -> Condition:
-    """Calls are too many to hold each one's tool against a pattern, so the names come first."""
+    """Calls are too many to match each against a pattern, so the names are matched first."""
     known, starts = Call.objects.values_list("tool", flat=True).distinct(), _starts(values)
     begun = [name for name in known if name.startswith(starts)] if starts else []
     return Condition(call=Q(tool__in=[*_given(values), *begun]))
@@ -169,8 +169,7 @@ def _moment(values: list[str]) -> datetime:
 
 
 def _reward(values: list[str]) -> Condition:
-    found = _COMPARISON.fullmatch(",".join(values))
-    if not found:
+    if not (found := _COMPARISON.fullmatch(",".join(values))):
         raise ValueError
     return Condition(Q(**{f"reward__{_LOOKUPS[found[1]]}": float(found[2])}))
 
@@ -178,7 +177,7 @@ def _reward(values: list[str]) -> Condition:
 _ERRORS = list(dict.fromkeys([*FailureClass, *ErrorType, *StopReason]))
 _WHEN = "a date such as 2026-03-01, a time such as 2026-03-01T14:00, or an age such as 12h or 7d"
 
-# For each filter, what it takes and how to read that. A comma between values means "or".
+# Each filter has words for what it takes, and a reader. A comma between values means "or".
 FILTERS: dict[str, tuple[str, Callable[[list[str]], Condition]]] = {
     "status": (", ".join(RunStatus), lambda v: Condition(Q(status__in=_chosen(v, RunStatus)))),
     "agent": ("an agent's name", _agent),

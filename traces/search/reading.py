@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
+from traces import steps
 from traces.expressions import LongList, stored_text
 from traces.models import Run, Step
 from traces.search import index, words
@@ -36,7 +37,7 @@ def whole(run: Run, sought: Sequence[Needle]) -> Iterator[Text]:
 
 
 class Reader:
-    """Fetches together where each needle is first expected in some runs, and the rest on demand.
+    """Fetches in one query the steps where each needle is first expected, and others on demand.
 
     The first time that this is not enough, it fetches further into the long runs that are left.
     """
@@ -47,7 +48,7 @@ class Reader:
         self._fetch(runs, _READ_AHEAD)
 
     def texts(self, run: Run, sought: Sequence[Needle]) -> Iterator[Text]:
-        """In order, but it may start over once. The caller takes what it finds out of `sought`."""
+        """Texts come in order, but may start over once. The caller removes finds from `sought`."""
         return _texts(run, self._walk(run, sought), sought)
 
     def _walk(self, run: Run, sought: Sequence[Needle]) -> Iterator[_Row]:
@@ -63,7 +64,7 @@ class Reader:
                 if position not in rows:
                     left = [s for s in self._stretches[run.id] if s.needle in sought]
                     rows |= _rows(_within(run, [(max(a, position), b) for a, b, _ in left]))[run.id]
-                if position not in rows:  # the run has been erased or rebuilt meanwhile
+                if position not in rows:  # The run has been erased or rebuilt meanwhile.
                     return
                 yield rows[position]
                 position += 1
@@ -85,21 +86,22 @@ def _within(run: Run, ranges: Iterable[tuple[int, int]]) -> Q:
     return Q(run=run, position__in=LongList(positions, "integer"))
 
 
-def _rows(steps: Q) -> dict[str, dict[int, _Row]]:
+def _rows(which: Q) -> dict[str, dict[int, _Row]]:
     """Payloads stay text, since reading stops once all words are found and most are not parsed."""
     rows: dict[str, dict[int, _Row]] = defaultdict(dict)
     stored = map(stored_text, ("body", "attachment__value"))
-    for row in Step.objects.filter(steps).values_list("run", "position", "kind", "call", *stored):
+    for row in Step.objects.filter(which).values_list("run", "position", "kind", "call", *stored):
         rows[row[0]][row[1]] = row
     return rows
 
 
 def _texts(run: Run, rows: Iterable[_Row], sought: Sequence[Needle]) -> Iterator[Text]:
-    """Steps that plainly have none of what is `sought` by then are passed over unparsed."""
+    """A step that plainly has nothing that is still `sought` is passed over unparsed."""
     for _, position, kind, call, body, attachment in rows:
         plain = body.isascii() and not attachment and "\\u" not in body
         if not plain or any(map(Needle.may_be_in, sought, repeat(body.lower()))):
-            text = words.text_of(json.loads(body), attachment and json.loads(attachment))
+            content = steps.read(kind, json.loads(body))
+            text = words.text_of(content, attachment and json.loads(attachment))
             yield Text(position, kind, call, text, words.fold(text))
     heading = index.heading(run)
     yield Text(0, "heading", None, heading, words.fold(heading))

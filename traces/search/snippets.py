@@ -15,9 +15,9 @@ _SPACES = re.compile(r"\s\s+|[^\S ]")
 
 @dataclass(frozen=True)
 class Snippet:
-    position: int  # 0 for the run's id and context
+    position: int  # Position 0 is the run's id and context.
     label: str
-    parts: list[tuple[str, bool]]  # each piece of text, and whether it matched
+    parts: list[tuple[str, bool]]  # Each piece of text comes with whether it matched.
 
     @property
     def text(self) -> str:
@@ -25,16 +25,16 @@ class Snippet:
 
 
 def cut(text: str, folded: str, needles: Sequence[Needle]) -> list[tuple[str, bool]]:
-    """Around the first match of the first needle, which must have one."""
+    """Cut around the first match of the first needle, which must have one."""
     first = next(needles[0].spans(folded))
     begin, end = max(0, first[0] - _BEFORE), max(first[1], first[0] + _LENGTH - _BEFORE)
     spans = [first]
-    near = max(0, begin - 80)  # so that a word which is cut is not taken for a whole one
+    near = max(0, begin - 80)  # With this margin, a cut word is not taken for a whole one.
     around = folded[near : end + 80]
     for needle in dict.fromkeys(needles):
         found = islice(needle.spans(around), 50)
         spans += [(near + a, near + b) for a, b in found if begin <= near + a and near + b <= end]
-    if not text.isascii():  # folding may have changed the length, as from ß to ss
+    if not text.isascii():  # Folding may have changed the length, as from ß to ss.
         ends = list(accumulate(len(fold(char)) for char in text[: 2 * end + 100]))
         spans = [(bisect_right(ends, a), bisect_left(ends, b) + 1) for a, b in spans]
         begin, end = bisect_right(ends, begin), bisect_left(ends, end) + 1

@@ -13,18 +13,18 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from zlib import crc32
 
-from traces import payloads
-from traces.payloads import Json, JsonObject
+from traces import payloads, steps
+from traces.payloads import Json
 
 # In these scripts no space marks a word's end, so each character is a word. So is each emoji.
 SOLO = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2600-\u27bf\u3040-\u30ff\u3130-\u318f"
     "\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U0001f300-\U0001faff\U00020000-\U0003ffff"
 )
-INDIC = "\u0900-\u0963\u0966-\u0dff"  # Python takes the vowel marks here for no letters
+INDIC = "\u0900-\u0963\u0966-\u0dff"  # Python does not count these scripts' vowels as letters.
 LETTER = rf"(?:[^\W_{SOLO}]|[{INDIC}])"
 WORD = re.compile(rf"{LETTER}++|[{SOLO}]")
-_ASCII_WORD = re.compile("[a-z0-9]+")  # the same for folded ASCII, and much quicker
+_ASCII_WORD = re.compile("[a-z0-9]+")  # This is WORD for folded ASCII, and much quicker.
 ID_CHARACTER = "[a-z0-9_-]"
 # A compound of up to 80 characters is taken for an id if it has a digit, or at least 16.
 ID = re.compile(
@@ -32,11 +32,11 @@ ID = re.compile(
 )
 _PUNCTUATION = re.compile(rf"[^\w\s{SOLO}{INDIC}]+")
 _WORD_END = re.compile(rf"(?!{LETTER})")
-# With the optional vowels of Hebrew and Arabic, but not the stroke that makes = into ≠.
+# Accents include the optional vowels of Hebrew and Arabic, but not the stroke in ≠.
 _ACCENT = re.compile("[\u0300-\u0337\u0339-\u036f\u05b0-\u05bd\u05c1\u05c2\u064b-\u065f\u0670]")
 LONGEST_TERM = 24
-_SLICE, OVERLAP = 30_000, 1_000  # PostgreSQL holds at most 1 MB of terms in a document
-_SHOWN = ("text", "reasoning", "result", "reason", "note", "preview", "received")
+_SLICE, OVERLAP = 30_000, 1_000  # PostgreSQL holds at most 1 MB of terms in a document.
+_SEARCHED_FIELDS = ("text", "reasoning", "result", "reason", "note", "preview", "received")
 
 
 class _Folding(dict[int, str]):
@@ -50,19 +50,19 @@ _FOLDING = _Folding()
 
 
 def fold(text: str) -> str:
-    """Without case, accents or wide forms. It works character by character."""
+    """Remove case, accents and wide forms, character by character."""
     return text.lower() if text.isascii() else text.translate(_FOLDING)
 
 
-def text_of(body: JsonObject, attachment: Json = None) -> str:
-    """All that can be searched in a step, as it reads."""
-    parts = [body[key] for key in _SHOWN if key in body]
-    for call in body.get("calls", ()):
-        parts += [call["name"], call["arguments"]]
-    if body.get("decision") == "edit":
-        parts.append(body.get("arguments"))
-    if "error" in body:
-        parts += [body["error"]["type"], body["error"]["message"]]
+def text_of(content: steps.Content, attachment: Json = None) -> str:
+    parts = [getattr(content, name, None) for name in _SEARCHED_FIELDS]
+    match content:
+        case steps.ModelTurn(calls=calls):
+            parts += [[call.name, call.arguments] for call in calls]
+        case steps.Decision(decision="edit", arguments=arguments):
+            parts.append(arguments)
+        case steps.Outcome(error=steps.Fault(kind, message)):
+            parts += [kind, message]
     return flatten([*parts, attachment])
 
 
@@ -90,7 +90,7 @@ def _add_leaves(value: Json, depth: int, leaves: list[str]) -> None:
 
 @dataclass(frozen=True)
 class Document:
-    first: int  # the positions of the steps that its text is from
+    first: int  # Its text is from the steps at positions `first` to `last`.
     last: int
     terms: str
 
@@ -131,10 +131,10 @@ def _terms(text: str) -> set[str]:
 
 
 def pair_terms(words: list[str]) -> list[str]:
-    """One for each two neighbours. Such pairs are countless, so they share a million terms.
+    """Give a term for each two neighbours. Pairs are countless, so they share a million terms.
 
-    Two letters of the second word fix all but the term's last digit, and three fix that,
-    so that a pair can be looked up by its start.
+    Two letters of the second word fix all but the term's last digit, and three fix that, so that a
+    pair can be looked up by its start.
     """
     numbers = (
         crc32(f"{first} {second[:2]}".encode()) & 0xFFFF0 | crc32(second[:3].encode()) & 0xF
@@ -144,7 +144,7 @@ def pair_terms(words: list[str]) -> list[str]:
 
 
 def punctuation_terms(text: str) -> set[str]:
-    """One for each sign such as `€`, and for each two that touch, such as `->`."""
+    """Give a term for each sign such as `€`, and for each two that touch, such as `->`."""
     rows = set(_PUNCTUATION.findall(text))
     pieces = {row[at : at + size] for row in rows for size in (1, 2) for at in range(len(row))}
     return {"".join(f"§{ord(sign):x}" for sign in piece) for piece in pieces}
@@ -155,5 +155,5 @@ def grams(text: str) -> list[str]:
 
 
 def hashed_term(text: str) -> str:
-    """For a word's first letters, and for three characters of an id."""
+    """The term for a word's first letters, or for three characters of an id."""
     return f"·{crc32(text.encode()) & 0xFFFFF:05x}"

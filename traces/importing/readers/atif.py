@@ -29,11 +29,8 @@ def read(record: JsonObject) -> Transcript:
     if not isinstance(record.get("steps"), list):
         raise ValueError("it says that it is ATIF, but has no list of steps")
     transcript = Transcript("atif")
-    recording, agent, totals = (
-        transcript.recording,
-        record.get("agent"),
-        record.get("final_metrics"),
-    )
+    recording = transcript.recording
+    agent, totals = record.get("agent"), record.get("final_metrics")
     recording.agent, recording.model = word(agent, "name"), word(agent, "model_name")
     recording.tools = declarations(first(agent, "tool_definitions"))
     recording.input_tokens = tokens(first(totals, "total_prompt_tokens")) or 0

@@ -13,13 +13,8 @@ from traces.payloads import Json, JsonObject
 _FORMATS = {"gemini": gemini, "openai-responses": openai_responses, "anthropic": anthropic}
 _HISTORIES = ("messages", "contents", "history", "traj", "events", "input", "prompt")
 REPLIES = (
-    "output",
-    "outputs",
-    "completion",
-    "response",
-    "output_messages",
-    "choices",
-    "candidates",
+    *("output", "outputs", "completion", "response"),
+    *("output_messages", "choices", "candidates"),
 )
 _PROMPTS = ("system", "instructions", "systemInstruction", "system_instruction", "system_prompt")
 
@@ -44,7 +39,7 @@ def are_messages(value: Json) -> bool:
 
 
 def history_in(holder: JsonObject) -> list[Json] | None:
-    """Under a usual name, or else the only list of messages. It may be kept as a string of JSON."""
+    """Find the messages under a usual name, perhaps as a JSON string, or else the only list."""
     usual = (payloads.structured(holder.get(key)) for key in _HISTORIES)
     if history := next(filter(are_messages, usual), None):
         return list(history)
@@ -58,7 +53,6 @@ def history_in(holder: JsonObject) -> list[Json] | None:
 
 
 def reply_in(holder: Json) -> list[Json]:
-    """The messages of a provider's reply."""
     match holder:
         case {"choices": [only, *_]} | {"candidates": [only, *_]}:
             return [only] if message_in(only) else []
@@ -71,8 +65,7 @@ def reply_in(holder: Json) -> list[Json]:
 
 
 def entries_of(message: JsonObject) -> list[Entry]:
-    pieces = parts.as_chat(message)
-    return [entry for each in pieces for entry in _read_message(each)]
+    return [entry for each in parts.as_chat(message) for entry in _read_message(each)]
 
 
 def _read_message(message: JsonObject) -> list[Entry]:
@@ -100,14 +93,13 @@ def read(request: JsonObject, history: list[Json], reply: Json = None) -> Transc
     recording.input_tokens, recording.output_tokens = sent or 0, written or 0
 
     in_pieces, before = recording.source["format"] != "openai-chat", None
-    for item, message in _numbered(items):
-        at = moment(first(item, "timestamp", "created_at"))
+    for item, message in _with_messages(items):
+        at, about = moment(first(item, "timestamp", "created_at")), _about_turn(message | item)
         for entry in entries_of(message):
-            if isinstance(entry, Turn):
-                if not (in_pieces and transcript.continues_turn(entry)):
-                    transcript.add(entry, at, before, **_about_turn(message | item))
+            if isinstance(entry, Turn) and in_pieces and transcript.ends_in_turn:
+                transcript.extend_turn(entry)
             else:
-                transcript.add(entry, at)
+                transcript.add(entry, at, before, **about)
         before = at
     return transcript
 
@@ -121,8 +113,8 @@ def _joined(history: list[Json], reply: list[Json]) -> list[Json]:
     return reply if repeats else history + reply
 
 
-def _numbered(items: list[Json]) -> Iterator[tuple[JsonObject, JsonObject]]:
-    """Each item with its message. Logs hold other events too, which are passed over."""
+def _with_messages(items: list[Json]) -> Iterator[tuple[JsonObject, JsonObject]]:
+    """Pair each item with its message. Logs hold other events too, which are passed over."""
     for number, item in enumerate(items, 1):
         if message := message_in(item):
             yield item, message

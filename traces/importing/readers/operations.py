@@ -8,7 +8,7 @@ from traces import payloads
 from traces.formats.fields import declarations, first, objects, text_of, tokens, word
 from traces.importing.readers import conversations
 from traces.importing.readers.spans import Span
-from traces.messages import Answer, Declaration, Entry, Instruction, ProposedCall
+from traces.messages import Answer, Declaration, Entry, Instruction, ProposedCall, Turn
 from traces.payloads import Json, JsonObject
 
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
@@ -94,7 +94,7 @@ def inputs_of(span: Span) -> list[Entry]:
     return [*([Instruction(prompt)] if prompt else []), *_entries(messages, "user")]
 
 
-def outputs_of(span: Span) -> list[Entry]:
+def reply_of(span: Span) -> Turn:
     attributes = span.attributes
     reply = payloads.structured(attributes.get("gcp.vertex.agent.llm_response"))
     choice = payloads.structured(_event_field(span, "gen_ai.choice", "message"))
@@ -109,7 +109,7 @@ def outputs_of(span: Span) -> list[Entry]:
     if word(attributes, "ai.response.text") or _listed(span, "ai.response.toolCalls"):
         calls = [call | {"type": "tool-call"} for call in _listed(span, "ai.response.toolCalls")]
         messages = [{"content": [{"text": word(attributes, "ai.response.text")}, *calls]}]
-    return list(_entries(messages, "assistant"))
+    return Turn.joined([each for each in _entries(messages, "assistant") if isinstance(each, Turn)])
 
 
 def tools_of(span: Span) -> list[Declaration]:
@@ -170,7 +170,7 @@ def _flattened(attributes: JsonObject, prefix: str) -> list[JsonObject]:
 
 def _entries(messages: list[JsonObject], role: str) -> Iterator[Entry]:
     for message in messages:
-        with suppress(ValueError):  # a span's other facts are worth keeping without this message
+        with suppress(ValueError):  # A span's other facts are worth keeping without this message.
             yield from conversations.entries_of(_unflattened({"role": role} | message))
 
 

@@ -13,7 +13,7 @@ _ID = ("id", "toolCallId", "toolUseId")
 
 
 def as_chat(message: JsonObject) -> list[JsonObject]:
-    """The messages that it means, which may be just itself."""
+    """One message with typed parts may stand for several. Any other stands for itself."""
     parts = list(map(_unwrapped, objects(first(message, "parts", "content"))))
 
     def typed(*kinds: str) -> list[JsonObject]:

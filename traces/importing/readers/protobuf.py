@@ -57,7 +57,7 @@ def answer(message: str, rejected: int, accepted: bool) -> bytes:
     partial = trace_service_pb2.ExportTracePartialSuccess(
         rejected_spans=rejected, error_message=message
     )
-    if not accepted:  # an error is a google.rpc.Status, whose message is its field 2 as well
+    if not accepted:  # An error is a google.rpc.Status, whose message is field 2 as well.
         return partial.SerializeToString()
     return trace_service_pb2.ExportTraceServiceResponse(
         partial_success=partial if rejected else None
@@ -104,5 +104,5 @@ def _value(typed: Any) -> Json:
 def _text(data: bytes) -> str:
     try:
         return data.decode("utf-8", "surrogatepass")
-    except UnicodeDecodeError:  # such as half a character, where text was cut by its bytes
+    except UnicodeDecodeError:  # Text that was cut by its bytes may end in half a character.
         return data.decode("utf-8", "backslashreplace")

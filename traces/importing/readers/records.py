@@ -44,7 +44,6 @@ def records(file: IO[bytes]) -> Iterator[Record]:
 
 
 def _values(lines: list[bytes], line: int) -> Iterator[Record]:
-    """The values in some lines, of which the first is number `line`."""
     first, at = line, 0
     try:
         text = b"".join(lines).decode("utf-8-sig")
@@ -65,5 +64,5 @@ def _values(lines: list[bytes], line: int) -> Iterator[Record]:
     rest = lines[line - first + 1 :]
     alone = (each.strip() for each in rest)
     if any(each.startswith(b"{") and each.endswith(b"}") for each in alone):
-        for number, each in enumerate(rest, line + 1):  # JSON Lines, after a line that was cut
+        for number, each in enumerate(rest, line + 1):  # These are JSON Lines after a cut line.
             yield from _values([each], number)

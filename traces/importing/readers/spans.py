@@ -23,18 +23,18 @@ _LISTS = (
 
 @dataclass(frozen=True)
 class Span:
-    """Stored as it is, so fields may be added with defaults, but never removed."""
+    """A span is stored as it is, so fields may be added with defaults, but never removed."""
 
     trace: str
     id: str
     parent: str
     name: str
-    start: float  # seconds since 1970
+    start: float  # Times are seconds since 1970.
     end: float
     attributes: JsonObject
     service: str = ""
-    error: str = ""  # not empty if it failed
-    events: list[JsonObject] = field(default_factory=list)  # attributes, with the name as "event"
+    error: str = ""  # This is empty unless the span failed.
+    events: list[JsonObject] = field(default_factory=list)  # An event's name is under "event".
 
 
 def recognises(value: Json) -> bool:
@@ -51,17 +51,15 @@ def spans_in(value: Json) -> Iterator[Span | str]:
 
 
 def identity(given: Json, size: int, what: str) -> str:
-    """Hex as OTLP demands, or the base64 that protobuf's own JSON gives."""
+    """Read an id in hex, as OTLP demands, or in the base64 that protobuf's own JSON gives."""
     if isinstance(given, bytes):
         given = given.hex() if len(given) == size else ""
     text = f"{given:x}" if type(given) is int else str(given or "").removeprefix("0x")
     if text.endswith("="):
         with suppress(ValueError):
             text = base64.b64decode(text, altchars=b"-_").hex()
-    if (
-        not (text.isascii() and text.replace("-", "").isalnum() and text.strip("0"))
-        or len(text) > 64
-    ):
+    is_plain = text.isascii() and text.replace("-", "").isalnum()
+    if not (is_plain and text.strip("0") and len(text) <= 64):
         raise ValueError(f"it has no valid {what} id")
     return text.lower().zfill(size * 2)
 
@@ -85,9 +83,8 @@ def _raw_spans(
         for key in _LISTS:
             inner = value.get(key)
             if key == "spans" and depth > 1 and any(s.keys() & _SPAN_ID for s in objects(inner)):
-                inner = [
-                    {"spanId": None} | span for span in objects(inner)
-                ]  # broken ones count too
+                # A span without an id gets an empty one, so that it is refused and not overlooked.
+                inner = [{"spanId": None} | span for span in objects(inner)]
             yield from _raw_spans(inner, service, value.get("processes", processes), depth + 1)
 
 
@@ -102,15 +99,14 @@ def _with_ids(span: JsonObject) -> JsonObject:
 
 def _read(raw: JsonObject, service: str) -> Span:
     attributes = _attributes(first(raw, "attributes", "tags"))
-    if kind := first(raw, "span_kind"):  # Phoenix's export nests what the conventions keep flat
+    # Phoenix's export nests what the conventions keep flat.
+    if kind := first(raw, "span_kind"):
         attributes = {"openinference.span.kind": kind} | dict(_dotted(attributes, ""))
     start, end = _moment(first(raw, *_START, "timestamp")), _moment(first(raw, *_END))
     if start is None:
         raise ValueError("it has no valid start time")
-    microseconds: Json = raw.get("duration")
-    lasted = (
-        microseconds / 1e6 if type(microseconds) in (int, float) and 0 < microseconds < 1e14 else 0
-    )
+    micros: Json = raw.get("duration")
+    lasted = micros / 1e6 if type(micros) in (int, float) and 0 < micros < 1e14 else 0
     references = [first(reference, *_SPAN_ID) for reference in objects(raw.get("references"))]
     parent = ""
     with suppress(ValueError):

@@ -12,10 +12,10 @@ from traces.formats.fields import first, word
 from traces.importing.readers import operations
 from traces.importing.readers.spans import Span
 from traces.importing.readers.transcript import Transcript
-from traces.messages import Answer, Aside, Entry, Instruction, ProposedCall, Turn, UserMessage
+from traces.messages import Answer, Aside, Instruction, ProposedCall, Turn, UserMessage
 from traces.recording import Recording
 
-_Pair = tuple[ProposedCall, Span | None]  # a call, and the tool span that carried it out
+_Pair = tuple[ProposedCall, Span | None]  # A call is paired with the span that carried it out.
 _MAX_ANCESTORS = 200
 _SESSION = ("gen_ai.conversation.id", "session.id")
 
@@ -31,7 +31,7 @@ class _Trace:
         self.tools = list(filter(operations.is_tool, self.spans))
         self.replies = self._replies()
         self.transcript = Transcript("opentelemetry")
-        self.numbers: dict[str, int] = {}  # a tool span's call
+        self.numbers: dict[str, int] = {}  # This maps a tool span's id to its call's number.
         self.said: set[tuple[int, UserMessage]] = set()
 
     def read(self) -> Recording:
@@ -42,13 +42,13 @@ class _Trace:
         events += [(span.start, 2, "start", span) for span in self.tools if span.id not in proposed]
         events += [(span.end, 3, "end", span) for span in self.tools]
         if not self.replies:
-            self._outline(root)
+            self._add_without_model_spans(root)
         for _, _, what, span in sorted(events, key=lambda event: event[:2]):
             if what == "ask":
-                self._hear(span)
-                self._reply(span, turns[span.id], proposals[span.id])
+                self._add_new_inputs(span)
+                self._add_reply(span, turns[span.id], proposals[span.id])
             elif what == "start":
-                self._propose(span, Turn(), [(operations.call_of(span), span)], span.start)
+                self._add_turn(span, Turn(), [(operations.call_of(span), span)], span.start)
             else:
                 answer = operations.answer_of(span)
                 number = self.numbers[span.id]
@@ -65,16 +65,14 @@ class _Trace:
         return self.transcript.finish()
 
     def _ancestors(self, span: Span) -> Iterator[Span]:
-        for _ in range(_MAX_ANCESTORS):  # parents may form a cycle
+        for _ in range(_MAX_ANCESTORS):  # Parents may form a cycle.
             if span.parent not in self.by_id:
                 return
             yield (span := self.by_id[span.parent])
 
     def _replies(self) -> list[tuple[Span, Turn]]:
-        """Frameworks and SDKs each wrap one model call in a span. Keep the innermost that tells."""
-        turns = {
-            s.id: _joined(operations.outputs_of(s)) for s in self.spans if operations.is_model(s)
-        }
+        """A framework and its SDK may both wrap a model call. The innermost reply is kept."""
+        turns = {s.id: operations.reply_of(s) for s in self.spans if operations.is_model(s)}
         repeats = set()
         for span_id, turn in turns.items():
             for outer in self._ancestors(self.by_id[span_id]):
@@ -91,7 +89,7 @@ class _Trace:
             made = operations.call_of(tool)
             waiting.setdefault(made.name, []).append((tool, made))
         found: dict[str, list[_Pair]] = {}
-        for span, turn in reversed(self.replies):  # a tool answers the latest reply before it
+        for span, turn in reversed(self.replies):  # A tool answers the latest reply before it.
             pairs = found[span.id] = []
             for call in turn.calls:
                 options = waiting.get(call.name, [])
@@ -102,23 +100,21 @@ class _Trace:
                 pairs.append((call, fit[0] if fit else None))
         return found
 
-    def _hear(self, span: Span) -> None:
+    def _add_new_inputs(self, span: Span) -> None:
         """Each model call repeats the history. Take only what is new since the model last spoke."""
         entries, at = operations.inputs_of(span), _time(span.start)
         recording = self.transcript.recording
         if any(map(operations.is_tool, self._ancestors(span))):
-            return  # a sub-agent's input is the arguments of the call that started it
+            return  # A sub-agent's input is the arguments of the call that started it.
         is_first = span is self.replies[0][0]
         spoken = max((n for n, e in enumerate(entries) if isinstance(e, Turn)), default=-1)
         recording.tools = recording.tools or operations.tools_of(span)
         for index, entry in enumerate(entries):
+            is_new = is_first or index > spoken
             match entry:
                 case Instruction(text) if is_first:
                     recording.system = recording.system or text
-                case UserMessage() if (is_first or index > spoken) and (
-                    index,
-                    entry,
-                ) not in self.said:
+                case UserMessage() if is_new and (index, entry) not in self.said:
                     self.said.add((index, entry))
                     self.transcript.add(entry, at)
                 case Turn(text) if is_first and text:
@@ -126,18 +122,18 @@ class _Trace:
                 case Answer() if index > spoken and not self.tools and not is_first:
                     self.transcript.add(entry, at)
 
-    def _reply(self, span: Span, turn: Turn, pairs: list[_Pair]) -> None:
+    def _add_reply(self, span: Span, turn: Turn, pairs: list[_Pair]) -> None:
         made = [(call, tool) for call, tool in pairs if tool or not self.tools]
         error = operations.error_of(span)
         if not error or turn != Turn():
-            self._propose(span, turn, made, span.end)
+            self._add_turn(span, turn, made, span.end)
         for call, _ in (pair for pair in pairs if pair not in made):
             missing = f"The trace has no span for the proposed {call.name}({call.arguments})"
             self.transcript.add(Aside(missing), _time(span.end))
         if error:
             self.transcript.add(Aside(f"The model call failed: {error}"), _time(span.end))
 
-    def _propose(self, span: Span, turn: Turn, made: list[_Pair], at: float) -> None:
+    def _add_turn(self, span: Span, turn: Turn, made: list[_Pair], at: float) -> None:
         for number, (_, tool) in enumerate(made, len(self.transcript.recording.calls) + 1):
             if tool:
                 self.numbers[tool.id] = number
@@ -149,8 +145,7 @@ class _Trace:
             about = operations.about_turn(span) | ({"agent": agent} if agent else {})
             self.transcript.add(turn, _time(at), _time(span.start), **about)
 
-    def _outline(self, root: Span) -> None:
-        """Without a model span, say what little is known."""
+    def _add_without_model_spans(self, root: Span) -> None:
         at = _time(root.start)
         if not operations.is_tool(root):
             for entry in operations.inputs_of(root):
@@ -160,15 +155,6 @@ class _Trace:
         if not self.tools:
             names = ", ".join(dict.fromkeys(span.name for span in self.spans))
             self.transcript.add(Aside(f"The trace has no model or tool span, only: {names}"), at)
-
-
-def _joined(entries: list[Entry]) -> Turn:
-    turns = [entry for entry in entries if isinstance(entry, Turn)]
-    return Turn(
-        "\n\n".join(turn.text for turn in turns if turn.text),
-        tuple(call for turn in turns for call in turn.calls),
-        reasoning="\n\n".join(turn.reasoning for turn in turns if turn.reasoning),
-    )
 
 
 def _distance(proposed: ProposedCall, made: ProposedCall) -> tuple[bool, bool]:

@@ -1,68 +1,79 @@
 """Turning what a recording says, entry by entry, into steps and calls."""
 
+from dataclasses import replace
 from datetime import datetime
 
-from traces import payloads
+from traces import payloads, steps
 from traces.messages import Answer, Aside, Entry, Failure, Instruction, Turn, UserMessage
 from traces.payloads import Json, JsonObject
 from traces.recording import RecordedCall, RecordedStep, Recording
-from traces.steps import result_fields
 from traces.text import clip
 from traces.vocabulary import CallStatus, ErrorType, RunStatus, StepKind, StopReason
 
-_MAX_OPEN = 1_000  # an answer is not matched with a call from further back than this
+_MAX_OPEN = 1_000  # An answer is not matched with a call from further back than this.
 _MAX_ASIDE = 40_000
 
 
 class Transcript:
+    """A turn may come in pieces, so the bodies of turns are only written by `finish`."""
+
     def __init__(self, format: str) -> None:
         self.recording = Recording(source={"format": format})
-        self._open: dict[int, str] = {}  # unanswered calls by number, with the provider's id
+        self._unanswered: dict[int, str] = {}  # This maps a call's number to the provider's id.
+        self._turns: dict[int, tuple[list[Turn], JsonObject]] = {}
 
     def add(
-        self, entry: Entry, at: datetime | None = None, since: datetime | None = None, **more: Json
+        self, entry: Entry, at: datetime | None = None, since: datetime | None = None, **about: Json
     ) -> None:
-        """`more` goes into the step's body."""
-        step = RecordedStep(StepKind.NOTICE, {}, at=at, duration_ms=_between(since, at))
+        """For a turn, `since` is when it began, and `about` holds further fields of its step."""
+        recording = self.recording
         match entry:
-            case Instruction(text) if not self.recording.steps:
-                self.recording.system = f"{self.recording.system}\n\n{text}".removeprefix("\n\n")
-            case Instruction(text) | Aside(text):
-                label = "System: " if isinstance(entry, Instruction) else ""
-                step.body = {"text": clip(label + text, _MAX_ASIDE)}
-                self.recording.add(step)
+            case Instruction(text) if not recording.steps:
+                recording.system = f"{recording.system}\n\n{text}".removeprefix("\n\n")
+            case Instruction(text):
+                self.add(Aside(f"System: {text}"), at)
+            case Aside(text):
+                recording.add(RecordedStep.of(steps.Notice(text=clip(text, _MAX_ASIDE)), at=at))
             case UserMessage(text):
-                step.kind, step.body = StepKind.MESSAGE, {"text": text}
-                self.recording.add(step)
+                recording.add(RecordedStep.of(steps.Message(text=text), at=at))
             case Turn():
-                step.kind, step.body = StepKind.TURN, {"text": "", "calls": []} | more
-                self.recording.add(step)
-                self._extend(entry)
+                step = RecordedStep(StepKind.TURN, {}, at=at, duration_ms=_between(since, at))
+                self._turns[recording.add(step)] = ([], about)
+                self.extend_turn(entry)
             case Answer() if number := self._asker(entry):
-                self.answer(number, entry, at, since)
+                self.answer(number, entry, at, None)
             case Answer():
                 self.add(Aside(f"A result without a call: {payloads.as_text(entry.value)}"), at)
 
-    def continues_turn(self, entry: Entry) -> bool:
-        """Join a piece of a turn to the piece just before it, if there is one."""
-        steps = self.recording.steps
-        if not isinstance(entry, Turn) or not steps or steps[-1].kind != StepKind.TURN:
-            return False
-        self._extend(entry)
-        return True
+    @property
+    def ends_in_turn(self) -> bool:
+        return len(self.recording.steps) in self._turns
+
+    def extend_turn(self, piece: Turn) -> None:
+        position, calls = len(self.recording.steps), self.recording.calls
+        # Opaque fields were signed for another conversation than a replay's, so they are dropped.
+        plain = tuple(replace(call, opaque={}) for call in piece.calls)
+        self._turns[position][0].append(replace(piece, calls=plain))
+        for call in piece.calls:
+            read = payloads.loads_or_text(call.arguments.strip() or "{}")
+            slot = calls[-1].slot + 1 if calls and calls[-1].turn == position else 0
+            calls.append(RecordedCall(position, slot, call.name, {} if read is None else read))
+            self._unanswered[len(calls)] = call.id
+            self._unanswered.pop(len(calls) - _MAX_OPEN, None)
 
     def answer(
         self, number: int, answer: Answer, at: datetime | None, since: datetime | None
     ) -> None:
-        self._open.pop(number, None)
-        body: JsonObject = {"status": CallStatus.FAILED if answer.failed else CallStatus.SUCCEEDED}
-        said = payloads.as_text(answer.value) if answer.failed else ""
+        self._unanswered.pop(number, None)
         if answer.failed:
-            body |= {"error": Failure(ErrorType.TOOL_ERROR, said).to_json(), "verbatim": True}
-        if not answer.failed or body["error"]["message"] != said:  # a long one is kept whole too
-            body |= result_fields(answer.value)
-        whole = answer.value if "excerpt" in body else None
-        step = RecordedStep(StepKind.RESULT, body, number, at, _between(since, at), whole)
+            failure = Failure(ErrorType.TOOL_ERROR, payloads.as_text(answer.value))
+            result = steps.Result.of(CallStatus.FAILED, failure, verbatim=True)
+            if steps.Fault.of(failure).message != failure.message:  # A clipped error is kept whole.
+                result = replace(result, **steps.result_fields(answer.value))
+        else:
+            result = steps.Result.of(CallStatus.SUCCEEDED, answer.value)
+        whole = answer.value if result.is_cut else None
+        step = RecordedStep.of(result, at=at, duration_ms=_between(since, at), attachment=whole)
         self.recording.end_call(number, step)
         call = self.recording.calls[number - 1]
         call.attempts, call.started_at = 1, since
@@ -70,44 +81,32 @@ class Transcript:
     def fail(self, message: str, at: datetime | None = None) -> None:
         self.recording.status = RunStatus.FAILED
         self.recording.stop_reason = StopReason.REPORTED_FAILED
-        error = Failure(ErrorType.REPORTED_FAILED, message).to_json()
-        self.recording.add(RecordedStep(StepKind.ERROR, {"error": error}, at=at))
+        error = steps.Fault.of(Failure(ErrorType.REPORTED_FAILED, message))
+        self.recording.add(RecordedStep.of(steps.Error(error=error), at=at))
 
     def finish(self) -> Recording:
-        recording = self.recording
-        turns = [(n, s.body) for n, s in enumerate(recording.steps, 1) if s.kind == StepKind.TURN]
+        recording, turns = self.recording, []
+        for position, (pieces, about) in self._turns.items():
+            turns.append(turn := steps.ModelTurn(**vars(Turn.joined(pieces)), **about))
+            # A count of tokens is stored as null only if the reader gave it as None.
+            stored = {k: v for k, v in turn.to_json().items() if v is not None or k in about}
+            recording.steps[position - 1].body = stored
         if recording.status == RunStatus.COMPLETED:
-            answered = turns and not turns[-1][1]["calls"]
-            recording.answer = turns[-1][0] if answered else None
+            answered = turns and not turns[-1].calls
+            recording.answer = max(self._turns) if answered else None
             recording.stop_reason = StopReason.ANSWERED if answered else StopReason.END_OF_RECORDING
         for name in ("input_tokens", "output_tokens"):
-            counted = sum(body.get(name) or 0 for _, body in turns)
+            counted = sum(getattr(turn, name) or 0 for turn in turns)
             setattr(recording, name, getattr(recording, name) or counted)
-        recording.model = recording.model or next((b.get("model", "") for _, b in turns), "")
+        recording.model = recording.model or next((turn.model or "" for turn in turns), "")
         return recording
-
-    def _extend(self, piece: Turn) -> None:
-        """Opaque fields are left out: they were signed for another conversation than a replay's."""
-        position, body = len(self.recording.steps), self.recording.steps[-1].body
-        for key, text in (("text", piece.text), ("reasoning", piece.reasoning)):
-            if text:
-                body[key] = "\n\n".join(filter(None, [body.get(key), text]))
-        for call in piece.calls:
-            read = payloads.loads_or_text(call.arguments.strip() or "{}")
-            made = RecordedCall(
-                position, len(body["calls"]), call.name, {} if read is None else read
-            )
-            body["calls"].append({"name": call.name, "arguments": call.arguments, "id": call.id})
-            self.recording.calls.append(made)
-            self._open[len(self.recording.calls)] = call.id
-            self._open.pop(len(self.recording.calls) - _MAX_OPEN, None)
 
     def _asker(self, answer: Answer) -> int | None:
         """The first fitting call of the latest turn that has one. Ids may repeat or be absent."""
         calls = self.recording.calls
-        fitting = [n for n, given in self._open.items() if given and given == answer.id] or [
+        fitting = [n for n, given in self._unanswered.items() if given and given == answer.id] or [
             number
-            for number, given in self._open.items()
+            for number, given in self._unanswered.items()
             if not (given and answer.id) and answer.name in ("", calls[number - 1].tool)
         ]
         return min(

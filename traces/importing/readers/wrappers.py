@@ -11,12 +11,13 @@ from traces import payloads
 from traces.formats import native
 from traces.formats.fields import first, objects, word
 from traces.importing.readers import atif, conversations
+from traces.importing.readers.conversations import REPLIES, history_in
 from traces.importing.readers.transcript import Transcript
 from traces.payloads import Json, JsonObject
 from traces.recording import Recording
 
 _MAX_WRAPPING = 5
-_EXCHANGE = ("request", "response", "input", "output")  # loggers keep these as strings of JSON
+_EXCHANGE = ("request", "response", "input", "output")  # Loggers keep these as JSON strings.
 _MAX_LABELS, _MAX_LABEL = 40, 200
 _ABOUT = ("reward_info", "info", "metadata", "extra", "result", "verifier_result")
 _ENDINGS = ("exit_status", "termination_reason", "terminal_state", "status")
@@ -29,9 +30,9 @@ _NOT_A_RUN = (
 
 @dataclass(frozen=True)
 class Found:
-    place: str  # within the value, such as "item 3"
-    value: Json  # what tells this run from others
-    read: Callable[[], Recording]  # raises ValueError if it cannot be read
+    place: str  # This is where the run lies in the file's value, such as "item 3".
+    value: Json  # The import key is made from this.
+    read: Callable[[], Recording]  # This raises ValueError if the run cannot be read.
 
 
 def runs_in(value: Json) -> list[Found]:
@@ -48,7 +49,7 @@ def _search(value: Json, place: str, outer: JsonObject, depth: int) -> list[Foun
         return [Found(place, value, partial(_finish, read, outer))]
     if depth > _MAX_WRAPPING:
         return []
-    if isinstance(value, list):  # if it is a list of runs, whatever else it holds is a bad one
+    if isinstance(value, list):  # In a list of runs, every other item counts as a bad run.
         places = [f"{place or 'item'} {number}" for number in range(1, len(value) + 1)]
         items = list(zip(value, places, strict=True))
         found = [_search(*item, outer, depth + 1) for item in items]
@@ -60,7 +61,8 @@ def _search(value: Json, place: str, outer: JsonObject, depth: int) -> list[Foun
         return [Found(place, value, partial(native.read, value))]
     if reader := _reader(value):
         return [Found(place, value, partial(_finish, reader, outer | value))]
-    keys = ["simulations"] if "simulations" in value else value  # its tasks hold messages too
+    # A file of simulations lists its tasks too, whose messages are no runs.
+    keys = ["simulations"] if "simulations" in value else value
     return [
         each
         for key in keys
@@ -69,22 +71,18 @@ def _search(value: Json, place: str, outer: JsonObject, depth: int) -> list[Foun
 
 
 def _reader(record: JsonObject) -> Callable[[], Transcript] | None:
-    """None unless it is one run. Its request and reply may each lie a level or two inside."""
+    """Give a reader if the record is one run. Its request and reply may lie a level or two in."""
     if atif.recognises(record):
         return partial(atif.read, record)
     inner = {key: payloads.structured(v) if key in _EXCHANGE else v for key, v in record.items()}
     inner = {key: payloads.structured(first(v, "body")) or v for key, v in inner.items()}
     holders = {key: holder for key, holder in inner.items() if isinstance(holder, dict)}
-    requests = (
-        [record]
-        if conversations.history_in(record)
-        else [
-            holder
-            for key, holder in holders.items()
-            if atif.recognises(holder)
-            or (key not in conversations.REPLIES and conversations.history_in(holder))
-        ]
+    nested = (
+        holder
+        for key, holder in holders.items()
+        if atif.recognises(holder) or (key not in REPLIES and history_in(holder))
     )
+    requests = [record] if history_in(record) else list(nested)
     reply = next(filter(conversations.reply_in, [*holders.values(), record]), None)
     if not requests:
         return partial(conversations.read, record, [], reply) if reply else None
@@ -92,9 +90,7 @@ def _reader(record: JsonObject) -> Callable[[], Transcript] | None:
         return None
     if atif.recognises(requests[0]):
         return partial(atif.read, requests[0])
-    return partial(
-        conversations.read, requests[0], conversations.history_in(requests[0]) or [], reply
-    )
+    return partial(conversations.read, requests[0], history_in(requests[0]) or [], reply)
 
 
 def _shared(container: JsonObject) -> JsonObject:

@@ -21,7 +21,7 @@ from tests.harness.driver import SECRETS, STANDARD_HOME
 from tests.harness.inprocess import InProcessDesk
 from tests.harness.outside import Outside
 from tests.harness.servers import running_servers
-from traces.audit import cores
+from traces.audit import processes
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -110,7 +110,7 @@ def blank_desk(template, home, outside, settings, monkeypatch, django_db_blocker
         assert [record for record in caplog.get_records("call") if record.exc_info] == []
         assert outside.complaints == []
         if not desk.may_be_broken:
-            monkeypatch.setattr(cores, "CORES", 1)  # A short log is not worth two processes.
+            monkeypatch.setattr(processes, "CORES", 1)  # A short log is not worth two processes.
             assert desk.command("audit", "verify").returncode == 0
 
 

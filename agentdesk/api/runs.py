@@ -12,7 +12,7 @@ from agentdesk.runtime import actions, replays
 from traces.lifecycle import review
 from traces.models import Run
 from traces.paging import Page
-from traces.search import find, query
+from traces.search import finder, query
 from traces.vocabulary import Mode
 
 router = Router(tags=["Runs"])
@@ -29,7 +29,7 @@ def start_run(request: ApiRequest, body: shapes.NewRun) -> HttpResponse:
 @router.get("/runs", response=answers(Listing[shapes.FoundRun]))
 def list_runs(request: ApiRequest, paging: Query[Paging], q: str = "") -> HttpResponse:
     """`q` is as in the search box. A page may be short and still have a `next`."""
-    page = find.search(query.parse(q), request.auth, paging.cursor, paging.limit)
+    page = finder.search(query.parse(q), request.auth, paging.cursor, paging.limit)
     prefetch_related_objects([hit.run for hit in page.items], "answer")
     return listed(page, shapes.FoundRun.found)
 

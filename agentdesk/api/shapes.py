@@ -13,7 +13,7 @@ from traces import payloads
 from traces.audit.events import sentence
 from traces.lifecycle import edited_arguments
 from traces.replay.comparison import Row
-from traces.search.find import Hit
+from traces.search.finder import Hit
 from traces.vocabulary import FailureClass, Verdict
 
 Item = TypeVar("Item")

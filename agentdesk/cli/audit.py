@@ -12,7 +12,7 @@ from traces import payloads
 from traces.actors import SHELL
 from traces.audit import ledger, offline, signing
 from traces.audit.filters import Filters
-from traces.audit.reconcile import Reconciliation
+from traces.audit.reconciliation import Reconciliation
 from traces.text import count, duration, one_line, reveal
 
 audit_ = click.Group("audit", help="Verify, export and reconcile the audit log.")
@@ -118,7 +118,7 @@ def _verify_file(file: Path, trusted: str | None, checkpoints: Sequence[signing.
 def _verify_log(checkpoints: Sequence[signing.Statement] = ()) -> Any:
     """Exits 2 if it cannot tell, so that no script takes an outage for tampering."""
     try:
-        return _open("verify").verify_all(checkpoints)
+        return _open("verification").verify_all(checkpoints)
     except (import_module("django.db").Error, ChildProcessError) as error:
         click.echo(f"The check could not finish. {one_line(str(error), 500)}", err=True)
         raise SystemExit(2) from None

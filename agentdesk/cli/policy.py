@@ -10,7 +10,7 @@ from agentdesk.runtime import backtest, in_force
 from agentdesk.settings_file import reader
 from traces import payloads
 from traces.actors import SHELL
-from traces.search import find, query
+from traces.search import finder, query
 from traces.text import count, one_line
 
 policy_ = click.Group("policy", help="Try a draft of the settings on past calls.")
@@ -26,7 +26,7 @@ def test(draft: Path | None, text: str) -> None:
     """
     startup.migrate()
     loaded = reader.load(draft or environment.home() / reader.FILE_NAME, in_force.current().config)
-    report = backtest.backtest(loaded.config, find.every_id(query.parse(text), SHELL))
+    report = backtest.backtest(loaded.config, finder.every_id(query.parse(text), SHELL))
     _list(
         report.counts["alarms"],
         "that people rejected or edited would now pass unasked",

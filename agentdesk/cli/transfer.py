@@ -12,7 +12,7 @@ from agentdesk.cli import startup
 from traces.actors import SHELL
 from traces.importing import imports, run_exports
 from traces.models import Run
-from traces.search import find, query
+from traces.search import finder, query
 from traces.text import one_line
 
 
@@ -61,6 +61,6 @@ def export_(runs: tuple[str, ...], text: str | None, format: str) -> None:
         raise click.UsageError("Give run ids or --query, not both.")
     startup.open_existing()
     named = [Run.objects.find(run_id, SHELL).id for run_id in runs]
-    ids = named or find.every_id(query.parse(text or ""), SHELL)
+    ids = named or finder.every_id(query.parse(text or ""), SHELL)
     for lines in run_exports.export(ids, run_exports.Format(format), actor=SHELL):
         sys.stdout.buffer.write(lines.encode())

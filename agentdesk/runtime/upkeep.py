@@ -21,7 +21,7 @@ from traces.audit import exports, offline, signing
 from traces.audit.events import Event
 from traces.audit.offline import Broken
 from traces.audit.signing import Statement
-from traces.audit.verify import verify_newest
+from traces.audit.verification import verify_newest
 from traces.models import AuditHead, AuditRecord
 from traces.refusals import Conflict
 

@@ -24,7 +24,7 @@ from traces.formats import portable
 from traces.models import Call
 from traces.payloads import JsonObject
 from traces.refusals import NotFound
-from traces.search import find, query
+from traces.search import finder, query
 from traces.vocabulary import REAL_MODES
 
 BACKTEST_RUNS = 2_000
@@ -81,7 +81,7 @@ def backtest_page(request: PageRequest) -> HttpResponse:
         with form.attempt():
             draft = reader.draft(text, config)
             context["warnings"] = list(rule_lint.warnings(draft))
-            ids = find.every_id(query.parse(form.cleaned_data["q"]), request.actor)
+            ids = finder.every_id(query.parse(form.cleaned_data["q"]), request.actor)
             context["report"] = backtest.backtest(draft, islice(ids, BACKTEST_RUNS))
     return render_form(request, "tools/backtest.html", form.error, **context)
 

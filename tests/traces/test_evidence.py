@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from tests.harness.outside import Http, call
 from traces.audit import offline, signing
 from traces.audit.filters import Filters
-from traces.audit.reconcile import Reconciliation
+from traces.audit.reconciliation import Reconciliation
 
 
 @pytest.fixture

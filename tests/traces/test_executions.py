@@ -15,7 +15,7 @@ from tests.harness.auditor import Auditor
 from tests.harness.outside import Http, call
 from traces.audit import exports, log, signing
 from traces.audit.ledger import Ledger
-from traces.audit.verify import Link
+from traces.audit.verification import Link
 
 WHY = "The bank's <b>ledger</b> says so."
 

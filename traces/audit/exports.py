@@ -18,7 +18,7 @@ from traces.audit.contents import Stored
 from traces.audit.events import Event, sentence
 from traces.audit.filters import Filters
 from traces.audit.ledger import Execution
-from traces.audit.verify import batches
+from traces.audit.verification import batches
 from traces.models import AuditHead, AuditRecord
 from traces.payloads import Json, JsonObject
 from traces.text import reveal

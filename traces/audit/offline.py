@@ -10,7 +10,7 @@ from traces.audit import chain, signing
 from traces.audit.events import Event
 from traces.audit.filters import Filters
 from traces.audit.ledger import STARTS, Execution, Ledger
-from traces.audit.reconcile import Reconciliation
+from traces.audit.reconciliation import Reconciliation
 from traces.audit.signing import Statement
 from traces.payloads import Json, JsonObject
 

@@ -8,8 +8,8 @@ from itertools import chain
 from django.db.models import QuerySet
 
 from traces.audit.filters import Filters
-from traces.audit.reconcile import Reconciliation
-from traces.audit.verify import batches
+from traces.audit.reconciliation import Reconciliation
+from traces.audit.verification import batches
 from traces.fields import unindexed
 from traces.models import AuditRecord
 from traces.payloads import Json, JsonObject

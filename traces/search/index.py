@@ -10,7 +10,7 @@ from django.db.models.functions import Coalesce
 from traces import steps
 from traces.models import UNINDEXED, Passage, Run, Step
 from traces.search import words
-from traces.search.marks import Marks
+from traces.search.bitmaps import Bitmap
 from traces.search.words import Document
 from traces.vocabulary import RunStatus
 
@@ -23,10 +23,10 @@ _REMOVE = "INSERT INTO traces_terms (traces_terms, rowid, terms) VALUES ('delete
 _MERGE = "INSERT INTO traces_terms (traces_terms, rank) VALUES ('merge', %s)"
 
 
-def passages_with(questions: Sequence[Options]) -> list[Marks]:
+def passages_with(questions: Sequence[Options]) -> list[Bitmap]:
     asked = [_spelled(options) for options in questions if options]
-    found = iter(Marks.select(f"FROM traces_terms WHERE {_matches()}", asked))
-    return [next(found) if options else Marks() for options in questions]
+    found = iter(Bitmap.select(f"FROM traces_terms WHERE {_matches()}", asked))
+    return [next(found) if options else Bitmap() for options in questions]
 
 
 def shares_with(questions: Sequence[Sequence[str]]) -> list[float]:

@@ -34,7 +34,7 @@ class Stretch(NamedTuple):
     needle: Needle
 
 
-class Leads:
+class Narrowing:
     """What the index says of each word of a query, asked once for all the runs that are read.
 
     The commoner a word is, the longer it takes to look up, and the less it rules out. So the
@@ -84,13 +84,13 @@ class Leads:
     def _stretches(self, runs: Sequence[Run]) -> Iterator[tuple[str, Stretch]]:
         rows = Passage.objects.filter(run__in=runs).values_list("id", "run", "first", "last")
         for needle in self._needles:
-            marks = self._passages.get(needle)
+            bitmap = self._passages.get(needle)
             for number, run_id, first, last in rows:
-                if marks is not None and number in marks:
+                if bitmap is not None and number in bitmap:
                     yield run_id, Stretch(max(first, 1), last, needle)
             for run in runs:
                 known = min(run.indexed, self._behind.get(run.id, run.indexed))
-                yield run.id, Stretch(1 if marks is None else known + 1, run.step_count, needle)
+                yield run.id, Stretch(1 if bitmap is None else known + 1, run.step_count, needle)
 
 
 def _commonest(needles: Sequence[Needle]) -> tuple[float, list[Needle]]:

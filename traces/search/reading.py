@@ -12,7 +12,7 @@ from traces import steps
 from traces.expressions import LongList, stored_text
 from traces.models import Run, Step
 from traces.search import index, words
-from traces.search.narrowing import Leads
+from traces.search.narrowing import Narrowing
 from traces.search.needles import Needle
 
 # So many steps of a stretch are fetched in case they are needed: at first, and on the second try.
@@ -42,8 +42,8 @@ class Reader:
     The first time that this is not enough, it fetches further into the long runs that are left.
     """
 
-    def __init__(self, runs: list[Run], leads: Leads) -> None:
-        self._runs, self._leads = runs, leads
+    def __init__(self, runs: list[Run], narrowing: Narrowing) -> None:
+        self._runs, self._narrowing = runs, narrowing
         self._fetched: dict[str, dict[int, _Row]] = {}
         self._fetch(runs, _READ_AHEAD)
 
@@ -57,7 +57,7 @@ class Reader:
             while needle in sought and position <= last:
                 position = max(position, first)
                 if position not in rows and self._ahead < _READ_FURTHER:
-                    self._leads.stop_guessing()
+                    self._narrowing.stop_guessing()
                     self._fetch(self._runs[self._runs.index(run) :], _READ_FURTHER)
                     yield from self._walk(run, sought)
                     return
@@ -70,7 +70,7 @@ class Reader:
                 position += 1
 
     def _fetch(self, runs: list[Run], ahead: int) -> None:
-        self._ahead, self._stretches = ahead, self._leads.stretches(runs)
+        self._ahead, self._stretches = ahead, self._narrowing.stretches(runs)
         short, wanted = [], Q()
         for run in runs:
             if run.step_count > _READ_AHEAD:

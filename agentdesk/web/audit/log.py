@@ -15,7 +15,7 @@ from traces.audit import executions as executed
 from traces.audit import exports, offline, selection, signing
 from traces.audit.events import Event, sentence
 from traces.audit.filters import Filters
-from traces.audit.verify import verify_newest
+from traces.audit.verification import verify_newest
 from traces.paging import page_of
 from traces.vocabulary import Risk
 

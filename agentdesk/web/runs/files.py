@@ -11,7 +11,7 @@ from agentdesk.web.pages import PageRequest, attachment, page
 from traces.actors import Ability
 from traces.importing import imports, run_exports
 from traces.models import Run
-from traces.search import find, query
+from traces.search import finder, query
 
 
 class _FilesInput(forms.FileInput):
@@ -48,7 +48,7 @@ class ExportForm(Form):
 def export_runs(request: PageRequest) -> HttpResponseBase:
     """An export takes a POST, because it goes on record."""
     data = ExportForm.of(request).cleaned()
-    name, ids = "runs", find.every_id(query.parse(data["q"]), request.actor)
+    name, ids = "runs", finder.every_id(query.parse(data["q"]), request.actor)
     if data["run"] is not None:
         name = Run.objects.find(data["run"], request.actor).id
         ids = iter([name])

@@ -5,7 +5,7 @@ from django.shortcuts import render
 
 from agentdesk.web.pages import PageRequest, page
 from traces.refusals import Invalid
-from traces.search import find, query
+from traces.search import finder, query
 
 RUNS_PER_PAGE, HITS_PER_PAGE = 20, 15  # With its snippets, a hit takes up to four lines.
 _PRESETS = {
@@ -31,7 +31,7 @@ def run_list(request: PageRequest) -> HttpResponse:
         parsed = query.parse(text)
         context["words"] = " ".join(needle.text for needle in parsed.wanted)
         limit = HITS_PER_PAGE if parsed.wanted else RUNS_PER_PAGE
-        context["page"] = find.search(parsed, request.actor, request.GET.get("cursor"), limit)
+        context["page"] = finder.search(parsed, request.actor, request.GET.get("cursor"), limit)
     except Invalid as error:  # Live search expects half-typed filters, so it still gets a 200.
         context["error"], status = error, 200 if request.htmx else error.status
     template = "runs/runs_found.html" if request.htmx else "runs/runs.html"

@@ -18,7 +18,7 @@ from traces.formats import openai_chat
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
 from traces.refusals import Invalid, NotFound, Refusal
-from traces.search import find, query
+from traces.search import finder, query
 from traces.vocabulary import CallStatus, FailureClass, StepKind, Verdict
 
 STEPS_PER_PAGE = 50
@@ -158,7 +158,7 @@ def _matches(request: PageRequest, run: Run) -> JsonObject:
         needles = query.parse(words).wanted
     except Invalid as error:
         return {"run": run, "words": words, "search_error": error}
-    found = find.within(run, needles, _MATCHES_SHOWN + 1) if needles else []
+    found = finder.within(run, needles, _MATCHES_SHOWN + 1) if needles else []
     more = len(found) > _MATCHES_SHOWN
     return {"run": run, "words": words, "snippets": found[:_MATCHES_SHOWN], "more_matches": more}
 

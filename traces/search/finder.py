@@ -9,7 +9,7 @@ from traces.actors import Actor
 from traces.models import Call, Run
 from traces.paging import Page, cursor_after, page_of
 from traces.search import reading, snippets
-from traces.search.narrowing import Leads
+from traces.search.narrowing import Narrowing
 from traces.search.needles import Needle
 from traces.search.query import Query
 from traces.search.reading import Reader, Text
@@ -56,17 +56,17 @@ def within(run: Run, needles: Sequence[Needle], limit: int) -> list[Snippet]:
 
 
 def _find(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[_Found]:
-    leads = Leads(query, actor)
+    narrowing = Narrowing(query, actor)
     if not query.wanted and not query.unwanted:
-        page = _candidates(leads, cursor, limit)
+        page = _candidates(narrowing, cursor, limit)
         return Page([(run, []) for run in page.items], page.next)
 
     found: list[_Found] = []
     # One more hit shows that a page follows, and one more candidate may be a miss.
-    read, size = 0, math.ceil((limit + 2) / leads.odds)
+    read, size = 0, math.ceil((limit + 2) / narrowing.odds)
     while True:
-        page = _candidates(leads, cursor, size)
-        reader = Reader(page.items, leads)
+        page = _candidates(narrowing, cursor, size)
+        reader = Reader(page.items, narrowing)
         for run in page.items:
             if (matches := _check(run, reader, query)) is not None:
                 if len(found) == limit:
@@ -77,14 +77,14 @@ def _find(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[_F
             return Page(found, cursor)
         missed = read - len(found)
         if missed > limit:
-            leads.stop_guessing()
+            narrowing.stop_guessing()
         # Where candidates often miss, more are read at a time.
         size = min(limit + 2 - len(found) + missed, 500)
 
 
-def _candidates(leads: Leads, cursor: str | None, size: int) -> Page[Run]:
+def _candidates(narrowing: Narrowing, cursor: str | None, size: int) -> Page[Run]:
     """The ids are fetched first, since the database can find those in an index alone."""
-    found = page_of(leads.runs().only("created_at"), _ORDER, cursor, size)
+    found = page_of(narrowing.runs().only("created_at"), _ORDER, cursor, size)
     runs = Run.objects.filter(pk__in=[run.id for run in found.items]).select_related("started_by")
     return Page(list(runs.order_by(*_ORDER)), found.next)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
 
-from traces.audit import chain, contents, cores, log, offline
+from traces.audit import chain, contents, log, offline, processes
 from traces.audit.offline import Broken
 from traces.audit.signing import Statement
 from traces.models import AuditHead, AuditRecord
@@ -29,9 +29,9 @@ _GENESIS = Link(0, chain.GENESIS)
 def verify_all(checkpoints: Sequence[Statement] = ()) -> Link:
     """Check every record and what it seals, in a part for each core. Raises `Broken`."""
     head = _head()
-    seams = _links([head.seq * n // cores.CORES for n in range(1, cores.CORES)])
+    seams = _links([head.seq * n // processes.CORES for n in range(1, processes.CORES)])
     parts = pairwise([_GENESIS, *seams, head])
-    cores.run_all([partial(_check_part, a, z.seq, with_contents=True) for a, z in parts])
+    processes.run_all([partial(_check_part, a, z.seq, with_contents=True) for a, z in parts])
     _check_head(head, checkpoints)
     contents.check_nothing_is_unrecorded()
     return head

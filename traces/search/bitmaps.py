@@ -23,7 +23,7 @@ _ANY_BETWEEN = {
 
 
 @dataclass(frozen=True)
-class Marks:
+class Bitmap:
     start: int = 0  # The row begins at this id, so that long-erased ids cost nothing.
     row: str = ""
 

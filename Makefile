@@ -3,8 +3,10 @@ BIN := .venv/bin
 LOCKED := --quiet --constraint requirements.lock
 INSTALL := $(BIN)/pip install --disable-pip-version-check $(LOCKED)
 QUICK := $(BIN)/pytest --numprocesses 2 --ignore tests/system
+# Naming an end tag that never comes keeps the body of a `block` unindented.
+DJHTML := $(BIN)/djhtml --tabwidth 2 --extra-block block,none
 
-.PHONY: demo quick test faults bench lint lock migrations
+.PHONY: demo quick test faults bench lint format lock migrations
 
 demo: .venv/.installed
 	@exec $(BIN)/agentdesk demo $(ARGS)
@@ -25,11 +27,18 @@ faults: .venv/.installed-dev
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.versus $(ARGS)
 
+# DjHTML only indents, so a template line that is too long has to be broken by hand.
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(DJHTML) --check templates
+	! LC_ALL=C.UTF-8 grep --recursive --line-number --extended-regexp '.{121}' templates
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+format: .venv/.installed-dev
+	$(BIN)/ruff format .
+	$(DJHTML) templates
 
 lock: .venv/.installed-dev
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \

@@ -111,7 +111,7 @@ TEMPLATES = [
         # The first is their place in a wheel, the second in a checkout.
         "DIRS": [PACKAGE_DIR / "templates", PACKAGE_DIR.parent / "templates"],
         "OPTIONS": {
-            "environment": "agentdesk.web.templating.Environment",
+            "environment": "agentdesk.web.templating.environment",
             "context_processors": ["agentdesk.web.frame.context"],
         },
     },

@@ -1,13 +1,12 @@
 """What release 1 stored and handed out opens whole, verifies and is found."""
 
-import html
 import json
 import re
 from collections import defaultdict
-from urllib.parse import parse_qs, urljoin, urlsplit
 
 import pytest
 
+from tests.harness.crawl import crawl
 from tests.harness.driver import Run
 
 
@@ -94,20 +93,9 @@ def test_search_finds_old_runs_before_and_after_the_index_has_caught_up(desk, ru
 
 
 def test_every_page_renders(desk, runs):
-    """It follows every link, but tries each set of a page's filters only once."""
-    seen, waiting = set(), ["/"]
-    while waiting:
-        link = urlsplit(address := waiting.pop())
-        if (kind := (link.path, *parse_qs(link.query))) in seen or len(kind) > 2:
-            continue
-        seen.add(kind)
-        response = desk.session("admin").get(address, follow_redirects=True)
-        assert response.is_success, address
-        assert "quokkaflute" not in response.text
-        for target in re.findall(r'(?:href|hx-get)="([/?][^"#]*)', response.text):
-            if not target.startswith(("/static/", "/api/")):
-                waiting.append(urljoin(address, html.unescape(target)))
-    assert {(f"{run.path}/",) for run in vars(runs).values()} <= seen
+    pages = crawl(desk.session("admin"))
+    assert "quokkaflute" not in "".join(pages.values())
+    assert {f"{run.path}/" for run in vars(runs).values()} <= set(pages)
     for run in vars(runs).values():
         for made in run.calls:
             assert made["tool"].removeprefix("agentdesk.") in desk.page(f"/calls/{made['id']}/")

@@ -1,1 +1,1 @@
-"""What templates call. Every public function here is known to all of them by its name."""
+"""The filters and functions that templates call. `templating.py` registers them by name."""

@@ -1,4 +1,4 @@
-"""Filters: a value in, its words or HTML out."""
+"""Template filters, which turn a value into words or HTML."""
 
 from datetime import datetime
 from html import escape
@@ -14,12 +14,16 @@ from traces.text import clip
 from traces.vocabulary import FailureClass
 
 
-def visible(text: object) -> SafeString:
-    return markup.plain(str(text))
+def visible(text: object, limit: int | None = None) -> SafeString:
+    """Escape untrusted text, and spell out its invisible characters."""
+    return markup.plain(clip(str(text), limit) if limit else str(text))
+
+
+def code(text: object) -> SafeString:
+    return SafeString(f"<code>{visible(text)}</code>")
 
 
 def words(name: str) -> str:
-    """`schema_violation` as `schema violation`."""
     return name.replace("_", " ")
 
 
@@ -28,7 +32,7 @@ def grouped(number: int) -> str:
 
 
 def money(amount: float) -> str:
-    """In whatever currency the prices are, and to two digits that are not zero."""
+    """Prices name no currency. A small amount keeps two significant digits."""
     return (
         f"{amount:,.2f}"
         if amount >= 0.1
@@ -45,18 +49,19 @@ def first_line(text: str) -> str:
 
 
 def when(moment: datetime | str, style: str = "full") -> SafeString:
-    """The script rewrites this in the reader's zone. Styles: full, clock, relative."""
+    """desk.js rewrites this time in the reader's zone. The styles are full, clock and relative."""
     moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
     shown = timezone.localtime(moment).strftime("%Y-%m-%d %H:%M:%S %Z")
     attributes = f'datetime="{moment.isoformat()}" data-style="{escape(style)}"'
     return SafeString(f"<time {attributes}>{shown}</time>")
 
 
-def stamp(moment: datetime | str) -> SafeString:
-    """For evidence: in the zone that the page's date filters use, which it states.
+def relative(moment: datetime) -> SafeString:
+    return when(moment, "relative")
 
-    The script leaves alone a time that has a title already.
-    """
+
+def stamp(moment: datetime | str) -> SafeString:
+    """Evidence is timed in the zone of the page's date filters. The title keeps desk.js off it."""
     moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
     local = timezone.localtime(moment).isoformat(" ", "seconds")
     shown, offset, exact = local[:19], local[19:].removesuffix("+00:00"), moment.isoformat()
@@ -68,7 +73,7 @@ def date(moment: datetime, style: str) -> str:
 
 
 def signature(arguments: Json, limit: int = 160) -> SafeString:
-    """Arguments on one line, for lists. Never for deciding: long values are cut."""
+    """Put arguments on one line, for lists. Long values are cut, so never decide by this."""
     if not isinstance(arguments, dict):
         return markup.plain(clip(payloads.as_text(arguments), limit))
     pairs = []
@@ -89,10 +94,6 @@ def as_json(content: Json) -> SafeString:
 def json_type(content: Json) -> str:
     names = {str: "text", bool: "yes or no", int: "number", float: "number", list: "list"}
     return "object" if isinstance(content, dict) else names.get(type(content), "null")
-
-
-def longer_than(text: str | None, limit: int) -> bool:
-    return len(text or "") > limit
 
 
 def mode_label(run: Run) -> str:

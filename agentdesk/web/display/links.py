@@ -1,13 +1,12 @@
-"""Addresses."""
+"""The addresses that pages link to."""
 
 from functools import cache, lru_cache
 from urllib.parse import quote, quote_plus, urlencode
 
+from django.http import HttpRequest
 from django.urls import reverse
-from jinja2 import pass_context
-from jinja2.runtime import Context
 
-_ANY_PART = "1234567890"  # every kind of part in a route takes digits
+_ANY_PART = "1234567890"  # Every path converter accepts digits.
 
 
 @lru_cache(maxsize=256)
@@ -30,9 +29,8 @@ def search_url(query: str) -> str:
     return url("runs") + (f"?q={quote_plus(query)}" if query else "")
 
 
-@pass_context
-def querystring(context: Context, **changes: str | None) -> str:
-    """This page's query, changed. None takes a parameter out."""
-    given = context["request"].GET.dict() | changes
+def querystring(request: HttpRequest, **changes: str | None) -> str:
+    """Return the request's query with these changes. None takes a parameter out."""
+    given = request.GET.dict() | changes
     kept = {name: value for name, value in given.items() if value is not None}
     return f"?{urlencode(kept)}" if kept else ""

@@ -27,21 +27,21 @@ def plain(text: str) -> SafeString:
 
 
 def marked(parts: Sequence[tuple[str, bool]]) -> SafeString:
-    """Pieces of a text, each with whether it is highlighted."""
+    """Join the pieces of a text, and highlight those that are paired with True."""
     html = (f"<mark>{escape(text)}</mark>" if is_hit else escape(text) for text, is_hit in parts)
     return SafeString(reveal("".join(html), _UNSEEN))
 
 
 def json_text(text: str) -> SafeString:
-    """JSON text in colour. It may have been cut short."""
+    """Colour JSON text, which may have been cut short."""
     coloured = _JSON_TOKEN.sub(
         lambda token: f'<span class="json-{token.lastgroup}">{plain(token[0])}</span>', text
     )
-    return SafeString(coloured)  # between the tokens there is only punctuation and white space
+    return SafeString(coloured)  # Only punctuation and white space lie between the tokens.
 
 
 def json_value(value: Json) -> str:
-    """Indented, but with each short object or list that holds no other on one line."""
+    """Indent JSON, but keep each short, innermost object or list on one line."""
     indented = payloads.dumps(value, indent=2)
     return _INNERMOST.sub(
         lambda found: line if len(line := re.sub(r"\n *", " ", found[0])) < 80 else found[0],

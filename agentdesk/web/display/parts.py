@@ -1,21 +1,32 @@
-"""Small pieces of a page that look the same everywhere."""
+"""The smallest pieces of HTML. They are functions, since a long page has hundreds of them."""
 
 from functools import cache
+from html import escape
 
-from django.template.loader import render_to_string
 from django.templatetags.static import static
 from django.utils.html import format_html
-from django.utils.safestring import SafeString, mark_safe
+from django.utils.safestring import SafeString
 
 from agentdesk.web.display import markup
 from traces.payloads import Json
-from traces.replay import diff
 from traces.text import count
 from traces.vocabulary import Risk
 
 
-def component(name: str, **context: object) -> SafeString:
-    return mark_safe(render_to_string(f"components/{name}.html", context))
+def attrs(**given: object) -> SafeString:
+    """`a_b=1, c=True` gives ` a-b="1" c`. An attribute that is None or False is left out."""
+    return SafeString(
+        "".join(
+            f" {name.replace('_', '-')}" + ("" if value is True else f'="{escape(str(value))}"')
+            for name, value in given.items()
+            if value is not None and value is not False
+        )
+    )
+
+
+def poll(address: str, every: str) -> SafeString:
+    """These attributes make an element replace itself with whatever the address answers."""
+    return attrs(hx_get=address, hx_trigger=f"every {every}", hx_swap="outerHTML")
 
 
 class _Value(SafeString):
@@ -23,7 +34,7 @@ class _Value(SafeString):
 
 
 def value(content: Json, limit: int | None = None) -> _Value:
-    """A string as text, and anything else as coloured JSON; at most `limit` characters of it."""
+    """Show a string as text, and anything else as coloured JSON, up to `limit` characters."""
     is_text = isinstance(content, str)
     text = content if is_text else markup.json_value(content)
     shown = text[:limit] if limit else text
@@ -34,15 +45,6 @@ def value(content: Json, limit: int | None = None) -> _Value:
     result = _Value(f'<div class="value">{html}{aside}</div>')
     result.is_cut = left > 0
     return result
-
-
-def fields(content: Json) -> SafeString:
-    """An object as a table of names and values, with nothing left out."""
-    return component("fields", content=content)
-
-
-def changes(before: Json, after: Json) -> SafeString:
-    return component("changes", changes=diff.changes(before, after))
 
 
 @cache
@@ -59,7 +61,7 @@ def badge(status: str) -> SafeString:
 
 
 @cache
-def risk(level: str) -> str:
+def risk(level: str | None) -> str:
     if not level:
         return ""
     return format_html('<span class="risk is-{0}">{0} {1}</span>', level, Risk(level).label)

@@ -111,7 +111,7 @@ def run_matches(request: PageRequest, run_id: str) -> HttpResponse:
 def step_in_full(request: PageRequest, run_id: str, position: int) -> HttpResponse:
     step = _find_step(request, run_id, position)
     context = {"run": step.run, "step": step, "proposed": _proposed(run_id, position - 1, position)}
-    return render(request, "runs/step.html", context | {"full": True})
+    return render(request, "runs/step.html", context)
 
 
 @page("GET")

@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from tests.harness.basics import ROOT, eventually, program
+from tests.harness.crawl import crawl
 from tests.harness.desk import Desk
 from tests.harness.driver import Run
 
@@ -54,6 +55,7 @@ def test_the_installed_demo_really_deletes_rows(tmp_path):
         calls = [made for each in desk.list("/runs") for made in Run(desk, each["id"]).calls]
         endings = "succeeded failed invalid denied rejected expired cancelled unknown pending"
         assert {made["status"] for made in calls} == set(endings.split())
+        assert {f"/runs/{made['run']}/" for made in calls} <= set(crawl(visitor))
         waiting = desk.list("/approvals", status="pending")
         (request,) = [each for each in waiting if each["tool"] == "delete_rows"]
         assert sessions(shop) == 20_000

@@ -73,7 +73,7 @@ document.addEventListener("input", ({ target }) => {
   if (target.closest(".editor")) document.getElementById("edit-check").ariaBusy = "true";
 });
 
-// After Back, the browser silently refills the form. Show and check that as if it were just typed.
+// After Back, the browser silently refills the form, so its values are shown and checked afresh.
 addEventListener("pageshow", () => {
   const form = keeper()?.form;
   if (!form) return;

@@ -45,7 +45,7 @@ lock: .venv/.installed-dev
 		--custom-compile-command "make lock" --output-file requirements.lock pyproject.toml
 
 migrations: .venv/.installed-dev
-	$(BIN)/django-admin makemigrations --settings agentdesk.settings
+	$(BIN)/python manage.py makemigrations
 
 .venv/.installed: pyproject.toml requirements.lock
 	@echo "Setting up .venv, which takes about a minute…"

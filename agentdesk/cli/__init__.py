@@ -1,6 +1,6 @@
 """The `agentdesk` command.
 
-Each command's module is imported only when it is run, and after Django if it needs the desk.
+A command's module is imported only when it runs, so that the hook starts without Django.
 """
 
 from importlib import import_module
@@ -10,7 +10,7 @@ import click
 
 from traces.refusals import Refusal
 
-# name: (module, whether it opens the desk, summary)
+# Each command has a module, which defines it as `NAME_` and may need Django first, and a summary.
 _COMMANDS = {
     "demo": ("demo", False, "Serve a sample desk."),
     "init": ("settings_file", False, "Write a starter agentdesk.toml and tools.py."),
@@ -33,15 +33,15 @@ _COMMANDS = {
 }
 
 
-class _Commands(click.Group):
+class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module, opens_desk, _ = _COMMANDS[cmd_name]
-        if opens_desk:
+        module, needs_django, _ = _COMMANDS[cmd_name]
+        if needs_django:
             import_module("agentdesk.cli.startup").load_django()
         command: click.Command = getattr(import_module(f"agentdesk.cli.{module}"), f"{cmd_name}_")
         return command
@@ -57,7 +57,7 @@ class _Commands(click.Group):
             raise click.ClickException(str(refusal)) from None
 
 
-@click.group("agentdesk", cls=_Commands)
+@click.group("agentdesk", cls=Commands)
 @click.version_option(package_name="agentdesk-server")
 def main() -> None:
     """Run LLM agents, approve their risky tool calls, and keep the record.

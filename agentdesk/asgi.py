@@ -21,14 +21,12 @@ _django: Callable[..., Awaitable[None]] = get_asgi_application()
 
 
 async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:
-    """Django reads a whole body before it looks at its size, so count it on the way in."""
+    """Django reads a whole body before it checks its size, so bytes are counted as they come."""
     limit = _LARGER.get(scope.get("path", ""), settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
     received, announced = 0, dict(scope.get("headers", ())).get(b"content-length", b"0")
-    if (
-        int(announced) > 4 * limit
-    ):  # up to there, it is read on, so that its sender hears the answer
-        await _refuse(send, limit)
-        return
+    # A body that is only somewhat too large is read first, or its sender may miss the answer.
+    if int(announced) > 4 * limit:
+        return await _refuse(send, limit)
 
     async def receive_within_limit() -> Message:
         nonlocal received
@@ -40,12 +38,12 @@ async def application(scope: dict[str, Any], receive: Receive, send: Send) -> No
         return {"type": "http.disconnect"}
 
     serve = _django
-    if scope.get("path") in ("/healthz", "/metrics"):  # machines ask by whatever name reaches it
+    if scope.get("path") in ("/healthz", "/metrics"):  # Probes may use any host name.
         others = [header for header in scope["headers"] if header[0] != b"host"]
         scope = scope | {"headers": [(b"host", b"localhost"), *others]}
     if scope.get("path") in ("/mcp", "/mcp/"):
         serve = (await asyncio.to_thread(import_module, "agentdesk.gateway.transport")).application
-    await serve(scope, receive_within_limit, send)
+    return await serve(scope, receive_within_limit, send)
 
 
 async def _refuse(send: Send, limit: int) -> None:

@@ -1,7 +1,4 @@
-"""The Celery app: on Redis when there is one, and otherwise on a queue inside this process.
-
-Only REDIS_URL says where its messages go, and there it touches no key but its own.
-"""
+"""The Celery app, on Redis if REDIS_URL is set, and otherwise on a queue inside this process."""
 
 import ssl
 import threading
@@ -24,8 +21,8 @@ _message_put = threading.Event()
 
 
 class WakingChannel(memory.Channel):
-    def _put(self, queue: str, message: Any, **options: Any) -> None:
-        super()._put(queue, message, **options)
+    def basic_publish(self, *arguments: Any, **options: Any) -> None:
+        super().basic_publish(*arguments, **options)
         _message_put.set()
 
 
@@ -43,10 +40,7 @@ class WakingTransport(memory.Transport):
 
 
 class DeskCelery(Celery):  # type: ignore[misc]
-    """Celery lets CELERY_* variables override its settings, so this names each thing outright.
-
-    The variables stay in the environment, because a Python tool may need them for its own Celery.
-    """
+    """This app ignores the CELERY_* variables, which a Python tool may need for its own Celery."""
 
     backend_cls = "disabled"
 
@@ -63,7 +57,7 @@ class DeskLoader(AppLoader):  # type: ignore[misc]
 
 
 def tls_options() -> dict[str, Any]:
-    """The `ssl_` options in REDIS_URL's query, over those that verify the server."""
+    """The TLS options verify the server, unless REDIS_URL's query says otherwise."""
     try:
         given: dict[str, Any] = parse_url(_BROKER_URL).get("ssl", {})
     except (KeyError, ValueError):
@@ -78,16 +72,16 @@ def tls_options() -> dict[str, Any]:
 
 
 def _key_prefix() -> str:
-    """All processes of one desk share its secret key, and no two desks do."""
+    """Desks that share a Redis are told apart by their secret keys."""
     return f"agentdesk:{salted_hmac(__name__, 'keys', state.secret_key()).hexdigest()[:12]}:"
 
 
 app = DeskCelery("agentdesk", loader=DeskLoader, fixups=[])
-app.set_default()  # Otherwise the pool's threads make an app of their own, from the variables.
+app.set_default()  # Otherwise worker threads make an app of their own from CELERY_* variables.
 app.conf.update(
     task_default_queue="agentdesk",
     task_ignore_result=True,
-    # A lost message only delays: the sweep sends it again. So publishing never waits or retries.
+    # The sweep sends a lost message again, so publishing never waits or retries.
     task_publish_retry=False,
     broker_connection_max_retries=None,
     worker_enable_remote_control=False,
@@ -105,7 +99,4 @@ if settings.REDIS_URL:
         worker_prefetch_multiplier=1,
     )
 else:
-    app.conf.update(
-        broker_transport=f"{__name__}:WakingTransport",
-        worker_prefetch_multiplier=0,
-    )
+    app.conf.update(broker_transport=f"{__name__}:WakingTransport", worker_prefetch_multiplier=0)

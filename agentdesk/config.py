@@ -1,7 +1,6 @@
 """The shape of `agentdesk.toml`.
 
-`settings_file` fills in what the file only points to. The result is stored, and is all that
-workers ever read, so fields may be added here but never removed or tightened.
+Each applied `Config` is stored, and old ones must still load, so never remove or tighten a field.
 """
 
 import re
@@ -62,7 +61,7 @@ def _function(text: str) -> str:
 
 
 def _name(text: str) -> str:
-    if not (len(text) <= 64 and text.isascii() and f"_{text}".replace("-", "_").isidentifier()):
+    if not re.fullmatch("[A-Za-z0-9_-]{1,64}", text):
         raise ValueError("a name takes up to 64 letters, digits, _ and -")
     return text
 
@@ -82,7 +81,7 @@ Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 Variable = Annotated[str, AfterValidator(_variable)]
 
 
-# The keys that the desk fills in, and that the file may not have.
+# The desk fills in these keys, so the file may not have them.
 DESK_KEYS = ("served", "inferred", "withdrawn")
 
 
@@ -106,7 +105,7 @@ class Audit(Table):
 
 class ScriptedCall(Table):
     tool: str
-    arguments: Json = {}  # a string is sent as it is, so a script can also be malformed
+    arguments: Json = {}  # A string is sent as it is, so a script can send malformed JSON.
 
 
 class ScriptedTurn(Table):
@@ -143,9 +142,7 @@ class Model(Table):
     def cost(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
         if self.input_price is None or self.output_price is None or input_tokens is None:
             return None
-        return (
-            (input_tokens or 0) * self.input_price + (output_tokens or 0) * self.output_price
-        ) / 1e6
+        return (input_tokens * self.input_price + (output_tokens or 0) * self.output_price) / 1e6
 
 
 class Agent(Table):
@@ -184,7 +181,7 @@ class McpServer(Table):
 
 
 class Served(Table):
-    """A tool as its MCP server described it. The desk fills this in."""
+    """A tool as its MCP server described it."""
 
     server: str
     address: str
@@ -217,7 +214,7 @@ class Tool(Table):
     review_note: str = ""
     parameters: JsonObject | None = None
     parameters_file: str | None = None
-    inferred: bool = False  # The desk sets this where type hints or a server gave the parameters.
+    inferred: bool = False  # True if type hints or an MCP server gave the parameters.
     timeout_s: float = Field(default=30, gt=0, le=24 * 3600)
     idempotent: bool = False
     retries: int = Field(default=0, ge=0, le=10)
@@ -226,23 +223,23 @@ class Tool(Table):
 
     @property
     def target(self) -> str:
-        """What would run it, in words. It is empty if nothing here would."""
+        """Describe the executor, or return "" if the tool's caller runs it."""
         if served := self.served:
             return f"{served.name}#{payloads.sha256(served.definition)[:8]} on {served.address}"
         return self.python or f"{self.method} {self.url or ''}".removeprefix("POST ")
 
     def method_of(self, role: Literal["check", "preview"]) -> Method:
-        """An address with placeholders names a record, and a POST to that would write to it."""
+        """An address with placeholders names a record, which a POST might change, so use GET."""
         named = self.check_method if role == "check" else self.preview_method
         return named or ("GET" if PLACEHOLDER.search(getattr(self, role) or "") else "POST")
 
     @property
     def sends_defaults(self) -> bool:
-        """A tool knows its own defaults, and to a partial update one would be a change."""
+        """An inferred tool applies its own defaults, and in a PATCH a default would be a change."""
         return not self.inferred and self.method != "PATCH"
 
     def assumes(self, arguments: JsonObject) -> JsonObject:
-        """The tool's own default for each argument that is not among these."""
+        """Return the tool's defaults for the arguments that are left out."""
         known = {} if self.method == "PATCH" else self.arguments_schema.get("properties", {})
         return {
             name: part["default"]
@@ -260,7 +257,7 @@ class Tool(Table):
 
 
 class Channel(Table):
-    """Somewhere to be told. Each filter that is given must match."""
+    """A destination for notifications. Every filter that it gives must match."""
 
     url_env: Variable | None = None
     webhook: Url | None = None
@@ -300,13 +297,14 @@ class Config(Table):
     agents: dict[Name, Agent] = {}
     mcp: dict[Name, McpServer] = {}
     tools: dict[ToolName, Tool] = {}
-    withdrawn: dict[ToolName, Served] = {}  # The desk keeps MCP tools here while they are gone.
+    # These MCP tools are no longer offered by their servers.
+    withdrawn: dict[ToolName, Served] = {}
     rules: list[Rule] = []
     notify: dict[Name, Channel] = {}
     sso: SingleSignOn | None = None
 
     def agent(self, name: str) -> Agent:
-        """One that the settings lack has no tools, and the default limits."""
+        """An agent that the settings lack has no tools, and the default limits."""
         return self.agents.get(name) or Agent()
 
     def tools_of(self, agent: str) -> dict[str, Tool]:
@@ -318,14 +316,15 @@ class Config(Table):
 
     @property
     def secret_variables(self) -> set[str]:
-        keys = {model.key_variable for model in self.models.values() if model.key_variable}
-        callees: list[Tool | McpServer] = [*self.tools.values(), *self.mcp.values()]
-        keys |= {name for callee in callees for name in callee.headers_env.values()}
-        others = [name for each in self.notify.values() for name in (each.url_env, each.secret_env)]
-        keys |= {
-            name for name in (*others, self.sso.client_secret_env if self.sso else None) if name
-        }
-        return keys | {name for server in self.mcp.values() for name in server.env}
+        names = [model.key_variable for model in self.models.values()]
+        names.append(self.sso.client_secret_env if self.sso else None)
+        for tool in self.tools.values():
+            names += tool.headers_env.values()
+        for server in self.mcp.values():
+            names += [*server.headers_env.values(), *server.env]
+        for channel in self.notify.values():
+            names += [channel.url_env, channel.secret_env]
+        return set(filter(None, names))
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

@@ -1,4 +1,4 @@
-"""What the desk reads from its environment, and keeping the secrets there out of its records."""
+"""The desk's home, and the redaction of the environment's secrets."""
 
 import os
 import re
@@ -32,9 +32,7 @@ def redact(value: Json, named: Iterable[str]) -> Json:
 @lru_cache(maxsize=8)
 def _secrets(named: frozenset[str]) -> re.Pattern[str] | None:
     # A plain word, such as "postgres", would be blanked out of every innocent sentence too.
-    likely = [
-        n for n in os.environ if _SECRET_NAME.search(n) and not _WORD.fullmatch(os.environ[n])
-    ]
+    likely = [n for n, v in os.environ.items() if _SECRET_NAME.search(n) and not _WORD.fullmatch(v)]
     whole = {os.environ.get(name, "") for name in {*named, *DESK_SECRETS, *likely}}
     secrets = whole | {secret.removeprefix("Bearer ") for secret in whole}
     longest_first = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len)[::-1]

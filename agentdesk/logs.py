@@ -12,7 +12,7 @@ _about: ContextVar[dict[str, str]] = ContextVar("about")
 
 @contextmanager
 def about(**ids: str) -> Iterator[None]:
-    """An exception that leaves the block is logged here, while the ids are still known."""
+    """Tag the block's log lines with the ids, and log an exception instead of raising it."""
     before = _about.set(ids)
     try:
         yield

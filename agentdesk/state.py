@@ -16,7 +16,7 @@ def folder() -> Path:
 
 
 def secret_key() -> str:
-    """The key that signs sessions. It is empty until `create` has made one."""
+    """The key is empty until `create` has made one."""
     stored = folder() / "secret_key"
     return os.environ.get("AGENTDESK_SECRET_KEY") or (stored.read_text() if stored.exists() else "")
 

@@ -29,7 +29,7 @@ class Rule(BaseModel):
 
     name: str = Field(pattern=r"^[A-Za-z0-9_. -]{1,64}$")
     tools: list[str] = Field(default=["*"], min_length=1)
-    when: str | None = None  # not compiled here, since stored settings must always load
+    when: str | None = None  # Stored settings must always load, so this is not compiled here.
     deny: str | None = Field(default=None, min_length=1)
     risk: Risk | None = Field(default=None, strict=False)
     auto_confirm: bool = False
@@ -74,12 +74,12 @@ class Quorum:
     approvals: int = 1
     groups: tuple[str, ...] = ()
     self_approval: bool = True
-    rule: str = ""  # empty for the one approval that the risk level itself demands
+    rule: str = ""  # This is empty for the approval that the risk level itself demands.
     escalate_to: tuple[str, ...] = ()
     escalate_after_s: float = 0
 
     def widened(self) -> Self:
-        """As it stands once it has escalated. One that names no group is open to all already."""
+        """Escalation adds groups, except to a quorum that is already open to all."""
         return replace(self, groups=(*self.groups, *self.escalate_to) if self.groups else ())
 
     def describe(self, risk: str) -> str:
@@ -94,10 +94,8 @@ class Quorum:
 
     @classmethod
     def from_json(cls, fields: JsonObject) -> Self:
-        names: JsonObject = {
-            key: tuple(value) for key, value in fields.items() if isinstance(value, list)
-        }
-        return cls(**fields | names)
+        lists: JsonObject = {k: tuple(v) for k, v in fields.items() if isinstance(v, list)}
+        return cls(**fields | lists)
 
 
 @dataclass(frozen=True)
@@ -105,20 +103,20 @@ class Ruling:
     risk: Risk
     why: tuple[str, ...]
     denial: str = ""
-    quorums: tuple[Quorum, ...] = ()  # each must be met on its own; none means nobody is asked
-    confirmed_by: str = ""  # the rule that stands in for a person's confirmation
+    quorums: tuple[Quorum, ...] = ()  # Each must be met on its own. With none, nobody is asked.
+    confirmed_by: str = ""  # This rule stands in for a person's confirmation.
     expires_s: float = DEFAULT_EXPIRY_S
-    rules: tuple[str, ...] = ()  # the names of those that apply to this call
-    unsure: tuple[str, ...] = ()  # those of them that apply because they could not be evaluated
-    doubt: str = ""  # why a person must look, though a rule or a grant might have confirmed it
+    rules: tuple[str, ...] = ()  # These rules apply to the call.
+    unsure: tuple[str, ...] = ()  # These rules apply only because they could not be evaluated.
+    doubt: str = ""  # This says why neither a rule nor a grant may confirm the call.
 
     def doubted(self, why: str) -> Self:
-        """The ruling on an L2 call that neither a rule nor a grant may confirm."""
+        """Make an L2 call wait for a person, whatever rules and grants say."""
         return replace(self, doubt=why, why=(*self.why, why), confirmed_by="", quorums=(Quorum(),))
 
     @property
     def takes_a_grant(self) -> bool:
-        """Never for L3, nor where a rule asks for people."""
+        """A grant never stands in for an L3 approval, nor for people whom a rule asks for."""
         return self.risk == Risk.L2 and self.quorums == (Quorum(),) and not self.doubt
 
     @property
@@ -133,7 +131,7 @@ def judge(
     facts: Callable[[], JsonObject],
     users: Iterable[str] = (),
 ) -> Ruling:
-    """The strictest of the rulings for each of the `users` who asked for the call.
+    """Give the strictest of the rulings for the `users` who asked for the call.
 
     `facts` gives the other variables. Neither is looked at unless a condition needs it.
     """
@@ -158,7 +156,7 @@ def judge(
 
 
 def _ruling(declared: Risk | None, tested: Sequence[tuple[Rule, bool | None]]) -> Ruling:
-    """For one user. With each rule comes whether it holds, or None if that cannot be told."""
+    """Rule for one user. Each rule comes with whether it holds, or None if that is unknown."""
     sure = [rule for rule, holds in tested if holds]
     possible = [rule for rule, holds in tested if holds is not False]
 
@@ -183,7 +181,7 @@ def _ruling(declared: Risk | None, tested: Sequence[tuple[Rule, bool | None]]) -
 
 
 def _strictest(rulings: Sequence[Ruling]) -> Ruling:
-    """One that asks for all that any of them asks for."""
+    """Combine the rulings into one that asks for all that any of them asks for."""
     asking = [each for each in rulings if each.quorums]
     expires_s = min(each.expires_s for each in asking or rulings)
     demands = list(dict.fromkeys(quorum for each in asking for quorum in each.quorums))

@@ -1,4 +1,4 @@
-"""The route for the audit log."""
+"""The route that lists audit records."""
 
 from django.http import HttpResponse
 from ninja import Query, Router

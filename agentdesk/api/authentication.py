@@ -12,7 +12,7 @@ from traces.actors import Actor
 from traces.refusals import TooFast
 
 _lock = threading.Lock()
-_requests: dict[int | None, tuple[int, int]] = {}  # Each account's latest second, and its count.
+_requests: dict[int | None, tuple[int, int]] = {}  # Accounts map to a second and its count.
 
 
 class ApiRequest(HttpRequest):

@@ -3,8 +3,9 @@
 from django.http import HttpResponse
 from ninja import Router
 
-from agentdesk.api import idempotency, shapes
+from agentdesk.api import shapes
 from agentdesk.api.authentication import ApiRequest
+from agentdesk.api.idempotency import KEY_HEADER, once
 from agentdesk.api.responses import answers, respond
 from agentdesk.client import endings
 from agentdesk.runtime import external
@@ -18,7 +19,7 @@ router = Router(tags=["Agents that run elsewhere"])
 _SPEAKERS = {"user": StepKind.MESSAGE, "assistant": StepKind.TURN}
 
 
-@router.post("/calls", response=answers(shapes.Call, 201), openapi_extra=idempotency.DOCS)
+@router.post("/calls", response=answers(shapes.Call, 201), openapi_extra=KEY_HEADER)
 def submit_call(request: ApiRequest, body: shapes.NewCall) -> HttpResponse:
     """A call that the gate refuses is still made, with the status that says so."""
     said = [
@@ -37,17 +38,14 @@ def submit_call(request: ApiRequest, body: shapes.NewCall) -> HttpResponse:
         body.defaults,
     )
     prepared = external.prepare(submission, actor=request.auth)
-    return respond(
-        idempotency.once(request, lambda: external.submit(prepared, actor=request.auth)), 201
-    )
+    return once(request, lambda: external.submit(prepared, actor=request.auth), 201)
 
 
 @router.post("/calls/{slug:id}/claim", response=answers(shapes.Call))
 def claim_call(request: ApiRequest, id: str) -> HttpResponse:
     """Run the arguments in this answer, and only if it is a 200."""
-    return respond(
-        shapes.Call.of(external.claim(Call.objects.find(id, request.auth), actor=request.auth))
-    )
+    call = external.claim(Call.objects.find(id, request.auth), actor=request.auth)
+    return respond(shapes.Call.of(call))
 
 
 @router.post("/calls/{slug:id}/result", response=answers(shapes.Call))

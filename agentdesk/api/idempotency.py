@@ -5,26 +5,27 @@ import json
 from collections.abc import Callable
 
 from django.db import transaction
+from django.http import HttpResponse
 
 from agentdesk.api import shapes
 from agentdesk.api.authentication import ApiRequest
-from agentdesk.api.responses import plain
+from agentdesk.api.responses import plain, respond
 from agentdesk.runtime.models import KeptAnswer
 from traces.models import Call, Run
 from traces.payloads import Json
 from traces.refusals import Conflict
 
-DOCS = {"parameters": [{"in": "header", "name": "Idempotency-Key", "schema": {"type": "string"}}]}
+_NAME = "Idempotency-Key"
+KEY_HEADER = {"parameters": [{"in": "header", "name": _NAME, "schema": {"type": "string"}}]}
 
 
-def once(request: ApiRequest, act: Callable[[], Run | Call]) -> Json:
-    key = request.headers.get("Idempotency-Key")
-    if not key:
-        return _shown(act())
+def once(request: ApiRequest, act: Callable[[], Run | Call], status: int = 200) -> HttpResponse:
+    if not (key := request.headers.get(_NAME)):
+        return respond(_shown(act()), status)
     assert request.auth.id
     asked = _hash(json.dumps([request.path, json.loads(request.body)], sort_keys=True))
     with transaction.atomic():
-        # A twin that arrives meanwhile waits on this row's unique index, then finds the answer.
+        # A concurrent duplicate waits on this row's unique index, and then finds the answer.
         kept, is_new = KeptAnswer.objects.get_or_create(
             user_id=request.auth.id, key=_hash(key), defaults={"request": asked}
         )
@@ -34,7 +35,7 @@ def once(request: ApiRequest, act: Callable[[], Run | Call]) -> Json:
             kept.save()
     if kept.request != asked:
         raise Conflict("This Idempotency-Key was already used for a different request.")
-    return kept.answer
+    return respond(kept.answer, status)
 
 
 def _shown(made: Run | Call) -> Json:

@@ -1,4 +1,4 @@
-"""Waiting for a status to change. One thread looks for all clients, so none holds a connection."""
+"""Long polls. One thread watches the database for all of them, so that none holds a connection."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ _watches: dict[object, tuple[Watched, str, str, Callable[[], object]]] = {}
 
 
 async def briefly(work: Callable[[], Result]) -> Result:
-    """Do database work from a coroutine that goes on to wait."""
+    """Do database work and close the connection, since the coroutine may go on to wait."""
 
     def run() -> Result:
         try:
@@ -35,7 +35,7 @@ async def briefly(work: Callable[[], Result]) -> Result:
 
 
 async def changed(model: Watched, id: str, status: str, seconds: float) -> None:
-    """Returns when the row no longer has that status, or after so long."""
+    """Wait until the row no longer has this status, or for at most `seconds`."""
     _start_watching()
     event = asyncio.Event()
     wake = partial(asyncio.get_running_loop().call_soon_threadsafe, event.set)
@@ -55,7 +55,7 @@ def _start_watching() -> None:
 
 def _watch() -> None:
     while True:
-        committed.wait(0.02 if _watches else None)  # other processes' changes make no sound
+        committed.wait(0.02 if _watches else None)  # Other processes' commits must be polled for.
         committed.clear()
         if not (watches := list(_watches.values())):
             continue
@@ -71,4 +71,5 @@ def _watch() -> None:
             logger.warning("Could not look for changes: %s", error)
             connection.close()
             time.sleep(1)
-        time.sleep(0.002 + len(watches) / 2_000)  # the more there are, the less often
+        # Many watches make each look costly, so look less.
+        time.sleep(0.002 + len(watches) / 2_000)

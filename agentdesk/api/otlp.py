@@ -1,4 +1,4 @@
-"""OTLP/HTTP. It answers in the encoding that it was sent, once the spans are committed."""
+"""The OTLP/HTTP endpoint, which answers only once the spans are committed."""
 
 import gzip
 import io
@@ -17,7 +17,7 @@ from traces.importing import span_runs
 from traces.importing.readers import protobuf, spans
 from traces.refusals import Refusal
 
-MAX_BYTES = 64 * 1024 * 1024  # as sent, and again once decompressed
+MAX_BYTES = 64 * 1024 * 1024  # The limit applies before and after decompression.
 _PROTOBUF = "application/x-protobuf"
 
 
@@ -39,7 +39,7 @@ def receive_traces(request: HttpRequest) -> HttpResponse:
         return _answer(request, 400, f"The body cannot be read: {error}")
     try:
         taken = span_runs.take((each for each in read if not isinstance(each, str)), actor=actor)
-    except OperationalError:  # exporters send again after a 503, and drop their data after a 500
+    except OperationalError:  # Exporters retry after a 503, but drop their data after a 500.
         return _answer(request, 503, "The database is busy or cannot be reached.")
     faults = [each for each in read if isinstance(each, str)]
     faults += [each.why_refused for each in taken for _ in range(each.spans_refused)]

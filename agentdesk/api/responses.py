@@ -63,7 +63,7 @@ def listed(page: Page[Item], shape: Callable[[Item], BaseModel]) -> HttpResponse
 async def once_changed(
     model: long_polls.Watched, waiting: Waiting, read: Callable[[], Any]
 ) -> HttpResponse:
-    """Answer with `read()` as soon as its status has moved on, or the wait is over."""
+    """Answer with `read()` once its status has changed, or the wait is over."""
     seen = await long_polls.briefly(read)
     if waiting.wait and waiting.status in (None, seen.status):
         await long_polls.changed(model, seen.id, seen.status, min(waiting.wait, MAX_WAIT_S))

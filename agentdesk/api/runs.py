@@ -4,8 +4,9 @@ from django.db.models import prefetch_related_objects
 from django.http import HttpResponse
 from ninja import Query, Router
 
-from agentdesk.api import idempotency, shapes
+from agentdesk.api import shapes
 from agentdesk.api.authentication import ApiRequest
+from agentdesk.api.idempotency import KEY_HEADER, once
 from agentdesk.api.responses import answers, listed, listing, once_changed, respond
 from agentdesk.api.shapes import Listing, Paging, Waiting
 from agentdesk.runtime import actions, replays
@@ -18,12 +19,12 @@ from traces.vocabulary import Mode
 router = Router(tags=["Runs"])
 
 
-@router.post("/runs", response=answers(shapes.Run, 201), openapi_extra=idempotency.DOCS)
+@router.post("/runs", response=answers(shapes.Run, 201), openapi_extra=KEY_HEADER)
 def start_run(request: ApiRequest, body: shapes.NewRun) -> HttpResponse:
     def start() -> Run:
         return actions.start_run(body.agent, body.input, body.context or {}, actor=request.auth)
 
-    return respond(idempotency.once(request, start), 201)
+    return once(request, start, 201)
 
 
 @router.get("/runs", response=answers(Listing[shapes.FoundRun]))
@@ -36,7 +37,7 @@ def list_runs(request: ApiRequest, paging: Query[Paging], q: str = "") -> HttpRe
 
 @router.get("/runs/{slug:id}", response=answers(shapes.Run))
 async def get_run(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
-    runs = Run.objects.select_related("answer")  # one query: no erasure splits it
+    runs = Run.objects.select_related("answer")  # A single query cannot see half of an erasure.
     return await once_changed(Run, waiting, lambda: shapes.Run.of(runs.find(id, request.auth)))
 
 
@@ -54,9 +55,7 @@ def list_calls(request: ApiRequest, id: str, paging: Query[Paging]) -> HttpRespo
     return listing(calls, ["number"], paging, shapes.Call.of)
 
 
-@router.post(
-    "/runs/{slug:id}/messages", response=answers(shapes.Run), openapi_extra=idempotency.DOCS
-)
+@router.post("/runs/{slug:id}/messages", response=answers(shapes.Run), openapi_extra=KEY_HEADER)
 def send_message(request: ApiRequest, id: str, body: shapes.NewMessage) -> HttpResponse:
     """Continue a completed run or, with `interrupt`, a waiting one."""
     run = Run.objects.find(id, request.auth)
@@ -64,7 +63,7 @@ def send_message(request: ApiRequest, id: str, body: shapes.NewMessage) -> HttpR
     def send() -> Run:
         return actions.send_message(run, body.input, interrupt=body.interrupt, actor=request.auth)
 
-    return respond(idempotency.once(request, send))
+    return once(request, send)
 
 
 @router.post("/runs/{slug:id}/cancel", response=answers(shapes.Run))
@@ -73,9 +72,7 @@ def cancel_run(request: ApiRequest, id: str) -> HttpResponse:
     return respond(shapes.Run.of(run))
 
 
-@router.post(
-    "/runs/{slug:id}/replay", response=answers(shapes.Run, 201), openapi_extra=idempotency.DOCS
-)
+@router.post("/runs/{slug:id}/replay", response=answers(shapes.Run, 201), openapi_extra=KEY_HEADER)
 def replay_run(request: ApiRequest, id: str, body: shapes.NewReplay) -> HttpResponse:
     origin = Run.objects.find(id, request.auth)
     changes = replays.Changes(body.agent, body.model, body.system, body.input)
@@ -83,7 +80,7 @@ def replay_run(request: ApiRequest, id: str, body: shapes.NewReplay) -> HttpResp
     def start() -> Run:
         return replays.replay(origin, Mode(body.mode), body.from_step, changes, actor=request.auth)
 
-    return respond(idempotency.once(request, start), 201)
+    return once(request, start, 201)
 
 
 @router.get("/runs/{slug:id}/differences", response=answers(Listing[shapes.Difference]))

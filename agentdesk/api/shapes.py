@@ -1,7 +1,7 @@
 """The bodies that the API takes and gives, and how rows become them."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -9,7 +9,7 @@ from agentdesk.runtime.decisions import Resolution
 from agentdesk.runtime.external import MAX_MESSAGES
 from approvals import models as approvals
 from traces import models as traces
-from traces import payloads
+from traces import payloads, steps
 from traces.audit.events import sentence
 from traces.lifecycle import edited_arguments
 from traces.replay.comparison import Row
@@ -123,7 +123,18 @@ class Problem(BaseModel):
     error: Error
 
 
-class Run(BaseModel):
+class Record(BaseModel):
+    @classmethod
+    def from_row(cls, row: object, /, **given: Any) -> Self:
+        """Take each field that is not given from the row, without validating any payload."""
+        for name, field in cls.model_fields.items():
+            if name not in given:
+                value = getattr(row, name)  # Where a column is blank, the API says null.
+                given[name] = value or None if field.annotation == str | None else value
+        return cast(Self, cls.model_construct(**given))
+
+
+class Run(Record):
     id: str
     agent: str
     mode: str
@@ -144,16 +155,9 @@ class Run(BaseModel):
 
     @classmethod
     def of(cls, run: traces.Run, **more: Any) -> Self:
-        return _copy(
-            cls,
-            run,
-            **more,
-            origin=run.origin_id,
-            verdict=run.verdict or None,
-            stop_reason=run.stop_reason or None,
-            answer=run.answer.body["text"] if run.answer else None,
-            started_by=run.started_by.username if run.started_by else None,
-        )
+        answer = run.answer.holding(steps.ModelTurn).text if run.answer else None
+        starter = run.started_by.username if run.started_by else None
+        return cls.from_row(run, origin=run.origin_id, answer=answer, started_by=starter, **more)
 
 
 class Match(BaseModel):
@@ -184,7 +188,7 @@ class Difference(BaseModel):
         return cls(before=before, after=after, wording_only=not row.differs_in_deed)
 
 
-class Step(BaseModel):
+class Step(Record):
     """Each kind adds fields of its own."""
 
     model_config = ConfigDict(extra="allow")
@@ -199,12 +203,12 @@ class Step(BaseModel):
     @classmethod
     def of(cls, step: traces.Step) -> Self:
         tool = step.call.tool if step.call else None
-        shape = _copy(cls, step, id=step.public_id, call=step.call_id, tool=tool)
-        shape.__pydantic_extra__ = {k: v for k, v in step.body.items() if k not in cls.model_fields}
-        return shape
+        shape = cls.from_row(step, id=step.public_id, call=step.call_id, tool=tool)
+        stored = {key: value for key, value in step.body.items() if key not in cls.model_fields}
+        return shape.model_copy(update=stored)
 
 
-class Call(BaseModel):
+class Call(Record):
     id: str
     run: str
     tool: str
@@ -225,17 +229,9 @@ class Call(BaseModel):
 
     @classmethod
     def of(cls, call: traces.Call) -> Self:
-        return _copy(
-            cls,
-            call,
-            run=call.run_id,
-            risk=call.risk or None,
-            note=_edit_note(call),
-            cwd=call.cwd or None,
-            needs=call.needs or None,
-            result=call.outcome.whole_result if call.outcome else None,
-            follows=call.follows_id,
-        )
+        result = call.outcome.whole_result if call.outcome else None
+        links = {"run": call.run_id, "follows": call.follows_id}
+        return cls.from_row(call, result=result, note=_edit_note(call), **links)
 
 
 def _edit_note(call: traces.Call) -> str | None:
@@ -247,7 +243,7 @@ def _edit_note(call: traces.Call) -> str | None:
     )
 
 
-class Approval(BaseModel):
+class Approval(Record):
     id: str
     run: str
     call: str
@@ -264,14 +260,13 @@ class Approval(BaseModel):
 
     @classmethod
     def of(cls, request: approvals.Request) -> Self:
-        call = request.call
-        shown = {key: request.asked.body[key] for key in ("arguments", "preview", "why")}
-        shown["cwd"] = call.cwd or None
-        shown["risk"] = request.asked.body["risk"] or None
-        return _copy(cls, request, run=call.run_id, call=call.id, tool=call.tool, **shown)
+        call, asked = request.call, request.asked.holding(steps.Asking)
+        shown = {"arguments": asked.arguments, "preview": asked.preview, "why": asked.why}
+        shown |= {"risk": asked.risk or None, "cwd": call.cwd or None}
+        return cls.from_row(request, run=call.run_id, call=call.id, tool=call.tool, **shown)
 
 
-class AuditRecord(BaseModel):
+class AuditRecord(Record):
     seq: int
     at: datetime
     actor: str
@@ -288,13 +283,4 @@ class AuditRecord(BaseModel):
         fields = record.fields
         links = {key: fields.get(key) for key in ("run", "call", "tool")}
         summary = f"{record.actor} {sentence(fields)}"
-        return _copy(cls, record, summary=summary, record=fields, **links)
-
-
-Shape = TypeVar("Shape", bound=BaseModel)
-
-
-def _copy(shape: type[Shape], row: object, /, **given: Any) -> Shape:
-    """Take each field from the row, unless it is given. Payloads pass through unvalidated."""
-    copied = {name: getattr(row, name) for name in shape.model_fields if name not in given}
-    return shape.model_construct(**copied, **given)
+        return cls.from_row(record, summary=summary, record=fields, **links)

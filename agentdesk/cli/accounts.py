@@ -1,4 +1,4 @@
-"""`user` and `token`."""
+"""The `user` and `token` commands."""
 
 import sys
 
@@ -11,11 +11,12 @@ from traces.actors import SHELL, Role
 
 user_ = click.Group("user", help="Add and change accounts.")
 token_ = click.Group("token", help="Create API tokens.")
+_ROLES = click.Choice([role.value for role in Role])
 
 
 @user_.command("add")
 @click.argument("name")
-@click.option("--role", required=True, type=click.Choice([role.value for role in Role]))
+@click.option("--role", required=True, type=_ROLES)
 @click.option("--group", "groups", multiple=True, help="A group that rules can name. Repeatable.")
 @click.option("--agent", default="", help="Tie the account to this one agent.")
 @click.option("--password-stdin", is_flag=True, help="Read the password from standard input.")
@@ -33,7 +34,7 @@ def add(name: str, role: str, groups: tuple[str, ...], agent: str, password_stdi
 
 @user_.command("change")
 @click.argument("name")
-@click.option("--role", type=click.Choice([role.value for role in Role]))
+@click.option("--role", type=_ROLES)
 @click.option("--group", "groups", multiple=True, help='Replaces its groups; "" for none.')
 @click.option("--enable/--disable", "active", default=None, help="Disabling revokes its tokens.")
 @click.option("--password", "ask", is_flag=True, help="Ask for a new password.")

@@ -1,13 +1,14 @@
-"""`audit`. Verifying a file opens no desk, so whatever needs one is imported only when it does."""
+"""The `audit` commands. A file is verified without a desk, so models are imported late."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import click
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from django.db import Error, connection
 
+from agentdesk.cli import startup
 from traces import payloads
 from traces.actors import SHELL
 from traces.audit import ledger, offline, signing
@@ -16,7 +17,7 @@ from traces.audit.reconciliation import Reconciliation
 from traces.text import count, duration, one_line, reveal
 
 audit_ = click.Group("audit", help="Verify, export and reconcile the audit log.")
-_EXISTING = click.Path(exists=True, path_type=Path)
+_PATH = click.Path(exists=True, path_type=Path)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _KINDS = {
     "log": "the whole log",
@@ -30,9 +31,7 @@ _KINDS = {
 
 @audit_.command("verify")
 @click.option("--file", type=_FILE, help="Verify this export or receipt, with no database.")
-@click.option(
-    "--checkpoint", "checkpoints", type=_EXISTING, multiple=True, help="A file or folder."
-)
+@click.option("--checkpoint", "checkpoints", type=_PATH, multiple=True, help="A file or folder.")
 @click.option("--key", type=_FILE, help="The public key that must have signed them.")
 def verify(file: Path | None, checkpoints: tuple[Path, ...], key: Path | None) -> None:
     """Exits 1 and names the first bad record if the log is not intact, and 2 if it cannot tell."""
@@ -40,7 +39,7 @@ def verify(file: Path | None, checkpoints: tuple[Path, ...], key: Path | None) -
     if file and not file.is_file():
         raise click.ClickException("The file is read twice, so it cannot be a pipe. Save it first.")
     if checkpoints and not (file or trusted):
-        trusted = signing.public_key(_open("exports").own_key())
+        trusted = signing.public_key(_own_key())
     try:
         statements = offline.read_checkpoints(checkpoints, trusted)
         if file:
@@ -56,20 +55,26 @@ def verify(file: Path | None, checkpoints: tuple[Path, ...], key: Path | None) -
 @audit_.command("export")
 def export() -> None:
     """Write the whole log to standard output, as signed JSON Lines."""
-    _write(_open("exports").records_as_lines(Filters(), actor=SHELL))
+    startup.open_existing()
+    from traces.audit import exports
+
+    _write(exports.records_as_lines(Filters(), actor=SHELL))
 
 
 @audit_.command("checkpoint")
 def checkpoint() -> None:
     """Write the log's head, signed, to standard output."""
-    exports = _open("exports")
-    _write([exports.checkpoint(exports.AuditHead.objects.get())])
+    startup.open_existing()
+    from traces.audit import exports
+    from traces.models import AuditHead
+
+    _write([exports.checkpoint(AuditHead.objects.get())])
 
 
 @audit_.command("key")
 def key() -> None:
     """Write the public key to standard output."""
-    _write([signing.public_pem(_open("exports").own_key())])
+    _write([signing.public_pem(_own_key())])
 
 
 @audit_.command("reconcile")
@@ -82,20 +87,22 @@ def reconcile(**dates: str | None) -> None:
         _verify_log()
     except offline.Broken as broken:
         raise click.ClickException(f"The audit log does not verify. {broken}") from None
-    _report(_open("selection").reconcile(period))
+    from traces.audit import selection
+
+    _report(selection.reconcile(period))
 
 
-def _open(module: str) -> Any:
-    import_module("agentdesk.cli.startup").open_existing()
-    return import_module(f"traces.audit.{module}")
+def _own_key() -> Ed25519PrivateKey:
+    startup.open_existing()
+    from traces.audit import exports
+
+    return exports.own_key()
 
 
 def _verify_desk(checkpoints: Sequence[signing.Statement]) -> None:
-    head = _verify_log(checkpoints)
-    database = import_module("django.db").connection.settings_dict["NAME"]
-    click.echo(
-        f"The audit log in {database} is intact: {count(head.seq, 'record')}, head {head.hash}"
-    )
+    size, head = _verify_log(checkpoints)
+    database = connection.settings_dict["NAME"]
+    click.echo(f"The audit log in {database} is intact: {count(size, 'record')}, head {head}")
     if checkpoints:
         click.echo(f"It agrees with {count(len(checkpoints), 'checkpoint')}.")
     _name_keys(checkpoints, is_trusted=True)
@@ -115,13 +122,16 @@ def _verify_file(file: Path, trusted: str | None, checkpoints: Sequence[signing.
         _report(verified.reconciliation)
 
 
-def _verify_log(checkpoints: Sequence[signing.Statement] = ()) -> Any:
-    """Exits 2 if it cannot tell, so that no script takes an outage for tampering."""
+def _verify_log(checkpoints: Sequence[signing.Statement] = ()) -> tuple[int, str]:
+    startup.open_existing()
+    from traces.audit.verification import verify_all
+
     try:
-        return _open("verification").verify_all(checkpoints)
-    except (import_module("django.db").Error, ChildProcessError) as error:
+        head = verify_all(checkpoints)
+        return head.seq, head.hash
+    except (Error, ChildProcessError) as error:
         click.echo(f"The check could not finish. {one_line(str(error), 500)}", err=True)
-        raise SystemExit(2) from None
+        raise SystemExit(2) from None  # No script may take an outage for tampering.
 
 
 def _write(chunks: Iterable[str]) -> None:
@@ -134,15 +144,11 @@ def _describe(verified: offline.Verified) -> None:
     reach = " up to its last record" if verified.later else ""
     kind = _KINDS.get(statement.signed, "of an unknown kind")
     click.echo(f"The file is intact{reach}. It is {kind}.")
-    click.echo(
-        one_line(
-            f"Signed at {statement.at}, when record {statement.seq} was the head: {statement.hash}"
-        )
-    )
+    signed = f"Signed at {statement.at}, when record {statement.seq} was the head: {statement.hash}"
+    click.echo(one_line(signed))
     if verified.records:
-        opened = f"; {count(verified.opened, 'piece')} of content match their seals" * bool(
-            verified.opened
-        )
+        pieces = f"; {count(verified.opened, 'piece')} of content match their seals"
+        opened = pieces if verified.opened else ""
         click.echo(f"It holds {count(verified.records, 'record')}{opened}.")
     if asked:
         click.echo(f"Asked for: {one_line(asked, 500)}")
@@ -171,7 +177,7 @@ def _name_keys(statements: Sequence[signing.Statement], *, is_trusted: bool) -> 
 
 
 def _tell(attempt: offline.Attempt, names_requesters: bool) -> Iterator[str]:
-    """Whatever people or models wrote is given as JSON, so that it stays on its own line."""
+    """Text from people or models is printed as JSON, so that it cannot forge a line."""
     execution, record = attempt.execution, attempt.record
     yield f"{record['at']}  {execution.risk} {execution.tool} {payloads.dumps(attempt.arguments)}"
     if execution.start_lost:

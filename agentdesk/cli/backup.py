@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 
-from agentdesk import environment
 from agentdesk.cli import startup
 from agentdesk.config import Config
 from agentdesk.runtime import backups
@@ -19,10 +18,10 @@ from traces.refusals import Refusal
 def backup_(folder: Path) -> None:
     """Copy an embedded desk, while it runs, into a new FOLDER that can serve as a home."""
     startup.migrate()
-    files: tuple[Path, ...] = (environment.home() / reader.FILE_NAME,)
+    files: tuple[Path, ...] = (reader.home_file(),)
     try:
         files = reader.load(files[0], Config()).files
-    except Refusal as refusal:  # a slip in the settings must not cost a night's backup
+    except Refusal as refusal:  # A mistake in the settings must not prevent a backup.
         click.echo(f"Warning: files that the settings name are left out. {refusal}", err=True)
     try:
         backups.back_up(folder, files, actor=SHELL)

@@ -1,9 +1,8 @@
-"""`demo`."""
+"""The `demo` command."""
 
 import logging
 import os
 import tempfile
-from importlib import import_module
 from pathlib import Path
 
 import click
@@ -29,12 +28,12 @@ def demo_(port: int, model: str | None) -> None:
         os.environ["AGENTDESK_HOME"] = folder
         home.furnish(Path(folder), model)
         startup.load_django()
-        server = import_module("agentdesk.cli.server")
-        history = import_module("agentdesk.demo.history")
+        from agentdesk.cli import server
+        from agentdesk.demo import history
 
         def open_desk(address: str) -> None:
             click.echo("Running the sample agent to make some history…")
-            logging.disable(logging.WARNING)  # some of those runs fail on purpose
+            logging.disable(logging.WARNING)  # Some of the sample runs fail on purpose.
             password = history.make()
             logging.disable(logging.NOTSET)
             home.open_to_visitors(Path(folder), model)

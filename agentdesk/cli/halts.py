@@ -37,6 +37,6 @@ def resume_(agent: tuple[str, ...], tool: tuple[str, ...]) -> None:
 
 
 def _scope(agents: tuple[str, ...], tools: tuple[str, ...]) -> tuple[str, str]:
-    """An option left empty, as by an unset shell variable, is not the same as one left out."""
+    """An empty option, as from an unset shell variable, must not mean "everything"."""
     named = [*(f"agent:{name}" for name in agents), *(f"tool:{name}" for name in tools)]
     return halts.read_scope(named or [""])

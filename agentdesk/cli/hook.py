@@ -1,4 +1,4 @@
-"""`hook claude-code`. A hook that fails lets its tool run, so every failure here is a denial."""
+"""The hook for Claude Code. A hook that fails lets its tool run, so every failure is a denial."""
 
 import hashlib
 import json
@@ -16,16 +16,16 @@ import click
 
 from agentdesk.client import DeskError, Refused, endings
 from agentdesk.client.desk import connect
-from agentdesk.client.protocol import Ask, Connection, outcome_of
+from agentdesk.client.protocol import Connection, outcome_of
 from agentdesk.client.signatures import reportable, spoken
 
 hook_ = click.Group("hook", help="Put the gate in front of a coding agent.")
 _PATIENCE_S = 10
 _AFTER = ("PostToolUse", "PostToolUseFailure")
-# With these tools Claude Code asks its own user. To allow one would answer it with nothing.
+# These tools ask Claude Code's own user, and allowing one would answer it with nothing.
 _QUESTIONS = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
 _TIMED_OUT = re.compile(r"\btimed out\b", re.IGNORECASE)
-# The error of a command holds its output, so only Claude Code's own sentence counts there.
+# A command's error includes its output, so only Claude Code's own sentence shows a time-out.
 _COMMAND_TIMED_OUT = re.compile("^(Error: )?Command timed out", re.MULTILINE)
 _TRANSCRIPT_BYTES = 1 << 20
 
@@ -65,7 +65,7 @@ def claude_code(wait: float) -> None:
 
 
 def _answer(event: Any, wait: float) -> dict[str, Any]:
-    """With an empty answer, Claude Code goes on as it would without the hook."""
+    """An empty answer makes Claude Code go on as it would without the hook."""
     kind = event["hook_event_name"]
     if kind not in ("PreToolUse", *_AFTER) or event["tool_name"] in _QUESTIONS:
         return {}
@@ -75,28 +75,24 @@ def _answer(event: Any, wait: float) -> dict[str, Any]:
         return {"hookEventName": kind, "additionalContext": note} if note else {}
     _report_kept(replace(desk, patience_s=0))
     call = _claim(desk, event, wait)
-    _note(desk, event["session_id"], event.get("tool_use_id")).write_text(
-        json.dumps({key: call[key] for key in ("id", "note")})
-    )
+    memo = _memo(desk, event["session_id"], event.get("tool_use_id"))
+    memo.write_text(json.dumps({key: call[key] for key in ("id", "note")}))
     allowed = _decision("allow", f"AgentDesk let it run as {call['id']}.")
-    # The reason is shown to the user alone. The model reads only the additional context.
+    # Only the user sees the reason. The model reads the additional context.
     noted = {"additionalContext": call["note"]} if call["note"] else {}
     return allowed | {"updatedInput": call["arguments"]} | noted
 
 
 def _claim(desk: Connection, event: Any, wait: float) -> Any:
-    session = _note(desk, event["session_id"])
+    session = _memo(desk, event["session_id"])
     body = {"tool": event["tool_name"], "arguments": event["tool_input"], "cwd": event.get("cwd")}
     body["messages"] = spoken(_transcript(event.get("transcript_path")))
-    # Claude Code names the folder that it began in, however late the first gated call comes.
+    # The variable names the folder where the session began, even if it has since moved.
     began_in = os.environ.get("CLAUDE_PROJECT_DIR") or event.get("cwd")
-    place = (
-        {"run": session.read_text()}
-        if session.exists()
-        else {"context": {"session_id": event["session_id"], "cwd": began_in}}
-    )
+    context = {"session_id": event["session_id"], "cwd": began_in}
+    place = {"run": session.read_text()} if session.exists() else {"context": context}
     try:
-        call = desk.drive(desk.ask(Ask("POST", "/calls", body | place)))
+        call = desk.post("/calls", body | place)
     except DeskError as error:
         if "run" in place and (error.status == 404 or "erased" in str(error)):
             session.unlink()
@@ -106,18 +102,17 @@ def _claim(desk: Connection, event: Any, wait: float) -> Any:
     return desk.drive(desk.claim(call, wait))
 
 
-def _report(desk: Connection, event: Any) -> str | None:
-    """Returns what the model must be told. The outcome stays in a file until the desk has it."""
-    note = _note(desk, event["session_id"], event.get("tool_use_id"))
-    call = json.loads(note.read_text())
-    kept = _note(desk).with_suffix(f".{call['id']}")
+def _report(desk: Connection, event: Any) -> Any:
+    """Return the note for the model. The outcome is kept in a file until the desk has it."""
+    memo = _memo(desk, event["session_id"], event.get("tool_use_id"))
+    call = json.loads(memo.read_text())
+    kept = _memo(desk).with_suffix(f".{call['id']}")
     kept.write_text(json.dumps(_outcome(event)))
-    note.unlink()
+    memo.unlink()
     _report_kept(desk)
     if kept.exists():
         click.echo("The desk is away. The outcome will go with the next event.", err=True)
-    told: str | None = call["note"]
-    return told
+    return call["note"]
 
 
 def _outcome(event: Any) -> Any:
@@ -133,14 +128,14 @@ def _outcome(event: Any) -> Any:
 
 
 def _report_kept(desk: Connection) -> None:
-    own = _note(desk)
+    own = _memo(desk)
     for kept in own.parent.glob(f"{own.name}.*"):
         try:
             desk.drive(desk.report(kept.suffix[1:], json.loads(kept.read_text())))
-        except (OSError, ValueError):  # Another hook is writing it, or has just reported it.
+        except (OSError, ValueError):  # Another hook is writing the file, or has removed it.
             continue
         except DeskError as error:
-            if error.status not in (404, 422):  # With these, the desk will never take it.
+            if error.status not in (404, 422):  # After a 404 or a 422, trying again is useless.
                 return
         kept.unlink(missing_ok=True)
 
@@ -153,15 +148,15 @@ def _decision(kind: str, reason: str) -> dict[str, Any]:
     }
 
 
-def _note(desk: Connection, *about: object) -> Path:
-    """Each event is a process of its own, so ids are kept in files from one to the next."""
+def _memo(desk: Connection, *about: object) -> Path:
+    """Each event starts a new process, so what the next one needs is kept in this file."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "agentdesk"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder / hashlib.sha256(json.dumps([desk.url, desk.token, *about]).encode()).hexdigest()
 
 
 def _transcript(path: str | None) -> Iterator[Any]:
-    """The messages at the end of the transcript. The call is judged just the same without them."""
+    """The last messages are only for reviewers, so an unreadable transcript is no error."""
     lines = []
     with suppress(OSError), Path(path or "").open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - _TRANSCRIPT_BYTES))

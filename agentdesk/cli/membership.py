@@ -1,10 +1,11 @@
-"""The part of `check` that holds the groups which rules name against the desk's accounts."""
+"""Warnings from `check` about groups that rules name, but in which nobody can approve."""
 
 from collections.abc import Iterator
 
 from django.db import DatabaseError, connection
 
 from agentdesk.accounts.models import User
+from agentdesk.cli import startup
 from agentdesk.config import Config
 from agentdesk.settings_file.mistakes import choices
 from traces.actors import Ability, Actor, Role
@@ -14,7 +15,7 @@ from traces.text import one_line
 def warnings(config: Config) -> Iterator[str]:
     try:
         people = _people()
-    except (DatabaseError, connection.Database.Error) as error:  # type: ignore[attr-defined]
+    except DatabaseError as error:
         yield f"The database cannot be read, so groups were not checked: {one_line(str(error))}"
         return
     known = sorted({group for person in people for group in person.groups})
@@ -30,9 +31,8 @@ def warnings(config: Config) -> Iterator[str]:
 
 
 def _people() -> list[Actor]:
-    """Only columns that every release has are read, since `check` comes before an upgrade too."""
-    if connection.vendor == "postgresql":  # The pool would wait long for a server that is away.
-        connection.Database.connect(**connection.get_connection_params()).close()  # type: ignore[attr-defined]
+    """`check` also runs before an upgrade, so this reads only columns that every release has."""
+    startup.connect()
     if User._meta.db_table not in connection.introspection.table_names():
         return []
     accounts = User.objects.filter(is_active=True).values_list("username", "role", "groups")

@@ -1,10 +1,9 @@
-"""`policy test`."""
+"""The `policy test` command."""
 
 from pathlib import Path
 
 import click
 
-from agentdesk import environment
 from agentdesk.cli import startup
 from agentdesk.runtime import backtest, in_force
 from agentdesk.settings_file import reader
@@ -25,23 +24,16 @@ def test(draft: Path | None, text: str) -> None:
     Exits 1 if a call that people rejected or edited would pass without anyone being asked.
     """
     startup.migrate()
-    loaded = reader.load(draft or environment.home() / reader.FILE_NAME, in_force.current().config)
+    loaded = reader.load(draft or reader.home_file(), in_force.current().config)
     report = backtest.backtest(loaded.config, finder.every_id(query.parse(text), SHELL))
-    _list(
-        report.counts["alarms"],
-        "that people rejected or edited would now pass unasked",
-        report.alarms,
-    )
-    _list(report.counts["changes"], "would be treated otherwise", report.changes)
-    click.echo(
-        f"{'through':>8}{'held':>8}{'denied':>8}  of {count(report.counts['calls'], 'call')}"
-    )
+    counts = report.counts
+    _list(counts["alarms"], "that people rejected or edited would now pass unasked", report.alarms)
+    _list(counts["changes"], "would be treated otherwise", report.changes)
+    click.echo(f"{'through':>8}{'held':>8}{'denied':>8}  of {count(counts['calls'], 'call')}")
     for tool, numbers in report.table:
         click.echo("".join(f"{number:8,}" for number in numbers) + f"  {tool}")
-    if report.unknown:
-        click.echo(
-            one_line(f"Left out, as the draft has no such tool: {', '.join(report.unknown)}", 600)
-        )
+    if unknown := ", ".join(report.unknown):
+        click.echo(one_line(f"Left out, as the draft has no such tool: {unknown}", 600))
     raise SystemExit(bool(report.alarms))
 
 

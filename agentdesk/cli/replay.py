@@ -1,11 +1,10 @@
-"""`replay`."""
+"""The `replay` command."""
 
 import time
 from pathlib import Path
 
 import click
 
-from agentdesk import environment
 from agentdesk.cli import startup, transfer
 from agentdesk.runtime import in_force, loop, replays
 from agentdesk.settings_file import reader
@@ -16,16 +15,12 @@ from traces.text import count, one_line
 from traces.vocabulary import Mode
 
 _SHOWN = 10
+_MODES = click.Choice([mode.value for mode in replays.MODES])
 
 
 @click.command("replay")
 @click.argument("targets", nargs=-1, required=True, metavar="RUN_OR_FILE...")
-@click.option(
-    "--mode",
-    type=click.Choice([m.value for m in replays.MODES]),
-    default="recorded",
-    show_default=True,
-)
+@click.option("--mode", type=_MODES, default="recorded", show_default=True)
 @click.option("--from-step", metavar="STEP", help="A step's id or number. By default, the start.")
 @click.option("--agent", help="Apply this agent's settings.")
 @click.option("--model", help="Dry only: another of the settings' models.")
@@ -49,12 +44,11 @@ def replay_(
             ids.append(target)
         else:
             raise NotFound(f"{one_line(target)} is neither a run nor a file.")
+    asked = replays.Changes(**changes)
     for run_id in ids:
         origin = Run.objects.find(run_id, SHELL)
         try:
-            run = replays.replay(
-                origin, Mode(mode), from_step, replays.Changes(**changes), actor=SHELL
-            )
+            run = replays.replay(origin, Mode(mode), from_step, asked, actor=SHELL)
         except Refusal as refusal:
             click.echo(f"refused  {origin.id}  {refusal}", err=True)
             faults += 1
@@ -66,8 +60,8 @@ def replay_(
 
 
 def _take_settings() -> None:
-    """On a new home, as in CI, the file is all there is. A desk in use is left as it is."""
-    path, current = environment.home() / reader.FILE_NAME, in_force.current()
+    """Apply the settings file on a new home, as in CI, but never on a desk that is in use."""
+    path, current = reader.home_file(), in_force.current()
     if not current.hash:
         in_force.apply(reader.load(path), actor=SHELL)
     elif path.exists() and reader.load(path, current.config).config != current.config:
@@ -77,7 +71,7 @@ def _take_settings() -> None:
 
 
 def _play(run: Run) -> None:
-    """A dry replay needs no tools, so it needs no desk to be running either."""
+    """Wait for the replay to end. A dry one needs no worker, since this process can run it."""
     if run.mode == Mode.LIVE:
         click.echo(f"Waiting for the desk to run {run.id}…", err=True)
     while not run.ended_at:
@@ -93,11 +87,8 @@ def _report(origin: Run, run: Run, ignore_wording: bool) -> bool:
     for row in rows[:_SHOWN]:
         for sign, event in (("-", row.old), ("+", row.new)):
             if event:
-                result = (
-                    f" → {one_line(event.wording, 120)}"
-                    if event.call and not row.differs_in_deed
-                    else ""
-                )
+                is_reworded = event.call and not row.differs_in_deed
+                result = f" → {one_line(event.wording, 120)}" if is_reworded else ""
                 click.echo(f"  {sign} {event.summary}{result}")
     if len(rows) > _SHOWN:
         click.echo(f"  and {len(rows) - _SHOWN:,} more")

@@ -1,4 +1,4 @@
-"""`apply`, `serve` and `worker`."""
+"""The `apply`, `serve` and `worker` commands."""
 
 import fcntl
 import gc
@@ -15,7 +15,6 @@ import uvicorn
 from django.conf import settings
 from django.db import connection
 
-from agentdesk import environment
 from agentdesk.accounts.models import User
 from agentdesk.cli import startup
 from agentdesk.runtime import backups, in_force
@@ -24,6 +23,8 @@ from agentdesk.settings_file import reader
 from traces.actors import SHELL
 from traces.refusals import Conflict
 from traces.text import reveal
+
+_APP = "agentdesk.asgi:application"
 
 
 @click.command("apply")
@@ -64,18 +65,15 @@ def worker_() -> None:
 
 def apply_settings() -> bool:
     startup.migrate()
-    loaded = reader.load(environment.home() / reader.FILE_NAME, in_force.current().config)
-    held = [
-        f"{name} has changed, and is held until an admin accepts that on /tools/."
-        for name in loaded.changed
-    ]
-    for warning in (*loaded.warnings, *held):
+    loaded = reader.load(reader.home_file(), in_force.current().config)
+    held = "{} has changed, and is held until an admin accepts that on /tools/."
+    for warning in (*loaded.warnings, *map(held.format, loaded.changed)):
         click.echo(f"Warning: {reveal(warning)}", err=True)
     return in_force.apply(loaded, actor=SHELL)
 
 
 def serve(host: str, port: int, before_serving: Callable[[str], None]) -> None:
-    """Returns once the server has been told to stop. `before_serving` is given its address."""
+    """Serve until a signal says to stop. `before_serving` is called with the address."""
     with ExitStack() as stack:
         if not settings.REDIS_URL:
             stack.enter_context(_only_server())
@@ -91,23 +89,18 @@ def serve(host: str, port: int, before_serving: Callable[[str], None]) -> None:
         settings.LINK_BASE = settings.PUBLIC_URL or f"http://{name}:{listener.getsockname()[1]}"
         if not settings.REDIS_URL:
             stack.enter_context(worker.running())
-        config = uvicorn.Config(
-            "agentdesk.asgi:application",
-            lifespan="off",
-            log_config=None,
-            timeout_graceful_shutdown=3,
-        )
+        config = uvicorn.Config(_APP, lifespan="off", log_config=None, timeout_graceful_shutdown=3)
         with _until_stopped():
             import_module(settings.ROOT_URLCONF)
-            gc.freeze()  # or the collector would pause a page now and then to look at all the code
-            gc.set_threshold(10_000)  # more than most pages make, and those free it themselves
+            gc.freeze()  # Otherwise the collector stalls a page to scan all the loaded code.
+            gc.set_threshold(10_000)  # Most pages make fewer objects than this.
             before_serving(settings.LINK_BASE)
             connection.close()
             uvicorn.Server(config).run([listener])
 
 
 def exit_now() -> None:
-    """Python would wait for the pool's threads, and one may be in a model call for minutes."""
+    """A normal exit would wait for worker threads, which may be in a model call for minutes."""
     sys.stdout.flush()
     os._exit(0)
 

@@ -1,12 +1,12 @@
-"""`init` and `check`: the commands that only touch the settings file."""
+"""The `init` and `check` commands, which work on the settings file without a desk."""
 
 import os
-from importlib import import_module
 from importlib.resources import files
 
 import click
 
 from agentdesk import environment, state
+from agentdesk.cli import startup
 from agentdesk.config import Config, Tool
 from agentdesk.settings_file import advice, reader
 from approvals import policy
@@ -34,12 +34,10 @@ def init_() -> None:
 
 
 @click.command("check")
-@click.option(
-    "--deploy", is_flag=True, help="Also check that the environment is fit for production."
-)
+@click.option("--deploy", is_flag=True, help="Also check the environment's fitness for production.")
 def check_(deploy: bool) -> None:
     """Report every mistake in agentdesk.toml, and each tool's effective risk."""
-    config = (loaded := reader.load(environment.home() / reader.FILE_NAME)).config
+    config = (loaded := reader.load(reader.home_file())).config
     width = max(map(len, config.tools), default=0)
     for name, tool in config.tools.items():
         first, *more = _explain(name, tool, config)
@@ -51,16 +49,30 @@ def check_(deploy: bool) -> None:
     sizes = [count(len(getattr(config, f"{kind}s")), kind) for kind in ("agent", "tool", "rule")]
     click.echo(f"{reader.FILE_NAME} is valid: {', '.join(sizes)}.")
     if deploy:
-        import_module("agentdesk.cli.deployment").check(config)
+        _check_deployment(config)
+
+
+def _check_deployment(config: Config) -> None:
+    startup.load_django()
+    from agentdesk.cli import deployment
+
+    faults = list(deployment.faults())
+    if not config.audit.checkpoint_to:
+        click.echo("Advice: set audit.checkpoint_to, or a cut or rewritten log cannot be shown up.")
+    if faults:
+        raise click.ClickException("\n  ".join(["This is not fit for production:", *faults]))
+    click.echo("The environment is fit for production.")
 
 
 def _empty_groups(config: Config) -> list[str]:
-    """Accounts are in the database, which `check` reads if there is one, and never makes."""
+    """`check` reads the accounts if there is a database, but must never create one."""
     has_database = os.environ.get("DATABASE_URL") or (state.folder() / "desk.sqlite3").exists()
     if not has_database or not any(rule.groups or rule.escalate_to for rule in config.rules):
         return []
-    import_module("agentdesk.cli.startup").load_django()
-    return list(import_module("agentdesk.cli.membership").warnings(config))
+    startup.load_django()
+    from agentdesk.cli import membership
+
+    return list(membership.warnings(config))
 
 
 def _explain(name: str, tool: Tool, config: Config) -> list[str]:

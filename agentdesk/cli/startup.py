@@ -1,4 +1,4 @@
-"""Opening the desk, also beside a running server. Commands that only read one never make one."""
+"""Loading Django and opening the desk's database, even while a server uses it."""
 
 import fcntl
 import os
@@ -13,15 +13,14 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 from django.db import DatabaseError, connection
-from django.db.migrations.executor import MigrationExecutor
 
 from agentdesk import environment, state
 
-_MIGRATION_LOCK = 0xA6DE5C  # any number will do, as long as every desk uses the same
+_MIGRATION_LOCK = 0xA6DE5C  # This is an arbitrary id for PostgreSQL's advisory lock.
 
 
 class NoDesk(click.ClickException):
-    exit_code = 2  # It is not 1, so that no script takes a wrong folder or an outage for a finding.
+    exit_code = 2  # Status 1 reports a finding, which a wrong folder or an outage is not.
 
 
 def load_django(*, make_keys: bool = True) -> None:
@@ -35,7 +34,7 @@ def load_django(*, make_keys: bool = True) -> None:
 
 
 def open_existing() -> None:
-    """Open the desk that is there, and create nothing if there is none."""
+    """Open the desk, and create nothing if there is none."""
     load_django(make_keys=False)
     name, on_sqlite = connection.settings_dict["NAME"], connection.vendor == "sqlite"
     if (on_sqlite and not Path(name).is_file()) or not _was_ever_used():
@@ -46,13 +45,23 @@ def open_existing() -> None:
 
 def migrate() -> None:
     with _connected(), _alone():
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        try:  # Checking is quicker than a migration with nothing to do, and writes nothing.
+            call_command("migrate", "--check", verbosity=0, skip_checks=True)
+        except SystemExit:
             call_command("migrate", verbosity=0, skip_checks=True)
 
 
+def connect() -> None:
+    if connection.vendor == "postgresql":
+        # The pool would wait long for a server that is away, and then not say what is wrong.
+        # Django documents no way round the pool, so this uses the backend's own attributes.
+        with connection.wrap_database_errors:
+            connection.Database.connect(**connection.get_connection_params()).close()  # type: ignore[attr-defined]
+    connection.cursor().close()
+
+
 def _was_ever_used() -> bool:
-    """Empty tables are no desk. Runs without any record are one, whose log has been wiped."""
+    """Runs count as well as audit records, so that a desk whose log was wiped is still checked."""
     models = (apps.get_model("traces", name) for name in ("AuditRecord", "Run"))
     with _connected():
         tables = connection.introspection.table_names()
@@ -62,11 +71,9 @@ def _was_ever_used() -> bool:
 @contextmanager
 def _connected() -> Iterator[None]:
     try:
-        if connection.vendor == "postgresql":  # the pool would hide why it cannot connect
-            connection.Database.connect(**connection.get_connection_params()).close()  # type: ignore[attr-defined]
-        connection.ensure_connection()
+        connect()
         yield
-    except (DatabaseError, connection.Database.OperationalError) as error:  # type: ignore[attr-defined]
+    except DatabaseError as error:
         raise NoDesk(f"Cannot open the database: {error}") from None
 
 

@@ -1,4 +1,4 @@
-"""For agents that run elsewhere. It loads neither Django nor Celery; see `docs/integrations.md`."""
+"""The client for agents that run elsewhere. It loads neither Django nor Celery."""
 
 from agentdesk.client.desk import Desk
 from agentdesk.client.protocol import DeskError, Refused, Unreachable

@@ -1,4 +1,4 @@
-"""The client that programs use."""
+"""`Desk`, which puts a program's own functions behind the gate."""
 
 import inspect
 import logging
@@ -13,18 +13,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 from typing import Any, TypeVar, overload
 
-from agentdesk.client import edits, endings
-from agentdesk.client.protocol import (
-    WAIT_S,
-    Ask,
-    Connection,
-    DeskError,
-    Json,
-    Refused,
-    Steps,
-    Unreachable,
-    outcome_of,
-)
+from agentdesk.client import edits, endings, protocol
+from agentdesk.client.protocol import Ask, Connection, DeskError, Json, Refused, Steps, Unreachable
 from agentdesk.client.signatures import Invocation, reportable, spoken
 
 logger = logging.getLogger(__name__)
@@ -48,7 +38,7 @@ class Desk:
         self._connection = connect(url, token, patience_s)
         self._session: ContextVar[_Session | None] = ContextVar("session", default=None)
         self._open: list[_Session] = []
-        self._outside = _Session()  # It only holds the notes of calls that are in no session.
+        self._outside = _Session()  # This holds the notes of calls made outside any session.
 
     @overload
     def gated(self, function: Function, /) -> Function: ...
@@ -100,7 +90,7 @@ class Desk:
             except BaseException as error:
                 connection.drive(self._report_error(call, error))
                 raise
-            if inspect.isawaitable(result):  # a plain wrapper around an async function
+            if inspect.isawaitable(result):  # The function was a plain wrapper around an async one.
                 return finish(call, lambda: result)
             connection.drive(self._report(call, {"result": reportable(result)}))
             return noted(call, result)
@@ -135,7 +125,7 @@ class Desk:
 
     @contextmanager
     def session(self, *, context: Json = None, messages: Sequence[Json] = ()) -> Iterator[None]:
-        """Gated calls inside it share one run. `messages` is read afresh at each of them."""
+        """Gated calls in the block share one run, and each reads `messages` afresh."""
         reset = self._session.set(session := _Session(context, messages))
         self._open.append(session)
         try:
@@ -154,13 +144,14 @@ class Desk:
 
     def start(self, agent: str, input: str, context: Json = None) -> Json:
         """Start a run of one of the desk's own agents."""
-        return self._ask(Ask("POST", "/runs", {"agent": agent, "input": input, "context": context}))
+        return self._connection.post("/runs", {"agent": agent, "input": input, "context": context})
 
     def follow(self, run_id: str) -> Iterator[Json]:
-        """Each step of the run as it comes, until the run has ended."""
-        page, seen, run = {"limit": 200}, set[str](), self._ask(Ask("GET", f"/runs/{run_id}"))
+        """Yield each step of the run as it comes, until the run has ended."""
+        get = self._connection.get
+        page, seen, run = {"limit": 200}, set[str](), get(f"/runs/{run_id}")
         while True:
-            steps = self._ask(Ask("GET", f"/runs/{run_id}/steps", query=page))
+            steps = get(f"/runs/{run_id}/steps", **page)
             yield from (step for step in steps["items"] if step["id"] not in seen)
             seen = {step["id"] for step in steps["items"]}
             if steps["next"]:
@@ -168,25 +159,20 @@ class Desk:
             elif run["ended_at"]:
                 return
             else:
-                run = self._ask(Ask("GET", f"/runs/{run_id}", query={"wait": 1}))
+                run = get(f"/runs/{run_id}", wait=1)
 
     def wait(self, run_id: str) -> Json:
-        """The run, once it has ended."""
-        run = self._ask(Ask("GET", f"/runs/{run_id}"))
+        """Return the run once it has ended."""
+        run = self._connection.get(path := f"/runs/{run_id}")
         while not run["ended_at"]:
-            run = self._ask(
-                Ask("GET", f"/runs/{run_id}", query={"wait": WAIT_S, "status": run["status"]})
-            )
+            run = self._connection.get(path, wait=protocol.WAIT_S, status=run["status"])
         return run
-
-    def _ask(self, ask: Ask) -> Json:
-        return self._connection.drive(self._connection.ask(ask))
 
     def _claim(self, tool: str, wait_s: float | None, invocation: Invocation) -> Steps[Json]:
         if self._session.get() is None and self._open:
             logger.warning("%s is outside the open session. A thread needs copy_context().", tool)
         session = self._session.get() or _Session()
-        while session.beginning:  # a parallel call is making the run that this one belongs in
+        while session.beginning:  # A parallel call is creating the session's run.
             yield 0.02
         session.beginning = session.run is None
         body: Json = {"tool": tool, "arguments": invocation.arguments, "run": session.run}
@@ -205,10 +191,10 @@ class Desk:
             edits.in_error(error, call["note"], self._notes)
         # Whoever interrupts a program must not have to wait for a desk that is away.
         patient = isinstance(error, Exception)
-        return self._report(call, outcome_of(ending, said), patient=patient)
+        return self._report(call, protocol.outcome_of(ending, said), patient=patient)
 
     def _report(self, call: Json, outcome: Json, *, patient: bool = True) -> Steps[None]:
-        """While the desk is away, the program goes on, and a thread keeps its answer for it."""
+        """If the desk is away, the program goes on, and a thread reports the outcome later."""
         first = self._connection if patient else replace(self._connection, patience_s=0)
         try:
             yield from first.report(call["id"], outcome)

@@ -1,4 +1,4 @@
-"""Telling the model that a person changed its call, so that it does not report the original."""
+"""The note that tells a model that a person edited its call."""
 
 import copy
 import logging
@@ -11,7 +11,7 @@ NOTE_KEY = "agentdesk_note"
 
 
 def in_result(result: Any, note: str, left_over: MutableSequence[str]) -> Any:
-    """Text and dictionaries carry the note. Any other type would break for whoever expects it."""
+    """Only text and dictionaries can carry the note without breaking whoever reads them."""
     if type(result) is str:
         return f"{result}\n\n{note}"
     if isinstance(result, dict):
@@ -22,7 +22,7 @@ def in_result(result: Any, note: str, left_over: MutableSequence[str]) -> Any:
 
 
 def in_error(error: BaseException, note: str, left_over: MutableSequence[str]) -> None:
-    """Frameworks give a model an exception's message, which leaves out its notes."""
+    """Frameworks show a model only an exception's message, so the note goes there too."""
     error.add_note(note)
     if error.args == (message := str(error),):
         error.args = (f"{message}\n\n{note}",)

@@ -1,4 +1,4 @@
-"""What the end of one attempt says about its effect. Every executor and client asks `sort`."""
+"""What the end of an attempt says about its effect. Every executor and client uses `sort`."""
 
 import re
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ class HttpStatus:
 
 @dataclass(frozen=True)
 class Report:
-    """A tool's own word on how it went, such as an MCP result or an event of Claude Code."""
+    """A tool said how it went, as in an MCP result or an event of Claude Code."""
 
     is_error: bool = False
     interrupted: bool = False
@@ -50,13 +50,11 @@ class Report:
 
 @dataclass(frozen=True)
 class Raised:
-    """A function began, and ended in this exception."""
-
     error: BaseException
 
 
 def sort(came_back: object) -> Ending:
-    """Whatever is not recognised is no answer."""
+    """Whatever is not recognised counts as no answer."""
     match came_back:
         case Unsent() | HttpStatus(503, has_retry_after=True):
             return Ending.NEVER_BEGAN
@@ -72,7 +70,7 @@ def sort(came_back: object) -> Ending:
 
 
 def causes(error: BaseException) -> Iterator[BaseException]:
-    """The exception, the members of a group, and all that led to any of them."""
+    """Yield the exception, the members of a group, and the causes of each."""
     seen, waiting = set(), [error]
     while waiting:
         if id(error := waiting.pop()) in seen:
@@ -85,7 +83,7 @@ def causes(error: BaseException) -> Iterator[BaseException]:
 
 
 def explain(error: BaseException) -> str:
-    """The exception in words. A group's own message says nothing, so its members speak."""
+    """A group's own message says nothing, so its members are described instead."""
     if isinstance(error, BaseExceptionGroup):
         return "; ".join(dict.fromkeys(map(explain, error.exceptions)))
     try:
@@ -101,7 +99,7 @@ def _is_silence(error: BaseException) -> bool:
         return bool(_LOST_DATABASE.search(explain(error)))
     if isinstance(error, CalledProcessError):  # A negative code says that a signal killed it.
         return error.returncode < 0
-    # A function that passes on a status, as by `raise_for_status`, knows no more than it says.
+    # An exception from `raise_for_status` says no more than its HTTP status does.
     reply = getattr(error, "response", error)
     code = getattr(reply, "status_code", None) or getattr(reply, "status", None)
     if not isinstance(code, int) or not 300 <= code < 600:

@@ -1,7 +1,8 @@
-"""The talk with a desk, written once: each step yields a request, and a driver sends it."""
+"""The exchanges with a desk, as generators of requests that a sync or an async driver sends."""
 
 import asyncio
 import json
+import math
 import time
 import uuid
 from collections.abc import Generator
@@ -19,6 +20,7 @@ Result = TypeVar("Result")
 WAIT_S = 20
 _PAUSE_S = 0.5
 _EXCERPT = 30_000
+_trust = cache(httpx2.create_ssl_context)  # Loading the certificates is slow.
 
 
 class DeskError(Exception):
@@ -47,10 +49,10 @@ class Ask:
     path: str
     body: Json = None
     query: dict[str, Json] = field(default_factory=dict)
-    key: str = field(default_factory=lambda: uuid.uuid4().hex)  # the same when it is sent again
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)  # A retry sends the same key.
 
 
-Steps: TypeAlias = Generator[Ask | float, Json, Result]  # a number asks for a pause
+Steps: TypeAlias = Generator[Ask | float, Json, Result]  # A number asks the driver for a pause.
 
 
 @dataclass(frozen=True)
@@ -60,51 +62,44 @@ class Connection:
     patience_s: float
 
     def ask(self, ask: Ask) -> Steps[Json]:
-        """Sends it again for as long as the desk may only be restarting."""
+        """Send the request, and retry for `patience_s` while the desk is away."""
         deadline = None
         while True:
             answer = yield ask
-            if (
-                isinstance(answer, httpx2.Response)
-                and "Retry-After" in answer.headers
-                and answer.status_code == 429
-            ):
+            if isinstance(answer, httpx2.Response) and answer.status_code < 500:
+                if answer.status_code != 429 or "Retry-After" not in answer.headers:
+                    return _body(answer)
                 yield 1.0
                 continue
-            if isinstance(answer, httpx2.Response) and answer.status_code < 500:
-                return _body(answer)
             deadline = deadline or time.monotonic() + self.patience_s
             if time.monotonic() >= deadline:
                 raise Unreachable(f"The desk at {self.url} cannot be reached: {answer!r}")
             yield _PAUSE_S
 
     def claim(self, call: Json, wait_s: float | None) -> Steps[Json]:
-        """Wait for the decision, and claim the call. Only its arguments may then run."""
-        deadline, path = (
-            None if wait_s is None else time.monotonic() + wait_s,
-            f"/calls/{call['id']}",
-        )
+        """Wait for the decision, and claim the call. Only the returned arguments may run."""
+        deadline = time.monotonic() + (math.inf if wait_s is None else wait_s)
+        path = f"/calls/{call['id']}"
         while call["status"] in ("pending", "approved"):
             if not call["by_caller"]:
                 yield from self._withdraw(path)
                 raise DeskError(f"The desk runs {call['tool']} itself. Remove its executor there.")
-            left_s = WAIT_S if deadline is None else deadline - time.monotonic()
+            left_s = deadline - time.monotonic()
             if call["status"] == "approved":
                 try:
                     return (yield from self.ask(Ask("POST", f"{path}/claim")))
                 except DeskError as error:
                     if error.status != 409:
                         raise
-                left_s = min(left_s, 1)  # it is halted, or was put to people afresh
+                left_s = min(left_s, 1)  # The call is halted, or needs a new approval.
             if left_s <= 0:
                 yield from self._withdraw(path)
-                raise Refused(
-                    call | {"error": {"message": f"Nobody let it run within {wait_s:g} s."}}
-                )
+                error_body = {"message": f"Nobody let it run within {wait_s:g} s."}
+                raise Refused(call | {"error": error_body})
             waiting = {"wait": min(left_s, WAIT_S), "status": call["status"]}
             try:
                 call = yield from self.ask(Ask("GET", path, query=waiting))
-            except GeneratorExit:  # the program was interrupted, so nobody would run it
+            except GeneratorExit:  # The program was interrupted, so nobody would run the call.
                 with suppress(httpx2.HTTPError):
                     cancel = self._request(Ask("POST", f"{path}/cancel"))
                     cancel["timeout"] = 2
@@ -119,12 +114,18 @@ class Connection:
             if error.status == 413:
                 told = {key: _beginning(value) for key, value in outcome.items()}
                 yield from self.ask(Ask("POST", f"/calls/{call_id}/result", told))
-            elif error.status != 409:  # which says that an earlier try got through
+            elif error.status != 409:  # A 409 means that an earlier try got through.
                 raise
 
     def _withdraw(self, path: str) -> Steps[None]:
         with suppress(DeskError):
             yield from self.ask(Ask("POST", f"{path}/cancel"))
+
+    def post(self, path: str, body: Json) -> Json:
+        return self.drive(self.ask(Ask("POST", path, body)))
+
+    def get(self, path: str, **query: Json) -> Json:
+        return self.drive(self.ask(Ask("GET", path, query=query)))
 
     def drive(self, steps: Steps[Result]) -> Result:
         answer: Json = None
@@ -152,11 +153,10 @@ class Connection:
                 except StopIteration as end:
                     return end.value  # type: ignore[no-any-return]
                 try:
-                    answer = await (
-                        http.request(**self._request(step))
-                        if isinstance(step, Ask)
-                        else asyncio.sleep(step)
-                    )
+                    if isinstance(step, Ask):
+                        answer = await http.request(**self._request(step))
+                    else:
+                        await asyncio.sleep(step)
                 except httpx2.TransportError as error:
                     answer = error
 
@@ -172,7 +172,7 @@ class Connection:
 
 
 def outcome_of(ending: Ending, said: Json) -> Json:
-    """The body that reports how a call ended. `said` is its result, or what went wrong."""
+    """`said` is the call's result, or what went wrong."""
     return {{Ending.RESULT: "result", Ending.NO_ANSWER: "no_answer"}.get(ending, "error"): said}
 
 
@@ -190,8 +190,3 @@ def _body(response: httpx2.Response) -> Json:
     except (ValueError, LookupError, TypeError):
         message = f"{response.url} answered HTTP {response.status_code}, but not as a desk does."
     raise DeskError(message, response.status_code)
-
-
-@cache
-def _trust() -> Json:
-    return httpx2.create_ssl_context()

@@ -24,15 +24,15 @@ _SIGNATURES = {
     b"PK\x03\x04": "application/zip",
     b"\x1f\x8b": "application/gzip",
 }
-_SHOWN_IN_HEX = 32  # bytes; enough for an id or a hash
+_SHOWN_IN_HEX = 32  # This many bytes are enough for an id or a hash.
 _ADDRESS = re.compile(" at 0x[0-9a-f]+")
-_MISSING = ("NAType", "NaTType")  # pandas' own values for nothing
+_MISSING = ("NAType", "NaTType")  # These are pandas' missing values.
 
 
 def as_json(result: object, *, consume: bool) -> str:
-    """Only with `consume` is an iterator or a file read, since that uses it up.
+    """Iterators and files are read only with `consume`, since reading uses them up.
 
-    An iterator may do the tool's work as it is read, so what it raises is raised from here.
+    An iterator may do the tool's work as it is read, so its exceptions are passed on.
     """
     reader = _Reader(consume)
     try:
@@ -44,11 +44,11 @@ def as_json(result: object, *, consume: bool) -> str:
 
 
 def of_bytes(data: bytes, media_type: str = "", charset: str | None = None) -> str:
-    """The text that the bytes hold. Anything else is named, since a model cannot read it."""
+    """Decode text. Binary data is only named, since a model cannot read it."""
     known = next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), "")
     text = data.decode(charset or "utf-8", "replace").removeprefix("\ufeff")
     signs = [_BINARY_TYPE.search(media_type), "\ufffd" in text, "\0" in text]
-    # A type that says text excuses one sign, such as a single letter in another encoding.
+    # A text media type excuses one sign of binary data, such as a letter in another encoding.
     if known or sum(map(bool, signs)) > bool(_TEXT_TYPE.search(media_type)):
         return named(data, known or media_type)
     return text
@@ -63,11 +63,11 @@ def named(data: bytes, media_type: str) -> str:
 
 @dataclasses.dataclass
 class _Reader:
-    """It goes by what a value can do, so that it needs none of the libraries that made it."""
+    """Values are recognised by their attributes, so that their libraries need not be imported."""
 
     consume: bool
-    raised: Exception | None = None  # by an iterator
-    _around: list[int] = dataclasses.field(default_factory=list)  # ids of the enclosing values
+    raised: Exception | None = None  # An iterator of the tool's raised this.
+    _around: list[int] = dataclasses.field(default_factory=list)  # The ids reveal cycles.
 
     def plain(self, value: Any) -> Any:
         if value is None or type(value) in (str, int, float, bool):
@@ -125,18 +125,18 @@ class _Reader:
 
 
 def _simpler(value: Any) -> Any:
-    """A table, array, row or record as lists and dicts. Any other value is returned as it is."""
+    """Turn a table, array, row or record into lists and dicts, and leave other values alone."""
     if type(value) in (dict, list) or isinstance(value, type):
         return value
-    if hasattr(value, "reset_index") and hasattr(value, "to_dict"):  # pandas
+    if hasattr(value, "reset_index") and hasattr(value, "to_dict"):
         numbered = value.index.name is None and list(value.index) == list(range(len(value)))
         if not hasattr(value, "columns"):
             return list(value) if numbered else value.to_dict()
         table = value if numbered else value.reset_index(allow_duplicates=True)
         return [_record(table.columns, row) for row in table.itertuples(index=False, name=None)]
-    if getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m"):  # NumPy's times
+    if getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m"):  # These are NumPy's times.
         return value.astype(str)
-    # In turn: Polars, Arrow, NumPy, and named tuples with the rows that imitate them.
+    # These methods belong to Polars, Arrow, NumPy and named tuples.
     for method in ("to_dicts", "to_pylist", "tolist", "_asdict"):
         if hasattr(type(value), method):
             return getattr(value, method)()
@@ -156,7 +156,7 @@ def _simpler(value: Any) -> Any:
 
 
 def _record(names: Iterable[Any], values: Iterable[Any]) -> dict[Any, Any]:
-    """A join can give two columns one name, and JSON two keys. Both are kept."""
+    """A join can give two columns one name, so the second is numbered instead of lost."""
     record: dict[Any, Any] = {}
     for number, (name, value) in enumerate(zip(names, values, strict=True), 1):
         record[f"{name} ({number})" if name in record else name] = value
@@ -169,7 +169,7 @@ def _field_names(value: object) -> list[str]:
 
 
 def _described(result: object, error: Exception) -> str:
-    """For a result that is nested without end, or whose own code fails as it is read."""
+    """Describe a result that is nested too deeply, or whose own code fails as it is read."""
     try:
         shown = _ADDRESS.sub("", repr(result))
     except Exception:

@@ -1,10 +1,9 @@
-"""Between a program's own values and the JSON that the desk takes."""
+"""Conversions between a program's own values and the JSON that the desk takes."""
 
 import copy
 import inspect
 import json
 import typing
-from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
@@ -34,11 +33,11 @@ class Invocation:
             if value is not None or name in passed or name not in self._signature.parameters
         }
         self.arguments = to_jsonable_python(given)
-        self.defaults = set(given) & set(self._signature.parameters) - passed  # Nobody gave these.
-        self._given = copy.deepcopy(given)  # or its owner could change it while people decide
+        self.defaults = set(given) & set(self._signature.parameters) - passed
+        self._given = copy.deepcopy(given)  # The caller could change a value while people decide.
 
     def run(self, approved: dict[str, Any]) -> Any:
-        """A value that nobody changed keeps its own type. A changed one is built by its hint."""
+        """An unedited value is passed as it was given. An edited one is built by its type hint."""
         values = {name: self._value(name, value) for name, value in approved.items()} | self._unseen
         named = {
             name: values.pop(name)
@@ -47,9 +46,8 @@ class Invocation:
         }
         if values and not self._rest:
             raise TypeError(f"{self._function.__name__} takes no {', '.join(values)}")
-        bound = inspect.BoundArguments(
-            self._signature, OrderedDict(named | ({self._rest: values} if self._rest else {}))
-        )
+        bound = self._signature.bind_partial()
+        bound.arguments.update(named | ({self._rest: values} if self._rest else {}))
         bound.apply_defaults()
         return self._function(*bound.args, **bound.kwargs)
 
@@ -66,7 +64,7 @@ class Invocation:
 
 
 def _keep_unset(edited: Any, original: Any) -> None:
-    """People see all of a model's fields. One that they left as it was must not count as given."""
+    """Reviewers see all of a model's fields, but one that they left alone must stay unset."""
     if isinstance(edited, list | tuple) and isinstance(original, list | tuple):
         for pair in zip(edited, original, strict=False):
             _keep_unset(*pair)
@@ -79,20 +77,20 @@ def _keep_unset(edited: Any, original: Any) -> None:
 
 
 def reportable(result: Any) -> Any:
-    """As standard JSON, which has no NaN. The result itself is left as it is."""
+    """Copy the result as standard JSON, which has no NaN."""
     return json.loads(results.as_json(result, consume=False), parse_constant=str)
 
 
 def spoken(messages: Iterable[Any]) -> list[dict[str, str]]:
-    """The latest words of the user and the model, out of whatever a framework keeps them in."""
+    """Extract what the user and the model last said from any framework's messages."""
     found = []
     for message in reportable(list(messages)[-200:]):
-        if isinstance(message, dict) and (
-            role := _ROLES.get(str(message.get("role") or message.get("type")))
-        ):
-            content = message.get("content")
-            parts = content if isinstance(content, list) else [{"text": content}]
-            texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
-            if text := "\n".join(each for each in texts if isinstance(each, str)):
-                found.append({"role": role, "content": text[:10_000]})
+        if not isinstance(message, dict):
+            continue
+        role = _ROLES.get(str(message.get("role") or message.get("type")))
+        content = message.get("content")
+        parts = content if isinstance(content, list) else [{"text": content}]
+        texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
+        if role and (text := "\n".join(each for each in texts if isinstance(each, str))):
+            found.append({"role": role, "content": text[:10_000]})
     return found[-40:]

@@ -14,7 +14,7 @@ from traces.vocabulary import RunStatus
 _PATIENCE_S = 60
 _CONTEXT = {"on_call": "sample-operator", "service": "shop"}
 
-# Each needs nobody, and ends in its own way.
+# These runs need no person, and each ends differently.
 _UNATTENDED = (
     "Show the slow queries on billing-primary.",
     "Restart the database.",
@@ -35,7 +35,7 @@ _LEFT_WAITING = (
 
 
 def make() -> str:
-    """Returns the password of the sample accounts."""
+    """Create the sample accounts and runs, and return the accounts' password."""
     password = "-".join(secrets.token_hex(2) for _ in range(3))
     people = {
         role: add_user(f"sample-{role}", role, password=password, actor=SHELL).as_actor(Channel.CLI)
@@ -67,17 +67,12 @@ def make() -> str:
 
 
 def _decide(
-    run: Run, actor: Actor, reason: str, *, approve: bool = True, edit: JsonObject | None = None
+    run: Run, by: Actor, reason: str, *, approve: bool = True, edit: JsonObject | None = None
 ) -> None:
     request = Request.objects.pending().get(call__run=_at_rest(run))
-    arguments = request.call.arguments | edit if edit else None
+    edited = request.call.arguments | edit if edit else None
     decisions.decide(
-        request,
-        approve=approve,
-        digest=request.digest,
-        reason=reason,
-        arguments=arguments,
-        actor=actor,
+        request, approve=approve, digest=request.digest, reason=reason, arguments=edited, actor=by
     )
 
 

@@ -1,4 +1,4 @@
-"""Laying out the sample desk's folder, with the database that its tools act on."""
+"""The sample desk's folder, with the database that its tools act on."""
 
 import json
 import random
@@ -26,7 +26,7 @@ _STATUSES = {
     "sessions": ["active", "expired"],
     "events": ["sent", "failed"],
 }
-# Only while the history is made, so that it can show an expiry without waiting a day.
+# This rule applies only while the history is made, so that a request expires at once.
 _SHORT_FUSE = """
 [[rules]]
 name = "short-fuse"
@@ -66,13 +66,13 @@ def _settings() -> str:
 
 @cache
 def _ticket_service() -> str:
-    """Starts a real service that is always unavailable, and gives its address."""
+    """Start a real service that is always unavailable, and return its address."""
 
     class Unavailable(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
             self.send_response_only(503)
-            self.send_header("Retry-After", "1")  # This says that it did not begin the work.
+            self.send_header("Retry-After", "1")  # With this header, a 503 means that nothing ran.
             self.end_headers()
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Unavailable)

@@ -1,1 +1,1 @@
-"""Running tools, as functions, HTTP endpoints or on MCP servers, with time-outs that stop them."""
+"""The executors, which run tools as Python functions, HTTP requests or MCP calls."""

@@ -23,7 +23,7 @@ _BUGS = (AttributeError, IndexError, KeyError, NameError, TypeError)
 
 
 def main(home: Path, lifeline: int) -> None:
-    if (middle := os.fork()) == 0:  # It forks twice, or a tool's os.wait() would wait for it.
+    if (middle := os.fork()) == 0:  # Without a second fork, a tool's os.wait() would hang.
         if os.fork() == 0:
             _watch(lifeline)
         os._exit(0)
@@ -45,9 +45,9 @@ def _answer(importer: Importer, order: dict[str, Any]) -> str:
     own_pid, function, error = os.getpid(), None, None
     try:
         function = importer.load(order["target"], order["code"])
-        # Reading a generator does the tool's work, so this belongs within the attempt too.
+        # Reading a generator does the tool's work, so it is part of the attempt.
         result = results.as_json(_obey(importer.home, function, order), consume=True)
-    except BaseException as raised:  # sys.exit() in a tool is an answer like any other exception
+    except BaseException as raised:  # A tool's sys.exit() counts as any other exception.
         error = raised
     if os.getpid() != own_pid:
         _end_fork(error)
@@ -87,7 +87,7 @@ def _failure(error: BaseException) -> dict[str, Any]:
 
 
 def _end_fork(error: BaseException | None) -> NoReturn:
-    """A process that the tool forked has come back here. It must neither answer nor take orders."""
+    """End a process that the tool forked, which must neither answer nor take orders."""
     code = error.code if isinstance(error, SystemExit) else error
     os._exit(code if isinstance(code, int) else int(code is not None))
 

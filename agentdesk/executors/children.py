@@ -33,14 +33,9 @@ class Child:
         self.code_version = code_version
         self.loaded: set[str] = set()
         watched, self._lifeline = os.pipe()
+        program = [sys.executable, "-uPBm", "agentdesk.executors.child"]
         self._process = subprocess.Popen(
-            [
-                sys.executable,
-                "-uPBm",
-                "agentdesk.executors.child",
-                environment.home(),
-                str(watched),
-            ],
+            [*program, environment.home(), str(watched)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             pass_fds=[watched],
@@ -71,7 +66,7 @@ class Child:
         if is_ours and answer.endswith(b"\n") and answer.count(b"\n") == 1:
             told = _read_answer(answer)
             if told.failure and told.failure.type == ErrorType.GATE_ERROR:
-                self.close()  # It may have read a file that was not applied.
+                self.close()  # The child may have read a file that was not applied.
             return told
         self.close()
         if is_ours and len(line) > outcome.MAX_RESULT_BYTES and answer.startswith(b'{"result"'):
@@ -90,7 +85,7 @@ class Child:
             os.killpg(self._process.pid, signal.SIGKILL)
         os.close(self._lifeline)
         with suppress(BrokenPipeError), self._process:
-            pass  # leaving the block closes the pipes and reaps the process
+            pass  # Leaving the block closes the pipes and reaps the process.
 
     def _read_line(self, deadline: float) -> bytes:
         assert self._process.stdout
@@ -108,7 +103,7 @@ class Child:
 
 @contextmanager
 def borrow(code_version: str) -> Iterator[Child]:
-    """A child to oneself. Those that loaded another version of the user's code are retired."""
+    """Lend a child to one caller. Children with another version of the user's code are closed."""
     with _idle_lock:
         stale = [c for c in _idle if not c.alive or c.code_version != code_version]
         _idle[:] = [c for c in _idle if c not in stale]

@@ -11,27 +11,27 @@ from agentdesk.executors.descriptions import Description
 
 @dataclass(frozen=True)
 class Code:
-    version: str = ""  # a hash of all of it
-    files: Mapping[str, dict[str, str]] = field(default_factory=dict)  # each function's hashes
+    version: str = ""  # This is a hash of all the files.
+    # Each function maps to the hashes of its files.
+    files: Mapping[str, dict[str, str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, home: Path, functions: Mapping[str, Description]) -> Self:
-        """A file that no import statement explains was loaded by a library, perhaps for any."""
+        """A loaded file that no import statement explains counts for every function."""
         explained = {key for function in functions.values() for key in function.imported}
         loaded = {k: v for function in functions.values() for k, v in function.loaded.items()}
-        common = {key: digest for key, digest in loaded.items() if key not in explained}
+        common = {key: loaded[key] for key in loaded.keys() - explained}
         files = {t: dict(sorted((common | f.imported).items())) for t, f in functions.items()}
-        every = {key: digest for each in files.values() for key, digest in each.items()}
+        every = {key: each[key] for each in files.values() for key in each}
         version = hashlib.sha256()
         for key in sorted(every):
-            version.update(
-                (home / key).read_bytes() if key.endswith(".py") else every[key].encode()
-            )
+            content = (home / key).read_bytes() if key.endswith(".py") else every[key].encode()
+            version.update(content)
         return cls(version.hexdigest(), files)
 
     @property
     def paths(self) -> list[str]:
-        """Those of its files that are in the home."""
+        """Files outside the home have no path here."""
         return sorted({key for each in self.files.values() for key in each if key.endswith(".py")})
 
     def differs(self, other: "Code", target: str) -> bool:

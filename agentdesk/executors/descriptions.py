@@ -1,4 +1,4 @@
-"""Asking tools to describe themselves. Python functions are never imported into the desk."""
+"""Tools' descriptions of themselves. Python functions are only ever imported in a child."""
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -13,16 +13,16 @@ from traces.payloads import JsonObject
 @dataclass(frozen=True)
 class Description:
     description: str
-    parameters: JsonObject | str  # a string says why the type hints give no schema
+    parameters: JsonObject | str  # A string says why the type hints give no schema.
     names: list[str]
-    needs: list[str]  # the parameters that have no default
+    needs: list[str]  # These parameters have no default.
     takes_any: bool
-    imported: dict[str, str]  # the hashes of the user's files that its module imports
-    loaded: dict[str, str]  # and of all those that were in memory once it had been loaded
+    imported: dict[str, str]  # These are hashes of the user's files that its module imports.
+    loaded: dict[str, str]  # These are hashes of the user's files that were in memory afterwards.
 
 
 def describe(targets: Iterable[str]) -> dict[str, Description | str]:
-    """Each function's description, or the reason that it cannot be loaded."""
+    """A string in the result says why a function cannot be loaded."""
     found: dict[str, Description | str] = {}
     waiting = list(dict.fromkeys(targets))
     while waiting:
@@ -30,20 +30,18 @@ def describe(targets: Iterable[str]) -> dict[str, Description | str]:
             while waiting:
                 target = waiting.pop(0)
                 order = {"do": "describe", "target": target, "code": {}}
-                answer = child.ask(order, children.LOAD_TIMEOUT_S)
-                found[target] = (
-                    answer.failure.message if answer.failure else Description(**answer.result)
-                )
+                told = child.ask(order, children.LOAD_TIMEOUT_S)
+                found[target] = told.failure.message if told.failure else Description(**told.result)
                 if not child.alive:
                     break
     return found
 
 
 def offered(servers: Mapping[str, McpServer]) -> dict[str, list[Served] | str]:
-    """Each MCP server's tools, or the reason that they cannot be listed."""
+    """A string in the result says why a server's tools cannot be listed."""
     if not servers:
         return {}
-    from agentdesk.executors import mcp  # its SDK takes a second to load
+    from agentdesk.executors import mcp  # The MCP SDK takes a second to load.
 
     with ThreadPoolExecutor() as pool:
         return dict(zip(servers, pool.map(mcp.offered, servers, servers.values()), strict=True))

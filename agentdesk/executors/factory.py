@@ -1,4 +1,4 @@
-"""The only way to run a tool, a check or a preview. Only the gate may import it."""
+"""The executors of tools, checks and previews. Only the gate may import this module."""
 
 import logging
 from collections.abc import Iterator
@@ -18,9 +18,9 @@ logger = logging.getLogger(__name__)
 def tool_executor(
     tool: Tool, config: Config, code: Code, run_id: str
 ) -> AbstractContextManager[Executor]:
-    """Do the slow part first, so that a call's time-out measures the tool alone."""
+    """Connect or load first, so that a call's time-out measures the tool alone."""
     if tool.served:
-        from agentdesk.executors import mcp  # its SDK takes a second to load
+        from agentdesk.executors import mcp  # The MCP SDK takes a second to load.
 
         return mcp.executor(tool.served, config.mcp[tool.served.server], run_id)
     if tool.url:
@@ -29,14 +29,14 @@ def tool_executor(
 
 
 def consultation_executor(target: str, code: Code, method: str) -> AbstractContextManager[Executor]:
-    """For a check or a preview."""
+    """`target` is a tool's check or its preview."""
     if is_url(target):
         return nullcontext(partial(http.send, method, target))
     return _in_child("consult", target, code)
 
 
 def validation_executor(target: str, code: Code) -> AbstractContextManager[Executor]:
-    """Its executor tries arguments on the function's annotations, and does not call it."""
+    """The executor tries arguments against the function's annotations, without calling it."""
     return _in_child("validate", target, code)
 
 
@@ -59,7 +59,7 @@ def _order(child: children.Child, order: JsonObject, invocation: Invocation) -> 
     given = {"context": invocation.context, "idempotency_key": invocation.call_id}
     order = order | {"arguments": invocation.arguments, "given": given}
     answer = child.ask(order, invocation.timeout_s)
-    if answer.stack:  # the log says where; only the run holds what, which is content
+    if answer.stack:  # The exception's message is content, so only the stack is logged.
         stack = answer.stack.rstrip()
         logger.warning("%s raised in %s:\n%s", order["target"], invocation.run_id, stack)
     return answer

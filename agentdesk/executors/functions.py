@@ -28,7 +28,7 @@ class Unfit(Exception):
 
 
 def validate(function: Function, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The values that the function would get, its own defaults included."""
+    """Return the values that the function would get, its own defaults included."""
     try:
         values: dict[str, Any] = _validator(function)(**arguments)
     except pydantic.ValidationError as error:
@@ -54,7 +54,7 @@ def wanted_by(function: Function, arguments: dict[str, Any]) -> dict[str, Any]:
 
 def call(function: Function, arguments: dict[str, Any], given: dict[str, Any]) -> Any:
     named = _named(inspect.signature(function))
-    # One that is under `validate_call` already must not have its validators applied twice.
+    # A function under `validate_call` must not have its validators applied twice.
     validates = any(hasattr(layer, "raw_function") for layer in _layers(function))
     values = arguments if validates else validate(function, arguments)
     result = function(**values | {name: given[name] for name in GIVEN if name in named})
@@ -64,7 +64,7 @@ def call(function: Function, arguments: dict[str, Any], given: dict[str, Any]) -
 
 
 def idle_until_readable(orders: IO[bytes]) -> bool:
-    """Meanwhile the tasks that tools left behind go on, and not in the middle of a later call."""
+    """Run the tasks that tools left behind now, instead of in the middle of a later call."""
     loop = _event_loop()
     loop.add_reader(orders, loop.stop)
     loop.run_forever()
@@ -72,7 +72,7 @@ def idle_until_readable(orders: IO[bytes]) -> bool:
 
 
 def describe(function: Function) -> dict[str, Any]:
-    import docstring_parser  # Only `apply` needs it, and a call may be waiting for this child.
+    import docstring_parser  # Only `apply` needs this slow import.
 
     signature = inspect.signature(function)
     named = _named(signature)
@@ -82,7 +82,7 @@ def describe(function: Function) -> dict[str, Any]:
     told += [f"Fails: {each.description}" for each in doc.raises]
     schema = _schema(function, {p.arg_name: p.description for p in doc.params})
     needs = [name for name, p in named.items() if p.default is p.empty and name not in GIVEN]
-    # A schema knows more than the signature: it has the aliases, and what each Field demands.
+    # The schema is preferred to the signature, as it has aliases and required Fields.
     known = schema if isinstance(schema, dict) else {"properties": {}, "required": needs}
     return {
         "description": "\n\n".join(told),
@@ -99,7 +99,7 @@ async def _finished(result: Any) -> Any:
 
 
 def _event_loop() -> asyncio.AbstractEventLoop:
-    """One loop serves every call, since a module's clients belong to the first that they met."""
+    """One loop serves every call, since an async client is tied to the first loop it meets."""
     if _new_event_loop().is_closed():
         _new_event_loop.cache_clear()
     asyncio.set_event_loop(loop := _new_event_loop())
@@ -107,7 +107,7 @@ def _event_loop() -> asyncio.AbstractEventLoop:
 
 
 def _schema(function: Function, descriptions: dict[str, str | None]) -> dict[str, Any] | str:
-    """The JSON Schema that the type hints stand for, or the reason that there is none."""
+    """A string says why the type hints give no JSON Schema."""
 
     class Untitled(GenerateJsonSchema):
         def field_title_should_be_set(self, schema: object) -> bool:
@@ -125,7 +125,7 @@ def _schema(function: Function, descriptions: dict[str, str | None]) -> dict[str
 
 
 def _validator(function: Function) -> Function:
-    """It is kept by the function's identity, since a callable object need not be hashable."""
+    """The cache goes by identity, since a callable object need not be hashable."""
     if id(function) not in _validators:
         lenient = pydantic.validate_call(config={"arbitrary_types_allowed": True})
         _validators[id(function)] = (function, lenient(_stand_in(function)))
@@ -133,7 +133,7 @@ def _validator(function: Function) -> Function:
 
 
 def _stand_in(function: Function) -> Function:
-    """It has the function's signature, less what the desk fills in, and returns what it gets."""
+    """Make a function that returns its arguments, and takes those that the model may give."""
 
     def stand_in(**values: Any) -> dict[str, Any]:
         return values
@@ -165,7 +165,7 @@ def _hints(function: Function) -> dict[str, Any]:
 
 
 def _layers(function: Function) -> Iterator[Function]:
-    """The function, and whatever it calls as a partial, a wrapper or an object with `__call__`."""
+    """Yield the function and whatever it calls as a partial, a wrapper or a callable object."""
     yield function
     if isinstance(function, partial):
         yield from _layers(function.func)

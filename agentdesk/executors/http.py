@@ -8,7 +8,6 @@ import asyncio
 import json
 import os
 import re
-import ssl
 from functools import cache
 from urllib.parse import quote, urlencode
 
@@ -22,9 +21,10 @@ from traces import payloads
 from traces.payloads import JsonObject
 from traces.text import clip
 
-# These come before anything of the request has left.
+# These errors come before any of the request is sent.
 _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _HEADER_VALUE = re.compile("[!-~]([ -~]*[!-~])?")
+_trust = cache(httpx2.create_ssl_context)
 
 
 def send(method: str, url: str, invocation: Invocation) -> Outcome:
@@ -56,11 +56,11 @@ def status_of(response: httpx2.Response) -> endings.HttpStatus:
 
 
 def _filled(method: str, url: str, arguments: JsonObject) -> tuple[str, str | None]:
-    """The address with its placeholders' arguments, and the others as its query or as a body."""
+    """Fill in the address's placeholders, and send the other arguments as its query or body."""
 
     def escaped(placeholder: re.Match[str]) -> str:
         text = payloads.as_text(arguments.get(placeholder[1], ""))
-        if not text.strip("."):  # no escaping keeps these from leading to another path
+        if not text.strip("."):  # No escaping keeps "." or ".." from leading to another path.
             raise ValueError(f"{placeholder[1]} cannot be {text!r}, as it is part of an address.")
         return quote(payloads.encodable(text), safe="")
 
@@ -94,7 +94,7 @@ async def _exchange(method: str, url: str, content: str | None, invocation: Invo
 
 
 async def _body(response: httpx2.Response) -> str | None:
-    """None for one that is too large to keep."""
+    """Return None for a body that is too large to keep."""
     body = bytearray()
     try:
         async for chunk in response.aiter_bytes():
@@ -106,7 +106,7 @@ async def _body(response: httpx2.Response) -> str | None:
     media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     try:
         return results.of_bytes(bytes(body), media_type, response.encoding)
-    except (LookupError, UnicodeError):  # Its charset names a codec that is not for text.
+    except (LookupError, UnicodeError):  # The charset names a codec that is not for text.
         return results.named(bytes(body), media_type)
 
 
@@ -120,8 +120,3 @@ def _headers(invocation: Invocation) -> dict[str, str]:
     }
     secret = {header: os.environ[name] for header, name in invocation.headers_env.items()}
     return {header: value for header, value in headers.items() if value} | secret
-
-
-@cache
-def _trust() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()

@@ -1,4 +1,4 @@
-"""Importing the user's code only as it was applied. Used only in a child process."""
+"""The import hook with which a child process loads the user's code only as it was applied."""
 
 import hashlib
 import importlib
@@ -21,14 +21,14 @@ class NotApplied(Exception):
 
 
 class Importer:
-    """It goes first in `sys.meta_path`. Until it is given hashes, it lets everything through."""
+    """The first finder in `sys.meta_path`. Until it is given hashes, it allows any file."""
 
     def __init__(self, home: Path) -> None:
         self.home = home
         self._applied: dict[str, str] = {}
 
     def load(self, target: str, applied: dict[str, str]) -> Callable[..., Any]:
-        """Every file is looked at first, so that a late import does not stop a tool half-way."""
+        """Check every file first, so that a late import cannot stop a tool half-way."""
         self._applied |= applied
         for key, expected in applied.items():
             spec = None if key.endswith(".py") else sources.find(key)
@@ -59,7 +59,7 @@ class _Loader(SourceFileLoader):
         self._key, self._applied = key, applied
 
     def get_code(self, fullname: str) -> CodeType:
-        """It compiles the very bytes that it has hashed, and never takes cached bytecode."""
+        """Compile the very bytes that were hashed, never cached bytecode."""
         source = self.get_data(self.path)
         if self._applied and self._applied.get(self._key) != hashlib.sha256(source).hexdigest():
             raise NotApplied(self._key)

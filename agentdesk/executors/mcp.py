@@ -1,4 +1,4 @@
-"""Tools on MCP servers. One is only called while it is still described as the settings know it."""
+"""MCP tools. A tool is called only while its server still describes it as the settings do."""
 
 import base64
 from collections.abc import Iterator
@@ -20,16 +20,15 @@ from traces.payloads import Json, JsonObject
 
 
 def offered(name: str, server: McpServer) -> list[Served] | str:
-    """The server's tools, or why they cannot be listed."""
     with closing(Session(name, server)) as session:
         return _listed(session)
 
 
 @contextmanager
 def executor(known: Served, server: McpServer, run_id: str) -> Iterator[Executor]:
-    """Raises `Changed`. Listing the tools also shows, before a claim, that the server is there."""
+    """List the tools before the claim, to see that the server is there. Raises `Changed`."""
     key = (known.server, "" if server.shared else run_id)
-    for is_last in (False, True):  # a warm session may have died since its last call
+    for is_last in (False, True):  # A reused session may have died since its last call.
         with mcp_pool.borrow(Session, key, server) as session:
             is_warm, listed = session.was_used, _listed(session)
             if isinstance(listed, str):

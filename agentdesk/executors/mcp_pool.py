@@ -1,45 +1,34 @@
-"""The MCP sessions that this process keeps open. It loads no SDK, so a worker can always ask."""
+"""The MCP sessions that this process keeps open. This module does not load the slow SDK."""
 
 import threading
 import time
-import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING
 
 from agentdesk.config import McpServer
 from agentdesk.executors.outcome import Busy
 
-MAX_IN_FLIGHT = 8  # so that a server which hangs cannot take all of a worker's threads
-Key = tuple[str, str]  # a server's name, and the run whose session it is, or "" for all
+if TYPE_CHECKING:
+    from agentdesk.executors.mcp_sessions import Session
 
-
-class Pooled:
-    def __init__(self, name: str, server: McpServer) -> None:
-        self.id, self.name, self.server = uuid.uuid4().hex, name, server
-        self.users, self.used_at = 0, time.monotonic()
-        self.retired = False  # It takes no more calls, and is closed once its last has ended.
-
-    def close(self) -> None:
-        raise NotImplementedError
-
-
-Session = TypeVar("Session", bound=Pooled)
+MAX_IN_FLIGHT = 8  # A server that hangs must not take all of a worker's threads.
+Key = tuple[str, str]  # A key names a server and a run, or "" for a shared session.
 _in_flight = Counter[str]()
-_sessions: dict[Key, Pooled] = {}
+_sessions: dict[Key, "Session"] = {}
 _lock = threading.Lock()
 
 
 @contextmanager
-def borrow(kind: type[Session], key: Key, server: McpServer) -> Iterator[Session]:
+def borrow(kind: type["Session"], key: Key, server: McpServer) -> Iterator["Session"]:
     name = key[0]
     with _lock:
         if _in_flight[name] >= MAX_IN_FLIGHT:
             raise Busy
         _in_flight[name] += 1
         session = _sessions.get(key)
-        if not isinstance(session, kind) or session.retired or session.server != server:
+        if session is None or session.retired or session.server != server:
             _retire(key)
             session = _sessions[key] = kind(name, server)
         session.users += 1
@@ -56,7 +45,7 @@ def borrow(kind: type[Session], key: Key, server: McpServer) -> Iterator[Session
 
 
 def idle() -> dict[Key, float]:
-    """For each run's session that no call is using, the seconds since one did."""
+    """Return how many seconds each run's unused session has been idle."""
     with _lock:
         unused = {key: each for key, each in _sessions.items() if key[1] and not each.users}
     return {key: time.monotonic() - each.used_at for key, each in unused.items()}

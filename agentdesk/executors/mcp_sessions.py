@@ -3,71 +3,71 @@
 import asyncio
 import os
 import threading
+import time
+import uuid
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from functools import cache
 from typing import Any, TypeVar
 
 import httpx2
-from mcp import Client, MCPError, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 
 from agentdesk import environment
 from agentdesk.client.endings import HttpStatus
 from agentdesk.config import McpServer, Served
 from agentdesk.executors.http import status_of
-from agentdesk.executors.mcp_pool import Pooled
 from agentdesk.executors.outcome import MAX_RESULT_BYTES
 
 Result = TypeVar("Result")
-CALL_ID = "agentdesk/call"  # the key in a request's `_meta` that holds the call's id
+CALL_ID = "agentdesk/call"  # This key in a request's `_meta` holds the call's id.
 _MAX_PAGES = 100
 _starting = threading.Lock()
 
 
-class Session(Pooled):
+class Session:
     def __init__(self, name: str, server: McpServer) -> None:
-        super().__init__(name, server)
-        self.was_used = False
-        # A program may remember anything. Over HTTP, only a server that names a session does.
+        self.id, self.name, self.server = uuid.uuid4().hex, name, server
+        self.users, self.used_at, self.was_used = 0, time.monotonic(), False
+        self.retired = False  # A retired session takes no more calls, and closes after its last.
+        # A program may remember anything, but an HTTP server only if it names a session.
         self.keeps_state = not server.url
-        self.replies: dict[str, list[HttpStatus]] = {}  # to the requests of each call in flight
+        self.replies: dict[str, list[HttpStatus]] = {}  # Each call in flight collects its replies.
         self._client: asyncio.Future[Client] = _loop().create_future()
         self._holder = asyncio.run_coroutine_threadsafe(self._hold(), _loop())
 
     def wait_for(self, work: Coroutine[Any, Any, Result], timeout_s: float) -> Result:
         """A session that has gone silent or broken is not trusted with another call."""
+        bounded = asyncio.wait_for(work, timeout_s)
         try:
-            return asyncio.run_coroutine_threadsafe(
-                asyncio.wait_for(work, timeout_s), _loop()
-            ).result()
+            return asyncio.run_coroutine_threadsafe(bounded, _loop()).result()
         except BaseException as error:
-            self.retired |= type(error) is not MCPError  # That one is the server's own reply.
+            self.retired |= type(error) is not MCPError  # An MCPError is the server's reply.
             raise
 
     async def client(self) -> Client:
         return await asyncio.shield(self._client)
 
     async def tools(self) -> list[Served]:
-        client, found, cursor = await self.client(), [], None
+        client, found, cursor = await self.client(), list[Served](), None
         for _ in range(_MAX_PAGES):
             page = await client.list_tools(cursor=cursor)
-            found += [
-                Served(
-                    server=self.name,
-                    address=self.server.address,
-                    name=tool.name,
-                    description=tool.description or "",
-                    parameters=tool.input_schema,
-                    hints=tool.annotations.model_dump(by_alias=True, exclude_none=True)
-                    if tool.annotations
-                    else {},
-                )
-                for tool in page.tools
-            ]
+            found += map(self._served, page.tools)
             if (cursor := page.next_cursor) is None:
                 return found
         raise ValueError(f"its list of tools goes on past {_MAX_PAGES} pages")
+
+    def _served(self, tool: types.Tool) -> Served:
+        hints = tool.annotations or types.ToolAnnotations()
+        return Served(
+            server=self.name,
+            address=self.server.address,
+            name=tool.name,
+            description=tool.description or "",
+            parameters=tool.input_schema,
+            hints=hints.model_dump(by_alias=True, exclude_none=True),
+        )
 
     def close(self) -> None:
         """For a server that the desk started, this ends its processes."""
@@ -77,9 +77,8 @@ class Session(Pooled):
         """The SDK wants a connection to be opened and closed by one task."""
         try:
             async with AsyncExitStack() as stack:
-                client = Client(
-                    await self._transport(stack), cache=None, validate_tool_results=False
-                )
+                transport = await self._transport(stack)
+                client = Client(transport, cache=None, validate_tool_results=False)
                 self._client.set_result(await stack.enter_async_context(client))
                 await asyncio.Event().wait()
         except Exception as error:
@@ -89,10 +88,9 @@ class Session(Pooled):
 
     async def _transport(self, stack: AsyncExitStack) -> Any:
         server = self.server
-        if missing := [
-            n for n in (*server.env, *server.headers_env.values()) if n not in os.environ
-        ]:
-            raise LookupError(f"the environment variable {missing[0]} is not set")
+        for name in (*server.env, *server.headers_env.values()):
+            if name not in os.environ:
+                raise LookupError(f"the environment variable {name} is not set")
         if server.url:
             headers = {header: os.environ[name] for header, name in server.headers_env.items()}
             hooks = {"response": [self._note]}
@@ -121,11 +119,9 @@ class Session(Pooled):
 def explain(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    return (
-        "it did not answer in time"
-        if isinstance(error, TimeoutError)
-        else str(error) or type(error).__name__
-    )
+    if isinstance(error, TimeoutError):
+        return "it did not answer in time"
+    return str(error) or type(error).__name__
 
 
 def _loop() -> asyncio.AbstractEventLoop:

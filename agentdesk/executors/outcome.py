@@ -1,7 +1,7 @@
 """What goes into an executor, and what comes out."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from agentdesk.client import endings
 from agentdesk.client.endings import Ending
@@ -21,7 +21,7 @@ class Invocation:
     context: JsonObject
     timeout_s: float
     run_id: str
-    call_id: str = ""  # also the idempotency key; checks and previews come before there is one
+    call_id: str = ""  # The id is the idempotency key. Checks and previews have none.
     headers_env: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -30,9 +30,9 @@ class Outcome:
     result: Json = None
     failure: Failure | None = None
     ending: Ending = Ending.RESULT
-    passing: bool = False  # True if another attempt might end differently
-    bug: bool = False  # True for an exception that no tool raises on purpose
-    stack: str = ""  # where a Python function raised
+    passing: bool = False  # Another attempt might end differently.
+    bug: bool = False  # The tool raised an exception that none raises on purpose.
+    stack: str = ""
 
     @property
     def value(self) -> Failure | Json:
@@ -44,7 +44,7 @@ class Outcome:
 
     @property
     def faulted(self) -> bool:
-        """Whether the tool is out of order, as opposed to unhappy with this call."""
+        """A faulted tool is out of order, as opposed to unhappy with this call."""
         return self.passing or self.bug or not self.answered
 
 
@@ -56,7 +56,7 @@ class InSession:
     """The executor of an MCP server that remembers what one run has done in its session."""
 
     call: Executor
-    session: str  # an id that no other connection has
+    session: str  # No other connection has this id.
 
     def __call__(self, invocation: Invocation) -> Outcome:
         return self.call(invocation)
@@ -79,16 +79,14 @@ OVERSIZED = Outcome(
 
 
 def failed(ending: Ending, message: str, why: ErrorType | None = None) -> Outcome:
-    """An attempt that gave no result. One that never began, or never answered, may pass."""
     failure = Failure(why or _ERROR_TYPES.get(ending, ErrorType.TOOL_ERROR), message)
     return Outcome(failure=failure, ending=ending, passing=ending in _ERROR_TYPES)
 
 
 def of_status(status: endings.HttpStatus, message: str) -> Outcome:
-    """For an HTTP reply that is no success. A redirect would come again, so it does not pass."""
-    answer = failed(endings.sort(status), message)
+    """A redirect would only come again, so unlike a 5xx it is not worth another attempt."""
     passing = status.code >= 500 or status.code in _TRY_LATER
-    return Outcome(failure=answer.failure, ending=answer.ending, passing=passing)
+    return replace(failed(endings.sort(status), message), passing=passing)
 
 
 def unreachable(message: str, why: ErrorType | None = None) -> Outcome:

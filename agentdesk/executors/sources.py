@@ -1,4 +1,4 @@
-"""Finding the user's files that make up a function, without running them. Used only in a child.
+"""The user's files that make up a function, found by a child process without running them.
 
 A file in the home is known by its path there, and any other by its module's name. Installed
 libraries are not the user's code, except for the package that the function itself is in.
@@ -18,14 +18,11 @@ from pathlib import Path
 
 _IMPORTS_BY_NAME = re.compile(rb"import_module|__import__|spec_from_file_location|runpy")
 _DOTTED = re.compile(r"[A-Za-z_]\w{0,99}(\.\w{1,100})+")
-_OURS = frozenset({"agentdesk"})  # The child itself has imported this, perhaps from a checkout.
+_OURS = frozenset({"agentdesk"})  # The child imports this itself, perhaps from a checkout.
 
 
 def describe(home: Path, target: str) -> dict[str, dict[str, str]]:
-    """The hashes of what the function's module imports, even inside a function or through others.
-
-    `loaded` has all of the user's modules that are in memory, which a library may have imported.
-    """
+    """Hash what the function's module imports, even indirectly, and what else is in memory."""
     module = target.partition(":")[0]
     in_memory = [getattr(each, "__spec__", None) for each in list(sys.modules.values())]
     loaded = [spec.name for spec in in_memory if spec and key_of(home, spec)]
@@ -34,7 +31,7 @@ def describe(home: Path, target: str) -> dict[str, dict[str, str]]:
 
 
 def key_of(home: Path, spec: ModuleSpec, package: str = "") -> str:
-    """The name under which a module's hash is kept. It is empty if the module is not the user's."""
+    """Name the key of a module's hash, or return "" if the module is not the user's."""
     path, top = Path(spec.origin or ""), spec.name.partition(".")[0]
     if path.suffix != ".py" or top in _OURS:
         return ""
@@ -47,13 +44,13 @@ def key_of(home: Path, spec: ModuleSpec, package: str = "") -> str:
 
 
 def find(name: str) -> ModuleSpec | None:
-    """Where a module is, without running it or its packages."""
+    """Locate a module without running it or its packages."""
     parent, _, last = name.rpartition(".")
     with suppress(ImportError, ValueError):
         if not parent or name in sys.modules:
             return importlib.util.find_spec(name)
         if (package := find(parent)) and package.submodule_search_locations:
-            # By its last part alone, or the finder would look for its parent in memory.
+            # Given the full name, the finder would look for the parent in memory.
             found = PathFinder.find_spec(last, list(package.submodule_search_locations))
             if found and found.origin:
                 return importlib.util.spec_from_file_location(name, found.origin)
@@ -62,7 +59,6 @@ def find(name: str) -> ModuleSpec | None:
 
 
 def hash_of(path: Path) -> str:
-    """Empty for a file that is gone."""
     try:
         status = path.stat()
         return _hash_of_version(path, (status.st_ino, status.st_size, status.st_ctime_ns))
@@ -82,11 +78,12 @@ class _Walk:
         self._seen: set[str] = set()
 
     def through(self, names: list[str], *, by_name: bool = False) -> dict[str, str]:
-        """`by_name` is for modules that a text named, as "shop.settings" does for Django."""
+        """`by_name` marks modules that a string names, as "shop.settings" does for Django."""
         for name in names:
             if name not in self._seen:
                 self._seen.add(name)
-                self.through([name.rpartition(".")[0] or name])  # Its __init__.py runs first.
+                # The package's __init__.py runs first.
+                self.through([name.rpartition(".")[0] or name])
                 for spec in filter(None, [find(name)]):
                     self._read(spec, by_name=by_name)
         return self._hashes
@@ -97,15 +94,15 @@ class _Walk:
         self._hashes[key] = hash_of(path := Path(str(spec.origin)))
         try:
             nodes = list(ast.walk(ast.parse(source := path.read_bytes())))
-        except (SyntaxError, ValueError):  # Importing it would fail as well.
+        except (SyntaxError, ValueError):  # Importing the file would fail as well.
             return
         imports = list(_imports(nodes, spec.parent or ""))
         self.through(imports)
         texts = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
-        if b"sys.path" in source:  # It may add a folder when it is called, so all are searched.
+        if b"sys.path" in source:  # The module may add any folder to the path, so search all.
             for name in {name.partition(".")[0] for name in imports if not find(name)}:
                 self._read_files([*self._home.rglob(f"{name}.py"), *self._home.rglob(f"{name}/")])
-        if chooses := bool(_IMPORTS_BY_NAME.search(source)):  # Any of these might be its choice.
+        if chooses := bool(_IMPORTS_BY_NAME.search(source)):  # The module might import any file.
             self._read_files(list(self._home.glob("*.py")))
             texts.append(spec.parent or "")
         named = texts if chooses or by_name else [t for t in texts if _DOTTED.fullmatch(t)]

@@ -1,1 +1,1 @@
-"""The MCP gateway: `transport` is its HTTP side, and `tools` its door onto the gate."""
+"""The MCP gateway, through which an MCP client calls the desk's tools."""

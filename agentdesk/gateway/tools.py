@@ -1,4 +1,4 @@
-"""What an MCP client can list and call. A call that must wait is held a while, then handed back."""
+"""The tools that MCP clients see. A call that waits too long answers with a handle instead."""
 
 import asyncio
 import time
@@ -28,27 +28,17 @@ _OWN_TOOLS = {
 
 @dataclass
 class Caller:
-    """One HTTP request's client."""
-
     actor: Actor
     gone: asyncio.Event = field(default_factory=asyncio.Event)
-    call: Call | None = None  # what it is waiting for
+    call: Call | None = None  # The client is waiting for this call.
 
 
 def offered(actor: Actor) -> list[types.Tool]:
     tools = in_force.current().config.tools_of(actor.agent)
     declared = [tool.declaration(name) for name, tool in tools.items() if tool.target]
-    return [
-        *(
-            types.Tool(
-                name=d.name,
-                description=d.description,
-                input_schema=portable.parameters(d.parameters),
-            )
-            for d in declared
-        ),
-        *(types.Tool(name=n, description=d, input_schema=_HANDLE) for n, d in _OWN_TOOLS.items()),
-    ]
+    listed = [(d.name, d.description, portable.parameters(d.parameters)) for d in declared]
+    listed += [(name, description, _HANDLE) for name, description in _OWN_TOOLS.items()]
+    return [types.Tool(name=n, description=d, input_schema=schema) for n, d, schema in listed]
 
 
 async def call_tool(caller: Caller, name: str, arguments: JsonObject) -> types.CallToolResult:
@@ -65,13 +55,13 @@ async def call_tool(caller: Caller, name: str, arguments: JsonObject) -> types.C
         left_s = deadline - time.monotonic()
         if answer or left_s <= 0 or caller.gone.is_set():
             return answer or _pending(call)
-        if call.status == CallStatus.APPROVED:  # go on saying that someone is waiting
+        if call.status == CallStatus.APPROVED:  # Renew `want` before it lapses.
             left_s = min(left_s, WANTED_FOR.total_seconds() / 2)
         await long_polls.changed(Call, call.id, call.status, left_s)
 
 
 def withdraw(caller: Caller) -> None:
-    with suppress(Refusal):  # it has begun, or ended
+    with suppress(Refusal):  # A call that has begun or ended cannot be withdrawn.
         if caller.call:
             external.withdraw(caller.call, actor=caller.actor)
             _deliver(caller.call)
@@ -107,7 +97,7 @@ def _look(caller: Caller) -> tuple[Call, types.CallToolResult | None]:
 
 
 def _latest(call: Call) -> Call:
-    """A fallback, or a second attempt, takes a call's place."""
+    """A fallback or a second attempt takes the place of the call before it."""
     return Call.objects.filter(turn=call.turn_id).latest("number")
 
 

@@ -1,7 +1,4 @@
-"""MCP over streamable HTTP, without sessions, so that any web process can take any request.
-
-The SDK speaks the protocol. This adds tokens, and notices when a client goes or cancels.
-"""
+"""MCP over streamable HTTP, without sessions, so that any web process can take any request."""
 
 import asyncio
 import contextvars
@@ -30,7 +27,7 @@ from traces.payloads import Json
 from traces.refusals import Forbidden, Refusal
 
 _GAVE_UP = re.compile("timed? ?out", re.IGNORECASE)
-_waiting: dict[int, tuple[Json, Caller]] = {}  # each with the id of its JSON-RPC request
+_waiting: dict[int, tuple[Json, Caller]] = {}  # Each caller comes with its JSON-RPC request's id.
 
 
 async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
@@ -87,7 +84,7 @@ async def _serve(caller: Caller, request: Request, send: Any) -> None:
 
 
 async def _cancel(sender: Caller, about: Json) -> None:
-    """Clients send the same notice when they merely time out, and then the request stays open."""
+    """Clients also send this notice when they time out, and then the call is not withdrawn."""
     meant = [
         caller
         for request_id, caller in _waiting.values()
@@ -110,7 +107,7 @@ async def _call_tool(context: Any, asked: types.CallToolRequestParams) -> types.
 
 @cache
 def _running() -> tuple[asyncio.Future[StreamableHTTPSessionManager], asyncio.Task[None]]:
-    """It starts at the first request, so that a desk without MCP clients never loads the SDK."""
+    """The manager needs a task that outlives the first request. The cache keeps it alive."""
     server = Server("AgentDesk", on_list_tools=_list_tools, on_call_tool=_call_tool)
     manager = StreamableHTTPSessionManager(server, stateless=True)
     ready = asyncio.get_running_loop().create_future()

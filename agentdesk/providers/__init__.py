@@ -1,4 +1,4 @@
-"""Asking a model for its next turn."""
+"""The providers, which ask a model for its next turn."""
 
 from agentdesk.config import Model
 from agentdesk.providers import hosted, scripted
@@ -7,10 +7,7 @@ from traces.messages import Conversation, Reply
 
 
 def complete(model: Model, conversation: Conversation, on_text: OnText) -> Reply:
-    """Makes one attempt, and raises `ModelError` if it brings no reply.
-
-    Retries are the loop's: there they show as steps, and hold no thread while they wait.
-    """
+    """Try once, or raise `ModelError`. The loop retries, so that no thread waits meanwhile."""
     if model.provider == "scripted":
         return scripted.complete(model, conversation)
     return hosted.complete(model, conversation, on_text)

@@ -23,15 +23,13 @@ class ModelError(Exception):
 
     @classmethod
     def from_response(cls, status: int, body: Json, headers: Mapping[str, str]) -> Self:
-        """With the status 200, the body itself is what reports an error."""
+        """A provider may also report an error in the body of a 200."""
         said = payloads.as_text(body)
         how = "with an error" if status == 200 else f"HTTP {status}"
-        passing = (
-            status in (408, 409, 429) or status >= 500 or (status == 200 and _BUSY.search(said))
-        )
+        is_busy = status == 200 and bool(_BUSY.search(said))
         return cls(
             f"The provider answered {how}: {clip(_message(body), 2000)}",
-            passing=bool(passing),
+            passing=is_busy or status in (408, 409, 429) or status >= 500,
             retry_after_s=_retry_after_s(headers.get("retry-after", ""), said),
         )
 
@@ -41,7 +39,7 @@ class ModelError(Exception):
 
 
 def _retry_after_s(header: str, body: str) -> float:
-    """The header holds seconds or a date. Gemini says it in the body instead."""
+    """The header holds seconds or a date. Gemini gives the delay in the body instead."""
     if seconds := re.fullmatch(r"([0-9]+\.?[0-9]*)", header) or _RETRY_DELAY.search(body):
         return float(seconds[1])
     with suppress(ValueError):

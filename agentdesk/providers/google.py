@@ -1,4 +1,8 @@
-"""Gemini's generateContent, through Google's SDK."""
+"""Gemini's generateContent, through Google's SDK.
+
+The SDK's public methods decode thought signatures and drop unknown fields, and give no raw reply
+when they stream. So this module uses the private transport beneath them, which a test pins.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -12,19 +16,17 @@ from agentdesk.providers.errors import ModelError
 from traces import payloads
 from traces.payloads import Json, JsonObject
 
+_STREAM = "streamGenerateContent?alt=sse"
+
 
 def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Json]]:
-    """The whole body or else each event, with whether it is an event."""
-    # One layer below the SDK's typed methods, which decode signatures and drop unknown fields.
-    client = _client(model.base_url, key, model.timeout_s)  # which closes when it is let go
+    client = _client(model.base_url, key, model.timeout_s)  # It closes once unreferenced.
     transport = client._api_client
     path = model.model if "/" in model.model else f"models/{model.model}"
     try:
         if model.stream:
-            for event in transport.request_streamed(
-                "post", f"{path}:streamGenerateContent?alt=sse", request
-            ):
-                yield True, payloads.loads(event.body or "{}")
+            events = transport.request_streamed("post", f"{path}:{_STREAM}", request)
+            yield from ((True, payloads.loads(event.body or "{}")) for event in events)
         else:
             reply = transport.request("post", f"{path}:generateContent", request)
             yield False, wire.parsed(reply.body or "")

@@ -44,14 +44,12 @@ def complete(model: Model, conversation: Conversation, on_text: OnText) -> Reply
     if (variable := model.key_variable) and not os.environ.get(variable):
         raise ModelError(f"The environment variable {variable} is not set.")
     # An SDK takes a second or two to load, so only the one in use is imported.
-    sdk = import_module(
-        f"agentdesk.providers.{'google' if model.provider == 'gemini' else 'stainless'}"
-    )
+    sdk = import_module(".google" if model.provider == "gemini" else ".stainless", __package__)
+    key = os.environ[variable] if variable else "none"
     body: Json = None
     try:
-        with closing(
-            sdk.send(model, os.environ[variable] if variable else "none", request)
-        ) as sent:
+        # `send` yields (False, the whole body) once, or (True, an event) for each event.
+        with closing(sdk.send(model, key, request)) as sent:
             is_stream, body = next(sent, (True, {}))
             if is_stream:
                 events = chain([body], (event for _, event in sent))
@@ -81,9 +79,8 @@ def _raise_if_error(body: Json) -> None:
 
 
 def _merged(options: JsonObject, request: JsonObject) -> JsonObject:
-    both = (
-        key
-        for key in options
-        if isinstance(options[key], dict) and isinstance(request.get(key), dict)
-    )
-    return options | request | {key: _merged(options[key], request[key]) for key in both}
+    merged = options | request
+    for key, option in options.items():
+        if isinstance(option, dict) and isinstance(request.get(key), dict):
+            merged[key] = _merged(option, request[key])
+    return merged

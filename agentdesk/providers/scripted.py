@@ -26,13 +26,9 @@ def complete(model: Model, conversation: Conversation) -> Reply:
             turn = scene.turns[min(played, len(scene.turns) - 1)]
             if failed and turn.on_error is not None:
                 turn = ScriptedTurn(say=turn.on_error)
-            quoted = since if "$" in repr(turn) else ()
-            values = {
-                k: v
-                for each in quoted
-                if isinstance(each, ToolResult)
-                for k, v in _values(each).items()
-            }
+            values: dict[str, str] = {}
+            for each in since if "$" in repr(turn) else ():
+                values |= _values(each) if isinstance(each, ToolResult) else {}
             return _play(turn, values | found.groupdict(""))
     examples = "".join(f"\n- {scene.example}" for scene in model.scenes if scene.example)
     sorry = "I am a scripted model, and my script has nothing for that message."
@@ -54,7 +50,7 @@ def _play(turn: ScriptedTurn, values: dict[str, str]) -> Reply:
 
 
 def _values(result: ToolResult) -> dict[str, str]:
-    """What a script may quote from a result: all of it, its fields, or its error."""
+    """A script may quote a whole result, its fields, or its error."""
     match payloads.loads_or_text(result.text):
         case {"error": {"message": message}} if result.is_error:
             return {"error": message}

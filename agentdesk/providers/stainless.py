@@ -13,7 +13,7 @@ from agentdesk.providers import wire
 from agentdesk.providers.errors import ModelError
 from traces.payloads import Json, JsonObject
 
-# The SDK, its client, and the path.
+# Each provider has an SDK, a client class and a path.
 _PROVIDERS = {
     "openai-chat": ("openai", "OpenAI", "/chat/completions"),
     "openai-responses": ("openai", "OpenAI", "/responses"),
@@ -22,14 +22,13 @@ _PROVIDERS = {
 
 
 def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Json]]:
-    """The whole body or else each event, with whether it is an event."""
     package, kind, path = _PROVIDERS[model.provider]
     sdk = import_module(package)
     request = request | {"model": model.model} | ({"stream": True} if model.stream else {})
     if model.stream and model.provider == "openai-chat":
         request.setdefault("stream_options", {"include_usage": True})
     if answer := request.get("output_config", {}).get("format"):
-        with suppress(ValueError, AssertionError):  # then the provider says what it cannot take
+        with suppress(ValueError, AssertionError):  # The provider will name the flaw.
             answer["schema"] = sdk.transform_schema(answer["schema"])
     client = _client(getattr(sdk, kind), model.base_url, key, model.timeout_s)
     try:
@@ -46,19 +45,13 @@ def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Js
     except sdk.APIConnectionError as error:
         raise httpx2.NetworkError(f"{error.__cause__} ({client.base_url})") from None
     except sdk.APIStatusError as error:
-        raise ModelError.from_response(
-            error.status_code, error.body, error.response.headers
-        ) from None
-    except sdk.APIError as error:  # one that came as an event
+        headers = error.response.headers
+        raise ModelError.from_response(error.status_code, error.body, headers) from None
+    except sdk.APIError as error:  # The error came as an event of the stream.
         raise ModelError.from_response(200, error.body or error.message, {}) from None
 
 
 @lru_cache(maxsize=32)
 def _client(kind: Any, base_url: str | None, key: str, timeout_s: float) -> Any:
-    return kind(
-        base_url=base_url,
-        api_key=key,
-        timeout=timeout_s,
-        max_retries=0,
-        http_client=wire.bounded(timeout_s),
-    )
+    http = wire.bounded(timeout_s)
+    return kind(base_url=base_url, api_key=key, timeout=timeout_s, max_retries=0, http_client=http)

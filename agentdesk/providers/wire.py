@@ -1,4 +1,4 @@
-"""What the SDKs leave to us: a deadline for the whole reply, and JSON with one reading."""
+"""What the SDKs lack: a deadline for the whole reply, and the refusal of ambiguous JSON."""
 
 import time
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from traces.payloads import Json
 
 
 def bounded(timeout_s: float) -> httpx2.Client:
-    """Its own time-outs are for each read, which a drip of keep-alives would reset for ever."""
+    """httpx2 times each read alone, so a drip of keep-alives would never time out."""
 
     def begin(request: httpx2.Request) -> None:
         request.extensions["deadline"] = time.monotonic() + timeout_s

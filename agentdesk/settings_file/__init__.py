@@ -1,1 +1,1 @@
-"""From `agentdesk.toml` to a complete `Config`, or to a list of every mistake in it."""
+"""The settings file, read into a complete `Config` or a list of every mistake in it."""

@@ -1,4 +1,4 @@
-"""Whether a tool's description tells a model what it needs. It goes by words alone."""
+"""Advice on what a tool's description fails to tell a model, judged by its words alone."""
 
 import re
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from agentdesk.config import Tool
 from approvals.arguments import schemas
 
+_SENTENCE = r"(\S+\s+){3}\S|[^\0-\x7f]{6}"
 _LIMITS = r"only|not |never|cannot|at most|up to|must|unless|limit|instead|except"
 _RETURNS = r"return|gives|lists?\b|responds|outputs?\b|yields"
 _EFFECTS = (
@@ -18,7 +19,7 @@ _FAILURES = r"fail|error|rais|refus|reject|invalid|not found|does not exist"
 @dataclass(frozen=True)
 class Point:
     topic: str
-    advice: str  # empty if it is covered
+    advice: str  # The advice is empty if the description covers the topic.
 
 
 def review(tool: Tool) -> list[Point]:
@@ -28,9 +29,7 @@ def review(tool: Tool) -> list[Point]:
     properties = tool.arguments_schema.get("properties", {})
     bare = [name for name, part in properties.items() if not _is_described(part)]
     return [
-        Point(
-            "purpose", unless(r"(\S+\s+){3}\S|[^\0-\x7f]{6}", "Say in a sentence what it is for.")
-        ),
+        Point("purpose", unless(_SENTENCE, "Say in a sentence what it is for.")),
         Point("limits", unless(_LIMITS, "Say what it cannot do, or when not to use it.")),
         Point("parameters", f"Describe {', '.join(bare)}." if bare else ""),
         Point("result", unless(_RETURNS, "Say what it returns.")),

@@ -10,7 +10,7 @@ _LONGEST = 200
 
 
 def between(old: JsonObject, new: JsonObject) -> dict[str, list[Json]]:
-    """For each key, its value before and after. A table that came or went is given whole."""
+    """Give each changed key's value before and after. An added or removed table is one key."""
     before, after = _tables(old), _tables(new)
     changes = {}
     for name in before | after:
@@ -25,17 +25,12 @@ def between(old: JsonObject, new: JsonObject) -> dict[str, list[Json]]:
 
 
 def _tables(document: JsonObject) -> dict[str, JsonObject]:
-    tables = {
-        "": {"code": document.get("code_version", "")[:12] or None},
-        "server": {},
-        "audit": {},
-    }
+    code = document.get("code_version", "")[:12] or None
+    tables = {"": {"code": code}, "server": {}, "audit": {}}
     for kind, content in document.get("config", {}).items():
-        if kind in tables:
-            tables[kind] = content
-        elif isinstance(content, list):
+        if isinstance(content, list):
             tables |= {f"{kind}.{each['name']}": each for each in content}
-        elif all(isinstance(each, dict) for each in content.values()):
+        elif kind not in tables and all(isinstance(each, dict) for each in content.values()):
             tables |= {f"{kind}.{name}": each for name, each in content.items()}
         else:
             tables[kind] = content

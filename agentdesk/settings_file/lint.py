@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import filter as matching
-from typing import Literal
+from itertools import product
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from agentdesk.config import PLACEHOLDER, Agent, Channel, Config, Model, Tool, is_url
@@ -19,37 +19,29 @@ from traces.payloads import JsonObject
 from traces.vocabulary import Risk
 
 Functions = Mapping[str, Description | str]
-_CONSULTED: tuple[Literal["check", "preview"], ...] = ("check", "preview")
 
 
 def mistakes(
     config: Config, written: JsonObject, functions: Functions, silent: Sequence[str]
 ) -> Iterator[str]:
-    """`written` is the file itself, so that a table with a mistake still counts as defined.
+    """Names are looked up in `written`, the file itself, so that a faulty table is not "missing".
 
-    So does any tool of the MCP servers that are `silent`.
+    Likewise, any tool of a `silent` MCP server is taken to exist.
     """
     tables = {kind: table for kind, table in written.items() if isinstance(table, dict)}
-    models, tools = (
-        tables.get("models", {}),
-        dict.fromkeys(config.tools, ()) | tables.get("tools", {}),
-    )
-    patterns = [*(p for rule in config.rules for p in rule.tools)]
-    patterns += [
-        p for agent in config.agents.values() for p in (*agent.tools, *agent.exclude_tools)
-    ]
+    tools = dict.fromkeys(config.tools, ()) | tables.get("tools", {})
+    patterns = [pattern for rule in config.rules for pattern in rule.tools]
+    for agent in config.agents.values():
+        patterns += agent.tools + agent.exclude_tools
     tools |= {p: () for p in patterns if silent and p.partition("__")[0] in (*silent, "*")}
     if any(agent.undeclared_tools for agent in config.agents.values()):
         tools = dict.fromkeys(patterns, ()) | tools
     for name, model in config.models.items():
         yield from _model(f"models.{name}", model)
     for name, agent in config.agents.items():
-        yield from _agent(f"agents.{name}", agent, models, tools)
-        if (
-            agent.max_cost
-            and (own := config.models.get(agent.model or ""))
-            and own.cost(0, 0) is None
-        ):
+        yield from _agent(f"agents.{name}", agent, tables.get("models", {}), tools)
+        own = config.models.get(agent.model or "")
+        if agent.max_cost and own and own.cost(0, 0) is None:
             yield f"agents.{name}.max_cost: needs the prices of [models.{agent.model}]"
     for name, tool in config.tools.items():
         in_loop = any(agent.model and agent.allows(name) for agent in config.agents.values())
@@ -59,9 +51,8 @@ def mistakes(
         elif in_loop and not tool.served and not {"python", "url"} & set(tools[name]):
             yield f'tools.{name}: needs python = "module:function" or url = "http://…"'
         for other in (other for other in tool.fallback if other not in tools or other == name):
-            yield f"tools.{name}.fallback: {other} is no other tool. " + choices(
-                other, tools, "tools"
-            )
+            valid = choices(other, tools, "tools")
+            yield f"tools.{name}.fallback: {other} is no other tool. {valid}"
         yield from _tool(f"tools.{name}", tool, functions)
     yield from idle_keys.mistakes(config, written)
     yield from _requests_that_write(config)
@@ -74,7 +65,7 @@ def mistakes(
 
 
 def warnings(config: Config) -> Iterator[str]:
-    """What is allowed, but will probably not do what was meant."""
+    """Warn of what is allowed, but will probably not do what was meant."""
     for variable in sorted(config.secret_variables):
         if not os.environ.get(variable):
             yield f"The environment variable {variable} is not set here."
@@ -83,10 +74,9 @@ def warnings(config: Config) -> Iterator[str]:
         agents = {key: agent for key, agent in config.agents.items() if agent.allows(name)}
         if not agents and not tool.served:
             yield f"tools.{name}: no agent lists it."
-        for key, other in (
-            (k, o) for k in agents for o in tool.fallback if not agents[k].allows(o)
-        ):
-            yield f"tools.{name}.fallback: agents.{key} lacks {other}, so it will be refused."
+        for (key, agent), other in product(agents.items(), tool.fallback):
+            if not agent.allows(other):
+                yield f"tools.{name}.fallback: agents.{key} lacks {other}, so it will be refused."
         if tool.risk == Risk.L1 and tool.served and _says_it_writes(tool.served.hints):
             yield f"tools.{name}: is L1, but its server says that it writes."
         if tool.retries and tool.risk != Risk.L1 and not tool.idempotent:
@@ -118,9 +108,8 @@ def _model(key: str, model: Model) -> Iterator[str]:
 
 def _agent(key: str, agent: Agent, models: JsonObject, tools: JsonObject) -> Iterator[str]:
     if agent.model is not None and agent.model not in models:
-        yield f"{key}.model: there is no [models.{agent.model}]. " + choices(
-            agent.model, models, "models"
-        )
+        known = choices(agent.model, models, "models")
+        yield f"{key}.model: there is no [models.{agent.model}]. {known}"
     if agent.tool_choice not in (valid := [*TOOL_CHOICES, *filter(agent.allows, tools)]):
         yield f"{key}.tool_choice: {choices(agent.tool_choice, valid, 'choices')}"
     yield from (f"{key}.answer_schema: {flaw}" for flaw in schemas.flaws(agent.answer_schema or {}))
@@ -148,9 +137,8 @@ def _tool(key: str, tool: Tool, functions: Functions) -> Iterator[str]:
             yield f"{key}.{role}: cannot load {target}. {function}"
         elif function:
             for name in (name for name in function.needs if name not in offered):
-                yield f"{key}.{role}: {target} needs {name}, which the tool lacks. " + choices(
-                    name, offered, "parameters"
-                )
+                valid = choices(name, offered, "parameters")
+                yield f"{key}.{role}: {target} needs {name}, which the tool lacks. {valid}"
             for name in offered:
                 if name in GIVEN and name in function.names:
                     yield f"{key}.{role}: the desk fills in {name}, so rename the parameter"
@@ -162,7 +150,7 @@ def _requests_that_write(config: Config) -> Iterator[str]:
     """A check or a preview is sent with the tool's credentials before anyone has approved."""
     for name, tool in config.tools.items():
         guarded = {n: t for n, t in config.tools.items() if t.url and t.risk != Risk.L1}
-        for role in _CONSULTED:
+        for role in ("check", "preview"):
             if not is_url(address := getattr(tool, role) or ""):
                 continue
             sent = _request(tool.method_of(role), address)
@@ -175,7 +163,7 @@ def _requests_that_write(config: Config) -> Iterator[str]:
 
 
 def _request(method: str, address: str) -> tuple[object, ...]:
-    """It is the same for every spelling of one request."""
+    """Normalise a request, so that all its spellings compare equal."""
     parts = urlsplit(PLACEHOLDER.sub("*", address))
     port = parts.port or {"http": 80, "https": 443}[parts.scheme]
     path = posixpath.normpath(f"/{unquote(parts.path).strip('/')}")

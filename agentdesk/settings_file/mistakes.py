@@ -1,4 +1,4 @@
-"""Wording a mistake so that it names its key and what would be valid there."""
+"""The wording of mistakes, each of which names its key and what would be valid there."""
 
 import typing
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -50,7 +50,7 @@ def explain(error: ErrorDetails) -> str:
         field = _table_at(path[:-1]).model_fields[str(path[-1])]
         options = [a for a in typing.get_args(field.annotation) if isinstance(a, str)]
         return f"{key}: is required" + (f"; one of {', '.join(options)}" if options else "")
-    if kind == "value_error":  # never quote the value: it may be a secret in the wrong place
+    if kind == "value_error":  # The value is not quoted, as it may be a misplaced secret.
         return f"{key}: {error['ctx']['error']}".splitlines()[0]
     wanted = _TOML_WORDS.get(kind) or error["msg"].replace("Input should", "must")
     return f"{key}: {wanted}, not {clip(repr(error['input']), 60)}"
@@ -63,7 +63,7 @@ def _keys_at(path: Sequence[str | int]) -> list[str]:
 def _table_at(path: Sequence[str | int]) -> type[BaseModel]:
     shape: Any = Config
     for part in path:
-        inner = typing.get_args(shape)  # of a list or a dict
+        inner = typing.get_args(shape)
         shape = inner[-1] if inner else shape.model_fields[part].annotation
-        shape = typing.get_args(shape)[0] if isinstance(shape, UnionType) else shape  # or None
+        shape = typing.get_args(shape)[0] if isinstance(shape, UnionType) else shape
     return typing.cast(type[BaseModel], shape)

@@ -1,5 +1,6 @@
-"""Reading the file, and the prompts, schemas and functions that it points to."""
+"""The reader of the settings file, and of the prompts, schemas and functions that it names."""
 
+import copy
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -26,9 +27,13 @@ FILE_NAME = "agentdesk.toml"
 class Loaded:
     config: Config
     code: Code
-    files: tuple[Path, ...]  # all that it was read from
+    files: tuple[Path, ...]  # The settings were read from these files.
     warnings: tuple[str, ...] = ()
-    changed: Mapping[str, Served] = field(default_factory=dict)  # since an admin last saw them
+    changed: Mapping[str, Served] = field(default_factory=dict)  # Admins have not accepted these.
+
+
+def home_file() -> Path:
+    return environment.home() / FILE_NAME
 
 
 def load(path: Path, in_force: Config | None = None) -> Loaded:
@@ -74,9 +79,9 @@ def load(path: Path, in_force: Config | None = None) -> Loaded:
 
 
 def draft(text: str, in_force: Config) -> Config:
-    """Settings that someone has pasted. No file is read, and no function or server is started.
+    """Read pasted settings, without opening a file or starting a function or a server.
 
-    Whatever would take that comes from those in force; so do tools and agents, if it lacks them.
+    Schemas that would need that come from `in_force`, as do tools and agents if the text has none.
     """
     try:
         document = tomllib.loads(text.removeprefix("\ufeff"))
@@ -93,9 +98,8 @@ def draft(text: str, in_force: Config) -> Config:
         known = tool if tool.parameters else in_force.tools.get(name, tool)
         taken = {"parameters": known.parameters, "inferred": known.inferred}
         tools[name] = tool.model_copy(update=taken)
-        mistakes += [
-            f"tools.{name}.parameters: {flaw}" for flaw in schemas.flaws(tool.arguments_schema)
-        ]
+        for flaw in schemas.flaws(tool.arguments_schema):
+            mistakes.append(f"tools.{name}.parameters: {flaw}")
     config = config.model_copy(update={"tools": tools, "agents": config.agents or in_force.agents})
     if mistakes := mistakes or list(rule_lint.mistakes(config, tools)):
         raise BadSettings("The draft", mistakes)
@@ -104,11 +108,7 @@ def draft(text: str, in_force: Config) -> Config:
 
 def _sound_part(document: JsonObject) -> tuple[Config, list[str]]:
     """Leave out what is wrong until the rest validates, so that one mistake hides no other."""
-    mistakes = [
-        f"{key}: must be text, a number, a list or a table" for key in _unstorable(document)
-    ]
-    remaining = payloads.map_leaves(document, lambda leaf: leaf)
-    first = True
+    mistakes, remaining, first = list(_unstorable(document)), copy.deepcopy(document), True
     while True:
         try:
             return Config.model_validate(remaining), mistakes
@@ -130,12 +130,12 @@ def _drop(table: Json, path: list[str | int]) -> None:
 
 
 def _unstorable(value: Json, key: str = "") -> Iterator[str]:
-    """The keys that hold TOML's dates, times, inf or nan, which JSON lacks."""
+    """Report TOML's dates, times, inf and nan, which JSON cannot store."""
     if isinstance(value, dict | list):
         for name, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _unstorable(item, f"{key}.{name}".removeprefix("."))
     elif not isinstance(value, str | int | float) or payloads.finite(value) != value:
-        yield key
+        yield f"{key}: must be text, a number, a list or a table"
 
 
 @dataclass

@@ -15,20 +15,19 @@ from traces.formats import portable
 from traces.payloads import JsonObject
 from traces.vocabulary import Risk
 
-_UNDECLARED = Tool()  # stands for all the tools that `undeclared_tools` lets in
+_UNDECLARED = Tool()  # This stands for any tool that `undeclared_tools` lets in.
 
 
 def warnings(config: Config) -> Iterator[str]:
-    """For settings that have no mistakes."""
+    """The settings must have no mistakes."""
     for rule in config.rules:
         if not rule.when:
             continue
         read = outline.of(rule.when)
         is_guarded = re.search(r"has\(| in args|\btool\b", rule.when)
         for name in [] if is_guarded else _own_arguments(read):
-            if lacking := [
-                n for n, t in config.tools.items() if rule.covers(n) and _lacks(t, name)
-            ]:
+            lacking = [n for n, t in config.tools.items() if rule.covers(n) and _lacks(t, name)]
+            if lacking:
                 yield f"rules.{rule.name}: cannot be evaluated for {lacking[0]}: no {name}."
         for whose, name, tools in _arguments_read(read, rule, config):
             declared = _declared(tools)  # An open schema lets in a misspelt name too.
@@ -108,7 +107,7 @@ def _own_arguments(read: Outline) -> list[str]:
 def _arguments_read(
     read: Outline, rule: Rule, config: Config
 ) -> Iterator[tuple[str, str, list[Tool]]]:
-    """For each `args.NAME` and `c.args.NAME`: whose it is in words, NAME, and whose it may be."""
+    """Yield each argument that a condition reads: its owner in words, its name, and its tools."""
     for name in _own_arguments(read):
         yield "its tools", name, _covered(rule, config)
     for path in sorted(read.paths, key=lambda path: path.steps):
@@ -138,7 +137,7 @@ def _declared(tools: Iterable[Tool]) -> list[str]:
 
 
 def _lacks(tool: Tool, argument: str) -> bool:
-    """Whether the gate would refuse this argument. A tool that declares no schema takes any."""
+    """The gate refuses an argument that a tool lacks. A tool without a schema lacks none."""
     schema = tool.parameters or {}
     if argument in _declared([tool]) or schemas.flaws(schema):
         return False

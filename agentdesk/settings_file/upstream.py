@@ -1,4 +1,4 @@
-"""Adding the MCP servers' tools to those that the file declares."""
+"""The tools of MCP servers, merged with those that the file declares."""
 
 import re
 from dataclasses import dataclass, field
@@ -15,8 +15,8 @@ from traces.text import one_line
 class Upstream:
     tools: dict[str, Tool]
     changed: dict[str, Served] = field(default_factory=dict)
-    withdrawn: dict[str, Served] = field(default_factory=dict)  # once known, and not offered now
-    silent: list[str] = field(default_factory=list)  # servers of whose tools nothing is known
+    withdrawn: dict[str, Served] = field(default_factory=dict)  # These are no longer offered.
+    silent: list[str] = field(default_factory=list)  # These servers could not be asked.
     mistakes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -39,16 +39,13 @@ class Upstream:
             for served in offered:
                 name = f"{server}__{re.sub('[^A-Za-z0-9_.-]', '_', served.name)}"[:200]
                 kept: JsonObject = {"address": usable[server].address}
-                if name in known:  # Even a new order would change what approvals are bound to.
+                if name in known:  # Even reordering a schema would void open approvals.
                     kept |= known[name].definition
                     if not served.means_the_same_as(known[name]):
                         found.changed[name], served = served, known[name]
-                found._add(name, served.model_copy(update=kept))
-        found.withdrawn = {
-            name: served
-            for name, served in known.items()
-            if not found.tools.get(name, Tool()).served
-        }
+                found.add(name, served.model_copy(update=kept))
+        present = {name for name, tool in found.tools.items() if tool.served}
+        found.withdrawn = {name: served for name, served in known.items() if name not in present}
         found.tools = {
             name: tool
             for name, tool in found.tools.items()
@@ -56,17 +53,14 @@ class Upstream:
         }
         return found
 
-    def _add(self, name: str, served: Served) -> None:
-        written = self.tools.get(name, Tool())
+    def add(self, name: str, served: Served) -> None:
+        written, key = self.tools.get(name, Tool()), f"tools.{name}"
         if written.python or written.url:
-            self.mistakes.append(
-                f"tools.{name}: is a tool of [mcp.{served.server}], so drop its python or url"
-            )
+            table = f"[mcp.{served.server}]"
+            self.mistakes.append(f"{key}: is a tool of {table}, so drop its python or url")
         elif flaws := schemas.flaws(written.parameters or served.parameters):
-            self.warnings.append(
-                f"tools.{name}: is left out, as its schema is not valid: {flaws[0]}"
-            )
+            self.warnings.append(f"{key}: is left out, as its schema is not valid: {flaws[0]}")
         elif written.served and written.served.name != served.name:
-            self.warnings.append(f"tools.{name}: a second tool of this name is left out")
+            self.warnings.append(f"{key}: a second tool of this name is left out")
         else:
             self.tools[name] = written.model_copy(update={"served": served})

@@ -1,4 +1,4 @@
-"""From the text that a model wrote to arguments that fit the tool: parse, repair, validate."""
+"""A call's arguments, parsed from the model's text, repaired, and validated against the tool."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ MAX_CHARACTERS = 1_000_000
 
 @dataclass(frozen=True)
 class Arguments:
-    value: Json  # as far as it could be read, even with a failure
+    value: Json  # After a failure, this holds as much as could be read.
     repairs: tuple[str, ...] = ()
     failure: Failure | None = None
 
@@ -24,7 +24,7 @@ def read(text: str, parameters: JsonObject, repairs: Repairs = Repairs.WITH_DEFA
         return _unreadable(text, f"are longer than {MAX_CHARACTERS:,} characters")
     try:
         value = payloads.loads_strictly(text) if text.strip() else None
-        if isinstance(value, str) and value.lstrip().startswith("{"):  # encoded twice
+        if isinstance(value, str) and value.lstrip().startswith("{"):  # The JSON was encoded twice.
             value = payloads.loads_strictly(value)
     except ValueError as error:
         return _unreadable(text, f"are not valid JSON: {error}")

@@ -1,8 +1,4 @@
-"""Mending arguments, only where they have exactly one reading.
-
-Nothing is clamped, picked, dropped or completed. What cannot be mended is left as it was, for
-validation to refuse.
-"""
+"""Repairs of arguments that have exactly one reading. The rest is left for validation to refuse."""
 
 import copy
 from dataclasses import dataclass
@@ -27,7 +23,7 @@ _TYPES = {
 
 
 class Repairs(Enum):
-    NONE = auto()  # for what a person typed, or what was approved
+    NONE = auto()  # What a person typed or approved is never changed.
     READINGS = auto()
     WITH_DEFAULTS = auto()
 
@@ -35,7 +31,7 @@ class Repairs(Enum):
 @dataclass(frozen=True)
 class Repaired:
     value: Json
-    notes: tuple[str, ...] = ()  # one sentence for each change
+    notes: tuple[str, ...] = ()  # Each change has one sentence.
 
 
 def repair(arguments: JsonObject, schema: Schema, repairs: Repairs) -> Repaired:
@@ -43,7 +39,7 @@ def repair(arguments: JsonObject, schema: Schema, repairs: Repairs) -> Repaired:
         return Repaired(arguments)
     mended = _mend(arguments, schema.document, (), schema, repairs == Repairs.WITH_DEFAULTS)
     if mended.notes and not schema.accepts(mended.value) and schema.accepts(arguments):
-        return Repaired(arguments)  # a default collided with another part of the schema
+        return Repaired(arguments)  # A default clashed with another part of the schema.
     return mended
 
 
@@ -100,7 +96,7 @@ def _choose(value: Json, branches: list[Json], path: _Path, schema: Schema, fill
 
 
 def _retyped(value: Json, part: JsonObject) -> list[Json]:
-    """The value in the type that is wanted, as a list of no readings or one."""
+    """Return the value in the wanted type as a list of one, or else an empty list."""
     wanted = part.get("type", [])
     wanted = {wanted} if isinstance(wanted, str) else set(wanted)
     if not wanted or _TYPES[type(value)] & wanted or value is None:
@@ -132,7 +128,7 @@ def _recased(value: Json, part: JsonObject) -> list[Json]:
 
 
 def _default(part: Json, schema: Schema) -> list[Json]:
-    """A property's default, unless it breaks its own schema, as `null` often does."""
+    """A default that breaks its own schema, as `null` often does, is not used."""
     if not isinstance(part, dict):
         return []
     holder = schema.follow(part["$ref"]) if "$ref" in part and "default" not in part else part

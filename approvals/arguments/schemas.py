@@ -32,7 +32,6 @@ class Schema:
         self._resolver = Registry().resolver_with_root(resource)
 
     def accepts(self, value: Json, part: Json = None) -> bool:
-        """Whether the value fits the whole schema, or a `part` of it."""
         validator = self._validator if part is None else self._validator.evolve(schema=part)
         return bool(validator.is_valid(value))
 
@@ -40,10 +39,10 @@ class Schema:
         found: list[str] = []
         for error in self._validator.iter_errors(value):
             cause = best_match([error])
-            if cause.validator == "type" and cause.parent:  # one branch of many tells too little
+            if cause.validator == "type" and cause.parent:  # One branch's type says too little.
                 cause = error
             message = cause.message
-            if len(message) > 400:  # it quotes the value first, and says what is wrong last
+            if len(message) > 400:  # The message starts with the value, and ends with its fault.
                 message = f"{message[:150]}…{message[-250:]}"
             found.append(f"{place(cause.absolute_path, root)}: {message}")
             if len(found) == _MAX_REPORTED:
@@ -59,7 +58,7 @@ def compiled(document: JsonObject) -> Schema:
 
 
 def flaws(document: JsonObject) -> list[str]:
-    """Why a document cannot be a tool's parameters; empty if it can."""
+    """List the reasons that a document cannot be a tool's parameters."""
     dialect = _dialect(document)
     meta = dialect(dialect.META_SCHEMA, format_checker=_FORMATS)
     errors = [best_match([error]) for error in meta.iter_errors(document)]
@@ -78,7 +77,7 @@ def flaws(document: JsonObject) -> list[str]:
 
 
 def equivalent(one: Json, other: Json) -> bool:
-    """Equal but for an order that means nothing. Servers often build these lists from sets."""
+    """Ignore orders that mean nothing, since servers often build these lists from sets."""
     return payloads.same(_ordered(one), _ordered(other))
 
 
@@ -92,12 +91,12 @@ def _ordered(part: Json, key: str = "") -> Json:
 
 
 def matches(pattern: str, text: str) -> bool:
-    """Python's own `$` also matches before a final newline, and its `\\d` any script's digits."""
+    """Match as ECMAScript does. Python's `$` and `\\d` accept more than a schema means."""
     return _regex(pattern).find(text.encode(errors="replace").decode()) is not None
 
 
 def place(path: Sequence[str | int], root: str = "arguments") -> str:
-    """A path as people write it, such as `items[0].name`."""
+    """Spell a path as people do, such as `items[0].name`."""
     spelled = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
     return spelled.removeprefix(".") or root
 

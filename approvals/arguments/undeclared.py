@@ -1,7 +1,7 @@
-"""Finding arguments that a schema does not declare.
+"""Arguments that a schema does not declare.
 
-JSON Schema lets any of them through unless it is told otherwise, but no rule or reviewer expects
-one. So here an object whose schema lists `properties` is closed, unless the schema opens it.
+JSON Schema allows them by default, but no rule or reviewer expects one. So here an object whose
+schema lists `properties` is closed, unless the schema opens it.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _ABOUT_OTHERS = ("additionalProperties", "unevaluatedProperties", "propertyNames
 
 @dataclass(frozen=True)
 class _Shape:
-    parts: list[JsonObject]  # every part of the schema that applies to one value
+    parts: list[JsonObject]  # All these parts of the schema apply to one value.
     lists_properties: bool = False
 
 
@@ -31,14 +31,14 @@ def violations(arguments: JsonObject, schema: Schema) -> list[str]:
 
 
 def names(arguments: JsonObject, schema: Schema) -> set[str | int]:
-    """The undeclared arguments at the top."""
+    """Name only the undeclared arguments at the top level."""
     return {path[0] for path, _ in _walk(arguments, [schema.document], (), schema) if not path[1:]}
 
 
 def _walk(
     value: Json, parts: list[Json], path: _Path, schema: Schema
 ) -> Iterator[tuple[_Path, str]]:
-    """The place of each undeclared value, and the names that are declared beside it."""
+    """Yield the place of each undeclared value, and the names that are declared beside it."""
     if not isinstance(value, dict | list) or not parts:
         return
     shape = _shape(value, {"allOf": parts}, not path, schema)
@@ -47,9 +47,8 @@ def _walk(
             inner = [_of_item(part, index) for part in shape.parts]
             yield from _walk(item, inner, (*path, index), schema)
         return
-    is_closed = shape.lists_properties and not any(
-        key in part for part in shape.parts for key in _ABOUT_OTHERS
-    )
+    is_opened = any(key in part for part in shape.parts for key in _ABOUT_OTHERS)
+    is_closed = shape.lists_properties and not is_opened
     for key, item in value.items():
         inner = [each for part in shape.parts for each in _of_property(part, key)]
         if inner or not is_closed or any(key in _required(part) for part in shape.parts):
@@ -95,15 +94,14 @@ def _conditional(value: Json, part: JsonObject, schema: Schema) -> list[Json]:
 
 def _of_property(part: JsonObject, key: str) -> list[Json]:
     found = [each for name, each in part.get("properties", {}).items() if name == key]
-    found += [
-        each for name, each in part.get("patternProperties", {}).items() if matches(name, key)
-    ]
+    patterns = part.get("patternProperties", {})
+    found += [each for pattern, each in patterns.items() if matches(pattern, key)]
     return found or ([part["additionalProperties"]] if "additionalProperties" in part else [])
 
 
 def _of_item(part: JsonObject, index: int) -> Json:
     first, rest = part.get("prefixItems", []), part.get("items")
-    if isinstance(rest, list):  # as drafts before 2020 wrote it
+    if isinstance(rest, list):  # Drafts before 2020 wrote `prefixItems` this way.
         first, rest = rest, part.get("additionalItems")
     return first[index] if index < len(first) else rest
 

@@ -1,4 +1,4 @@
-"""Evaluating a condition. It is true, false or unknown, and it never raises."""
+"""The evaluation of a condition, which is true, false or unknown, and never raises."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -17,37 +17,37 @@ _INTEGERS = range(-(2**63), 2**64)
 
 
 class Facts:
-    """The variables of conditions. Each is prepared once, and only if a condition reads it.
+    """The variables of conditions. Each is converted once, and only if a condition reads it.
 
     A list that is costly to make may therefore be given as an iterator.
     """
 
     def __init__(self, values: Mapping[str, Json]) -> None:
         self._values = values
-        self._prepared: dict[str, Json] = {}
+        self._converted: dict[str, Json] = {}
         self.has_unreadable = False
 
     def select(self, names: frozenset[str]) -> dict[str, Json]:
-        for name in names & self._values.keys() - self._prepared.keys():
-            self._prepared[name] = self._prepare(self._values[name])
-        return {name: value for name, value in self._prepared.items() if name in names}
+        for name in names & self._values.keys() - self._converted.keys():
+            self._converted[name] = self._convert(self._values[name])
+        return {name: value for name, value in self._converted.items() if name in names}
 
-    def _prepare(self, value: Json) -> Json:
+    def _convert(self, value: Json) -> Json:
         if isinstance(value, str):
             readable = not _BROKEN_TEXT.search(value)
         elif isinstance(value, dict):
-            return self._prepare_map(value)
+            return self._convert_map(value)
         elif isinstance(value, list | Iterator):
-            return [self._prepare(item) for item in value]
+            return [self._convert(item) for item in value]
         else:
             readable = not isinstance(value, int) or value in _INTEGERS
         self.has_unreadable |= not readable
         return value if readable else UNREADABLE
 
-    def _prepare_map(self, entries: dict[Json, Json]) -> Json:
+    def _convert_map(self, entries: dict[Json, Json]) -> Json:
         """Unreadable keys all become the same one, so a map with several cannot be read at all."""
-        prepared = {self._prepare(key): self._prepare(item) for key, item in entries.items()}
-        return prepared if len(prepared) == len(entries) else UNREADABLE
+        converted = {self._convert(key): self._convert(item) for key, item in entries.items()}
+        return converted if len(converted) == len(entries) else UNREADABLE
 
 
 def reads(source: str, variable: str) -> bool:
@@ -58,7 +58,7 @@ def reads(source: str, variable: str) -> bool:
 
 
 def holds(source: str, facts: Facts, **more: str) -> bool | None:
-    """None if the condition cannot be evaluated. `more` are further variables."""
+    """Return None if the condition cannot be evaluated. `more` are further variables."""
     with suppress(syntax.Unparsable, RuntimeError):  # The library raises when a loop is too long.
         answer = evaluate(source, facts, **more)
         if answer.type() == cel.Type.BOOL:  # An error is a value of a type of its own.

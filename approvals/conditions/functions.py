@@ -25,7 +25,7 @@ NAMES = (
     *("int", "uint", "double", "bool", "string", "bytes", "type", "dyn", "timestamp", "duration"),
     *TIME_PARTS,
 )
-# It is given to the library in place of a value that the library would cut short or choke on.
+# This stands in for a value that the library would cut short or refuse.
 UNREADABLE = f"unreadable-{secrets.token_hex(16)}"
 
 # With this many digits, any two doubles add up exactly. Infinity and NaN arise as in CEL.
@@ -55,7 +55,7 @@ def calculate(operator: str, operands: Sequence[Json]) -> Number:
 
 
 def offset(moment: datetime, zone: str) -> str:
-    """A named zone as its offset, since the library knows only the machine's own list of zones."""
+    """Turn a named zone into an offset, since the library knows only the machine's zones."""
     if not zone[:1].isalpha():
         return zone
     written = moment.astimezone(ZoneInfo(zone)).strftime("%z")
@@ -84,7 +84,7 @@ def _sum(numbers: Sequence[Json], start: Number = 0) -> Number:
 
 
 def _place_of(choose: Callable[[Sequence[Json]], Json], values: Sequence[Json]) -> int:
-    """An index, since not every value can be handed back to the library."""
+    """Return an index, since not every value can be handed back to the library."""
     if any(isinstance(each, float) and math.isnan(each) for each in values):
         raise ValueError("NaN has no place in an order.")
     return values.index(choose(values))
@@ -97,7 +97,7 @@ def _lower_ascii(text: str) -> str:
 def _declare(
     name: str, body: Callable[..., Json], *signatures: Sequence[cel.Type]
 ) -> cel.FunctionDecl:
-    """Each may be called as `name(a, b)` and as `a.name(b)`."""
+    """The function may be called as `name(a, b)` and as `a.name(b)`."""
     forms = enumerate(product(signatures, (False, True)))
     overloads = [
         cel.Overload(f"{name}_{number}", cel.Type.DYN, parameters, is_member, body)

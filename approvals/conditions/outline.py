@@ -8,8 +8,8 @@ from approvals.conditions import syntax
 from approvals.conditions.functions import TIME_PARTS, TYPES
 from approvals.conditions.syntax import Node
 
-EACH = "*"  # in a path, any item of a list or map
-OWN_TOOL = ""  # among a path's tools, the tool of the call that is being judged
+EACH = "*"  # In a path, this means any item of a list or map.
+OWN_TOOL = ""  # Among a path's tools, this means the tool of the call being judged.
 _CALL = ("calls", EACH)
 _PASSES_ON = ("_+_", "dyn")
 
@@ -19,8 +19,8 @@ class Path:
     """Where a value comes from, such as ("calls", EACH, "args", "amount")."""
 
     steps: tuple[str, ...]
-    tools: frozenset[str] | None = None  # for one of `calls`, the tools that it is narrowed to
-    lists: int = 0  # how many lists the condition has put around the value
+    tools: frozenset[str] | None = None  # A test has narrowed this item of `calls` to these tools.
+    lists: int = 0  # The condition has put this many lists around the value.
 
     def into(self, step: str) -> "Path":
         if self.lists:
@@ -35,14 +35,13 @@ _Scope = Mapping[str, frozenset[Path]]
 class Outline:
     variables: frozenset[str]
     functions: frozenset[str]
-    paths: frozenset[Path]  # each ends in a field that the text names
+    paths: frozenset[Path]  # Each path ends in a field that the text names.
     patterns: frozenset[str]
     zones: frozenset[str]
 
 
 @lru_cache(maxsize=1024)
 def of(source: str) -> Outline:
-    """Raises `Unparsable`."""
     root, reader = syntax.parse(source), _Reader()
     reader.visit(root, {})
     calls = [node.call for node in syntax.walk(root) if node.HasField("call")]
@@ -117,7 +116,7 @@ class _Reader:
 
 
 def _narrowed(scope: _Scope, test: Node, *, outcome: bool) -> _Scope:
-    """The scope, once a test such as `c.tool == 'refund'` is known to have had this outcome."""
+    """Narrow the scope by the known outcome of a test such as `c.tool == 'refund'`."""
     function, operands = test.call.function, syntax.operands(test)
     if function == "!_":
         return _narrowed(scope, operands[0], outcome=not outcome)

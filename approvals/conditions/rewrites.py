@@ -14,16 +14,17 @@ _READS_OPERANDS = (*NAMES, "_==_", "_!=_", "_<_", "_<=_", "_>_", "_>=_", "@in", 
 
 
 def rewrite(node: Node, *, guarded: bool) -> bool:
-    """Change the tree in place. Returns whether its text alone makes its value an integer.
+    """Change the tree in place, and return whether its value is sure to be an integer.
 
-    If it is `guarded`, whatever looks at an unreadable value is an error.
+    With `guarded`, any operation that looks at an unreadable value becomes an error.
     """
     whole = [rewrite(child, guarded=guarded) for child in syntax.children(node)]
     if not node.HasField("call"):
         return bool(node.constant.HasField("int") or node.constant.HasField("uint"))
 
     function, operands = node.call.function, syntax.operands(node)
-    if function == "_+_" and operands[1].HasField("list"):  # as `map` and `filter` join lists
+    # `map` and `filter` join lists this way.
+    if function == "_+_" and operands[1].HasField("list"):
         return False
     if guarded and function in _READS_OPERANDS:
         check = f"cel.bind(_it, value, _readable('{function}', [_it]) ? _it : null)"

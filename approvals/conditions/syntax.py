@@ -17,9 +17,9 @@ from cel_expr_python.ext import ext_bindings
 from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-Node: TypeAlias = Any  # an `Expr` message, whose class is made while the desk runs
+Node: TypeAlias = Any  # A node is an `Expr` message, whose class is made at run time.
 
-# The library does not promise that its objects may be shared among threads, so they take turns.
+# The library does not promise to be thread-safe, so only one thread uses it at a time.
 library_lock = threading.RLock()
 
 _MESSAGES = {
@@ -79,7 +79,7 @@ def parse(source: str) -> Node:
 
 @_within_depth()
 def serialize(root: Node) -> bytes:
-    """The bytes that the library takes back. Each node gets an id of its own."""
+    """The library needs each node to have an id of its own."""
     for number, node in enumerate(walk(root), 1):
         node.id = number
     value = _parsed_expr()(expr=root).SerializeToString()
@@ -94,19 +94,18 @@ def children(node: Node) -> Iterator[Node]:
 
 
 def walk(node: Node) -> Iterator[Node]:
-    """The node, and all that are inside it."""
     yield node
     for child in children(node):
         yield from walk(child)
 
 
 def operands(node: Node) -> list[Node]:
-    """What a call is given, beginning with its receiver if it has one."""
+    """A call's receiver, if it has one, counts as its first operand."""
     return [node.call.target] * node.call.HasField("target") + list(node.call.args)
 
 
 def text_of(node: Node) -> str | None:
-    """The value of a string literal."""
+    """Return the value of a string literal, and None for any other node."""
     return str(node.constant.text) if node.constant.HasField("text") else None
 
 
@@ -120,7 +119,7 @@ def substitute(node: Node, template: str, **parts: Node) -> None:
 
 
 def fault(error: RuntimeError) -> str:
-    """The first of the library's complaints, without its status codes."""
+    """Word the library's first complaint without its status codes."""
     first = re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", str(error).splitlines()[0])
     found = re.search(r"<input>:(\d+):(\d+): (?:Syntax error: )?(.*)", first)
     return f"{found[3]} (line {found[1]}, column {found[2]})" if found else first

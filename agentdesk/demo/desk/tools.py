@@ -140,7 +140,7 @@ def preview_index(table: Table, column: Column) -> str:
 @contextmanager
 def _connect(instance: str) -> Iterator[sqlite3.Connection]:
     if instance == "shop-replica":
-        time.sleep(3600)  # the sample's replica hangs, to show what a time-out does
+        time.sleep(3600)  # The replica hangs, to show what a time-out does.
     with closing(sqlite3.connect("shop.sqlite3")) as database, database:
         yield database
 

@@ -1,5 +1,6 @@
 """Real providers' recorded replies, played through their SDKs from a loopback server."""
 
+import dataclasses
 import json
 import re
 import threading
@@ -108,6 +109,15 @@ def test_faults_that_may_pass(outside, provider):
         with pytest.raises(ModelError) as error:
             play(outside, provider, reply, stream=True)
         assert (error.value.passing, error.value.retry_after_s) == (True, wait_s)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_private_transport_of_googles_sdk_gives_replies_as_they_came(outside, stream):
+    part = {"functionCall": {"name": "f", "args": {}}, "thoughtSignature": "not base64!", "new": 1}
+    body = {"candidates": [{"content": {"parts": [part]}, "finishReason": "STOP"}]}
+    sent = Http(as_stream([body]), headers=STREAM) if stream else Http(body)
+    reply, _ = play(outside, "gemini", sent, stream)
+    assert json.dumps(part) in json.dumps(dataclasses.asdict(reply.turn))
 
 
 def test_a_paused_turn_is_no_answer(outside):

@@ -46,9 +46,7 @@ def test_a_message_keeps_its_whitespace_and_nul(desk, run):
 
 def test_a_password_keeps_its_spaces(desk):
     admin, password = desk.session("admin"), " spaces at both ends "
-    admin.submit(
-        "/settings/people/", name=" new ", role="viewer", password=password
-    )
+    admin.submit("/settings/people/", name=" new ", role="viewer", password=password)
 
     assert desk.visitor().sign_in("new", password.strip()).status_code == 200
     assert desk.visitor().sign_in("new", password).status_code == 302

@@ -36,7 +36,10 @@ def test_from_init_to_an_approved_refund(tmp_path):
 
 @pytest.mark.parametrize(
     ("url", "words"),
-    [("mysql://x", "postgresql://"), ("postgresql://u:hush@127.0.0.1:{}/d", "Cannot open")],
+    [
+        ("mysql://x", "postgresql://"),
+        ("postgresql://u:hush@127.0.0.1:{}/d", "Cannot open the database: connection failed"),
+    ],
 )
 def test_a_bad_database_address_is_named_without_its_password(tmp_path, url, words):
     refused = command(tmp_path, "audit", "verify", DATABASE_URL=url.format(free_port()))

@@ -73,10 +73,10 @@ class Choice(forms.TypedChoiceField):
 
 
 class Number(forms.Field):
-    """A count or a position. Any other text reads as None."""
+    """A count or a position. Any other text reads as the field's `initial`."""
 
-    def clean(self, value: str | None) -> int | None:
-        return int(value) if value and value.isdecimal() and len(value) < 10 else None
+    def clean(self, value: str | None) -> Any:
+        return int(value) if value and value.isdecimal() and len(value) < 10 else self.initial
 
 
 class Flag(forms.Field):

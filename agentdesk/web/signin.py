@@ -8,11 +8,10 @@ from importlib import import_module
 from typing import Any
 
 from django.conf import settings
-from django.contrib.auth import login, logout, user_logged_in
+from django.contrib.auth import login, logout
 from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.views import LoginView
 from django.db import transaction
-from django.dispatch import receiver
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -48,6 +47,8 @@ class SignIn(LoginView):
     @transaction.atomic
     def form_valid(self, form: AuthenticationForm) -> HttpResponse:
         response = super().form_valid(form)
+        # A session that was opened only to hold a draft would otherwise expire with the draft.
+        self.request.session.set_expiry(None)
         log.append(Event.USER_SIGNED_IN, actor=form.get_user().as_actor(Channel.WEB))
         return response
 
@@ -110,12 +111,6 @@ def _provider(sso: SingleSignOn) -> Iterator[Any]:
 @transaction.atomic
 def _record_failure(name: str) -> None:
     log.append(Event.USER_SIGN_IN_FAILED, actor=ANONYMOUS, user=name)
-
-
-@receiver(user_logged_in)
-def _give_the_session_its_full_life(request: HttpRequest, **_: object) -> None:
-    """A session that was opened only to hold a draft would otherwise expire with the draft."""
-    request.session.set_expiry(None)
 
 
 @page("POST")

@@ -136,8 +136,8 @@ class GrantForm(Form):
     digest = Text()
     reason = Lines()
     fixed = Many()  # The boxes name the arguments by their places, from 0.
-    uses = Number()
-    minutes = Number()
+    uses = Number(initial=0)
+    minutes = Number(initial=0)
 
 
 @page("POST", needs=Ability.DECIDE)
@@ -154,8 +154,7 @@ def grant(request: PageRequest, request_id: str) -> HttpResponse:
 def _approve_with_grant(request: PageRequest, asked: Request) -> None:
     request.actor.require(Ability.DECIDE)
     data = GrantForm.of(request).cleaned()
-    fixed = [name for n, name in enumerate(asked.call.arguments) if str(n) in data["fixed"]]
-    data |= {"fixed": fixed, "uses": data["uses"] or 0, "minutes": data["minutes"] or 0}
+    data["fixed"] = [name for n, name in enumerate(asked.call.arguments) if str(n) in data["fixed"]]
     decisions.approve_with_grant(asked, **data, actor=request.actor)
 
 

@@ -11,18 +11,13 @@ from agentdesk.web.pages import PageRequest, page, unchanged
 from approvals import grants
 from approvals.evidence.card import Card
 from approvals.models import Grant, Request
-from traces.actors import Ability, Actor
+from traces.actors import Ability
 from traces.models import Call
 from traces.paging import page_of
 from traces.text import one_line
 from traces.vocabulary import Risk
 
 ROWS_PER_PAGE = 50
-
-
-def count_waiting(actor: Actor) -> int:
-    pending = Request.objects.visible_to(actor).pending()
-    return pending.count() + Call.objects.visible_to(actor).unsettled().count()
 
 
 @page("GET")

@@ -29,8 +29,8 @@ _MATCHES_SHOWN, _MESSAGES_SHOWN = 50, 200
 class PlaceForm(Form):
     """The address says where in the run to begin: `at` a step, or `after` one."""
 
-    at = Number()
-    after = Number()
+    at = Number(initial=0)
+    after = Number(initial=0)
 
 
 @page("GET")
@@ -95,7 +95,7 @@ def run_summary(request: PageRequest, run_id: str) -> HttpResponse:
 @page("GET")
 def run_steps(request: PageRequest, run_id: str) -> HttpResponse:
     run = Run.objects.find(run_id, request.actor)
-    shown = _progress(run) | _steps(run, PlaceForm(request.GET).cleaned()["after"] or 0)
+    shown = _progress(run) | _steps(run, PlaceForm(request.GET).cleaned()["after"])
     if shown["live"] and not shown["steps"] and request.GET.get("drafted") == shown["drafted"]:
         return unchanged()
     return render(request, "runs/run_steps.html", shown)
@@ -145,7 +145,7 @@ def _render(request: PageRequest, run: Run, error: Refusal | None = None) -> Htt
     if run.erased_at:
         replays = erasure.replays_of(run)
         return render_form(request, "runs/erased.html", error, run=run, runs=replays)
-    at = min(PlaceForm(request.GET).cleaned()["at"] or 0, run.step_count)
+    at = min(PlaceForm(request.GET).cleaned()["at"], run.step_count)
     after = 0 if at <= STEPS_PER_PAGE else at - _LEAD_IN
     context = _progress(run) | _summary(run) | _steps(run, after) | _matches(request, run)
     context |= {"classes": list(FailureClass), "earlier": after - STEPS_PER_PAGE + _LEAD_IN + 1}

@@ -69,6 +69,9 @@ def warnings(config: Config) -> Iterator[str]:
     for variable in sorted(config.secret_variables):
         if not os.environ.get(variable):
             yield f"The environment variable {variable} is not set here."
+    for name, agent in config.agents.items():
+        if agent.system_file and not agent.system.strip():
+            yield f"agents.{name}.system_file: {agent.system_file} is empty."
     yield from rule_lint.warnings(config)
     for name, tool in config.tools.items():
         agents = {key: agent for key, agent in config.agents.items() if agent.allows(name)}

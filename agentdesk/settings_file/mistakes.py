@@ -1,6 +1,8 @@
 """The wording of mistakes, each of which names its key and what would be valid there."""
 
+import re
 import typing
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from fnmatch import filter as matching
@@ -39,6 +41,16 @@ def unmatched(key: str, patterns: list[str], tools: Collection[str]) -> Iterator
     for pattern in patterns:
         if not matching(tools, pattern):
             yield f"{key}: {pattern} matches no tool. {choices(pattern, tools, 'tools')}"
+
+
+def not_toml(error: Exception, text: str) -> str:
+    """A pasted no-break space or curly quote looks right, so the character at fault is named."""
+    fault = f"it is not valid TOML: {error}"
+    if at := re.search(r"line (\d+), column (\d+)\)$", fault):
+        character = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1]
+        if not character.isascii():
+            return f"{fault}. The character there is {unicodedata.name(character, 'not ASCII')}."
+    return fault
 
 
 def explain(error: ErrorDetails) -> str:

@@ -13,7 +13,7 @@ from agentdesk.config import Agent, Config, Served, Tool, is_url
 from agentdesk.executors.code import Code
 from agentdesk.executors.descriptions import Description, describe
 from agentdesk.settings_file import lint, rule_lint
-from agentdesk.settings_file.mistakes import BadSettings, explain
+from agentdesk.settings_file.mistakes import BadSettings, explain, not_toml
 from agentdesk.settings_file.upstream import Upstream
 from approvals.arguments import schemas
 from traces import payloads
@@ -44,9 +44,9 @@ def load(path: Path, in_force: Config | None = None) -> Loaded:
     if not path.exists():
         raise NotFound(f"There is no {path}. Write a starter one with: agentdesk init")
     try:
-        document = tomllib.loads(_text(path))
-    except (ValueError, RecursionError) as error:
-        raise BadSettings(path.name, [f"it is not valid TOML: {error}"]) from None
+        document = _parse(_text(path), path.name)
+    except ValueError as error:
+        raise BadSettings(path.name, [str(error)]) from None
 
     config, mistakes = _sound_part(document)
     functions = describe(
@@ -83,10 +83,7 @@ def draft(text: str, in_force: Config) -> Config:
 
     Schemas that would need that come from `in_force`, as do tools and agents if the text has none.
     """
-    try:
-        document = tomllib.loads(text.removeprefix("\ufeff"))
-    except (ValueError, RecursionError) as error:
-        raise BadSettings("The draft", [f"it is not valid TOML: {error}"]) from None
+    document = _parse(text.removeprefix("\ufeff"), "The draft")
     config, mistakes = _sound_part(document)
     whole = {"agents", "tools"} <= set(document)
     tools = {
@@ -104,6 +101,13 @@ def draft(text: str, in_force: Config) -> Config:
     if mistakes := mistakes or list(rule_lint.mistakes(config, tools)):
         raise BadSettings("The draft", mistakes)
     return config
+
+
+def _parse(text: str, name: str) -> JsonObject:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise BadSettings(name, [not_toml(error, text)]) from None
 
 
 def _sound_part(document: JsonObject) -> tuple[Config, list[str]]:

@@ -28,6 +28,8 @@ def load(tmp_path, monkeypatch):
     [
         ("[tools", ["not valid TOML", "end of document"]),
         ("a = 'é'".encode("latin-1"), ["UTF-8"]),
+        ("[server]\r\nlease_s =\xa030", ["line 2, column 10", "NO-BREAK SPACE"]),
+        ("[agents.a]\nsystem = “Hi”", ["line 2, column 10", "LEFT DOUBLE QUOTATION MARK"]),
         ("[tool.t]", ["tool: unknown key", "Did you mean tools?"]),
         (TOOL + "timeout = 3", ["tools.t.timeout: unknown key", "timeout_s"]),
         (TOOL + 'risk = "high"', ["tools.t.risk", "'L1', 'L2' or 'L3'"]),
@@ -74,6 +76,14 @@ def test_a_secret_in_the_wrong_place_is_not_repeated(load):
 def test_a_file_saved_on_windows_reads_like_a_clean_one(load):
     clean = (ROOT / "agentdesk/starter/agentdesk.toml").read_text()
     assert load("\ufeff\r\n" + clean.replace("\n", "\r\n") + "\r\n\r\n") == load(clean)
+
+
+def test_an_empty_prompt_file_is_warned_of(load, tmp_path):
+    settings, prompt = '[agents.a]\nsystem_file = "prompt.md"', tmp_path / "prompt.md"
+    prompt.write_text("\n")
+    assert load(settings).warnings == ("agents.a.system_file: prompt.md is empty.",)
+    prompt.write_text("Be brief.")
+    assert load(settings).warnings == ()
 
 
 def test_a_function_describes_itself(load):

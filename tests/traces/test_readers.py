@@ -326,3 +326,15 @@ def test_a_turn_stores_the_keys_that_its_format_gives():
     said = {"text": "Done.", "calls": []}
     assert chat.steps[-1].body == said | {"model": "m"}
     assert atif.steps[-1].body == said | {"model": "", "input_tokens": None, "output_tokens": None}
+
+
+def test_a_speaker_in_another_case_and_a_count_with_a_point_are_understood():
+    step = {"source": " Agent", "message": "Done.", "metrics": {"prompt_tokens": 682.0}}
+    chat = [ASK, {"role": "Assistant ", "content": "Done.", "usage": {"prompt_tokens": 682.0}}]
+    for (run,) in (read(ATIF | {"steps": [step]}), read(chat)):
+        assert (run.steps[-1].kind, repr(run.input_tokens)) == ("turn", "682")
+
+
+def test_an_atif_step_from_an_unknown_source_is_not_taken_for_the_users():
+    with pytest.raises(ValueError, match="source of its step 1 is not system, user or agent"):
+        read(ATIF | {"steps": [{"source": "robot", "message": "Done."}]})

@@ -37,5 +37,5 @@ def without_field(line: str, name: str) -> tuple[str, str]:
     """Undo `with_field`. Raises ValueError if that is not the line's last field."""
     rest, found, value = line.rpartition(f',"{name}":"')
     if not found or not value.endswith('"}'):
-        raise ValueError(f"it does not end with its {name}")
+        raise ValueError(f"it does not end with its {name}, so it was changed or reformatted")
     return rest + "}", value[:-2]

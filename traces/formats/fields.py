@@ -79,7 +79,8 @@ def declarations(tools: Json) -> list[Declaration]:
 def tokens(value: Json) -> int | None:
     if isinstance(value, str) and value.isdecimal() and len(value) < 11:
         value = int(value)
-    return value if type(value) is int and 0 <= value < 2**31 else None
+    is_count = type(value) in (int, float) and 0 <= value < 2**31 and value == int(value)
+    return int(value) if is_count else None
 
 
 def usage_of(usage: Json) -> tuple[int | None, int | None]:

@@ -35,19 +35,21 @@ def read(record: JsonObject) -> Transcript:
     recording.tools = declarations(first(agent, "tool_definitions"))
     recording.input_tokens = tokens(first(totals, "total_prompt_tokens")) or 0
     recording.output_tokens = tokens(first(totals, "total_completion_tokens")) or 0
-    for step in objects(record["steps"]):
+    for number, step in enumerate(objects(record["steps"]), 1):
+        if (source := word(step, "source").strip().lower()) not in ("system", "user", "agent"):
+            raise ValueError(f"the source of its step {number} is not system, user or agent")
         at, text = moment(step.get("timestamp")), text_of(step.get("message"))
         calls = tuple(
             proposal(call.get("function_name"), call.get("arguments"), call.get("tool_call_id"))
             for call in objects(step.get("tool_calls"))
         )
-        if step.get("source") == "agent":
+        if source == "agent":
             sent, written = usage_of(step.get("metrics"))
             turn = Turn(text, calls, reasoning=word(step, "reasoning_content"))
             model = word(step, "model_name") or recording.model
             transcript.add(turn, at, model=model, input_tokens=sent, output_tokens=written)
         else:
-            for entry in said_by(step.get("source"), text):
+            for entry in said_by(source, text):
                 transcript.add(entry, at)
         for result in objects(first(step.get("observation"), "results")):
             value = result_of(first(result, "content", "subagent_trajectory_ref"))

@@ -70,7 +70,7 @@ def entries_of(message: JsonObject) -> list[Entry]:
 
 def _read_message(message: JsonObject) -> list[Entry]:
     if isinstance(message.get("role"), str):
-        message = message | {"role": message["role"].lower()}
+        message = message | {"role": message["role"].strip().lower()}
     reader = next((f for f in _FORMATS.values() if f.recognises(message)), openai_chat)
     entries: list[Entry] = reader.read_message(message)
     return entries

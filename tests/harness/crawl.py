@@ -11,7 +11,7 @@ def crawl(visitor, *starts):
     """Gives the text of each path. Each filter of a page is tried once, and none together."""
     pages, seen, waiting = {}, set(), [("href", start) for start in starts or ["/"]]
     while waiting:
-        how, address = waiting.pop()
+        how, address = waiting.pop(0)
         link = urlsplit(address)
         filters = parse_qs(link.query).keys() - {"seen"}
         if (kind := (how, link.path, *filters)) in seen or len(filters) > 1:

@@ -1,13 +1,17 @@
 """Templates are strict, and every page still renders on desks that hold the rarer things."""
 
 import json
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
 from django.template import engines
+from django.utils import timezone
 from jinja2 import UndefinedError
 
+from agentdesk.runtime.models import Notice
 from tests.harness.basics import shared_data
+from tests.harness.cards import open_card
 from tests.harness.crawl import crawl
 from tests.harness.driver import Run
 from tests.harness.outside import Http, call, completion
@@ -69,6 +73,80 @@ def test_every_page_of_long_and_unfinished_runs(desk, by):
     assert "Why it failed" in pages[f"{failed.path}/"]
     assert "Edited from what the model proposed" in pages[f"/calls/{held.calls[0]['id']}/"]
     assert "New steps appear here" in pages[f"{queued.path}/"]
+
+
+def test_a_card_that_has_much_to_say(blank_desk):
+    desk = blank_desk.declare("""
+        [[rules]]
+        name = "legal"
+        tools = ["ticket"]
+        approvals = 9
+        escalate_to = ["finance"]
+    """).start()
+    prose, many = "It was written by the model.", [f"value-{n}" for n in range(25)]
+    last = call("ticket", shop="lisbon", team="support team", note=prose, items=many)
+    dear = [call("ticket", cost=900) for _ in range(2)]
+    run = desk.run(dear, last, context={"shop": "lisbon"})
+    first, second = run.pending()
+    desk.decide(first, arguments={"cost": 1}, reason="Too dear.")
+    assert "The model is trying again" in desk.page(f"/approvals/{second['id']}/")
+    for request in run.pending():
+        desk.decide(request, "reject")
+
+    text = open_card(desk, run).text
+    for said in (
+        "approver edited an earlier call",
+        "in the run's context",
+        "in the agent's instructions",
+        "is the model's own text",
+        "were not checked",
+        "Too few accounts qualify: only admin",
+        "It escalates",
+    ):
+        assert said in text
+
+
+def test_every_page_of_a_desk_with_prices_checkpoints_and_live_replays(blank_desk):
+    desk = blank_desk.edit_settings("retries = 1", "input_price = 1.0\noutput_price = 2.0")
+    desk.declare("""
+        [audit]
+        checkpoint_to = "checkpoints"
+        [notify.backend]
+        webhook = "$outside/hook"
+        secret_env = "TOOL_CREDENTIAL"
+    """).start()
+    assert "Nothing to tell yet" in desk.page("/settings/notifications/")
+    assert "cannot read a checkpoint" in desk.page("/audit/")
+    run = desk.run(call("purge"), "A teapot.", answers={"purge_preview": ["3 rows"] * 9})
+    run.approve().completes()
+    desk.apply("You help the support team.", "You are brief.")
+    replay = run.replay("live", call("purge"), call("refund", amount=1))
+    assert "The replay is under way" in desk.page(f"{replay.path}/compare/")
+    replay.approve().until("waiting")
+    desk.command("user", "change", "viewer", "--disable")
+    Notice.objects.update(error="It answered HTTP 503.", due_at=timezone.now() + timedelta(days=1))
+
+    searches = [f"{path}/?q=teapot" for path in ("/runs", run.path)]
+    pages = crawl(desk.upkeep().session("admin"), "/", *searches)
+    assert "could not be sent" in pages["/"]
+    assert "It agrees with the checkpoint" in pages["/audit/"]
+    assert "<mark>teapot</mark>" in pages["/runs/"]
+    assert "<dt>Cost</dt>" in pages[f"{run.path}/"]
+    assert "another prompt" in pages[f"{replay.path}/compare/"]
+
+
+def test_the_pages_of_a_run_that_is_too_long_to_show_whole(desk):
+    messages = [{"role": role, "content": "Again."} for role in ("user", "assistant") * 110]
+    assert "line 2" in desk.upload(json.dumps({"messages": messages}) + "\n{broken")
+    run = Run(desk, *desk.search("again"))
+    page = desk.page(f"{run.path}/?at=200&q=again")
+    assert "Show earlier steps (188)" in page
+    assert "The first 50 matching steps" in page
+    assert "The first 19 are in the download" in desk.page(f"{run.path}/steps/220/sent/")
+    assert "The first 60 of these" in desk.page(f"{run.path}/compare/?with={run.id}")
+    assert "No step of this run has that" in desk.page(f"{run.path}/?q=never")
+    for path in ("/runs/", f"{run.path}/"):
+        assert 'role="alert"' in desk.session("admin").get(f"{path}?q=risk:none").text
 
 
 def test_every_page_of_an_export_whose_steps_hold_the_least_that_they_may(desk):

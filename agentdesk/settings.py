@@ -42,9 +42,10 @@ def _database() -> dict[str, Any]:
     # Under the default, which is for spinning disks, every call is read to find a long run's.
     indexed = "-c random_page_cost=1.1"
     given = config.get("OPTIONS", {})
-    options = f"{bounded} {simple} {indexed} {given.get('options', '')}"  # the last value holds
-    usual = {"prepare_threshold": 0}  # for `traces.prepared` alone
-    config["OPTIONS"] = usual | given | {"options": options, "pool": pool}
+    options = (
+        f"{bounded} {simple} {indexed} {given.get('options', '')}"  # Of two values, the last holds.
+    )
+    config["OPTIONS"] = given | {"options": options, "pool": pool}
     return config | {"CONN_HEALTH_CHECKS": True}
 
 
@@ -64,11 +65,11 @@ PUBLIC_URL = env.str("AGENTDESK_URL", "").rstrip("/")
 _public = urlsplit(PUBLIC_URL)
 if PUBLIC_URL and (_public.scheme not in ("http", "https") or not _public.hostname or _public.path):
     raise ImproperlyConfigured("AGENTDESK_URL must look like https://desk.example.com.")
-LINK_BASE = PUBLIC_URL or "http://127.0.0.1:8000"  # `serve` puts its own address here
+LINK_BASE = PUBLIC_URL or "http://127.0.0.1:8000"  # `serve` puts its own address here.
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_public.hostname])]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
-if _public.scheme == "https":  # which only a proxy in front can provide
+if _public.scheme == "https":  # Only a proxy in front of the desk can provide that.
     SECURE_HSTS_SECONDS, SECURE_SSL_REDIRECT = 365 * 24 * 3600, True
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_REDIRECT_EXEMPT = ["^healthz$", "^metrics$"]
@@ -115,7 +116,7 @@ TEMPLATES = [
             "context_processors": ["agentdesk.web.frame.context"],
         },
     },
-    # For the API reference, which django-ninja brings.
+    # django-ninja renders the API reference with Django's own templates.
     {"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True},
 ]
 STATIC_URL = "/static/"

@@ -16,6 +16,7 @@ from traces.audit import log
 from traces.audit.events import Event
 from traces.erasure import erasing
 from traces.fields import new_id
+from traces.lifecycle.work import Work
 from traces.models import Call, Run
 from traces.payloads import JsonObject
 from traces.refusals import Conflict, Invalid, NotFound
@@ -29,7 +30,7 @@ def may_be_made_from(request: Request) -> bool:
 
 
 def create(
-    run: Run, request: Request, fixed: Collection[str], uses: int, minutes: int, *, actor: Actor
+    work: Work, request: Request, fixed: Collection[str], uses: int, minutes: int, *, actor: Actor
 ) -> None:
     actor.require(Ability.DECIDE)
     if not may_be_made_from(request):
@@ -37,7 +38,7 @@ def create(
     if not (1 <= uses <= MAX_USES and 1 <= minutes <= MAX_MINUTES):
         raise Invalid(f"A grant takes 1 to {MAX_USES:,} uses, and 1 to {MAX_MINUTES:,} minutes.")
     assert actor.id
-    call = request.call
+    run, call = work.run, request.call
     grant = Grant.objects.create(
         id=new_id("grant"),
         tool=call.tool,
@@ -55,13 +56,13 @@ def create(
         "minutes": minutes,
         "fixed": log.seal_arguments(run, call, grant.fixed),
     }
-    log.append(Event.GRANT_CREATED, actor=actor, run=run, call=call, grant=grant.id, **limits)
+    work.log(Event.GRANT_CREATED, actor=actor, call=call, grant=grant.id, **limits)
 
 
 @transaction.atomic
 def revoke(grant_id: str, *, actor: Actor) -> None:
     actor.require(Ability.DECIDE)
-    log.take_turn()
+    log.hold_off_changes()
     if (grant := Grant.objects.filter(pk=grant_id).first()) is None:
         raise NotFound("There is no such grant.")
     if Grant.objects.filter(pk=grant_id, revoked_at=None).update(revoked_at=timezone.now()):
@@ -69,6 +70,10 @@ def revoke(grant_id: str, *, actor: Actor) -> None:
 
 
 def covering(run: Run, call: Call) -> Grant | None:
+    """The grant that confirms the call. Its further attempts count as the same use."""
+    if call.grant:
+        used = Grant.objects.get(pk=call.grant)
+        return used if used.state in ("active", "spent") else None
     grants = Grant.objects.filter(tool=call.tool, agent=run.agent, expires_at__gt=timezone.now())
     for grant in grants.order_by("expires_at"):
         bound = {name: value for name, value in call.arguments.items() if name not in grant.free}
@@ -77,14 +82,11 @@ def covering(run: Run, call: Call) -> Grant | None:
     return None
 
 
-def use(run: Run, call: Call) -> bool:
-    """As a call is claimed, holding the log's turn. Its further attempts are the same use."""
-    if call.grant:
-        return Grant.objects.get(pk=call.grant).state in ("active", "spent")
-    if grant := covering(run, call):
+def use(grant: Grant, call: Call) -> None:
+    """The claim has held off other changes since it read the grant, so no use is counted twice."""
+    if not call.grant:
         Grant.objects.filter(pk=grant.pk).update(used=F("used") + 1)
         call.grant = grant.id
-    return grant is not None
 
 
 @receiver(erasing)

@@ -15,14 +15,13 @@ from traces.audit import log
 from traces.audit.events import Event
 from traces.models import Call, Run
 from traces.payloads import JsonObject
-from traces.prepared import Prepared
 from traces.refusals import Conflict, Invalid, NotFound
 from traces.text import one_line
 from traces.vocabulary import CallStatus
 
 
 def read_scope(given: Sequence[str]) -> tuple[str, str]:
-    """The agent and the tool in one "agent:NAME" or "tool:NAME". Only "" means everything."""
+    """Read one "agent:NAME" or "tool:NAME" as an agent and a tool. Only "" means everything."""
     if len(given) != 1:
         raise Invalid("Choose one thing to halt or resume: an agent, a tool, or everything.")
     kind, _, name = given[0].partition(":")
@@ -72,8 +71,8 @@ def lift(*, agent: str = "", tool: str = "", seen: str | None = None, actor: Act
 
 @transaction.atomic
 def hold_changed(tool: str, now: JsonObject) -> None:
-    """Only an admin who accepts the change lifts this one."""
-    log.take_turn()
+    """Halt an MCP tool that its server has changed, until an admin accepts the change."""
+    log.hold_off_changes()
     about = {"change": now, "by": SYSTEM.name}
     halt, is_new = Halt.objects.update_or_create(tool=tool, change__isnull=False, defaults=about)
     if is_new:
@@ -86,7 +85,9 @@ def release(halt: Halt, actor: Actor) -> None:
 
 
 def hold(agent: str, tool: str = "") -> Halt | None:
-    return _holding.first(agent, tool)
+    """The halt that holds this agent's turns, or its calls of this tool. Halts are few."""
+    pulled = Halt.objects.all()
+    return next((h for h in pulled if h.agent in ("", agent) and h.tool in ("", tool)), None)
 
 
 def free_runs(runs: QuerySet[Run]) -> QuerySet[Run]:
@@ -98,11 +99,8 @@ def free_calls(calls: QuerySet[Call]) -> QuerySet[Call]:
     return calls.filter(Q(status=CallStatus.RUNNING) | ~held)
 
 
-def _over(agent: str | OuterRef, tool: str | OuterRef) -> QuerySet[Halt]:
+def _over(agent: OuterRef, tool: str | OuterRef) -> QuerySet[Halt]:
     return Halt.objects.filter(Q(agent="") | Q(agent=agent), Q(tool="") | Q(tool=tool))
-
-
-_holding = Prepared(_over)
 
 
 def _record(event: Event, halt: Halt, actor: Actor) -> None:

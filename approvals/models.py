@@ -10,57 +10,50 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from approvals.policy import Quorum
-from traces.actors import Ability, Actor
 from traces.audit.contents import verifying
 from traces.audit.events import Event
 from traces.audit.offline import Broken
-from traces.fields import PayloadField, unindexed
+from traces.fields import PayloadField, one_of, unindexed
 from traces.models import AuditRecord, Call, Run, Step
-from traces.prepared import Row
-from traces.refusals import NotFound
+from traces.models.scope import Scoped
 
 
-class RequestQuerySet(models.QuerySet["Request"]):
+class RequestStatus(models.TextChoices):
+    PENDING = "pending"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+
+
+class RequestQuerySet(Scoped["Request"]):
+    to_run = "call__run__"
+
     def pending(self) -> Self:
-        return self.filter(status=Request.Status.PENDING)
-
-    def visible_to(self, actor: Actor) -> Self:
-        return self if actor.can(Ability.READ_ALL) else self.filter(call__run__started_by=actor.id)
-
-    def find(self, request_id: str, actor: Actor) -> "Request":
-        try:
-            return self.visible_to(actor).select_related("call__run").get(pk=request_id)
-        except Request.DoesNotExist:
-            raise NotFound("There is no such request.") from None
+        return self.filter(status=RequestStatus.PENDING)
 
 
-class Request(Row):
+class Request(models.Model):
     """A call's place in the inbox. It keeps its id through edits and fresh askings."""
-
-    class Status(models.TextChoices):
-        PENDING = "pending"
-        APPROVED = "approved"
-        REJECTED = "rejected"
-        EXPIRED = "expired"
-        CANCELLED = "cancelled"
 
     id = models.CharField(primary_key=True, max_length=24)
     call = models.OneToOneField(Call, models.CASCADE)
-    status = models.CharField(max_length=16, choices=Status)
+    status = models.CharField(max_length=16, choices=RequestStatus)
     revision = models.IntegerField(default=0)
     digest = models.CharField(max_length=64)
-    asked = models.ForeignKey(Step, models.CASCADE, related_name="+")  # what the digest covers
+    asked = models.ForeignKey(Step, models.CASCADE, related_name="+")  # It has what was shown.
     demands = PayloadField()
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()
     escalates_at = models.DateTimeField(null=True)
-    escalated = PayloadField(default=list)  # the rules whose further groups may decide by now
+    escalated = PayloadField(default=list)  # The further groups of these rules may decide by now.
     closed_at = models.DateTimeField(null=True)
     closed_by = models.CharField(max_length=150, blank=True)
 
     objects = RequestQuerySet.as_manager()
 
     class Meta:
+        constraints = [one_of("status", RequestStatus, "request_status_is_known")]
         indexes = [
             models.Index(fields=["created_at", "id"], name="request_by_time"),
             models.Index(fields=["status", "created_at", "id"], name="request_by_status"),
@@ -80,7 +73,7 @@ class Request(Row):
         return self.expires_at <= timezone.now()
 
 
-class Approval(Row):
+class Approval(models.Model):
     """One person's yes to one digest. Its reason and time are in the run's decision step."""
 
     request = models.ForeignKey(Request, models.CASCADE, related_name="approvals", db_index=False)
@@ -99,9 +92,9 @@ class Grant(models.Model):
     id = models.CharField(primary_key=True, max_length=24)
     tool = models.CharField(max_length=200)
     agent = models.CharField(max_length=200)
-    fixed = PayloadField()  # arguments that must be the same
-    free = PayloadField()  # names of those that may differ; a call may have no others
-    cwd = PayloadField(default=str)  # the folder that a call must run in
+    fixed = PayloadField()  # A call must have these very arguments.
+    free = PayloadField()  # The arguments of these names may differ, and a call may have no others.
+    cwd = PayloadField(default=str)  # A call must run in this folder.
     uses = models.IntegerField()
     used = models.IntegerField(default=0)
     by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
@@ -128,7 +121,7 @@ class Halt(models.Model):
     by = models.CharField(max_length=150)
     at = models.DateTimeField(default=timezone.now)
     after_restore = models.BooleanField(default=False)
-    change = PayloadField(null=True)  # how its MCP server now describes the tool
+    change = PayloadField(null=True)  # Its MCP server now describes the tool like this.
 
     class Meta:
         constraints = [
@@ -146,6 +139,8 @@ class Halt(models.Model):
 
 @receiver(verifying)
 def _check_decisions(**_: object) -> None:
+    """Every stored decision must have its audit record."""
+
     def recorded(call: str, person: str, *actions: Event) -> models.Exists:
         of_run = AuditRecord.objects.filter(run=OuterRef(f"{call}__run"), call=OuterRef(call))
         return models.Exists(

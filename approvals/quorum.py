@@ -6,22 +6,14 @@ from approvals.models import Approval, Request
 from approvals.policy import Quorum
 from traces.actors import Ability, Actor
 from traces.models import Call, Run
-from traces.prepared import Prepared
 from traces.refusals import Forbidden
 from traces.vocabulary import Risk
-
-_given = Prepared(
-    lambda request, digest: (
-        Approval.objects.filter(request=request, digest=digest, user__is_active=True)
-        .select_related("user")
-        .order_by("id")
-    )
-)
 
 
 def approvers(request: Request) -> list[Actor]:
     """Everyone who approved the current digest, with the role and groups that they have now."""
-    return [approval.user.as_actor() for approval in _given(request.id, request.digest)]
+    given = Approval.objects.filter(request=request.id, digest=request.digest).order_by("id")
+    return [Actor.of(each.user) for each in given.select_related("user") if each.user.is_active]
 
 
 def counts(person: Actor, quorum: Quorum, run: Run, call: Call) -> bool:

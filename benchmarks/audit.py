@@ -52,7 +52,6 @@ class _Job:
     def __init__(self) -> None:
         from agentdesk.accounts.actions import add_user
         from agentdesk.runtime import actions, decisions, loop
-        from agentdesk.runtime.gate import execution
         from approvals.models import Request
         from traces.actors import SHELL, Channel, Role
         from traces.models import AuditRecord
@@ -65,7 +64,7 @@ class _Job:
             for request in Request.objects.pending():
                 decisions.decide(request, approve=True, digest=request.digest, actor=self.actors[1])
             for call in run.calls.open():
-                execution.execute(call.id)
+                loop.execute(call.id)
         self.records = [
             each.fields for each in AuditRecord.objects.filter(run=run.id).order_by("seq")
         ]

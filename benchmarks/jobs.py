@@ -62,7 +62,7 @@ def main() -> None:
     from approvals.models import Request
     from benchmarks.bench import percentiles
     from traces.actors import SHELL, Channel, Role
-    from traces.lifecycle import happened
+    from traces.lifecycle.work import happened
     from traces.models import Run
     from traces.search import index
     from traces.vocabulary import Topic

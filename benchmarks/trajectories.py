@@ -61,14 +61,14 @@ def fill(steps: int) -> None:
 
 def review_some() -> None:
     """A run that is added to after it was indexed is harder for a search to pass over."""
-    from traces import lifecycle
     from traces.actors import SHELL
+    from traces.lifecycle.runs import review
     from traces.models import Run
     from traces.search import index
     from traces.vocabulary import Verdict
 
     for run in list(Run.objects.order_by("created_at"))[::3]:
-        lifecycle.review(run, Verdict.GOOD, prose(8), None, actor=SHELL)
+        review(run, Verdict.GOOD, prose(8), None, actor=SHELL)
     index.catch_up(Run.objects.all())
 
 

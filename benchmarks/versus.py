@@ -40,7 +40,7 @@ from django.db import transaction
 from agentdesk.runtime import actions
 from agentdesk.runtime import loop
 from agentdesk.runtime.dispatch import tasks
-from traces.lifecycle import became_due
+from traces.lifecycle.work import became_due
 from traces.actors import SHELL
 became_due.disconnect(tasks.nudge)
 agent, number, turns = sys.argv[1], *map(int, sys.argv[2:])

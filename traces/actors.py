@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any, Self
 
 from traces.refusals import Forbidden
 
@@ -53,9 +54,15 @@ class Actor:
     id: int | None = None
     role: Role | None = None
     groups: frozenset[str] = frozenset()
-    agent: str = ""  # the one agent that this account is tied to, if any
+    agent: str = ""  # An account may be tied to this one agent.
     channel: Channel | None = None
-    token: str = ""  # the id of the token in use, never its secret
+    token: str = ""  # This is the id of the token in use, never its secret.
+
+    @classmethod
+    def of(cls, account: Any, channel: Channel | None = None, token: str = "") -> Self:
+        """`account` is a row of Django's user model, whose app lies above this package."""
+        role, groups = Role(account.role), frozenset(account.groups)
+        return cls(account.username, account.pk, role, groups, account.agent, channel, token)
 
     @property
     def kind(self) -> str:

@@ -13,11 +13,11 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
-from traces import history, lifecycle
+from traces import history
 from traces.actors import Ability, Actor
-from traces.audit import log
 from traces.audit.events import Event
 from traces.fields import unindexed
+from traces.lifecycle.work import locked
 from traces.models import AuditRecord, Call, Run, Setup, Step, TraceSpan
 from traces.refusals import Conflict
 from traces.replay import lineage
@@ -93,7 +93,8 @@ def replays_of(run: Run) -> list[Run]:
 
 
 def _erase(run_id: str, cause: str, actor: Actor) -> bool:
-    with lifecycle.locked(run_id) as run:
+    with locked(run_id) as work:
+        run = work.run
         if run.erased_at:
             return True
         require_erasable(run)
@@ -115,5 +116,5 @@ def _erase(run_id: str, cause: str, actor: Actor) -> bool:
         )
         if not Run.objects.filter(setup=old_setup).exists():
             Setup.objects.filter(pk=old_setup).delete()
-        log.append(Event.RUN_ERASED, actor=actor, run=run, cause=cause)
+        work.log(Event.RUN_ERASED, actor=actor, cause=cause)
     return cleanly

@@ -3,6 +3,7 @@
 import base64
 import json
 import secrets
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from django.db import models
@@ -28,6 +29,16 @@ class PayloadField(_Field):
 
     def from_db_value(self, value: str | None, *_: Any) -> Json:
         return None if value is None else json.loads(value)
+
+
+def choices(values: Iterable[str]) -> list[tuple[str, str]]:
+    return [(str(value), str(value)) for value in values]
+
+
+def one_of(column: str, values: Iterable[str], name: str) -> models.CheckConstraint:
+    """The database's own guard on a column with `choices`, which Django checks only in forms."""
+    allowed = models.Q(**{f"{column}__in": [str(value) for value in values]})
+    return models.CheckConstraint(condition=allowed, name=name)
 
 
 def unindexed(column: str) -> Cast:

@@ -1,48 +1,39 @@
 """The conversation that a run's steps add up to: each call gets one result, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
-from traces import payloads
-from traces.messages import Conversation, Message, ProposedCall, ToolResult, Turn, UserMessage
-from traces.models import Call, Run, Step, setup_by_hash
+from traces import payloads, steps
+from traces.messages import Conversation, Message, ProposedCall, ToolResult, UserMessage
+from traces.models import Call, Run, Setup
 from traces.payloads import JsonObject
-from traces.prepared import Prepared
 from traces.recording import UNRECORDED, Recording
 from traces.text import clip
 from traces.vocabulary import StepKind
 
-# A step's position, kind and body, and the turn and slot of its call.
+# A row has a step's position, kind and body, and then the turn and slot of its call.
 _Row = tuple[int, str, JsonObject, int | None, int | None]
+_HEARD = (StepKind.MESSAGE, StepKind.TURN, StepKind.RESULT, StepKind.ERROR)
 _MAX_QUOTED_ARGUMENTS = 4_000
-_UNRECORDED = {"error": UNRECORDED.to_json()}
+_UNRECORDED = steps.Result(error=steps.Fault.of(UNRECORDED))
 _REMEMBERED_RUNS = 64
-_remembered: dict[str, tuple[int, tuple[Message, ...]]] = {}  # by run, up to a position
-_rows = Prepared(
-    lambda run, after, before: (
-        Step.objects.filter(run=run, position__gt=after, position__lt=before)
-        .filter(kind__in=[StepKind.MESSAGE, StepKind.TURN, StepKind.RESULT, StepKind.ERROR])
-        .order_by("position")
-        .values_list("position", "kind", "body", "call__turn__position", "call__slot")
-    )
-)
+# For each run that this process has lately worked on, this has its messages up to a position.
+_remembered: dict[str, tuple[Setup, int, tuple[Message, ...]]] = {}
 
 
 def conversation(run: Run, *, before: int) -> Conversation:
     """What the model was sent for the turn at that position."""
-    return Conversation(
-        run.setup.system, run.setup.declarations, _messages(_rows(run.id, 0, before))
-    )
+    return Conversation(run.setup.system, run.setup.declarations, _messages(_rows(run, 0, before)))
 
 
 def for_next_turn(run: Run) -> Conversation:
-    """Every call has ended by now, so what it gives is final, and the next turn only adds to it."""
-    position, known = _remembered.pop(run.id, (0, ()))
-    messages = known + _messages(_rows(run.id, position, run.step_count + 1))
+    """Every call has ended by now, so these messages are final, and later turns only add more."""
+    remembered = _remembered.pop(run.id, None)
+    run.setup, position, known = remembered or (run.setup, 0, ())
+    messages = known + _messages(_rows(run, position, run.step_count + 1))
     if run.is_real:  # A dry replay may be played by a command, which never calls `forget_ended`.
-        _remembered[run.id] = (run.step_count, messages)
+        _remembered[run.id] = (run.setup, run.step_count, messages)
     for oldest in list(_remembered)[:-_REMEMBERED_RUNS]:
         _remembered.pop(oldest, None)
-    (run.setup,) = setup_by_hash(run.setup_id)
     return Conversation(run.setup.system, run.setup.declarations, messages)
 
 
@@ -65,46 +56,55 @@ def conversation_in(recording: Recording) -> Conversation:
     return Conversation(recording.system, tuple(recording.tools), _messages(rows))
 
 
-def _messages(rows: Sequence[_Row]) -> tuple[Message, ...]:
-    # A call that was asked afresh shares its slot with the first one; the last result stands.
-    results = {(turn, slot): body for _, kind, body, turn, slot in rows if kind == StepKind.RESULT}
-    answered = {turn for turn, _ in results}
-    said = [
-        row[:3] for row in rows if row[1] in (StepKind.MESSAGE, StepKind.TURN) or "tell" in row[2]
-    ]
-    messages: list[Message] = []
-    for position, kind, body in said:
-        if kind != StepKind.TURN:
-            messages.append(UserMessage(body.get("tell") or body.get("text", "")))
-            continue
-        messages.append(turn := Turn.from_json(body))
-        messages += [  # only a recording from elsewhere goes on past a call without a result
-            _tell(slot, call, results.get((position, slot), _UNRECORDED))
-            for slot, call in enumerate(turn.calls)
-            if position in answered or position < said[-1][0]
-        ]
-    return tuple(messages)
-
-
 def told(call: Call) -> ToolResult:
     """What a model hears of a call that has ended."""
     assert call.outcome
-    return _tell(0, Turn.from_json(call.turn.body).calls[call.slot], call.outcome.body)
+    proposed = call.turn.holding(steps.ModelTurn).calls[call.slot]
+    return _tell(0, proposed, call.outcome.holding(steps.Outcome))
 
 
-def _tell(slot: int, call: ProposedCall, body: JsonObject) -> ToolResult:
-    notes = {"recovery": body["recovery"]} if "recovery" in body else {}
-    if "edited_arguments" in body:
-        notes |= {
-            "note": "A person edited the arguments of this call while reviewing it.",
-            "edited_arguments": body["edited_arguments"],
-        }
-    if "error" in body and body.get("verbatim"):  # as a recording says that the model heard it
-        whole = body.get("excerpt") or body.get("result") or body["error"]["message"]
-        return ToolResult(slot, payloads.as_text(whole), is_error=True)
-    if "error" in body:
-        received = payloads.loads_or_text(clip(call.arguments, _MAX_QUOTED_ARGUMENTS))
-        error = body["error"] | {"tool": call.name, "arguments": received}
-        return ToolResult(slot, payloads.as_text({"error": error} | notes), is_error=True)
-    result = body["excerpt"] if "excerpt" in body else body["result"]
-    return ToolResult(slot, payloads.as_text({"result": result} | notes if notes else result))
+def _rows(run: Run, after: int, before: int) -> Iterable[_Row]:
+    rows = run.steps.filter(position__range=(after + 1, before - 1), kind__in=_HEARD)
+    columns = ("position", "kind", "body", "call__turn__position", "call__slot")
+    return rows.order_by("position").values_list(*columns)
+
+
+def _messages(rows: Iterable[_Row]) -> tuple[Message, ...]:
+    said: dict[int, UserMessage | steps.ModelTurn] = {}
+    results: dict[tuple[int | None, int | None], steps.Result] = {}
+    for position, kind, body, turn, slot in rows:
+        match content := steps.read(kind, body):
+            case steps.Result():  # Calls that took each other's place share a slot. The last wins.
+                results[turn, slot] = content
+            case steps.ModelTurn():
+                said[position] = content
+            case steps.Message():
+                said[position] = UserMessage(content.text)
+            case steps.Error() if content.tell:
+                said[position] = UserMessage(content.tell)
+
+    answered, last = {turn for turn, _ in results}, max(said, default=0)
+    messages: list[Message] = []
+    for position, each in said.items():
+        messages.append(each if isinstance(each, UserMessage) else each.turn)
+        if isinstance(each, steps.ModelTurn) and (position in answered or position < last):
+            messages += [  # Only a recording from elsewhere goes on past a call without a result.
+                _tell(slot, call, results.get((position, slot), _UNRECORDED))
+                for slot, call in enumerate(each.calls)
+            ]
+    return tuple(messages)
+
+
+def _tell(slot: int, call: ProposedCall, outcome: steps.Outcome) -> ToolResult:
+    notes: JsonObject = {"recovery": outcome.recovery} if outcome.recovery else {}
+    if outcome.edited_arguments is not None:
+        notes["note"] = "A person edited the arguments of this call while reviewing it."
+        notes["edited_arguments"] = outcome.edited_arguments
+    if outcome.error is None:
+        result = {"result": outcome.shown} | notes if notes else outcome.shown
+        return ToolResult(slot, payloads.as_text(result))
+    if outcome.verbatim:
+        return ToolResult(slot, payloads.as_text(outcome.shown or outcome.error.message), True)
+    received = payloads.loads_or_text(clip(call.arguments, _MAX_QUOTED_ARGUMENTS))
+    error = vars(outcome.error) | {"tool": call.name, "arguments": received}
+    return ToolResult(slot, payloads.as_text({"error": error} | notes), is_error=True)

@@ -26,7 +26,7 @@ class Mode(StrEnum):
     IMPORTED = "imported"
 
 
-REAL_MODES = (Mode.LIVE, Mode.EXTERNAL)  # in which calls pass this desk's gate, and can take effect
+REAL_MODES = (Mode.LIVE, Mode.EXTERNAL)  # Only in these modes can a call take effect.
 
 
 class RunStatus(StrEnum):
@@ -74,6 +74,8 @@ class CallStatus(StrEnum):
     CANCELLED = "cancelled"
 
 
+UNCLAIMED = (CallStatus.PENDING, CallStatus.APPROVED)
+OPEN = (*UNCLAIMED, CallStatus.RUNNING, CallStatus.UNKNOWN)
 NEVER_RAN = (
     CallStatus.INVALID,
     CallStatus.DENIED,

@@ -6,7 +6,7 @@ from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.utils import timezone
 
-from traces.actors import Ability, Actor, Channel, Role
+from traces.actors import Ability, Actor, Channel
 from traces.fields import PayloadField
 
 
@@ -30,8 +30,7 @@ class User(AbstractBaseUser):
         return f"{super().get_session_auth_hash()}-{self.session_epoch}"
 
     def as_actor(self, channel: Channel | None = None, token: str = "") -> Actor:
-        groups = frozenset(self.groups)
-        return Actor(self.username, self.pk, Role(self.role), groups, self.agent, channel, token)
+        return Actor.of(self, channel, token)
 
     def lock(self) -> None:
         """Read the account afresh, and hold off other changes to it until the commit."""

@@ -8,7 +8,7 @@ from agentdesk.api.authentication import ApiRequest
 from agentdesk.api.responses import answers, listing, once_changed, respond
 from agentdesk.api.shapes import Listing, Paging, Waiting
 from agentdesk.runtime import decisions
-from approvals.models import Request
+from approvals.models import Request, RequestStatus
 from traces.actors import Ability
 from traces.models import Call
 from traces.text import one_line
@@ -20,7 +20,7 @@ router = Router(tags=["Calls and approvals"])
 def list_approvals(
     request: ApiRequest,
     paging: Query[Paging],
-    status: Request.Status | None = None,
+    status: RequestStatus | None = None,
     run: str | None = None,
 ) -> HttpResponse:
     requests = Request.objects.visible_to(request.auth).select_related("call", "asked")

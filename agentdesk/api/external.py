@@ -37,8 +37,8 @@ def submit_call(request: ApiRequest, body: shapes.NewCall) -> HttpResponse:
         body.cwd or "",
         body.defaults,
     )
-    prepared = external.prepare(submission, actor=request.auth)
-    return once(request, lambda: external.submit(prepared, actor=request.auth), 201)
+    checked = external.check(submission, actor=request.auth)
+    return once(request, lambda: external.submit(checked, actor=request.auth), 201)
 
 
 @router.post("/calls/{slug:id}/claim", response=answers(shapes.Call))

@@ -13,7 +13,7 @@ from asgiref.sync import sync_to_async
 from django.db import DatabaseError, connection
 
 from agentdesk.runtime import leases
-from traces.lifecycle import committed
+from traces.lifecycle.work import committed
 from traces.models import Call, Run
 
 logger = logging.getLogger(__name__)

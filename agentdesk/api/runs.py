@@ -10,7 +10,7 @@ from agentdesk.api.idempotency import KEY_HEADER, once
 from agentdesk.api.responses import answers, listed, listing, once_changed, respond
 from agentdesk.api.shapes import Listing, Paging, Waiting
 from agentdesk.runtime import actions, replays
-from traces.lifecycle import review
+from traces.lifecycle.runs import review
 from traces.models import Run
 from traces.paging import Page
 from traces.search import finder, query

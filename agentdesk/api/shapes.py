@@ -11,7 +11,6 @@ from approvals import models as approvals
 from traces import models as traces
 from traces import payloads, steps
 from traces.audit.events import sentence
-from traces.lifecycle import edited_arguments
 from traces.replay.comparison import Row
 from traces.search.finder import Hit
 from traces.vocabulary import FailureClass, Verdict
@@ -235,7 +234,7 @@ class Call(Record):
 
 
 def _edit_note(call: traces.Call) -> str | None:
-    if (edited := edited_arguments(call)) is None:
+    if (edited := call.edited_arguments) is None:
         return None
     return (
         "A person edited the arguments of this call while reviewing it. "

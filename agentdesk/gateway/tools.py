@@ -9,6 +9,7 @@ from mcp import MCPError, types
 
 from agentdesk.api import long_polls
 from agentdesk.runtime import external, in_force
+from agentdesk.runtime.gate import offers
 from traces import history, payloads
 from traces.actors import Actor
 from traces.formats import portable
@@ -34,8 +35,8 @@ class Caller:
 
 
 def offered(actor: Actor) -> list[types.Tool]:
-    tools = in_force.current().config.tools_of(actor.agent)
-    declared = [tool.declaration(name) for name, tool in tools.items() if tool.target]
+    tools = offers.offered(in_force.current().config, actor.agent, offers.Caller.MCP)
+    declared = [tool.declaration(name) for name, tool in tools.items()]
     listed = [(d.name, d.description, portable.parameters(d.parameters)) for d in declared]
     listed += [(name, description, _HANDLE) for name, description in _OWN_TOOLS.items()]
     return [types.Tool(name=n, description=d, input_schema=schema) for n, d, schema in listed]
@@ -102,7 +103,7 @@ def _latest(call: Call) -> Call:
 
 
 def _deliver(call: Call) -> None:
-    Call.objects.filter(turn=call.turn_id).update(undelivered=None)
+    Call.objects.filter(turn=call.turn_id).update(join_key=None)
 
 
 def _pending(call: Call) -> types.CallToolResult:

@@ -2,24 +2,23 @@
 
 import json
 
-from django.db import transaction
-
 from agentdesk.runtime import in_force
 from agentdesk.settings_file.mistakes import choices
 from approvals import actions as approvals
 from approvals import halts
 from approvals.models import Halt
-from traces import lifecycle
 from traces.actors import Ability, Actor
-from traces.audit.events import Event
-from traces.models import Run
+from traces.fields import new_id
+from traces.lifecycle import runs
+from traces.lifecycle.work import beginning, locked
+from traces.models import Run, Setup
 from traces.payloads import JsonObject
 from traces.refusals import Conflict, Forbidden, Invalid
 from traces.text import one_line
-from traces.vocabulary import Mode, RunStatus, StepKind, StopReason
+from traces.vocabulary import Mode, RunStatus
 
 MAX_INPUT = 1_000_000
-MAX_CONTEXT = 8_000  # it travels to HTTP tools in a header
+MAX_CONTEXT = 8_000  # The context travels to HTTP tools in a header.
 
 
 def start_run(agent: str, text: str, context: JsonObject, *, actor: Actor) -> Run:
@@ -34,28 +33,28 @@ def start_run(agent: str, text: str, context: JsonObject, *, actor: Actor) -> Ru
     require_portable(context)
 
     declared = config.agents[agent]
-    with transaction.atomic():
-        created = lifecycle.create_run(
-            agent,
-            text,
-            declared.system,
-            config.declarations(agent),
-            model=declared.model,
-            max_steps=declared.max_steps,
-            context=context,
-            started_by_id=actor.id,
-            started_with_token=actor.token,
-        )
-        with lifecycle.locked(created.id) as run:
-            lifecycle.add_message(run, text, actor=actor)
+    run = Run(
+        id=new_id("run"),
+        agent=agent,
+        title=one_line(text),
+        setup=Setup.of(declared.system, config.declarations(agent)),
+        model=declared.model or "",
+        max_steps=declared.max_steps,
+        context=context,
+        started_by_id=actor.id,
+        started_with_token=actor.token,
+    )
+    with beginning(run) as work:
+        runs.add_message(work, text, actor=actor)
     return run
 
 
 def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) -> Run:
     require_may_write(actor, run)
     require_sendable(text)
-    with lifecycle.locked(run.id) as run:
-        lifecycle.require_content(run)
+    with locked(run.id) as work:
+        run = work.run
+        runs.require_content(run)
         if run.mode != Mode.LIVE:
             raise Conflict(f"This run is {run.mode}. Only live runs take messages.")
         if run.status not in (RunStatus.COMPLETED, RunStatus.WAITING):
@@ -65,11 +64,11 @@ def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) 
         if run.status == RunStatus.WAITING:
             if not interrupt:
                 raise Conflict("This run is waiting for a decision. Set interrupt to cancel that.")
-            if run.calls.unsettled().exists():
+            if any(call.unsettled for call in work.open_calls):
                 raise Conflict("A call in this run has an unknown outcome. Settle that first.")
             why = "The user sent a new message before this call was decided; it did not run."
-            approvals.cancel_unclaimed(run, why, actor=actor)
-        lifecycle.add_message(run, text, actor=actor)
+            approvals.cancel_unclaimed(work, why, actor=actor)
+        runs.add_message(work, text, actor=actor)
         run.follows_origin = False
     return run
 
@@ -77,15 +76,14 @@ def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) 
 def cancel_run(run: Run, *, actor: Actor) -> Run:
     """A tool that is already running is left to finish, so that its outcome is known."""
     require_may_run(actor, run.agent)
-    with lifecycle.locked(run.id) as run:
+    with locked(run.id) as work:
+        run = work.run
         if run.status == RunStatus.CANCELLED:
             return run
         if run.ended_at:
             raise Conflict("This run has already ended.")
-        body = {"text": "The run was cancelled."}
-        lifecycle.record(run, Event.RUN_CANCELLED, StepKind.NOTICE, body, actor=actor)
-        approvals.cancel_unclaimed(run, "The run was cancelled before this call ran.", actor=actor)
-        lifecycle.end_run(run, RunStatus.CANCELLED, StopReason.CANCELLED)
+        runs.cancel(work, actor=actor)
+        approvals.cancel_unclaimed(work, "The run was cancelled before this call ran.", actor=actor)
     return run
 
 

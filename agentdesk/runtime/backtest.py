@@ -8,6 +8,7 @@ from itertools import islice
 from agentdesk.config import Config
 from agentdesk.runtime.gate import retrial
 from agentdesk.runtime.gate.retrial import Finding, Retrial
+from approvals.fates import Fate, fate_of
 from traces.models import Run
 from traces.recording import RecordedCall, Recording
 from traces.replay import archive
@@ -30,10 +31,10 @@ class Change:
 
 @dataclass
 class Report:
-    fates: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by tool
-    unknown: Counter[str] = field(default_factory=Counter)  # imported tools that the draft lacks
+    fates: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    unknown: Counter[str] = field(default_factory=Counter)  # The draft lacks these imported tools.
     counts: Counter[str] = field(default_factory=Counter)
-    alarms: list[Change] = field(default_factory=list)  # people said no, and now nobody is asked
+    alarms: list[Change] = field(default_factory=list)  # People said no, and now nobody is asked.
     changes: list[Change] = field(default_factory=list)
 
     @property
@@ -62,11 +63,13 @@ def _count(draft: Config, old: Recording, finding: Finding, report: Report) -> N
     if not ruling and call.tool not in draft.tools and not call.risk:
         report.unknown[call.tool] += 1
         return
-    after = DENIED if finding.refusal else HELD if finding.asks else THROUGH
+    after = DENIED
+    if ruling and not finding.refusal:
+        after = HELD if fate_of(ruling) == Fate.HELD else THROUGH
     report.fates[call.tool][after] += 1
     report.counts["calls"] += 1
 
-    before, why = _fate(call, error, finding.is_edited), _reason(finding)
+    before, why = _past_fate(call, error, finding.is_edited), _reason(finding)
     was = HELD if before in _OVERRULED else before
     if before in _OVERRULED and after == THROUGH:
         kind, listed = "alarms", report.alarms
@@ -81,7 +84,7 @@ def _count(draft: Config, old: Recording, finding: Finding, report: Report) -> N
         listed.append(Change(old.id, call, before, after, why))
 
 
-def _fate(call: RecordedCall, error: str, is_edited: bool) -> str:
+def _past_fate(call: RecordedCall, error: str, is_edited: bool) -> str:
     if call.status == CallStatus.REJECTED or error == ErrorType.ALREADY_REJECTED:
         return "rejected"
     if call.status in NEVER_RAN and error in (ErrorType.DENIED, ErrorType.UNKNOWN_TOOL):

@@ -13,16 +13,19 @@ from agentdesk import environment
 from agentdesk.settings_file import reader
 from approvals import actions as approvals
 from approvals import halts
-from traces import lifecycle
+from approvals.models import RequestStatus
 from traces.actors import SHELL, SYSTEM, Actor
 from traces.audit import log
 from traces.audit.events import Event
+from traces.lifecycle import calls
+from traces.lifecycle.work import locked
 from traces.messages import Failure
 from traces.models import AuditRecord, Call
 from traces.refusals import Conflict
 from traces.vocabulary import CallStatus, ErrorType, Risk
 
-_A_COPY = 1  # as SQLite's user_version. It lies in the file itself, however that is put back
+# A backup is marked with this user_version, which stays in the file however that is put back.
+_A_COPY = 1
 
 
 def back_up(folder: Path, settings_files: Iterable[Path], *, actor: Actor) -> None:
@@ -68,10 +71,9 @@ def take_up() -> None:
         log.append(Event.DESK_RESTORED, actor=SYSTEM)
         halts.pull(reason="It was restored from a backup.", after_restore=True, actor=SHELL)
     why = "The desk was restored from a backup, and this call may have run after that was taken."
-    risky = Call.objects.open().exclude(risk=Risk.L1).exclude(status=CallStatus.UNKNOWN)
-    for run_id in set(risky.values_list("run", flat=True)):
-        with lifecycle.locked(run_id) as run:
-            for call in risky.filter(run=run).order_by("number"):
-                call.in_doubt = True
-                failure = Failure(ErrorType.NO_ANSWER, why)
-                approvals.call_off(run, call, CallStatus.FAILED, failure, actor=SYSTEM)
+    for run_id in set(Call.objects.open().values_list("run", flat=True)):
+        with locked(run_id) as work:
+            for call in work.open_calls:
+                if call.risk != Risk.L1 and call.status != CallStatus.UNKNOWN:
+                    approvals.withdraw(work, call, RequestStatus.CANCELLED)
+                    calls.doubt(work, call, Failure(ErrorType.NO_ANSWER, why))

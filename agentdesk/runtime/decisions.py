@@ -10,21 +10,24 @@ from enum import StrEnum
 from django.utils import timezone
 
 from agentdesk.runtime import in_force
-from agentdesk.runtime.gate import admission, judging, recovery, vetting
+from agentdesk.runtime.gate import admission, judgement, recovery, vetting
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
 from approvals import grants, quorum
+from approvals.fates import fate_of
 from approvals.models import Request
 from approvals.policy import Ruling
-from traces import lifecycle, payloads
+from traces import payloads
 from traces.actors import Actor
-from traces.audit.events import Event
+from traces.lifecycle import calls
+from traces.lifecycle.runs import bounded_reason
+from traces.lifecycle.work import Work, locked
 from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
 from traces.refusals import Conflict, Invalid, Refusal
-from traces.vocabulary import CallStatus, ErrorType, Risk, StepKind
+from traces.vocabulary import CallStatus, ErrorType, Risk
 
 
 class Resolution(StrEnum):
@@ -48,7 +51,7 @@ def decide(
     Where the edit's effect was shown to the editor, `seen_preview` is that preview's hash.
     """
     quorum.require_may_reject(actor, request, request.call.run)
-    reason = lifecycle.bounded_reason(reason)
+    reason = bounded_reason(reason)
     if arguments is not None and not approve:
         raise Invalid("Edited arguments go with an approval, not with a rejection.")
     if approve and request.call.is_help_request:
@@ -57,21 +60,21 @@ def decide(
         approvals.expire_if_overdue(request)
     approvals.require_open(request, digest)
 
-    settings = in_force.current()
     edit = None
     if arguments is not None and not payloads.same(arguments, request.call.arguments):
+        settings = in_force.current()
         edit, _ = try_edit(settings, request, arguments, actor=actor)
         if edit.preview is not None and seen_preview not in (None, edit.preview_hash):
             raise Conflict("You have not seen this edit's present effect. Read it, then decide.")
-    with lifecycle.locked(request.call.run_id) as run:
-        request = approvals.reload_open(run, request.id, digest)
+    with locked(request.call.run_id) as work:
+        request = approvals.still_open(work, request, digest)
         if not approve:
-            approvals.reject(run, request, reason, actor=actor)
+            approvals.reject(work, request, reason, actor=actor)
         elif edit is None or payloads.same(edit.arguments, request.call.arguments):
-            approvals.approve(run, request, reason, actor=actor)
+            approvals.approve(work, request, reason, actor=actor)
         else:
-            ruling = _judge_edit(settings, run, request.call, edit)
-            approvals.edit(run, request, edit.subject(settings), ruling, reason, actor=actor)
+            ruling = _judge_edit(work, settings, request.call, edit)
+            approvals.edit(work, request, edit.as_shown(settings), ruling, reason, actor=actor)
 
 
 def confirm_many(digests: Mapping[str, str], *, actor: Actor) -> list[tuple[Request, Refusal]]:
@@ -80,7 +83,7 @@ def confirm_many(digests: Mapping[str, str], *, actor: Actor) -> list[tuple[Requ
     for request_id, digest in digests.items():
         request = Request.objects.find(request_id, actor)
         try:
-            approvals.require_open(request, digest)  # another risk would have another digest
+            approvals.require_open(request, digest)  # Another risk would have another digest.
             if request.call.risk != Risk.L2:
                 raise Conflict("Only L2 calls are confirmed in bulk.")
             decide(request, approve=True, digest=digest, actor=actor)
@@ -99,28 +102,28 @@ def approve_with_grant(
     *,
     actor: Actor,
 ) -> None:
-    with lifecycle.locked(request.call.run_id) as run:
-        request = approvals.reload_open(run, request.id, digest)
-        grants.create(run, request, fixed, uses, minutes, actor=actor)
-        approvals.approve(run, request, lifecycle.bounded_reason(reason), actor=actor)
+    with locked(request.call.run_id) as work:
+        request = approvals.still_open(work, request, digest)
+        grants.create(work, request, fixed, uses, minutes, actor=actor)
+        approvals.approve(work, request, bounded_reason(reason), actor=actor)
 
 
 def try_edit(
     settings: Settings, request: Request, arguments: JsonObject, *, actor: Actor
 ) -> tuple[Vetted, Ruling]:
-    """What an edit would come to. Changes nothing; raises `Invalid` if it could not be made."""
+    """Find what an edit would come to, changing nothing. Raises `Invalid` if it is refused."""
     call, run = request.call, request.call.run
     quorum.require_may_approve(actor, request, run)
     text = payloads.dumps(arguments)
     vetted = vetting.vet(settings, run, call.tool, text, cwd=call.cwd, repair=False)
     if vetted.failure:
         raise Invalid(vetted.failure.message)
-    return vetted, _judge_edit(settings, run, call, vetted)
+    return vetted, _judge_edit(Work(run), settings, call, vetted)  # Nothing is locked or written.
 
 
 def settle(call: Call, resolution: Resolution, reason: str, *, actor: Actor) -> None:
     quorum.require_may_settle(actor, call, approvals.request_of(call))
-    reason = lifecycle.bounded_reason(reason)
+    reason = bounded_reason(reason)
     if not reason:
         raise Invalid("Say how you know: the reason is the only evidence that this call will have.")
     _require_unsettled(call)
@@ -129,56 +132,41 @@ def settle(call: Call, resolution: Resolution, reason: str, *, actor: Actor) -> 
     if resolution == Resolution.RETRY:
         vetted = vetting.vet_again(settings, call)
 
-    with lifecycle.locked(call.run_id) as run:
-        call = Call.objects.get(pk=call.pk)
-        _require_unsettled(call)
+    with locked(call.run_id) as work:
+        _require_unsettled(call := work.call(call.id))
         if vetted:
-            _require_may_try_again(run, call, vetted)
-        body = {"decision": resolution, "reason": reason}
-        since = call.outcome.at if call.outcome else None
-        lifecycle.record(
-            run,
-            Event.CALL_SETTLED,
-            StepKind.DECISION,
-            body,
-            actor=actor,
-            call=call,
-            since=since,
-            outcome=resolution,
-        )
-        call.in_doubt = False
-        if vetted:
-            call.ended_at = timezone.now()  # its status stays `unknown`, which is the truth
-            call.save()
-            admission.admit(settings, run, call.turn, call.slot, vetted, follows=call)
-            return
+            _require_may_try_again(work.run, call, vetted)
+        calls.settle(work, call, resolution, reason, actor=actor)
         said = f"The tool gave no answer, but a person confirmed that it {resolution}: {reason}"
-        if resolution == Resolution.FAILED:
+        if vetted:
+            calls.supersede(call)
+            admission.admit(work, settings, call.turn, call.slot, vetted, follows=call)
+        elif resolution == Resolution.FAILED:
             call.faulted = call.broke_midway = False  # A person has looked already.
-            recovery.fail(
-                settings, run, call, Failure(ErrorType.REPORTED_FAILED, said), actor=actor
-            )
+            failure = Failure(ErrorType.REPORTED_FAILED, said)
+            recovery.fail(work, settings, call, failure, actor=actor)
         else:
-            lifecycle.end_call(run, call, CallStatus.SUCCEEDED, said, actor=actor)
+            calls.finish(work, call, said, actor=actor)
 
 
 def help_run(
     request: Request, *, guidance: str | None = None, result: Json = None, actor: Actor
 ) -> None:
-    """Answer an escalation, with guidance or else with the result that the tool could not give."""
+    """Answer a help request, with guidance or else with the result that the tool could not give."""
     quorum.require_may_reject(actor, request, request.call.run)
     if not request.call.is_help_request:
         raise Conflict("This request asks for a decision, not for help.")
     if (guidance is None) == (result is None) or not (guidance is None or guidance.strip()):
         raise Invalid("Give either guidance or a result.")
     if guidance:
-        result = Failure(
-            ErrorType.TOOL_ERROR, f"A person's guidance: {lifecycle.bounded_reason(guidance)}"
+        result = Failure(ErrorType.TOOL_ERROR, f"A person's guidance: {bounded_reason(guidance)}")
+    with locked(request.call.run_id) as work:
+        request = approvals.still_open(work, request, request.digest)
+        if not guidance:
+            request.call.recovery = [*request.call.recovery, "They supplied this result."]
+        approvals.give_help(
+            work, request, "guidance" if guidance else "result", result, actor=actor
         )
-    with lifecycle.locked(request.call.run_id) as run:
-        request = approvals.reload_open(run, request.id, request.digest)
-        request.call.recovery += [] if guidance else ["They supplied this result."]
-        approvals.give_help(run, request, "guidance" if guidance else "result", result, actor=actor)
 
 
 def _require_unsettled(call: Call) -> None:
@@ -196,8 +184,8 @@ def _require_may_try_again(run: Run, call: Call, vetted: Vetted) -> None:
         raise Invalid(f"The call can no longer be made. {vetted.failure.message}")
 
 
-def _judge_edit(settings: Settings, run: Run, call: Call, vetted: Vetted) -> Ruling:
-    ruling = judging.judge(settings, run, vetted, call)
-    if ruling.denial:
-        raise Invalid(judging.denial(ruling).message)
+def _judge_edit(work: Work, settings: Settings, call: Call, vetted: Vetted) -> Ruling:
+    ruling = judgement.judge(work, settings, vetted, call)
+    if isinstance(fate := fate_of(ruling), Failure):
+        raise Invalid(fate.message)
     return ruling

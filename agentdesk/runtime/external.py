@@ -11,27 +11,37 @@ from agentdesk.client.endings import Ending
 from agentdesk.config import Config
 from agentdesk.executors import outcome
 from agentdesk.runtime import actions, in_force, limits
-from agentdesk.runtime.gate import admission, concluding, execution, vetting
+from agentdesk.runtime.gate import admission, conclusion, execution, vetting
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from agentdesk.settings_file.mistakes import choices
 from approvals import actions as approvals
 from approvals import halts
 from approvals.arguments import schemas, undeclared
-from traces import lifecycle, payloads
+from traces import payloads, steps
 from traces.actors import SYSTEM, Ability, Actor, Channel
-from traces.audit import log
 from traces.audit.events import Event
 from traces.fields import new_id
-from traces.messages import Failure, ProposedCall, Turn
+from traces.lifecycle import calls, runs
+from traces.lifecycle.work import Work, beginning, locked
+from traces.messages import Failure, ProposedCall
 from traces.models import Call, Run, Setup, Step
 from traces.payloads import Json, JsonObject
 from traces.refusals import Conflict, Forbidden, Invalid, TooMany
 from traces.text import one_line
-from traces.vocabulary import CallStatus, ErrorType, Mode, Risk, RunStatus, StepKind, StopReason
+from traces.vocabulary import (
+    UNCLAIMED,
+    CallStatus,
+    ErrorType,
+    Mode,
+    Risk,
+    RunStatus,
+    StepKind,
+    StopReason,
+)
 
 MAX_MESSAGES = 200
-_Said = tuple[StepKind, str]  # a user's message or the model's turn, and its text
+_Said = tuple[StepKind, str]  # The kind is a user's message or the model's turn.
 
 
 @dataclass(frozen=True)
@@ -43,20 +53,20 @@ class Submission:
     context: JsonObject | None = None
     conversation: Sequence[_Said] = field(default_factory=list)
     cwd: str = ""
-    defaults: Sequence[str] = ()  # the names of arguments that are only the tool's own defaults
+    defaults: Sequence[str] = ()  # These arguments only repeat the tool's own defaults.
 
 
 @dataclass(frozen=True)
-class Prepared:
+class Checked:
     """A submission that has been vetted, which reaches outside and so comes before any lock."""
 
     settings: Settings
     submission: Submission
-    run: Run  # not saved yet, if it is new
+    run: Run  # A new run has not been saved yet.
     vetted: Vetted
 
 
-def prepare(submission: Submission, *, actor: Actor) -> Prepared:
+def check(submission: Submission, *, actor: Actor) -> Checked:
     actor.require(Ability.RUN)
     settings = in_force.current()
     run = (
@@ -68,48 +78,37 @@ def prepare(submission: Submission, *, actor: Actor) -> Prepared:
     submission = replace(submission, arguments=_less_idle_defaults(settings.config, submission))
     text = _written(submission.arguments)
     vetted = vetting.vet(settings, run, submission.tool, text, cwd=submission.cwd)
-    return Prepared(settings, submission, run, vetted)
+    return Checked(settings, submission, run, vetted)
 
 
-@transaction.atomic
-def submit(prepared: Prepared, *, actor: Actor) -> Call:
-    submission, is_new = prepared.submission, prepared.run._state.adding
-    if is_new:
-        Setup.objects.bulk_create([prepared.run.setup], ignore_conflicts=True)
-        prepared.run.save(force_insert=True)
-    with lifecycle.locked(prepared.run.id) as run:
-        lifecycle.require_content(run)
+def submit(checked: Checked, *, actor: Actor) -> Call:
+    settings, submission = checked.settings, checked.submission
+    is_new = checked.run._state.adding
+    with beginning(checked.run) if is_new else locked(checked.run.id) as work:
+        run = work.run
+        runs.require_content(run)
         if run.status == RunStatus.CANCELLED:
             raise Conflict("A person stopped this run, so it takes no more calls. Begin a new one.")
-        if is_new or run.ended_at:
-            body = {
-                "text": "An agent that runs elsewhere " + ("began." if is_new else "came back.")
-            }
-            event, more = (
-                (Event.RUN_STARTED, {"context": run.context})
-                if is_new
-                else (Event.RUN_CONTINUED, {})
-            )
-            lifecycle.record(
-                run, event, StepKind.NOTICE, body | more, actor=actor, setup=run.setup_id
-            )
-            run.stop_reason, run.ended_at, run.round = "", None, run.round + 1
-        lifecycle.add_requester(run, actor)
-        _add_conversation(run, submission.conversation, actor)
+        if is_new:
+            runs.begin_external(work, actor=actor)
+        elif run.ended_at:
+            runs.reopen(work, actor=actor)
+        runs.add_requester(run, actor)
+        _add_conversation(work, submission.conversation, actor)
         proposed = ProposedCall(submission.tool, _written(submission.arguments))
-        turn = lifecycle.add_step(run, StepKind.TURN, Turn(calls=(proposed,)).to_json())
-        if spent := limits.before_calls(run, prepared.settings.config.agent(run.agent), 1):
-            return _refuse(run, turn, prepared.vetted, *spent)
-        call = admission.admit(prepared.settings, run, turn, 0, prepared.vetted)
+        turn = work.add_step(steps.ModelTurn(calls=(proposed,)))
+        if spent := limits.before_calls(run, settings.config.agent(run.agent), 1):
+            return _refuse(work, turn, checked.vetted, *spent)
+        call = admission.admit(work, settings, turn, 0, checked.vetted)
         if call.error_type == ErrorType.INBOX_FULL and call.error:
             raise TooMany(call.error["message"])
     return call
 
 
 def submit_or_join(tool: str, arguments: Json, *, actor: Actor) -> Call:
-    """For clients that repeat a call, since they cannot name it. A token has one run at a time."""
+    """An MCP client cannot name its call, so a repeat joins it. A token has one run at a time."""
     key = payloads.sha256([actor.id, tool, payloads.canonical(arguments)])
-    undelivered = Call.objects.filter(undelivered=key).exclude(
+    undelivered = Call.objects.filter(join_key=key).exclude(
         risk=Risk.L1, run__ended_at__isnull=False
     )
     current = Run.objects.filter(
@@ -119,27 +118,30 @@ def submit_or_join(tool: str, arguments: Json, *, actor: Actor) -> Call:
     )
     if call := undelivered.first():
         return call
-    prepared = prepare(
+    checked = check(
         Submission(tool, arguments, current.values_list("id", flat=True).first()), actor=actor
     )
     with transaction.atomic():
-        User.objects.select_for_update(no_key=True).get(username=actor.name)  # twins take turns
+        # Locking the account keeps two copies of one submission from both making a call.
+        User.objects.select_for_update(no_key=True).get(username=actor.name)
         if call := undelivered.first():
             return call
-        call = submit(replace(prepared, run=current.first() or prepared.run), actor=actor)
-        Call.objects.filter(pk=call.pk).update(undelivered=key)
+        call = submit(replace(checked, run=current.first() or checked.run), actor=actor)
+        Call.objects.filter(pk=call.pk).update(join_key=key)
     return call
 
 
-def want(call: Call) -> None:
+def want(seen: Call) -> None:
     """Say that a client is waiting for an approved call, and so let it start."""
-    with lifecycle.locked(call.run_id) as run:
-        waiting = Call.objects.filter(pk=call.pk, status=CallStatus.APPROVED, attempts=0).first()
-        if waiting and waiting.wanted_at:  # it is on its way, and a worker may be looking at it
-            Call.objects.filter(pk=call.pk).update(wanted_at=timezone.now())
-        elif waiting and waiting.due_at and waiting.due_at > timezone.now():
-            waiting.wanted_at = timezone.now()
-            lifecycle.clear_call(run, waiting)
+    with locked(seen.run_id) as work:
+        call, now = work.call(seen.id), timezone.now()
+        if call.status != CallStatus.APPROVED or call.attempts:
+            return
+        if call.wanted_at:  # The call is on its way, and a worker may be looking at it.
+            call.wanted_at = now
+        elif call.due_at and call.due_at > now:
+            call.wanted_at = now
+            calls.clear(work, call)
 
 
 def claim(call: Call, *, actor: Actor) -> Call:
@@ -160,32 +162,33 @@ def report(call: Call, ending: Ending, said: Json, *, actor: Actor) -> None:
     settings = in_force.current()
     said = settings.redact(said)
     answer = outcome.Outcome(said) if ending == Ending.RESULT else outcome.failed(ending, said)
-    with lifecycle.locked(call.run_id) as run:
-        lifecycle.require_content(run)
-        call.refresh_from_db()
+    with locked(call.run_id) as work:
+        runs.require_content(work.run)
+        call = work.call(call.id)
         if not (call.by_caller and call.attempts):
             raise Conflict("This call was not claimed, so it has no outcome to report.")
-        reports = [step.body for step in call.steps.all() if step.body.get("reported_by_caller")]
-        if any(body["status"] != CallStatus.UNKNOWN for body in reports):
-            raise Conflict("Its outcome was reported already.")
-        concluding.record(settings, run, call, answer, actor)
+        for step in call.steps.all():
+            match step.content:
+                case steps.Outcome(reported_by_caller=True, status=was) if was != "unknown":
+                    raise Conflict("Its outcome was reported already.")
+        conclusion.record(work, settings, call, answer, actor)
 
 
 def withdraw(call: Call, *, actor: Actor) -> None:
     _require_caller(call, actor)
-    with lifecycle.locked(call.run_id) as run:
-        call.refresh_from_db()
-        if call.status not in (CallStatus.PENDING, CallStatus.APPROVED):
+    with locked(call.run_id) as work:
+        call = work.call(call.id)
+        if call.status not in UNCLAIMED:
             raise Conflict(f"This call is {call.status}, so it cannot be withdrawn.")
         failure = Failure(ErrorType.CANCELLED, "Its caller withdrew it; it did not run.")
-        approvals.call_off(run, call, CallStatus.CANCELLED, failure, actor=actor)
+        approvals.call_off(work, call, CallStatus.CANCELLED, failure, actor=actor)
 
 
-def _refuse(run: Run, turn: Step, vetted: Vetted, budget: StopReason, message: str) -> Call:
+def _refuse(work: Work, turn: Step, vetted: Vetted, budget: StopReason, message: str) -> Call:
     """The desk cannot stop a loop that runs elsewhere, so it denies each call past a budget."""
-    call = lifecycle.add_call(run, turn, 0, vetted.name, **vetted.columns)
+    call = calls.propose(work, turn, 0, vetted.name, **vetted.columns)
     failure = Failure(ErrorType(budget), f"{message} The call did not run.")
-    lifecycle.end_call(run, call, CallStatus.DENIED, failure, actor=SYSTEM)
+    calls.call_off(work, call, CallStatus.DENIED, failure, actor=SYSTEM)
     return call
 
 
@@ -212,9 +215,7 @@ def _own_run(submission: Submission, actor: Actor) -> Run:
     run = Run.objects.find(submission.run or "", actor)
     if run.mode != Mode.EXTERNAL or run.started_by_id != actor.id:
         raise Forbidden("Calls can only be added to one of your own external runs.")
-    if (
-        actor.can(Ability.CONFIRM) and actor.token != run.started_with_token
-    ):  # or it could decide them
+    if actor.can(Ability.CONFIRM) and actor.token != run.started_with_token:
         raise Forbidden("An account that decides calls must keep to the token that began the run.")
     if submission.agent not in (None, run.agent) or submission.context not in (None, run.context):
         raise Conflict("A run keeps the agent and the context that it began with.")
@@ -246,18 +247,19 @@ def _new_run(config: Config, submission: Submission, actor: Actor) -> Run:
     )
 
 
-def _add_conversation(run: Run, conversation: Sequence[_Said], actor: Actor) -> None:
+def _add_conversation(work: Work, conversation: Sequence[_Said], actor: Actor) -> None:
     """A caller may send all of it each time. What the run ends with already is passed over."""
     if not conversation:
         return
-    steps = run.steps.filter(kind__in=[StepKind.MESSAGE, StepKind.TURN]).order_by("-position")
+    newest = work.run.steps.filter(kind__in=[StepKind.MESSAGE, StepKind.TURN]).order_by("-position")
     known = [
-        (step.kind, step.body["text"]) for step in steps[: 10 * MAX_MESSAGES] if step.body["text"]
-    ][::-1]
+        (said.kind, said.text)
+        for step in list(newest[: 10 * MAX_MESSAGES])[::-1]
+        if isinstance(said := step.content, steps.Message | steps.ModelTurn) and said.text
+    ]
     longest = min(len(known), len(conversation))
     overlap = next((n for n in range(longest, 0, -1) if known[-n:] == list(conversation[:n])), 0)
     for kind, text in conversation[overlap:]:
-        body = {"text": text} if kind == StepKind.MESSAGE else Turn(text).to_json()
-        step = lifecycle.add_step(run, kind, body)
-        log.append(Event.RUN_CONTINUED, actor=actor, run=run, step=step)
-        run.round += kind == StepKind.MESSAGE
+        shape = steps.Message if kind == StepKind.MESSAGE else steps.ModelTurn
+        work.log(Event.RUN_CONTINUED, actor=actor, step=work.add_step(shape(text=text)))
+        work.run.round += kind == StepKind.MESSAGE

@@ -19,12 +19,9 @@ from traces.actors import Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
 from traces.payloads import Json
-from traces.prepared import Prepared
 from traces.refusals import Conflict, Invalid
 
-_newest = Prepared(
-    lambda: SettingsVersion.objects.order_by("-id").values_list("hash", flat=True)[:1]
-)
+_NEWEST = SettingsVersion.objects.order_by("-id").values_list("hash", flat=True)[:1]
 
 
 @dataclass(frozen=True)
@@ -38,8 +35,7 @@ class Settings:
 
 
 def current() -> Settings:
-    newest = _newest.first()
-    return version(newest) if newest else Settings(Config())
+    return next(map(version, _NEWEST.all()), None) or Settings(Config())
 
 
 @transaction.atomic
@@ -47,7 +43,7 @@ def apply(loaded: Loaded, *, actor: Actor) -> bool:
     """Returns False if these settings are in force already."""
     actor.require(Ability.MANAGE)
     for undone in Halt.objects.exclude(change=None).exclude(tool__in=list(loaded.changed)):
-        halts.release(undone, actor)  # its next call looks at the server again anyway
+        halts.release(undone, actor)  # The next call looks at the server again anyway.
     for name, now in loaded.changed.items():
         halts.hold_changed(name, now.model_dump())
     return _store(loaded.config, loaded.code, actor)
@@ -57,7 +53,7 @@ def apply(loaded: Loaded, *, actor: Actor) -> bool:
 def accept_change(name: str, seen: str, *, actor: Actor) -> None:
     """Let an MCP tool run as its server now describes it. `seen` is the hash of what was shown."""
     actor.require(Ability.MANAGE)
-    log.take_turn()
+    log.hold_off_changes()
     settings, halt = current(), Halt.objects.filter(tool=name, change__isnull=False).first()
     if halt is None or payloads.sha256(halt.change) != seen:
         raise Conflict("That is no longer the change that waits. Look at the tool again.")
@@ -65,7 +61,7 @@ def accept_change(name: str, seen: str, *, actor: Actor) -> None:
     if flaws := schemas.flaws(now.parameters):
         raise Invalid(f"Its new schema is not valid: {flaws[0]}")
     if (tool := tools.get(name)) and tool.served:
-        old = tool.served.definition  # whatever the file does not override follows the server
+        old = tool.served.definition  # What the file does not override follows the server.
         followed = {
             key: value for key, value in now.definition.items() if getattr(tool, key) == old[key]
         }
@@ -77,18 +73,18 @@ def accept_change(name: str, seen: str, *, actor: Actor) -> None:
 def _store(config: Config, code: Code, actor: Actor) -> bool:
     document = {"config": config.model_dump(exclude_defaults=True), "code_version": code.version}
     document |= {"code_files": dict(code.files)} if code.files else {}
-    digest = payloads.sha256(document)
-    if current().hash == digest:
+    checksum = payloads.sha256(document)
+    if current().hash == checksum:
         return False
     previous = SettingsVersion.objects.order_by("id").last()
     changed = changes.between(previous.document if previous else {}, document)
-    SettingsVersion.objects.create(hash=digest, document=document)
-    log.append(Event.SETTINGS_APPLIED, actor=actor, settings=digest, changes=changed)
+    SettingsVersion.objects.create(hash=checksum, document=document)
+    log.append(Event.SETTINGS_APPLIED, actor=actor, settings=checksum, changes=changed)
     return True
 
 
 @lru_cache(maxsize=8)
-def version(digest: str) -> Settings:
-    document = SettingsVersion.objects.filter(hash=digest).latest("id").document
+def version(checksum: str) -> Settings:
+    document = SettingsVersion.objects.filter(hash=checksum).latest("id").document
     code = Code(document["code_version"], document.get("code_files", {}))
-    return Settings(Config.model_validate(document["config"]), digest, code)
+    return Settings(Config.model_validate(document["config"]), checksum, code)

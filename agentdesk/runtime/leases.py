@@ -11,21 +11,23 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.db import connection
+from django.db.models import QuerySet
 from django.utils import timezone
 
+from agentdesk.runtime import in_force
 from agentdesk.runtime.in_force import Settings
 from traces.fields import new_id
 from traces.models import Call, Run
+from traces.vocabulary import CallStatus
 
 
 @dataclass(eq=False)
 class _Lease:
-    model: type[Run] | type[Call]
-    fence: dict[str, object]
+    row: Run | Call
     renewed: float
 
 
-WORKER = new_id("worker")  # this process, and the name of its own queue
+WORKER = new_id("worker")  # This names the process, and also its own queue.
 _held: set[_Lease] = set()
 
 
@@ -37,33 +39,39 @@ def backoff_s(failures: int) -> float:
     return min(2.0 ** (failures - 1), 60)
 
 
+def _fenced(row: Run | Call) -> QuerySet[Run] | QuerySet[Call]:
+    """The stored row, for as long as the lease that was taken with `row` is the current one."""
+    if isinstance(row, Run):
+        return Run.objects.filter(pk=row.pk, leased=True, epoch=row.epoch)
+    return Call.objects.filter(pk=row.pk, status=CallStatus.RUNNING, attempts=row.attempts)
+
+
 @contextmanager
-def holding(model: type[Run] | type[Call], **fence: object) -> Iterator[None]:
-    """Renew the lease during the block, for as long as its row still has those values."""
-    _held.add(lease := _Lease(model, fence, time.monotonic()))
+def holding(row: Run | Call) -> Iterator[None]:
+    """Have the lease renewed during the block."""
+    _held.add(lease := _Lease(row, time.monotonic()))
     try:
         yield
     finally:
         _held.remove(lease)
 
 
-def renew_all(settings: Settings) -> None:
+def renew_all() -> None:
+    if not _held:
+        return
+    settings = in_force.current()
     for lease in list(_held):
         if time.monotonic() - lease.renewed > settings.config.server.lease_s / 4:
-            lease.model.objects.filter(**lease.fence).update(due_at=lapse_time(settings))
+            _fenced(lease.row).update(due_at=lapse_time(settings))
             lease.renewed = time.monotonic()
 
 
 def is_held(row: Run | Call) -> bool:
-    """Whether this very process is working on it."""
-    return any(lease.fence["pk"] == row.pk for lease in list(_held))
-
-
-def any_held() -> bool:
-    return bool(_held)
+    """Whether this very process is working on the row."""
+    return any(lease.row == row for lease in list(_held))
 
 
 def release_connection() -> None:
-    """Call before a wait. A pooled connection goes back; SQLite's costs nothing to keep."""
+    """Call this before a wait. A pooled connection goes back; SQLite's costs nothing to keep."""
     if connection.vendor != "sqlite":
         connection.close()

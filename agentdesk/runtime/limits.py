@@ -5,8 +5,8 @@ from collections import Counter
 from agentdesk.config import Agent
 from traces import payloads
 from traces.fields import unindexed
-from traces.models import Call, Run
-from traces.prepared import Prepared
+from traces.lifecycle.work import Work
+from traces.models import Run
 from traces.text import count
 from traces.vocabulary import CallStatus, ErrorType, StopReason
 
@@ -15,20 +15,12 @@ MAX_REPEATED_REJECTIONS = 3
 MAX_REPEATED_FAILURES = 5
 _RECENT_CALLS = 20
 _FAILURES = (CallStatus.FAILED, CallStatus.INVALID, CallStatus.DENIED)
-_recent = Prepared(
-    lambda run, round, after: (
-        Call.objects.filter(run=run, round=round, number__gt=after)
-        .alias(its=unindexed("follows"))
-        .filter(its=None)
-        .order_by("number")
-        .values_list("tool", "arguments", "status", "error_type", "successor__status")
-    )
-)
 
 Stop = tuple[StopReason, str]
 
 
-def before_turn(run: Run, agent: Agent) -> Stop | None:
+def before_turn(work: Work, agent: Agent) -> Stop | None:
+    run = work.run
     if run.takeovers >= MAX_TAKEOVERS:
         return StopReason.WORKER_LOST, f"{MAX_TAKEOVERS} workers in a row were lost on this turn."
     if run.recoveries > agent.max_recoveries:
@@ -36,7 +28,7 @@ def before_turn(run: Run, agent: Agent) -> Stop | None:
             StopReason.MAX_RECOVERIES,
             f"Tools went on failing past max_recoveries ({agent.max_recoveries}).",
         )
-    if run.turns > 1 and (stop := _circling(run)):
+    if stop := _circling(work):
         return stop
     if run.turns >= run.max_steps:
         limit = count(run.max_steps, "turn")
@@ -58,11 +50,16 @@ def before_calls(run: Run, agent: Agent, calls: int) -> Stop | None:
     return None
 
 
-def _circling(run: Run) -> Stop | None:
+def _circling(work: Work) -> Stop | None:
+    run = work.run
+    if run.turns < 2 or run.call_count < MAX_REPEATED_REJECTIONS:
+        return None
+    work.flush()
+    recent = run.calls.filter(round=run.round, number__gt=run.call_count - _RECENT_CALLS)
+    own = recent.alias(took_over_from=unindexed("follows")).filter(took_over_from=None)
+    columns = ("tool", "arguments", "status", "error_type", "successor__status")
     rejections, failures = 0, Counter({"": 0})
-    for tool, arguments, status, error, then in _recent(
-        run.id, run.round, run.call_count - _RECENT_CALLS
-    ):
+    for tool, arguments, status, error, then in own.order_by("number").values_list(*columns):
         same = payloads.dumps([tool, arguments])
         rejections += error == ErrorType.ALREADY_REJECTED
         failures[same] = failures[same] + 1 if (then or status) in _FAILURES else 0

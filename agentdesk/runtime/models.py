@@ -22,7 +22,7 @@ class SettingsVersion(models.Model):
 
 
 class Heartbeat(models.Model):
-    """One for each worker that has been alive lately."""
+    """Each worker that has been alive lately has a row."""
 
     worker = models.CharField(primary_key=True, max_length=24)
     until = models.DateTimeField()
@@ -34,7 +34,7 @@ class McpSession(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_index=False)
     server = models.CharField(max_length=64)
     worker = models.CharField(max_length=24)
-    session = models.CharField(max_length=32, blank=True)  # empty until it has been opened
+    session = models.CharField(max_length=32, blank=True)  # It is empty until it has been opened.
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "server"], name="one_session_each")]
@@ -47,7 +47,7 @@ class KeptAnswer(models.Model):
         settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False
     )
     key = models.CharField(max_length=64)
-    request = models.CharField(max_length=64)  # a hash of the path and body
+    request = models.CharField(max_length=64)  # This is a hash of the path and body.
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="+")
     answer = PayloadField(null=True)
 
@@ -64,7 +64,7 @@ class Notice(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="+")
     facts = PayloadField()
     created_at = models.DateTimeField(default=timezone.now)
-    due_at = models.DateTimeField(null=True, default=timezone.now)  # until it is sent
+    due_at = models.DateTimeField(null=True, default=timezone.now)  # Sending clears it.
     sent_at = models.DateTimeField(null=True)
     attempts = models.IntegerField(default=0)
     error = models.CharField(max_length=300, blank=True)
@@ -87,6 +87,6 @@ def _forget(run: Run, **_: object) -> None:
 
 @receiver(verifying)
 def check_settings(**_: object) -> None:
-    for digest, document in SettingsVersion.objects.values_list("hash", "document").iterator():
-        if payloads.sha256(document) != digest:
-            raise Broken(f"The settings {digest[:12]}, which records cite, were changed.")
+    for checksum, document in SettingsVersion.objects.values_list("hash", "document").iterator():
+        if payloads.sha256(document) != checksum:
+            raise Broken(f"The settings {checksum[:12]}, which records cite, were changed.")

@@ -16,10 +16,9 @@ from agentdesk.runtime.models import Notice
 from approvals import actions as approvals
 from traces.audit import log
 from traces.fields import new_id
-from traces.lifecycle import happened
+from traces.lifecycle.work import happened
 from traces.models import Call, Run
 from traces.payloads import JsonObject
-from traces.prepared import Prepared
 from traces.text import one_line
 from traces.vocabulary import Topic
 
@@ -27,10 +26,7 @@ logger = logging.getLogger(__name__)
 KEPT = timedelta(days=7)
 _MINUTE = timedelta(minutes=1)
 _LONGEST_WAIT_S = 600
-_DIGEST = 500
-_with_mail = Prepared(
-    lambda now: Notice.objects.filter(due_at__lte=now).values_list("channel", flat=True).distinct()
-)
+_IN_ONE_SUMMARY = 500
 
 
 @receiver(happened)
@@ -64,7 +60,8 @@ class Courier:
         self._threads: dict[str, threading.Thread] = {}
 
     def __call__(self) -> None:
-        for name in _with_mail(timezone.now()):
+        due = Notice.objects.filter(due_at__lte=timezone.now())
+        for name in due.values_list("channel", flat=True).distinct():
             if not (name in self._threads and self._threads[name].is_alive()):
                 self._threads[name] = threading.Thread(target=_serve, args=[name], daemon=True)
                 self._threads[name].start()
@@ -105,11 +102,13 @@ def _send_next(settings: Settings, name: str) -> bool:
 
 @transaction.atomic
 def _take(settings: Settings, name: str, channel: Channel) -> list[Notice]:
-    """The oldest notice; or for people, when there are more than the minute has room for, all."""
-    log.take_turn()  # so that two workers never take the same
+    """Take the oldest notice. People get all in one summary if the minute has no room for them."""
+    log.hold_off_changes()  # Two workers must never take the same notice.
     now, notices = timezone.now(), Notice.objects.filter(channel=name)
     due = list(
-        notices.filter(due_at__lte=now).order_by("due_at")[: 1 if channel.webhook else _DIGEST]
+        notices.filter(due_at__lte=now).order_by("due_at")[
+            : 1 if channel.webhook else _IN_ONE_SUMMARY
+        ]
     )
     lapse = leases.lapse_time(settings) + timedelta(seconds=senders.TIMEOUT_S)
     if not channel.webhook:

@@ -8,11 +8,11 @@ from agentdesk.config import Agent, Config
 from agentdesk.runtime import actions, in_force
 from agentdesk.runtime.gate import rehearsal
 from agentdesk.settings_file.mistakes import choices
-from traces import lifecycle
+from traces import steps
 from traces.actors import Actor
-from traces.audit import log
-from traces.audit.events import Event
 from traces.fields import new_id
+from traces.lifecycle import runs
+from traces.lifecycle.work import locked
 from traces.models import Run
 from traces.recording import Recording
 from traces.refusals import Conflict, Invalid
@@ -40,7 +40,7 @@ def replay(
     actions.require_may_run(actor, agent)
     if mode == Mode.LIVE and origin.mode == Mode.LIVE:
         actions.require_may_write(actor, origin)
-    lifecycle.require_content(origin)
+    runs.require_content(origin)
     config, old = in_force.current().config, archive.load_one(origin.id)
     _require_possible(config, origin, mode, changes)
     point = lineage.fork_point(old, lineage.position_of(origin, from_step))
@@ -59,22 +59,14 @@ def replay(
     if mode == Mode.RECORDED:
         rehearsal.play_back(config, old, new, point)
     else:
-        run.max_steps = _prepare(config, old, new, changes)
+        run.max_steps = _set_up(config, old, new, changes)
 
     with transaction.atomic():
         archive.store([(run, new)])
-        with lifecycle.locked(run.id) as run:
-            run.ended_at = run.ended_at if mode == Mode.RECORDED else None
-            log.append(
-                Event.RUN_REPLAYED,
-                actor=actor,
-                run=run,
-                origin=origin.id,
-                from_step=point,
-                setup=run.setup_id,
-                steps=run.step_count,
-                content=archive.seal(run, new.steps),
-            )
+        with locked(run.id) as work:
+            run = work.run
+            copied = {"steps": run.step_count, "content": archive.seal(run, new.steps)}
+            runs.begin_replay(work, actor=actor, from_step=point, setup=run.setup_id, **copied)
     return run
 
 
@@ -98,7 +90,7 @@ def _require_possible(config: Config, origin: Run, mode: Mode, changes: Changes)
         )
 
 
-def _prepare(config: Config, old: Recording, new: Recording, changes: Changes) -> int:
+def _set_up(config: Config, old: Recording, new: Recording, changes: Changes) -> int:
     """Set the new run up for a real model. Returns its `max_steps`."""
     turns = sum(step.kind == StepKind.TURN for step in old.steps)
     agent = config.agents.get(new.agent) or Agent(
@@ -119,13 +111,9 @@ def _prepare(config: Config, old: Recording, new: Recording, changes: Changes) -
         raise Conflict("This run has no message to give to a model.")
     if changes.input is not None:
         actions.require_sendable(changes.input)
-        messages[-1].body = {"text": changes.input}
-    if (new.system, new.tools, new.model, changes.input) != (
-        old.system,
-        old.tools,
-        old.model,
-        None,
-    ):
-        for step in new.steps:  # reasoning is signed for what came before it
+        messages[-1].body = steps.Message(text=changes.input).to_json()
+    is_same = (new.system, new.tools, new.model) == (old.system, old.tools, old.model)
+    if not is_same or changes.input is not None:
+        for step in new.steps:  # A provider signs its reasoning for all that came before it.
             step.body = {key: value for key, value in step.body.items() if key != "opaque"}
     return agent.max_steps

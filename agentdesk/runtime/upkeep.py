@@ -116,6 +116,6 @@ def _tidy() -> None:
 def _erase_old(days: float) -> int:
     runs = list(erasure.older_than(timezone.now() - timedelta(days=days))[:_ERASED_AT_ONCE])
     if runs:
-        with suppress(Conflict):  # one of them was written to just now; the rest go next time
+        with suppress(Conflict):  # If one was written to just now, they all go next time.
             erasure.erase(runs, f"as it was older than {days:g} days", actor=SYSTEM)
     return len(runs)

@@ -11,7 +11,7 @@ from agentdesk.runtime.models import Notice
 from agentdesk.web.forms import Flag, Form, Many, Text
 from agentdesk.web.pages import PageRequest, page, render_form
 from approvals import halts
-from approvals.models import Request
+from approvals.models import Request, RequestStatus
 from traces.actors import Ability
 from traces.analysis import statistics
 from traces.models import Call, Run
@@ -56,7 +56,7 @@ def overview(request: PageRequest) -> HttpResponse:
 
 def _time_to_decision(figures: statistics.Statistics) -> list[statistics.Amount]:
     decided = Request.objects.filter(
-        call__run__in=figures.runs, status__in=[Request.Status.APPROVED, Request.Status.REJECTED]
+        call__run__in=figures.runs, status__in=[RequestStatus.APPROVED, RequestStatus.REJECTED]
     )
     rows = decided.order_by("-created_at").values_list("call__tool", "created_at", "closed_at")
     waits = [

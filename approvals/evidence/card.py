@@ -10,7 +10,7 @@ from django.urls import reverse
 from approvals import grants, halts, quorum
 from approvals.evidence import provenance
 from approvals.evidence.provenance import Origin, Source
-from approvals.models import Request
+from approvals.models import Request, RequestStatus
 from approvals.policy import Quorum
 from traces import payloads
 from traces.actors import Ability, Actor, Role
@@ -171,7 +171,7 @@ class Card:
     def precedent(self) -> list[Step]:
         """The most telling decision on each of the latest requests for this tool in other runs."""
         decided = Request.objects.visible_to(self.reader).filter(
-            call__tool=self.call.tool, status__in=[Request.Status.APPROVED, Request.Status.REJECTED]
+            call__tool=self.call.tool, status__in=[RequestStatus.APPROVED, RequestStatus.REJECTED]
         )
         latest = decided.exclude(call__run=self.run).order_by("-created_at")[:_PRECEDENTS]
         steps = Step.objects.filter(

@@ -14,7 +14,6 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from agentdesk.accounts.actions import change_user, find_user
 from agentdesk.runtime import actions, decisions, in_force, loop
-from agentdesk.runtime.gate import execution
 from agentdesk.settings_file import reader
 from approvals.models import Request
 from approvals.policy import Rule
@@ -100,7 +99,7 @@ class Machine(RuleBasedStateMachine):
     @rule()
     def work(self):
         request, before = self.request, LEDGER.read_text()
-        execution.execute(request.call_id)
+        loop.execute(request.call_id)
         if (after := LEDGER.read_text()) == before:
             return
         assert (before, json.loads(after), self.over) == ("", self.amount, False)

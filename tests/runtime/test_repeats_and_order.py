@@ -5,10 +5,9 @@ from contextlib import contextmanager
 import pytest
 from django.db import OperationalError
 
-from agentdesk.runtime.gate import concluding
+from agentdesk.runtime.gate import conclusion
 from tests.harness.driver import Run
 from tests.harness.outside import Http, call
-from traces import lifecycle
 
 TOOLS = """
 [tools.charge]
@@ -131,7 +130,7 @@ def test_a_write_that_a_person_approved_does_not_wait(desk):
 
 @pytest.mark.parametrize("committed", [False, True])
 def test_an_answer_is_recorded_once_when_the_database_is_back(desk, monkeypatch, committed):
-    locked, outages = lifecycle.locked, [OperationalError("The server is gone.")] * 3
+    locked, outages = conclusion.locked, [OperationalError("The server is gone.")] * 3
 
     @contextmanager
     def unsteady(run_id):
@@ -144,8 +143,8 @@ def test_an_answer_is_recorded_once_when_the_database_is_back(desk, monkeypatch,
             raise outages.pop()
 
     run = desk.run(call("copy"), answers={"copy": ["copied"]}).approve()
-    monkeypatch.setattr(lifecycle, "locked", unsteady)
-    monkeypatch.setattr(concluding.time, "sleep", lambda _: desk.pass_time(60))
+    monkeypatch.setattr(conclusion, "locked", unsteady)
+    monkeypatch.setattr(conclusion.time, "sleep", lambda _: desk.pass_time(60))
     run.until("completed")
     assert (outages, run.script.heard) == ([], ["copied"])
     assert [step["kind"] for step in run.steps][-3:] == ["decision", "result", "turn"]

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import repeat
 
@@ -13,62 +13,51 @@ from traces import payloads
 from traces.actors import Actor
 from traces.audit import chain
 from traces.audit.events import Event
-from traces.models import AuditHead, AuditRecord, Call, Run, Step
+from traces.models import AuditHead, AuditRecord, Call, Run, Step, statements
 from traces.payloads import Json, JsonObject
-from traces.prepared import Prepared
 
 logger = logging.getLogger(__name__)
 COLUMNS = ("actor", "step", "action", "run", "tool", "agent", "risk", "call")
-_lock_head = Prepared(lambda: AuditHead.objects.select_for_update())
 
 
-def append(
-    event: Event,
-    *,
-    actor: Actor,
-    run: Run | None = None,
-    call: Call | None = None,
-    step: Step | None = None,
-    **facts: Json,
-) -> None:
-    """`facts` must be names, numbers and digests: content stays out, so that it can be erased."""
-    with batch() as add:
-        add(event, actor=actor, run=run, call=call, step=step, **facts)
+def append(event: Event, *, actor: Actor, **about: Json) -> None:
+    """Record a change that is made outside a unit of work. The arguments are `describe`'s."""
+    write([describe(event, actor=actor, **about)], locked_head())
 
 
 @contextmanager
 def batch() -> Iterator[Callable[..., None]]:
-    """Gives a function like `append`, whose records are written together.
+    """Yield a function like `append`, whose records are written together."""
+    described: list[JsonObject] = []
+    yield lambda event, **about: described.append(describe(event, **about))
+    write(described, locked_head())
 
-    Lock a run before this, never after. The head's lock is held until commit.
-    """
-    head = _lock_head()[0]
+
+def locked_head() -> AuditHead:
+    """The lock lasts until the commit. Lock a run before the head, never after it."""
+    return statements.select(AuditHead, "TRUE", lock=True)[0]
+
+
+def hold_off_changes() -> None:
+    """Until the commit, nobody else can add a record, and so nobody can change anything."""
+    if connection.features.has_select_for_update:  # On SQLite every transaction is alone anyway.
+        locked_head()
+
+
+def write(described: Sequence[JsonObject], head: AuditHead) -> None:
     records = []
-
-    def add(event: Event, **about: Json) -> None:
-        at = timezone.now()
-        stamp = {
-            "v": chain.VERSION,
-            "seq": head.seq + 1,
-            "at": at.isoformat(timespec="microseconds"),
-        }
-        fields = stamp | _describe(event, **about)
-        line = json.dumps(fields, separators=(",", ":"))
-        head.seq, head.hash = head.seq + 1, chain.link(head.hash, line)
-        columns = dict(zip(COLUMNS, columns_of(fields), strict=True))
-        records.append(AuditRecord(head.seq, at, hash=head.hash, line=line, **columns))
-
-    yield add
-    for record in (*records, head):
-        record.save()
+    for about in described:
+        at, seq = timezone.now(), head.seq + 1
+        fields = {"v": chain.VERSION, "seq": seq, "at": at.isoformat(timespec="microseconds")}
+        line = json.dumps(fields | about, separators=(",", ":"))
+        head.seq, head.hash = seq, chain.link(head.hash, line)
+        columns = dict(zip(COLUMNS, columns_of(about), strict=True))
+        records.append(AuditRecord(seq, at, hash=head.hash, line=line, **columns))
+    if records:
+        statements.insert(records)
+        statements.update(head, ["seq", "hash"])
     if logger.isEnabledFor(logging.INFO):
         transaction.on_commit(lambda: _tell(records))
-
-
-def take_turn() -> None:
-    """Until commit, no other change can be recorded, and so none can be made."""
-    if connection.features.has_select_for_update:  # on SQLite every transaction is alone anyway
-        _lock_head()
 
 
 def columns_of(fields: JsonObject) -> tuple[object, ...]:
@@ -78,11 +67,11 @@ def columns_of(fields: JsonObject) -> tuple[object, ...]:
 
 
 def seal_arguments(run: Run, call: Call, arguments: Json) -> str:
-    """One label for all of a call's arguments, so the chain alone shows when they were the same."""
+    """A call's arguments share one label, so the chain alone shows when they were the same."""
     return chain.seal(run.salt, call.id, payloads.dumps(arguments))
 
 
-def _describe(
+def describe(
     event: Event,
     *,
     actor: Actor,
@@ -91,6 +80,7 @@ def _describe(
     step: Step | None = None,
     **facts: Json,
 ) -> JsonObject:
+    """A record's fields. `facts` must be names, numbers and seals: content has to be erasable."""
     fields: JsonObject = {"actor": _identify(actor), "action": event.value}
     if run:
         # Outside a live run, an agent's name may come from anyone's file, and so is content.

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from agentdesk.celery import app
 from agentdesk.executors import mcp_pool
-from agentdesk.runtime import in_force, leases
+from agentdesk.runtime import leases, slots
 from agentdesk.runtime.dispatch.sweep import Sweep
 from agentdesk.runtime.gate import mcp_state
 from agentdesk.runtime.models import Heartbeat
@@ -46,7 +46,7 @@ def running() -> Iterator[None]:
     )
     stopping, stopped = threading.Event(), threading.Event()
     (consumer := threading.Thread(target=worker.start, name="celery", daemon=True)).start()
-    # Outside the task pool, and apart from each other, so that no backlog can hold them up.
+    # Each job has its own thread outside the task pool, so that no backlog can hold it up.
     _repeat(Sweep(name), _SWEEP_EVERY_S, until=stopping)
     _repeat(Courier(), _SWEEP_EVERY_S, until=stopping)
     _repeat(index.keep_up, _INDEX_EVERY_S, until=stopping)
@@ -54,12 +54,14 @@ def running() -> Iterator[None]:
     _repeat(mcp_state.close_idle, _UPKEEP_EVERY_S, until=stopping)
     _beat(name)
     _repeat(lambda: _beat(name) if consumer.is_alive() else None, _BEAT_EVERY_S, until=stopping)
-    _repeat(_renew_leases, _RENEW_EVERY_S, until=stopped)
+    _repeat(leases.renew_all, _RENEW_EVERY_S, until=stopped)
     try:
         yield
     finally:
         stopping.set()
-        state.should_stop = 0  # the exit status with which Celery's loop stops taking messages
+        slots.closed.set()
+        # Celery has no public way to stop a worker in another thread, or to see its open tasks.
+        state.should_stop = 0
         deadline = time.monotonic() + GRACE_S
         while state.active_requests and time.monotonic() < deadline:
             time.sleep(0.05)
@@ -74,11 +76,6 @@ def _beat(name: str) -> None:
     with transaction.atomic():
         Heartbeat.objects.filter(Q(pk=name) | Q(until__lt=now)).delete()
         Heartbeat.objects.create(worker=name, until=now + timedelta(seconds=3 * _BEAT_EVERY_S))
-
-
-def _renew_leases() -> None:
-    if leases.any_held():
-        leases.renew_all(in_force.current())
 
 
 def _repeat(job: Callable[[], None], every_s: float, *, until: threading.Event) -> None:

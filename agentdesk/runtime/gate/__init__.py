@@ -1,16 +1,13 @@
-"""The one path from a proposed call to its result.
+"""The one path from a proposed call to its result. A call meets these modules in order:
 
-    vetting     allowlist → parse → repair → schema → marks → business rule → preview
-    judging     policy
-    admission   approval
-    ordering    a write waits for an earlier one of its turn that is held
-    mcp_state   a call runs in its own run's session, or not at all
-    claiming    policy again → claim
-    execution   execute
-    concluding  record
-    recovery    retry → fall back → switch → escalate
-    rehearsal   the same, for replays that touch nothing
+    vetting      checks the tool's name and the arguments, and takes the preview
+    judgement    puts the call before the rules
+    admission    records the call, and refuses it, holds it for people, or clears it
+    execution    takes a cleared call through the next two, and runs its tool between them
+    claim        looks once more, and commits the call as running
+    conclusion   records how the attempt ended
+    recovery     follows a failure with a retry, a fallback or a request for help
 
-Vetting and execution reach outside, so they hold no lock. Admission and claiming are each one
-transaction. An error anywhere before the claim refuses the call.
+Vetting and tools reach outside, so they hold no lock. An error before the claim refuses the call.
+Replays touch nothing, and take `rehearsal` instead.
 """

@@ -1,99 +1,101 @@
-"""Recording a vetted call, and applying the policy: refuse it, hold it, or let it be claimed."""
+"""Recording a vetted call and applying the policy: the call is refused, held or cleared."""
 
 from django.utils import timezone
 
-from agentdesk.runtime.gate import judging, ordering
+from agentdesk.runtime.gate import judgement, ordering
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
-from approvals import grants, policy
-from traces import lifecycle
+from approvals import grants
+from approvals.fates import Fate, fate_of
+from approvals.policy import Ruling
 from traces.actors import SYSTEM, Role
 from traces.fields import unindexed
+from traces.lifecycle import calls
+from traces.lifecycle.work import Work
 from traces.messages import Failure
-from traces.models import Call, Run, Step
-from traces.prepared import Prepared
-from traces.vocabulary import CallStatus, ErrorType, Risk
-
-_rejected = Prepared(
-    lambda run, round, tool: (
-        Call.objects.alias(its_tool=unindexed("tool"))
-        .filter(run=run, round=round, its_tool=tool, status=CallStatus.REJECTED)
-        .values_list("arguments", "before_edits", "cwd")
-    )
-)
+from traces.models import Call, Step
+from traces.vocabulary import CallStatus, Risk
 
 
 def admit(
-    settings: Settings, run: Run, turn: Step, slot: int, vetted: Vetted, follows: Call | None = None
+    work: Work,
+    settings: Settings,
+    turn: Step,
+    slot: int,
+    vetted: Vetted,
+    follows: Call | None = None,
 ) -> Call:
-    """Call this under the run's lock."""
-    ruling = None if vetted.failure else judging.judge(settings, run, vetted, follows)
-    call = lifecycle.add_call(
-        run,
+    """A call that `follows` another is a second try at one whose outcome is unknown."""
+    ruling = None if vetted.failure else judgement.judge(work, settings, vetted, follows)
+    call = calls.propose(
+        work,
         turn,
         slot,
         vetted.name,
         **vetted.columns | ({"risk": ruling.risk} if ruling else {}),
-        wanted_at=timezone.now() if run.attended else None,
+        wanted_at=timezone.now() if work.run.attended else None,
         follows=follows,
         before_edits=follows.before_edits if follows else None,
         recovery=follows.recovery if follows else [],
     )
     again = "The outcome of the first attempt is unknown." if follows else ""
-    route(settings, run, call, vetted, ruling, again)
+    _route(work, settings, call, vetted, ruling, again)
     return call
 
 
-def route(
-    settings: Settings,
-    run: Run,
-    call: Call,
-    vetted: Vetted,
-    ruling: policy.Ruling | None,
-    again: str = "",
+def admit_fallback(work: Work, settings: Settings, call: Call, vetted: Vetted) -> None:
+    """A fallback is recorded when the call before it fails, and is vetted only afterwards."""
+    ruling = None if vetted.failure else judgement.judge(work, settings, vetted, call)
+    call.risk = ruling.risk if ruling else call.risk
+    _route(work, settings, call, vetted, ruling, call.recovery[-1])
+
+
+def _route(
+    work: Work, settings: Settings, call: Call, vetted: Vetted, ruling: Ruling | None, again: str
 ) -> None:
-    """There is no ruling on a call that failed its vetting."""
     if ruling is None:
-        lifecycle.end_call(run, call, CallStatus.INVALID, vetted.failure, actor=SYSTEM)
-    elif ruling.denial:
-        lifecycle.end_call(run, call, CallStatus.DENIED, judging.denial(ruling), actor=SYSTEM)
-    elif ruling.quorums and _was_rejected(run, call):
-        message = "A person already rejected this same call. Do not repeat it; ask the user."
-        failure = Failure(ErrorType.ALREADY_REJECTED, message)
-        lifecycle.end_call(run, call, CallStatus.DENIED, failure, actor=SYSTEM)
-    elif ruling.takes_a_grant and not call.follows_id and grants.covering(run, call):
-        call.needs = ruling.needs  # the use is counted, and checked again, as the call is claimed
-        call.save(update_fields=["needs"])
-        _clear(run, call)
-    elif ruling.quorums and _inbox_is_full(settings, run):
-        message = f"This account has {settings.config.server.max_pending:,} calls waiting already."
-        lifecycle.end_call(
-            run, call, CallStatus.DENIED, Failure(ErrorType.INBOX_FULL, message), actor=SYSTEM
-        )
-    elif ruling.quorums:
-        approvals.ask(
-            run, call, vetted.subject(settings), ruling, again=f"{again} {ruling.doubt}".strip()
-        )
+        assert vetted.failure
+        calls.call_off(work, call, CallStatus.INVALID, vetted.failure, actor=SYSTEM)
+        return
+    fate = _fate(work, settings, call, ruling)
+    if isinstance(fate, Failure):
+        calls.call_off(work, call, CallStatus.DENIED, fate, actor=SYSTEM)
+    elif fate == Fate.HELD:
+        again = f"{again} {ruling.doubt}".strip()
+        approvals.ask(work, call, vetted.as_shown(settings), ruling, again=again)
     else:
-        _clear(run, call)
+        call.needs = ruling.needs  # If a grant met this need, the claim looks for that grant again.
+        if call.risk == Risk.L1 or not ordering.holds_back(work, call):
+            calls.clear(work, call)
 
 
-def _clear(run: Run, call: Call) -> None:
-    if call.risk == Risk.L1 or not ordering.holds_back(run, call):
-        lifecycle.clear_call(run, call)
-
-
-def _was_rejected(run: Run, call: Call) -> bool:
-    """Whether a person said no to these very arguments since the user last wrote."""
-    rejected = _rejected(run.id, run.round, call.tool)
-    return any(call.arguments in pair and call.cwd == cwd for *pair, cwd in rejected)
-
-
-def _inbox_is_full(settings: Settings, run: Run) -> bool:
-    if not (run.started_with_token and run.started_by and run.started_by.role == Role.AGENT):
-        return False
-    waiting = Call.objects.open().filter(status__in=[CallStatus.PENDING, CallStatus.UNKNOWN])
-    return (
-        waiting.filter(run__started_by=run.started_by).count() > settings.config.server.max_pending
+def _fate(work: Work, settings: Settings, call: Call, ruling: Ruling) -> Fate | Failure:
+    """The facts that can change a call's fate are looked up only if it would be held."""
+    if (fate := fate_of(ruling)) != Fate.HELD:
+        return fate
+    may_use_a_grant = ruling.takes_a_grant and not call.follows_id
+    return fate_of(
+        ruling,
+        was_rejected=_was_rejected(call),
+        has_grant=may_use_a_grant and grants.covering(work.run, call) is not None,
+        full_inbox=_full_inbox(work, settings.config.server.max_pending),
     )
+
+
+def _was_rejected(call: Call) -> bool:
+    """Whether a person said no to these very arguments since the user last wrote."""
+    of_tool = call.run.calls.alias(its_tool=unindexed("tool")).filter(its_tool=call.tool)
+    rejected = of_tool.filter(round=call.round, status=CallStatus.REJECTED)
+    said = rejected.values_list("arguments", "before_edits", "cwd")
+    return any(call.arguments in versions and call.cwd == cwd for *versions, cwd in said)
+
+
+def _full_inbox(work: Work, limit: int) -> int | None:
+    """Returns the limit if the new call takes an agent's account past it."""
+    run = work.run
+    if not (run.started_with_token and run.started_by and run.started_by.role == Role.AGENT):
+        return None
+    work.flush()
+    waiting = Call.objects.open().filter(status__in=[CallStatus.PENDING, CallStatus.UNKNOWN])
+    return limit if waiting.filter(run__started_by=run.started_by).count() > limit else None

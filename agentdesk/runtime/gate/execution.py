@@ -1,7 +1,9 @@
-"""Doing whatever is due for a call, which most often is to claim it and run it."""
+"""Doing whatever is due for a call, which most often is to claim it and run its tool."""
 
 import logging
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
 from datetime import timedelta
 
 from django.utils import timezone
@@ -11,84 +13,69 @@ from agentdesk.executors import outcome
 from agentdesk.executors.factory import tool_executor
 from agentdesk.executors.outcome import Busy, Changed, Executor, InSession, Invocation, Outcome
 from agentdesk.runtime import in_force, leases
-from agentdesk.runtime.gate import (
-    admission,
-    claiming,
-    concluding,
-    judging,
-    mcp_state,
-    vetting,
-)
+from agentdesk.runtime.gate import admission, conclusion, mcp_state, vetting
+from agentdesk.runtime.gate.claim import claim
+from agentdesk.runtime.gate.conclusion import Next
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
 from approvals import halts
-from traces import lifecycle
-from traces.actors import SYSTEM, Actor
+from traces.actors import Actor
+from traces.lifecycle import calls
+from traces.lifecycle.work import Work, locked
 from traces.messages import Failure
-from traces.models import Call, Run
-from traces.prepared import Prepared
+from traces.models import Call
 from traces.vocabulary import CallStatus, ErrorType, Risk
 
 logger = logging.getLogger(__name__)
 _AFTER_BUSY = timedelta(seconds=0.25)
-_due = Prepared(
-    lambda id, now: Call.objects.filter(pk=id, due_at__lte=now).select_related("run__setup")
-)
 
 
-def execute(call_id: str) -> None:
-    """Do whatever is due for the call. Safe to run any number of times, anywhere."""
-    seen = _due.first(call_id, timezone.now())
-    if seen is None:
-        return
+@dataclass(frozen=True)
+class Attempt:
+    """A call that this thread has claimed, and the executor that is ready for it."""
+
+    settings: Settings
+    call: Call
+    executor: Executor
+
+
+def begin(call_id: str, held: ExitStack) -> Attempt | None:
+    """Do whatever is due for the call. This is safe to do any number of times, anywhere.
+
+    If the call is claimed, the caller must `finish` the attempt before it leaves `held`.
+    """
+    seen = Call.objects.filter(pk=call_id).select_related("run__setup").first()
+    if seen is None or seen.due_at is None or seen.due_at > timezone.now():
+        return None
     logs.add(run=seen.run_id)
     settings = in_force.current()
     if seen.status == CallStatus.RUNNING:
-        concluding.take_over(settings, seen)
-        return
-    if halts.hold(seen.run.agent, seen.tool):
-        return
-    if seen.status == CallStatus.PENDING:
+        conclusion.take_over(settings, seen)
+    elif halts.hold(seen.run.agent, seen.tool):
+        pass  # The call stays due, and the sweep finds it once the halt is lifted.
+    elif seen.status == CallStatus.PENDING:
         _admit_fallback(settings, seen)
-        return
-    if seen.by_caller or (seen.run.attended and not (seen.is_wanted or seen.attempts)):
+    elif seen.by_caller or (seen.run.attended and not (seen.is_wanted or seen.attempts)):
         _nobody_came(seen)
-        return
-
-    vetted = _look_again(settings, seen)
-    if vetted.failure or not vetted.tool:
-        claiming.claim(settings, seen, vetted)  # which refuses it
-        return
-    if mcp_state.hand_to_holder(settings, seen, vetted.tool):
-        return
-    with ExitStack() as lease:
-        if ran := _claim_and_run(settings, seen, vetted, lease):
-            concluding.record_patiently(settings, *ran)
+    else:
+        return _try_to_claim(settings, seen, held)
+    return None
 
 
-def _claim_and_run(
-    settings: Settings, seen: Call, vetted: Vetted, lease: ExitStack
-) -> tuple[Call, Outcome] | None:
-    """The call's lease goes on `lease`, so that it lasts until the answer is on record."""
+def finish(attempt: Attempt, then: Callable[[Work], Next]) -> Next | None:
+    """Run the tool and record its answer. `then` is called in the transaction that records it."""
+    with leases.holding(attempt.call), logs.about(call=attempt.call.id):
+        return conclusion.record_patiently(attempt.settings, attempt.call, _run(attempt), then)
+
+
+def executor_for(
+    settings: Settings, vetted: Vetted, run_id: str
+) -> AbstractContextManager[Executor]:
+    """Getting one may take long, so it comes before the claim and outside any lock."""
     assert vetted.tool
     leases.release_connection()
-    try:
-        with tool_executor(vetted.tool, settings.config, settings.code, seen.run_id) as executor:
-            if isinstance(executor, InSession) and not mcp_state.goes_on(
-                settings, seen, executor.session
-            ):
-                return None
-            if call := claiming.claim(settings, seen, vetted):
-                fence = {"pk": call.pk, "status": call.status, "attempts": call.attempts}
-                lease.enter_context(leases.holding(Call, **fence))
-                return call, _run(settings, executor, call, seen.run)
-    except Busy:
-        unchanged = Call.objects.filter(pk=seen.pk, due_at=seen.due_at)
-        unchanged.update(due_at=timezone.now() + _AFTER_BUSY)
-    except Changed as changed:
-        halts.hold_changed(seen.tool, changed.now.model_dump())
-    return None
+    return tool_executor(vetted.tool, settings.config, settings.code, run_id)
 
 
 def hand_over(seen: Call, actor: Actor) -> Call | None:
@@ -98,7 +85,33 @@ def hand_over(seen: Call, actor: Actor) -> Call | None:
         _nobody_came(seen)
         return None
     settings = in_force.current()
-    return claiming.claim(settings, seen, _look_again(settings, seen), actor)
+    vetted = _look_again(settings, seen)
+    with locked(seen.run_id) as work:
+        return claim(work, settings, seen, vetted, actor)
+
+
+def _try_to_claim(settings: Settings, seen: Call, held: ExitStack) -> Attempt | None:
+    vetted = _look_again(settings, seen)
+    if vetted.failure:
+        with locked(seen.run_id) as work:
+            claim(work, settings, seen, vetted)  # The claim refuses a call that failed its vetting.
+        return None
+    if mcp_state.hand_to_holder(settings, seen):
+        return None
+    try:
+        executor = held.enter_context(executor_for(settings, vetted, seen.run_id))
+    except Busy:
+        unchanged = Call.objects.filter(pk=seen.pk, due_at=seen.due_at)
+        unchanged.update(due_at=timezone.now() + _AFTER_BUSY)
+        return None
+    except Changed as changed:
+        halts.hold_changed(seen.tool, changed.now.model_dump())
+        return None
+    with locked(seen.run_id) as work:
+        if isinstance(executor, InSession):
+            mcp_state.cancel_if_reset(work, settings, seen, executor.session)
+        call = claim(work, settings, seen, vetted)
+    return Attempt(settings, call, executor) if call else None
 
 
 def _look_again(settings: Settings, seen: Call) -> Vetted:
@@ -108,37 +121,32 @@ def _look_again(settings: Settings, seen: Call) -> Vetted:
 
 
 def _nobody_came(seen: Call) -> None:
-    with lifecycle.locked(seen.run_id) as run:
-        call = Call.objects.filter(pk=seen.pk, status=seen.status, due_at=seen.due_at).first()
-        if call and call.wanted_at:  # its client has only just left, and may be back
-            lifecycle.clear_call(run, call)
+    with locked(seen.run_id) as work:
+        call = work.unchanged(seen)
+        if call and call.wanted_at:  # Its client has only just left, and may be back.
+            calls.clear(work, call)
         elif call:
-            failure = Failure(
-                ErrorType.EXPIRED, "Its caller did not come for it in time; it did not run."
-            )
-            approvals.call_off(run, call, CallStatus.EXPIRED, failure, actor=SYSTEM)
+            message = "Its caller did not come for it in time; it did not run."
+            approvals.call_off(work, call, CallStatus.EXPIRED, Failure(ErrorType.EXPIRED, message))
 
 
 def _admit_fallback(settings: Settings, seen: Call) -> None:
     vetted = _look_again(settings, seen)
-    with lifecycle.locked(seen.run_id) as run:
-        if call := Call.objects.filter(pk=seen.pk, status=seen.status, due_at=seen.due_at).first():
-            ruling = None if vetted.failure else judging.judge(settings, run, vetted, call)
-            if ruling:
-                call.risk = ruling.risk
-                call.save(update_fields=["risk"])
-            admission.route(settings, run, call, vetted, ruling, call.recovery[-1])
+    with locked(seen.run_id) as work:
+        if call := work.unchanged(seen):
+            admission.admit_fallback(work, settings, call, vetted)
 
 
-def _run(settings: Settings, executor: Executor, call: Call, run: Run) -> Outcome:
+def _run(attempt: Attempt) -> Outcome:
+    call, run = attempt.call, attempt.call.run
     assert call.deadline
-    tool = settings.config.tools[call.tool]
+    tool = attempt.settings.config.tools[call.tool]
     remaining_s = (call.deadline - timezone.now()).total_seconds()
-    if remaining_s <= 0:  # this worker was frozen, and people may have acted on the deadline
+    if remaining_s <= 0:  # This worker was frozen, and people may have acted on the deadline.
         return outcome.unreachable("The tool was not started, because its deadline had passed.")
     given = Invocation(call.arguments, run.context, remaining_s, run.id, call.id, tool.headers_env)
     try:
-        answer = vetting.invoke(executor, given, settings)
+        answer = vetting.invoke(attempt.executor, given, attempt.settings)
     except Exception as error:
         logger.exception("The executor of %s failed", call.id)
         return outcome.unanswered(f"The desk lost track of the tool ({type(error).__name__}).")

@@ -8,30 +8,29 @@ from django.conf import settings as django_settings
 from django.db.models import Max, QuerySet
 from django.utils import timezone
 
-from agentdesk.config import Tool
 from agentdesk.executors import mcp_pool
 from agentdesk.runtime import leases
 from agentdesk.runtime.in_force import Settings
 from agentdesk.runtime.models import Heartbeat, McpSession
 from approvals import actions as approvals
-from traces import lifecycle
-from traces.actors import SYSTEM
+from traces.lifecycle.work import Work, became_due, locked
 from traces.messages import Failure
 from traces.models import Call, Run
-from traces.vocabulary import NEVER_RAN, CallStatus, ErrorType, RunStatus
+from traces.vocabulary import NEVER_RAN, UNCLAIMED, CallStatus, ErrorType, RunStatus
 
-MAX_IDLE = 64  # sessions in one worker
-MAX_ENDED = 8  # of those, for runs that have ended but may still get a follow-up
+MAX_IDLE = 64  # One worker keeps at most this many idle sessions.
+MAX_ENDED = 8  # This many of them may be for ended runs, which can still get a follow-up.
 ENDED_FOR_S = 600
 
 
-def hand_to_holder(settings: Settings, call: Call, tool: Tool) -> bool:
-    """True if another worker has the run's session, and has now been sent the call."""
-    if not tool.served or settings.config.mcp[tool.served.server].shared:
+def hand_to_holder(settings: Settings, call: Call) -> bool:
+    """Returns True if another worker has the run's session, and has now been sent the call."""
+    served = settings.config.tools[call.tool].served
+    if not served or settings.config.mcp[served.server].shared:
         return False
-    with lifecycle.locked(call.run_id) as run:
+    with locked(call.run_id) as work:
         held, _ = McpSession.objects.get_or_create(
-            run=run, server=tool.served.server, defaults={"worker": leases.WORKER}
+            run=work.run, server=served.server, defaults={"worker": leases.WORKER}
         )
         if held.worker == leases.WORKER:
             return False
@@ -39,36 +38,32 @@ def hand_to_holder(settings: Settings, call: Call, tool: Tool) -> bool:
         if not (django_settings.REDIS_URL and alive.exists()):
             McpSession.objects.filter(pk=held.pk).update(worker=leases.WORKER)
             return False
-    lifecycle.became_due.send(Call, id=call.pk, queue=held.worker)
+    became_due.send(Call, id=call.pk, queue=held.worker)
     return True
 
 
-def goes_on(settings: Settings, call: Call, session: str) -> bool:
-    """False if the run had built up state in another session than this one.
-
-    Then every call that the model proposed on that state is cancelled, and it hears why.
-    """
+def cancel_if_reset(work: Work, settings: Settings, call: Call, session: str) -> None:
+    """If the run had built up state in another session, cancel the calls proposed on that state."""
     served = settings.config.tools[call.tool].served
     assert served
-    with lifecycle.locked(call.run_id) as run:
-        held = McpSession.objects.filter(run=run, server=served.server).exclude(session=session)
-        calls = run.calls.filter(tool__startswith=f"{served.server}__")
-        if not held.update(session=session) or not _since_reset(calls).exclude(pk=call.pk).exists():
-            return True
-        failure = Failure(
-            ErrorType.STATE_RESET,
-            f"The state of the MCP server {served.server} was reset: this run's session with it "
-            "was lost, so the call did not run. Whatever earlier calls selected or opened there "
-            "is gone. Set that up again before you repeat the call.",
-        )
-        unclaimed = calls.filter(status__in=[CallStatus.PENDING, CallStatus.APPROVED])
-        for each in unclaimed.order_by("number"):
-            approvals.call_off(run, each, CallStatus.CANCELLED, failure, actor=SYSTEM)
-    return False
+    prefix = f"{served.server}__"
+    held = McpSession.objects.filter(run=work.run, server=served.server).exclude(session=session)
+    earlier = work.run.calls.filter(tool__startswith=prefix)
+    if not held.update(session=session) or not _since_reset(earlier).exclude(pk=call.pk).exists():
+        return
+    failure = Failure(
+        ErrorType.STATE_RESET,
+        f"The state of the MCP server {served.server} was reset: this run's session with it "
+        "was lost, so the call did not run. Whatever earlier calls selected or opened there "
+        "is gone. Set that up again before you repeat the call.",
+    )
+    for each in work.open_calls:
+        if each.tool.startswith(prefix) and each.status in UNCLAIMED:
+            approvals.call_off(work, each, CallStatus.CANCELLED, failure)
 
 
 def close_idle() -> None:
-    """The session of a run that has not ended goes only past `MAX_IDLE`; a waiting one's last."""
+    """An unended run loses its session only past `MAX_IDLE`, and waiting runs lose theirs last."""
     if not (idle_s := mcp_pool.idle()):
         return
     runs = Run.objects.filter(pk__in={run_id for _, run_id in idle_s}, ended_at=None)
@@ -83,11 +78,11 @@ def close_idle() -> None:
 
 
 def _since_reset(calls: QuerySet[Call]) -> QuerySet[Call]:
-    """Those that reached the server since the model was last told of a reset.
+    """The calls that reached the server since the model was last told of a reset.
 
     The history that a fork has copied counts too, though its session was another run's.
     """
-    began = calls.exclude(status__in=[*NEVER_RAN, CallStatus.PENDING, CallStatus.APPROVED])
+    began = calls.exclude(status__in=[*NEVER_RAN, *UNCLAIMED])
     reached = began.exclude(error_type=ErrorType.UNREACHABLE)
     told = calls.filter(error_type=ErrorType.STATE_RESET).aggregate(at=Max("ended_at"))["at"]
     return reached.filter(started_at__gt=told) if told else reached

@@ -9,51 +9,50 @@ from itertools import dropwhile, groupby
 from approvals import actions as approvals
 from approvals import halts
 from approvals.models import Request
-from traces.actors import SYSTEM
+from traces.lifecycle import calls
+from traces.lifecycle.work import Work
 from traces.messages import Failure
-from traces.models import Call, Run
+from traces.models import Call
 from traces.vocabulary import CallStatus, ErrorType, Risk
 
-_Place = list[Call]  # the model's call in one slot of the turn, and those that took its place
+# A place has the model's call in one slot of the turn, and then those that took over from it.
+_Place = list[Call]
 
 
-def holds_back(run: Run, call: Call) -> bool:
-    """For a write that nobody was asked about. If True, it now waits, or has been cancelled.
-
-    One that waits is approved but not due, until another call of its turn ends.
-    """
-    earlier = _earlier_writes(run, call) if call.slot and not call.attempts else []
+def holds_back(work: Work, call: Call) -> bool:
+    """Returns True if this write, which nobody was asked about, now waits or has been cancelled."""
+    earlier = _earlier_writes(work, call) if call.slot and not call.attempts else []
     if missed := next((place for place in earlier if _did_not_succeed(place)), None):
         message = (
             f"It did not run, because it waited for {missed[0].tool}, an earlier call of the same "
             "turn, which did not succeed. Propose it again if it is still right without that."
         )
         failure = Failure(ErrorType.CANCELLED, message)
-        approvals.call_off(run, call, CallStatus.CANCELLED, failure, actor=SYSTEM)
+        approvals.call_off(work, call, CallStatus.CANCELLED, failure)
         return True
     if waits := any(not place[-1].ended_at for place in earlier):
-        call.status, call.due_at = CallStatus.APPROVED, None
-        call.waits_from = earlier[0][0].slot  # A halt leaves no other trace once it is lifted.
-        call.save(update_fields=["status", "due_at", "waits_from"])
+        # The slot is kept, because a halt that held that write leaves no trace once it is lifted.
+        calls.clear_behind(call, earlier[0][0].slot)
     return waits
 
 
-def _earlier_writes(run: Run, call: Call) -> list[_Place]:
-    """From the first that was held. Those after it waited too, unless they were refused at once."""
-    calls = Call.objects.filter(turn=call.turn_id, slot__lt=call.slot).order_by("slot", "number")
-    asked = set(Request.objects.filter(call__in=calls).values_list("call", flat=True))
+def _earlier_writes(work: Work, call: Call) -> list[_Place]:
+    """The turn's writes before this one, from the first held, less those refused at once."""
+    work.flush()
+    before = Call.objects.filter(turn=call.turn_id, slot__lt=call.slot).order_by("slot", "number")
+    asked = set(Request.objects.filter(call__in=before).values_list("call", flat=True))
 
     def was_held(place: _Place) -> bool:
         return any(
             each.id in asked
             or each.slot == call.waits_from
-            or (each.status == CallStatus.APPROVED and halts.hold(run.agent, each.tool))
+            or (each.status == CallStatus.APPROVED and halts.hold(work.run.agent, each.tool))
             or each.status == CallStatus.UNKNOWN
             or each.error_type == ErrorType.ALREADY_REJECTED
             for each in place
         )
 
-    places = [list(place) for _, place in groupby(calls, lambda each: each.slot)]
+    places = [list(place) for _, place in groupby(before, lambda each: each.slot)]
     writes = [
         place
         for place in places

@@ -11,14 +11,23 @@ from agentdesk.config import Config, Tool
 from agentdesk.runtime.gate import retrial, vetting
 from agentdesk.runtime.gate.retrial import Finding, Offer, Retrial
 from approvals.arguments import schemas
-from traces import lifecycle, payloads
-from traces.actors import SYSTEM
-from traces.messages import Declaration, Failure, ProposedCall, Turn
+from traces import payloads, steps
+from traces.lifecycle import calls
+from traces.lifecycle.work import Work
+from traces.messages import Declaration, Failure, ProposedCall
 from traces.models import Call, Run, Step
 from traces.payloads import Json
-from traces.recording import UNRECORDED, RecordedCall, RecordedStep, Recording, outcome_body
+from traces.recording import UNRECORDED, RecordedCall, RecordedStep, Recording
 from traces.replay import lineage
-from traces.vocabulary import NEVER_RAN, CallStatus, ErrorType, RunStatus, StepKind, StopReason
+from traces.vocabulary import (
+    NEVER_RAN,
+    UNCLAIMED,
+    CallStatus,
+    ErrorType,
+    RunStatus,
+    StepKind,
+    StopReason,
+)
 
 _KEPT = ("arguments", "cwd", "risk", "needs", "repairs", "before_edits", "broke_midway")
 
@@ -42,29 +51,28 @@ def play_back(config: Config, old: Recording, new: Recording, start: int) -> Non
     new.stop_reason = StopReason.ANSWERED if new.answer else StopReason.END_OF_RECORDING
 
 
-def admit(
-    config: Config, run: Run, old: Recording, turn: Step, slot: int, proposed: ProposedCall
-) -> bool:
-    """A dry replay's call, under the run's lock. False if the recording has nothing for it."""
-    offer, proposals = _offer(config, run, old), Turn.from_json(turn.body).calls
-    earlier = list(run.calls.exclude(turn=turn).order_by("number"))
-    twins = _twins(offer, old, earlier, proposals)
-    if position := _repeated_turn(old, earlier, twins):
+def admit(work: Work, config: Config, old: Recording, turn: Step, slot: int) -> bool:
+    """Add and end a dry replay's call. Returns False if the recording has nothing for it."""
+    run, proposals = work.run, turn.holding(steps.ModelTurn).calls
+    offer = _offer(config, run, old)
+    earlier = [call for call in work.all_calls() if call.turn_id != turn.pk]
+    matches = _matches(offer, old, earlier, proposals)
+    if position := _repeated_turn(old, earlier, matches):
         trial = Retrial(config, run.agent, old, offer, start=position)
     else:
-        spliced, position = lineage.splice(old, run.round, turn.body, twins), 1
+        spliced, position = lineage.splice(old, run.round, turn.body, matches), 1
         trial = Retrial(config, run.agent, spliced, offer, earlier=earlier)
     until = trial.old.calls_by_slot()[position, slot].outcome
     place = [f for f in trial.findings(until) if (f.was.turn, f.was.slot) == (position, slot)]
     played, outcome = _played(trial.old, place)
     kept = {name: getattr(played, name) for name in _KEPT}
-    call = lifecycle.add_call(run, turn, slot, proposed.name, **kept)
-    lifecycle.end_call(run, call, played.status, outcome, actor=SYSTEM)
+    call = calls.propose(work, turn, slot, proposals[slot].name, **kept)
+    calls.stand_in(work, call, played.status, outcome)
     return outcome is not UNRECORDED
 
 
 def declarations(config: Config, old: Recording) -> list[Declaration]:
-    """For an agent that the settings lack: the tools that its recording declares or uses."""
+    """An agent that the settings lack gets the tools that its recording declares or uses."""
     used = {
         call.tool: tool.declaration(call.tool)
         for call in old.calls
@@ -85,13 +93,14 @@ def _offer(config: Config, run: Run, old: Recording) -> Offer:
     return lambda _: tools
 
 
-def _twins(
+def _matches(
     offer: Offer, old: Recording, earlier: Sequence[Call], proposals: Sequence[ProposedCall]
 ) -> list[RecordedCall | None]:
-    """For each proposal, the next unused call of the recording that is the same, if any."""
+    """Find for each proposal the next unused call of the recording that is the same."""
     names = {proposed.name for proposed in proposals}
 
-    def key(tool: str, text: str) -> tuple[str, str]:  # as today's defaults and repairs read it
+    def key(tool: str, text: str) -> tuple[str, str]:
+        """Calls are compared as today's defaults and repairs read them."""
         return tool, payloads.canonical(vetting.read(offer(tool), tool, text).arguments)
 
     def key_of(call: Call | RecordedCall) -> tuple[str, str]:
@@ -102,26 +111,26 @@ def _twins(
         if call.tool in names and not call.follows:
             recorded[key_of(call)].append(call)
     used = Counter(key_of(call) for call in earlier if call.tool in names)
-    twins: list[RecordedCall | None] = []
+    matches: list[RecordedCall | None] = []
     for same in (key(proposed.name, proposed.arguments) for proposed in proposals):
-        twins.append(next(iter(recorded[same][used[same] :]), None))
+        matches.append(next(iter(recorded[same][used[same] :]), None))
         used[same] += 1
-    return twins
+    return matches
 
 
 def _repeated_turn(
-    old: Recording, earlier: Sequence[Call], twins: Sequence[RecordedCall | None]
+    old: Recording, earlier: Sequence[Call], matches: Sequence[RecordedCall | None]
 ) -> int | None:
     """The position of the recorded turn that this one repeats, if all before it went the same."""
-    position = twins[0].turn if twins[0] else 0
+    position = matches[0].turn if matches[0] else 0
     before = [call for call in old.calls_by_slot().values() if call.turn < position]
 
-    def history(calls: Sequence[Call | RecordedCall]) -> list[Json]:
+    def history(past: Sequence[Call | RecordedCall]) -> list[Json]:
         # No rule sees the risk of a call that never ran.
-        return [(c.tool, c.arguments, c.status, c.status in NEVER_RAN or c.risk) for c in calls]
+        return [(c.tool, c.arguments, c.status, c.status in NEVER_RAN or c.risk) for c in past]
 
     whole_turn = [call for call in old.calls if call.turn == position and not call.follows]
-    return position if twins == whole_turn and history(before) == history(earlier) else None
+    return position if matches == whole_turn and history(before) == history(earlier) else None
 
 
 def _played(old: Recording, place: Sequence[Finding]) -> tuple[RecordedCall, Failure | Json]:
@@ -137,18 +146,19 @@ def _played(old: Recording, place: Sequence[Finding]) -> tuple[RecordedCall, Fai
     )
     if last.refusal:
         return replace(call, status=last.now.status), last.refusal
-    step, error = old.outcome_of(last.was), old.error_of(last.was)
-    if not step or not last.has_result:
+    step = old.outcome_of(last.was)
+    if not step or not last.has_result or last.was.status in (*UNCLAIMED, CallStatus.RUNNING):
         return replace(call, status=CallStatus.CANCELLED), UNRECORDED
     call.status = last.was.status
-    if not error:
+    if not (error := step.holding(steps.Outcome).error):
         return call, step.whole_result
-    kind = ErrorType(error) if error in list(ErrorType) else ErrorType.TOOL_ERROR
-    return call, Failure(kind, step.body["error"]["message"])
+    kind = ErrorType(error.type) if error.type in list(ErrorType) else ErrorType.TOOL_ERROR
+    return call, Failure(kind, error.message)
 
 
 def _result_step(call: RecordedCall, outcome: Failure | Json) -> RecordedStep:
-    body = outcome_body(call.status, outcome)
-    if call.before_edits is not None:
-        body["edited_arguments"] = call.arguments
-    return RecordedStep(StepKind.RESULT, body, attachment=outcome if "excerpt" in body else None)
+    edited = None if call.before_edits is None else call.arguments
+    result = steps.Result.of(call.status, outcome, edited_arguments=edited)
+    return RecordedStep(
+        result.kind, result.to_json(), attachment=outcome if result.is_cut else None
+    )

@@ -7,13 +7,16 @@ checks, grants and tools did is taken from the record, so unchanged settings cha
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from agentdesk.config import Config, Tool, is_tool_name
-from agentdesk.runtime.gate import judging, vetting
-from agentdesk.runtime.gate.judging import Circumstances
+from agentdesk.config import Config, Tool
+from agentdesk.runtime.gate import judgement, vetting
+from agentdesk.runtime.gate.judgement import Circumstances
+from agentdesk.runtime.gate.offers import Caller, offered
 from agentdesk.runtime.gate.vetting import Vetted
+from approvals.fates import Fate, fate_of
 from approvals.policy import Ruling
-from traces import payloads
+from traces import payloads, steps
 from traces.actors import Channel
 from traces.messages import Failure
 from traces.models import Call
@@ -23,11 +26,12 @@ from traces.replay import chronology
 from traces.replay.chronology import Change, Moment
 from traces.vocabulary import HELP_TOOL, NEVER_RAN, CallStatus, ErrorType, Mode, StopReason
 
-Offer = Callable[[str], Mapping[str, Tool]]  # the tools among which a call of this name is read
+Offer = Callable[[str], Mapping[str, Tool]]  # It gives the tools on offer to a call of this name.
 
 _BAD_ARGUMENTS = (ErrorType.BAD_JSON, ErrorType.SCHEMA_VIOLATION)
 _REFUSED_BY_SETTINGS = (ErrorType.UNKNOWN_TOOL, ErrorType.DENIED, *_BAD_ARGUMENTS)
-_REFUSED_UNASKED = (ErrorType.ALREADY_REJECTED, ErrorType.INBOX_FULL)  # in place of being held
+# Calls with these errors would otherwise have been held.
+_REFUSED_UNASKED = (ErrorType.ALREADY_REJECTED, ErrorType.INBOX_FULL)
 _PEOPLES_NO = (CallStatus.REJECTED, CallStatus.EXPIRED)
 
 
@@ -36,16 +40,16 @@ class Finding:
     """What the settings on trial make of one recorded call."""
 
     was: RecordedCall
-    now: RecordedCall  # as it would stand, and so as other calls' rules see it
+    now: RecordedCall  # The call would stand like this, and other calls' rules see it so.
     vetted: Vetted
-    ruling: Ruling | None = None  # the first that asks people, or else the latest
-    refusal: Failure | None = None  # that of the settings on trial
-    has_result: bool = True  # False where only the settings of the time had refused it
-    on_trial: bool = True  # False for history, which is taken as it was
+    ruling: Ruling | None = None  # This is the first that asks people, or else the latest.
+    refusal: Failure | None = None  # The settings on trial refuse the call with this.
+    has_result: bool = True  # The record has none if only the settings of the time refused it.
+    on_trial: bool = True  # History is not on trial, and is taken as it was.
     is_edited: bool = False
     is_over: bool = False
-    approvals: int = 0  # those given since it was last put in the inbox
-    wanted: int = 0  # with this many, its quorums are met
+    approvals: int = 0  # This many were given since the call was last put in the inbox.
+    wanted: int = 0  # This many approvals meet its quorums.
 
     @property
     def asks(self) -> str:
@@ -56,18 +60,12 @@ def offer(config: Config, agent: str, old: Recording) -> Offer:
     """The tools that the gate would offer the run today. An unknown agent gets them all."""
     if agent not in config.agents:
         return lambda _: config.tools
-    declared, tools = config.agents[agent], config.tools_of(agent)
     if old.source.get("mode", old.mode) == Mode.LIVE:
-        return lambda _: {} if declared.tool_choice == "none" else tools
-    if old.steps and old.steps[0].body.get("channel") == Channel.MCP:
-        served = {name: tool for name, tool in tools.items() if tool.target}
-        return lambda _: served
-
-    def with_undeclared(name: str) -> Mapping[str, Tool]:
-        takes = declared.undeclared_tools and is_tool_name(name) and declared.allows(name)
-        return tools | {name: Tool()} if takes and name not in config.tools else tools
-
-    return with_undeclared
+        caller = Caller.MODEL
+    else:
+        by_mcp = old.steps and old.steps[0].content.channel == Channel.MCP
+        caller = Caller.MCP if by_mcp else Caller.API
+    return partial(offered, config, agent, caller)
 
 
 @dataclass
@@ -77,11 +75,11 @@ class Retrial:
     old: Recording
     offer: Offer
     start: int = 1  # Calls of turns before this position are history.
-    earlier: Sequence[Call] = ()  # calls that ended before any of the recording's
-    _findings: dict[int, Finding] = field(default_factory=dict)  # by the call's number
+    earlier: Sequence[Call] = ()  # These calls ended before any of the recording's.
+    _findings: dict[int, Finding] = field(default_factory=dict)  # The key is the call's number.
 
     def findings(self, until: int | None = None) -> list[Finding]:
-        """In the order of the calls. A call that would no longer have come about has none."""
+        """Each call has one, in order, unless the call would no longer have come about."""
         for moment in chronology.moments(self.old):
             if until is not None and moment.position > until:
                 break
@@ -111,9 +109,9 @@ class Retrial:
     def _vet(self, was: RecordedCall, arguments: Json) -> Vetted:
         if was.follows:
             return self._vet_as_they_are(was, arguments)
-        proposed = self.old.steps[was.turn - 1].body["calls"][was.slot]
-        name, text = proposed["name"], proposed["arguments"]
-        return replace(vetting.read(self.offer(name), name, text), cwd=was.cwd)
+        proposed = self.old.steps[was.turn - 1].holding(steps.ModelTurn).calls[was.slot]
+        read = vetting.read(self.offer(proposed.name), proposed.name, proposed.arguments)
+        return replace(read, cwd=was.cwd)
 
     def _vet_as_they_are(self, was: RecordedCall, arguments: Json) -> Vetted:
         read = vetting.read(self.offer(was.tool), was.tool, payloads.dumps(arguments), repair=False)
@@ -127,21 +125,23 @@ class Retrial:
             now.status, finding.is_over = was.status, True
             return
         # A second attempt is first judged without the attempt whose place it takes.
-        asks = self._judge(finding, moment, itself=self._findings.get(was.follows or 0, finding))
+        fate = self._judge(finding, moment, itself=self._findings.get(was.follows or 0, finding))
         if finding.is_over:
             return
         if was.status == CallStatus.INVALID and error in _BAD_ARGUMENTS:
             # The model went on to correct itself, and the call must not count twice.
             now.status, finding.is_over, finding.has_result = was.status, True, False
-        elif (asks and error in _REFUSED_UNASKED) or self._was_cancelled_at_once(was):
+        elif (fate != Fate.CLEARED and error in _REFUSED_UNASKED) or self._was_cancelled_at_once(
+            was
+        ):
             now.status, now.needs, finding.is_over = was.status, was.needs, True
         else:
-            now.status = CallStatus.PENDING if asks and not moment.granted else CallStatus.APPROVED
+            now.status = CallStatus.PENDING if fate == Fate.HELD else CallStatus.APPROVED
 
     def _was_cancelled_at_once(self, was: RecordedCall) -> bool:
         """A write that nobody is asked about shares the fate of a rejected one before it."""
         outcome = self.old.outcome_of(was)
-        if was.status != CallStatus.CANCELLED or not outcome or "by" in outcome.body:
+        if was.status != CallStatus.CANCELLED or not outcome or outcome.content.by:
             return False
         before = (f.was for f in self._findings.values() if f.was.turn == was.turn)
         return any(self.old.error_of(each) == ErrorType.ALREADY_REJECTED for each in before)
@@ -170,10 +170,10 @@ class Retrial:
         now = finding.now
         if not finding.on_trial:
             now.status, now.needs = CallStatus.PENDING, finding.was.needs
-        elif not (finding.ruling and now.status == CallStatus.PENDING):  # unless it waits already
-            asks = self._judge(finding, moment)
+        elif not (finding.ruling and now.status == CallStatus.PENDING):
+            fate = self._judge(finding, moment)
             if not finding.is_over:
-                now.status = CallStatus.PENDING if asks else CallStatus.APPROVED
+                now.status = CallStatus.PENDING if fate == Fate.HELD else CallStatus.APPROVED
 
     def _edit(self, finding: Finding, moment: Moment) -> None:
         """The recorded result is that of the edited call, which must pass too."""
@@ -219,16 +219,17 @@ class Retrial:
         if not finding.asks:
             self._judge(finding, moment)
 
-    def _judge(self, finding: Finding, moment: Moment, itself: Finding | None = None) -> bool:
-        """Returns whether the rules ask for people."""
+    def _judge(
+        self, finding: Finding, moment: Moment, itself: Finding | None = None
+    ) -> Fate | Failure:
+        """Put the call before the settings on trial. A refusal is noted in the finding."""
         vetted, itself = finding.vetted, itself or finding
         if not finding.on_trial:
-            return False
+            return Fate.CLEARED
         if vetted.failure:
-            self._refuse(finding, CallStatus.INVALID, vetted.failure)
-            return False
+            return self._refuse(finding, CallStatus.INVALID, vetted.failure)
         if vetted.name not in self.config.tools and self.agent not in self.config.agents:
-            return False  # A dry replay knows this tool only from its recording.
+            return Fate.CLEARED  # A dry replay knows this tool only from its recording.
         around = Circumstances(
             self.agent,
             self.old.requesters_at(moment.position),
@@ -236,17 +237,17 @@ class Retrial:
             self._others(finding, itself),
             self._predecessors(itself),
         )
-        ruling = judging.judge_among(self.config, vetted, around)
+        ruling = judgement.judge_among(self.config, vetted, around)
         finding.now.risk = ruling.risk
-        if ruling.denial:
+        fate = fate_of(ruling, has_grant=moment.granted)
+        if isinstance(fate, Failure):
             finding.ruling = ruling
-            self._refuse(finding, CallStatus.DENIED, judging.denial(ruling))
-            return False
+            return self._refuse(finding, CallStatus.DENIED, fate)
         # Had nobody been asked, nobody would have edited it, so the edit asks nobody either.
         if not finding.asks and not finding.is_edited:
             finding.ruling, finding.now.needs = ruling, ruling.needs
         finding.approvals, finding.wanted = 0, sum(each.approvals for each in ruling.quorums)
-        return bool(ruling.quorums)
+        return fate
 
     def _others(self, *left_out: Finding) -> Iterator[Call | RecordedCall]:
         yield from self.earlier
@@ -259,5 +260,6 @@ class Retrial:
             finding = self._findings[finding.was.follows]
             yield finding.now
 
-    def _refuse(self, finding: Finding, status: CallStatus, refusal: Failure) -> None:
+    def _refuse(self, finding: Finding, status: CallStatus, refusal: Failure) -> Failure:
         finding.now.status, finding.refusal, finding.is_over = status, refusal, True
+        return refusal

@@ -1,4 +1,4 @@
-"""Is this a call that may even be considered? Reads only, and records nothing."""
+"""Checking that a call may be considered at all. Vetting only reads, and records nothing."""
 
 import logging
 from collections.abc import Mapping
@@ -7,21 +7,20 @@ from functools import partial
 from typing import Literal
 
 from agentdesk.client.endings import Ending
-from agentdesk.config import Tool, is_tool_name, is_url
+from agentdesk.config import Tool, is_url
 from agentdesk.executors.factory import consultation_executor, validation_executor
 from agentdesk.executors.outcome import Executor, Invocation, Outcome
 from agentdesk.runtime import leases
-from agentdesk.runtime.gate import marks
+from agentdesk.runtime.gate import marks, offers
 from agentdesk.runtime.in_force import Settings
 from approvals import arguments
-from approvals.actions import Subject
 from approvals.arguments.repair import Repairs
-from traces import payloads
+from traces import payloads, steps
 from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
 from traces.text import clip, one_line
-from traces.vocabulary import ErrorType, Mode, Risk
+from traces.vocabulary import ErrorType, Risk
 
 logger = logging.getLogger(__name__)
 _MAX_PREVIEW = 100_000
@@ -35,7 +34,7 @@ class Vetted:
     repairs: tuple[str, ...] = ()
     preview: Json = None
     failure: Failure | None = None
-    cwd: str = ""  # the folder in which its caller will run it
+    cwd: str = ""  # Its caller will run it in this folder.
 
     @property
     def preview_hash(self) -> str:
@@ -47,7 +46,7 @@ class Vetted:
 
     @property
     def columns(self) -> JsonObject:
-        """Those of a new call."""
+        """The fields that a new Call row takes from this vetting."""
         by_caller = self.tool is not None and not self.tool.target
         return {
             "arguments": self.arguments,
@@ -57,11 +56,18 @@ class Vetted:
             "by_caller": by_caller,
         }
 
-    def subject(self, settings: Settings) -> Subject:
+    def as_shown(self, settings: Settings) -> steps.Asking:
+        """What a reviewer is asked about."""
         assert self.tool and not self.failure
-        target, note = self.tool.target, self.tool.review_note
-        assumed = self.tool.assumes(self.arguments)
-        return Subject(self.arguments, target, self.preview, note, settings.hash, self.cwd, assumed)
+        return steps.Asking(
+            arguments=self.arguments,
+            target=self.tool.target,
+            preview=self.preview,
+            review_note=self.tool.review_note,
+            settings=settings.hash,
+            cwd=self.cwd,
+            defaults=self.tool.assumes(self.arguments),
+        )
 
 
 def vet(
@@ -75,17 +81,7 @@ def vet(
     check: bool = True,
 ) -> Vetted:
     """`text` is the arguments as they were written. `check` includes the business rule."""
-    offered, config = offered_to(settings, run), settings.config
-    takes_any = (
-        run.mode == Mode.EXTERNAL and not run.attended and config.agent(run.agent).undeclared_tools
-    )
-    if (
-        takes_any
-        and name not in config.tools
-        and is_tool_name(name)
-        and config.agent(run.agent).allows(name)
-    ):
-        offered[name] = Tool(timeout_s=3600)
+    offered = offers.offered_to(settings.config, run, name)
     vetted = replace(read(offered, name, text, repair=repair), cwd=cwd)
     if vetted.failure or not (tool := vetted.tool):
         return vetted
@@ -110,22 +106,11 @@ def vet_again(settings: Settings, call: Call, *, check: bool = True) -> Vetted:
     return vet(settings, call.run, call.tool, text, cwd=call.cwd, repair=False, check=check)
 
 
-def offered_to(settings: Settings, run: Run) -> dict[str, Tool]:
-    """The tools that the run began with, and may still use."""
-    if run.mode == Mode.EXTERNAL:
-        allowed = settings.config.tools_of(run.agent)
-        return {name: tool for name, tool in allowed.items() if tool.target or not run.attended}
-    if settings.config.agent(run.agent).tool_choice == "none":
-        return {}
-    declared = {tool["name"] for tool in run.setup.tools}
-    return {n: tool for n, tool in settings.config.tools_of(run.agent).items() if n in declared}
-
-
 def read(offered: Mapping[str, Tool], name: str, text: str, *, repair: bool = True) -> Vetted:
-    """The part that calls nothing: allowlist, parse, repair and schema."""
+    """Do the part of vetting that calls nothing: allowlist, parse, repair and schema."""
     tool = offered.get(name)
     if tool is None:
-        # The same words whether or not the tool exists: the model learns only of its own.
+        # The words do not say whether the tool exists, so the model learns only of its own.
         known = ", ".join(offered) or "none"
         message = f"This agent has no tool named {one_line(name, 80)!r}. Its tools: {known}."
         received = arguments.read(text, {}).value
@@ -155,7 +140,7 @@ def invoke(executor: Executor, invocation: Invocation, settings: Settings) -> Ou
 def _unfit(
     settings: Settings, run: Run, function: str, values: JsonObject, timeout_s: float
 ) -> Failure | None:
-    """What the function's own annotations say. One that cannot be loaded fails when it is run."""
+    """Try the arguments on the function's annotations. If it cannot be loaded, it fails later."""
     for _ in range(2):  # A process may be stuck in a task that an earlier tool left behind.
         with validation_executor(function, settings.code) as executor:
             answer = invoke(executor, Invocation(values, {}, timeout_s, run.id), settings)

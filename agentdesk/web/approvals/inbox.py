@@ -10,7 +10,7 @@ from agentdesk.web.forms import Form, Many, Text
 from agentdesk.web.pages import PageRequest, page, unchanged
 from approvals import grants
 from approvals.evidence.card import Card
-from approvals.models import Grant, Request
+from approvals.models import Grant, Request, RequestStatus
 from traces.actors import Ability
 from traces.models import Call
 from traces.paging import page_of
@@ -29,8 +29,8 @@ def waiting_count(request: PageRequest) -> HttpResponse:
 def inbox(request: PageRequest) -> HttpResponse:
     """Pending requests are listed oldest first, so that new arrivals never push a row aside."""
     status = request.GET.get("status", "")
-    status = status if status in Request.Status.values else Request.Status.PENDING
-    waiting, cursor = status == Request.Status.PENDING, request.GET.get("cursor")
+    status = status if status in RequestStatus.values else RequestStatus.PENDING
+    waiting, cursor = status == RequestStatus.PENDING, request.GET.get("cursor")
     requests = Request.objects.visible_to(request.actor).filter(status=status)
     order = ["created_at", "id"] if waiting else ["-created_at", "-id"]
     found = page_of(requests.select_related("call__run"), order, cursor, ROWS_PER_PAGE)
@@ -46,7 +46,7 @@ def inbox(request: PageRequest) -> HttpResponse:
         "page": found,
         "unsettled": unsettled,
         "status": status,
-        "statuses": Request.Status.values,
+        "statuses": RequestStatus.values,
         "version": version,
     }
     return render(request, f"approvals/{'inbox_rows' if request.htmx else 'inbox'}.html", context)

@@ -10,11 +10,12 @@ from agentdesk.web.display.links import step_url
 from agentdesk.web.forms import Choice, Flag, Form, Lines, Number, Text
 from agentdesk.web.pages import PageRequest, page, render_form, saved_as, unchanged
 from agentdesk.web.runs import staleness
-from traces import erasure, history, lifecycle, payloads, steps
+from traces import erasure, history, payloads, steps
 from traces.actors import Ability
 from traces.analysis.summary import summarize
 from traces.analysis.timeline import timeline
 from traces.formats import openai_chat
+from traces.lifecycle import runs
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
 from traces.refusals import Invalid, NotFound, Refusal
@@ -78,7 +79,7 @@ def review(request: PageRequest, run_id: str) -> HttpResponse:
         data = form.cleaned()
         form.require_seen(run, staleness.REVIEWS)
         kind = data["failure_class"] if data["verdict"] == Verdict.BAD else None
-        run = lifecycle.review(run, data["verdict"], data["note"], kind, actor=request.actor)
+        run = runs.review(run, data["verdict"], data["note"], kind, actor=request.actor)
         return redirect(step_url(run.id, run.step_count))
     return _render(request, run, form.error)
 

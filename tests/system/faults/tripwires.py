@@ -15,11 +15,11 @@ PLACES = {
     "admission": ("agentdesk.runtime.gate.admission", "admit"),  # inside its transaction
     "decision": ("agentdesk.runtime.decisions", "decide"),
     "approval": ("approvals.actions", "approve"),  # inside its transaction
-    "claim": ("agentdesk.runtime.gate.claiming", "claim"),
-    "start": ("agentdesk.runtime.gate.claiming", "_start"),  # inside its transaction
+    "claim": ("agentdesk.runtime.gate.execution", "_try_to_claim"),
+    "start": ("traces.lifecycle.calls", "start"),  # inside its transaction
     "tool": ("agentdesk.runtime.gate.execution", "_run"),
-    "conclusion": ("agentdesk.runtime.gate.concluding", "_conclude"),  # inside its transaction
-    "record": ("agentdesk.runtime.gate.concluding", "record_patiently"),
+    "conclusion": ("agentdesk.runtime.gate.conclusion", "_conclude"),  # inside its transaction
+    "record": ("agentdesk.runtime.gate.conclusion", "record_patiently"),
 }
 
 

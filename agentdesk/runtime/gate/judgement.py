@@ -9,14 +9,13 @@ from agentdesk.config import Config, Tool
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import policy
-from traces.messages import Failure
-from traces.models import Call, Run
+from traces.lifecycle.work import Work
+from traces.models import Call
 from traces.payloads import Json, JsonObject
 from traces.recording import RecordedCall
-from traces.vocabulary import HELP_TOOL, NEVER_RAN, CallStatus, ErrorType, Risk
+from traces.vocabulary import HELP_TOOL, NEVER_RAN, UNCLAIMED, CallStatus, Risk
 
 _UNDECLARED = Tool()
-_UNSTARTED = (CallStatus.PENDING, CallStatus.APPROVED)
 
 
 @dataclass(frozen=True)
@@ -24,23 +23,21 @@ class Circumstances:
     """What a rule may see besides the call. Nothing is read unless a rule has a condition."""
 
     agent: str
-    users: Iterable[str]  # the names of the run's requesters
+    users: Iterable[str]  # These are the names of the run's requesters.
     context: JsonObject
     calls: Iterable[Call | RecordedCall]
-    place: Iterable[Call | RecordedCall] = ()  # the earlier calls whose place it takes
+    place: Iterable[Call | RecordedCall] = ()  # The call takes the place of these.
 
 
-def judge(settings: Settings, run: Run, vetted: Vetted, itself: Call | None) -> policy.Ruling:
-    def others() -> Iterator[Call]:
-        yield from (
-            run.calls.exclude(pk=itself and itself.pk).exclude(tool=HELP_TOOL).order_by("number")
-        )
+def judge(work: Work, settings: Settings, vetted: Vetted, itself: Call | None) -> policy.Ruling:
+    run = work.run
+    others = (call for call in work.all_calls() if call != itself and call.tool != HELP_TOOL)
 
     def users() -> Iterator[str]:
         names = dict(User.objects.filter(pk__in=run.requesters).values_list("pk", "username"))
         yield from (names[each] for each in run.requesters)
 
-    around = Circumstances(run.agent, users(), run.context, others(), _predecessors(itself))
+    around = Circumstances(run.agent, users(), run.context, others, _predecessors(itself))
     return judge_among(settings.config, vetted, around)
 
 
@@ -58,8 +55,8 @@ def judge_among(config: Config, vetted: Vetted, around: Circumstances) -> policy
     ruling = policy.judge(vetted.name, tool.risk, config.rules, facts, around.users)
     if ruling.confirmed_by or ruling.takes_a_grant:
         place = list(around.place)
-        twins = [c for c in calls() if _is_doubtful(c, place) and _repeats(config, vetted, c)]
-        for earlier in (*(call for call in place if call.broke_midway), *twins):
+        repeated = [c for c in calls() if _is_doubtful(c, place) and _repeats(config, vetted, c)]
+        for earlier in (*(call for call in place if call.broke_midway), *repeated):
             ended = "broke midway" if earlier.broke_midway else "gave no answer"
             return ruling.doubted(
                 f"An earlier call to {earlier.tool} {ended}, and may have taken effect. "
@@ -69,10 +66,10 @@ def judge_among(config: Config, vetted: Vetted, around: Circumstances) -> policy
 
 
 def _as_seen(config: Config, call: Call | RecordedCall) -> JsonObject:
-    """One of `calls`. It shows only what the record keeps, so that a replay can see the same."""
+    """A rule sees of another call only what the record keeps, so that a replay sees the same."""
     tool, status, risk = config.tools.get(call.tool, _UNDECLARED), call.status, call.risk
     takes_a_place = call.follows_id if isinstance(call, Call) else call.follows
-    if takes_a_place and status in _UNSTARTED and not (call.needs or call.attempts):
+    if takes_a_place and status in UNCLAIMED and not (call.needs or call.attempts):
         # No step says when a worker cleared a fallback, so until it starts it stays as it began.
         status, risk = CallStatus.PENDING, tool.risk or Risk.L3
     given = {"tool": call.tool, "args": _in_effect(tool, call.arguments), "cwd": call.cwd}
@@ -90,7 +87,7 @@ def _is_doubtful(call: Call | RecordedCall, place: list[Call | RecordedCall]) ->
 
 
 def _repeats(config: Config, vetted: Vetted, earlier: Call | RecordedCall) -> bool:
-    """Whether it gives the same arguments to the same tool, or to one of the same fallbacks."""
+    """Whether both calls give the same arguments to one tool, or to a tool and its fallback."""
     assert vetted.tool
     pair = {earlier.tool, vetted.name}
     alike = len(pair) == 1 or any(pair <= {name, *t.fallback} for name, t in config.tools.items())
@@ -101,7 +98,3 @@ def _repeats(config: Config, vetted: Vetted, earlier: Call | RecordedCall) -> bo
 def _predecessors(call: Call | None) -> Iterator[Call]:
     while call := call and call.follows:
         yield call
-
-
-def denial(ruling: policy.Ruling) -> Failure:
-    return Failure(ErrorType.DENIED, f"A rule forbids this call: {ruling.denial}")

@@ -1,0 +1,133 @@
+"""The verbs of a run."""
+
+from datetime import datetime
+
+from django.utils import timezone
+
+from traces import steps
+from traces.actors import Ability, Actor
+from traces.audit.events import Event
+from traces.lifecycle.transitions import move_run
+from traces.lifecycle.work import Work, locked
+from traces.models import Run, Step
+from traces.payloads import Json
+from traces.refusals import Conflict, Invalid
+from traces.vocabulary import FailureClass, RunStatus, StopReason, Verdict
+
+MAX_REASON = 2_000
+
+
+def add_message(work: Work, text: str, *, actor: Actor) -> None:
+    """Begin a new round: the run is queued again, whatever it was doing."""
+    run = work.run
+    move_run(run, "add_message", RunStatus.QUEUED)
+    event = Event.RUN_CONTINUED if run.round else Event.RUN_STARTED
+    message = steps.Message(text=text, context=None if run.round else run.context)
+    work.record(event, message, actor=actor, setup=run.setup_id)
+    add_requester(run, actor)
+    run.round, run.turns, run.recoveries = run.round + 1, 0, 0
+    run.stop_reason, run.ended_at, run.answer = "", None, None
+
+
+def begin_external(work: Work, *, actor: Actor) -> None:
+    began = steps.Notice(text="An agent that runs elsewhere began.", context=work.run.context)
+    work.record(Event.RUN_STARTED, began, actor=actor, setup=work.run.setup_id)
+    work.run.round = 1
+
+
+def begin_replay(work: Work, *, actor: Actor, **facts: Json) -> None:
+    """The run's history has been stored as a past. Unless it is only played back, it goes on."""
+    run = work.run
+    work.log(Event.RUN_REPLAYED, actor=actor, origin=run.origin_id, **facts)
+    if run.status == RunStatus.QUEUED:
+        run.ended_at = None
+
+
+def reopen(work: Work, *, actor: Actor) -> None:
+    """An external run that had lain idle has been sent another call."""
+    run = work.run
+    move_run(run, "reopen", RunStatus.RUNNING)
+    came_back = steps.Notice(text="An agent that runs elsewhere came back.")
+    work.record(Event.RUN_CONTINUED, came_back, actor=actor, setup=run.setup_id)
+    run.stop_reason, run.ended_at, run.round = "", None, run.round + 1
+
+
+def begin_turn(work: Work, lease_ends: datetime) -> None:
+    """Give this worker the lease. The new epoch fences off whichever worker had it before."""
+    run = work.run
+    move_run(run, "begin_turn", RunStatus.RUNNING)
+    run.leased, run.epoch, run.due_at = True, run.epoch + 1, lease_ends
+
+
+def end_turn(work: Work) -> None:
+    """Give the lease back."""
+    run = work.run
+    run.leased, run.due_at, run.takeovers, run.draft = False, None, 0, ""
+
+
+def complete(work: Work, answer: Step) -> None:
+    work.log(Event.RUN_COMPLETED, step=answer)
+    work.run.answer = answer
+    _end(work.run, "complete", RunStatus.COMPLETED, StopReason.ANSWERED)
+
+
+def complete_idle(work: Work) -> None:
+    work.log(Event.RUN_IDLED)
+    _end(work.run, "complete", RunStatus.COMPLETED, StopReason.IDLE)
+
+
+def fail(
+    work: Work,
+    reason: StopReason,
+    message: str,
+    since: datetime | None = None,
+    received: str | None = None,
+) -> None:
+    error = steps.Error(error=steps.Fault(reason, message), received=received)
+    work.record(Event.RUN_FAILED, error, since=since, stop_reason=reason)
+    _end(work.run, "fail", RunStatus.FAILED, reason)
+
+
+def cancel(work: Work, *, actor: Actor) -> None:
+    work.record(Event.RUN_CANCELLED, steps.Notice(text="The run was cancelled."), actor=actor)
+    _end(work.run, "cancel", RunStatus.CANCELLED, StopReason.CANCELLED)
+
+
+def review(
+    run: Run, verdict: Verdict, note: str, failure_class: FailureClass | None, *, actor: Actor
+) -> Run:
+    """A later review replaces the verdict, and the earlier one stays among the steps."""
+    actor.require(Ability.REVIEW)
+    if failure_class and verdict == Verdict.GOOD:
+        raise Invalid("A class of failure goes with a bad run, not with a good one.")
+    said = steps.Review(verdict=verdict, failure_class=failure_class, note=bounded_reason(note))
+    with locked(run.id) as work:
+        require_content(work.run)
+        work.record(Event.RUN_REVIEWED, said, actor=actor, verdict=verdict)
+        work.run.verdict, work.run.verdict_class = verdict, failure_class or ""
+    return work.run
+
+
+def add_requester(run: Run, actor: Actor) -> None:
+    if actor.id and actor.id not in run.requesters:
+        run.requesters = [*run.requesters, actor.id]
+    if actor.token and actor.token not in run.requester_tokens:
+        run.requester_tokens = [*run.requester_tokens, actor.token]
+
+
+def require_content(run: Run) -> None:
+    if run.erased_at:
+        raise Conflict("This run was erased.")
+
+
+def bounded_reason(reason: str) -> str:
+    if len(reason) > MAX_REASON:
+        raise Invalid(f"A reason or a note may have up to {MAX_REASON:,} characters.")
+    return reason.strip()
+
+
+def _end(run: Run, verb: str, status: RunStatus, reason: StopReason) -> None:
+    """A worker that still holds the lease loses it here."""
+    move_run(run, verb, status)
+    run.stop_reason, run.ended_at = reason, timezone.now()
+    run.leased, run.due_at, run.draft = False, None, ""

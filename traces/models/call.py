@@ -1,0 +1,132 @@
+"""A tool call that a model proposed. Its `due_at` says when a worker should next look."""
+
+from datetime import timedelta
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from traces import steps
+from traces.fields import PayloadField, choices, one_of
+from traces.models.run import Run
+from traces.models.scope import Scoped
+from traces.models.step import Step
+from traces.payloads import Json, JsonObject
+from traces.vocabulary import HELP_TOOL, OPEN, CallStatus
+
+WANTED_FOR = timedelta(seconds=1)  # A client counts as waiting for this long after it said so.
+
+
+class CallQuerySet(Scoped["Call"]):
+    to_run = "run__"
+
+    def open(self) -> Self:
+        return self.filter(ended_at__isnull=True)
+
+    def unsettled(self) -> Self:
+        return self.open().filter(status=CallStatus.UNKNOWN)
+
+
+class Call(models.Model):
+    id = models.CharField(primary_key=True, max_length=24)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="calls", db_index=False)
+    number = models.IntegerField()
+    round = models.IntegerField()
+    turn = models.ForeignKey(Step, models.CASCADE, related_name="proposed_calls")
+    slot = models.IntegerField()  # The call answers this one of its turn's proposals.
+    # A fallback, a help request or a second try follows the call whose place it takes.
+    follows = models.OneToOneField("self", models.CASCADE, null=True, related_name="successor")
+
+    tool = models.CharField(max_length=200)
+    risk = models.CharField(max_length=2, blank=True)
+    needs = models.TextField(blank=True)  # This names whom the policy first asked, if anyone.
+    grant = models.CharField(max_length=24, blank=True)  # The call used this standing grant.
+    status = models.CharField(max_length=16, choices=choices(CallStatus))
+    error_type = models.CharField(max_length=32, blank=True)
+    arguments = PayloadField()
+    cwd = PayloadField(default=str)  # Its caller will run it in this folder, if it named one.
+    repairs = PayloadField(default=list)
+    before_edits = PayloadField(null=True)  # After an edit, this has the model's own arguments.
+    recovery = PayloadField(default=list)  # The model gets these notes with the result.
+    faulted = models.BooleanField(default=False)  # The tool was out of order; it did not say no.
+    waits_from = models.IntegerField(null=True)  # The call waited for the write in this slot.
+    broke_midway = models.BooleanField(default=False)  # The write failed, perhaps after its effect.
+    outcome = models.ForeignKey(Step, models.SET_NULL, null=True, related_name="+")
+
+    created_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    attempts = models.IntegerField(default=0)
+    in_doubt = models.BooleanField(default=False)  # An attempt may have taken effect unseen.
+    deadline = models.DateTimeField(null=True)  # The latest attempt is stopped by then.
+    by_caller = models.BooleanField(default=False)  # Whoever submitted the call runs its tool.
+    wanted_at = models.DateTimeField(null=True)  # A client last waited for it to start then.
+    # A repeated submission finds the call by this hash, until its result has been delivered.
+    join_key = models.CharField(max_length=64, null=True)
+    # An approved call starts then. While it runs, this is when its lease lapses.
+    due_at = models.DateTimeField(null=True)
+
+    objects = CallQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["run", "number"], name="one_per_number"),
+            one_of("status", CallStatus, "call_status_is_known"),
+            models.CheckConstraint(
+                condition=Q(ended_at__isnull=False) | Q(status__in=[str(each) for each in OPEN]),
+                name="open_call_has_an_open_status",
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="call_due"),
+            models.Index(
+                fields=["join_key"],
+                condition=Q(join_key__isnull=False),
+                name="call_by_join_key",
+            ),
+            models.Index(
+                fields=["run", "due_at"], condition=Q(ended_at__isnull=True), name="call_open"
+            ),
+            models.Index(
+                fields=["status"], condition=Q(ended_at__isnull=True), name="call_open_by_status"
+            ),
+            # Tool and status are often asked for together.
+            models.Index(fields=["tool", "run", "status"], name="call_by_tool"),
+            models.Index(fields=["status", "run", "tool"], name="call_by_status"),
+            models.Index(fields=["risk", "run", "number"], name="call_by_risk"),
+            models.Index(fields=["error_type", "run"], name="call_by_error_type"),
+        ]
+
+    @property
+    def proposed_arguments(self) -> Json:
+        return self.arguments if self.before_edits is None else self.before_edits
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.wanted_at is not None and timezone.now() - self.wanted_at < WANTED_FOR
+
+    @property
+    def reported_by_caller(self) -> bool:
+        return bool(self.outcome and self.outcome.holding(steps.Outcome).reported_by_caller)
+
+    @property
+    def is_help_request(self) -> bool:
+        return self.tool == HELP_TOOL and self.follows_id is not None
+
+    @property
+    def unsettled(self) -> bool:
+        return self.status == CallStatus.UNKNOWN and self.ended_at is None
+
+    @property
+    def error(self) -> JsonObject | None:
+        fault = self.outcome.holding(steps.Outcome).error if self.outcome else None
+        return vars(fault) if fault else None
+
+    @property
+    def edited_arguments(self) -> JsonObject | None:
+        """The arguments as a person edited them, here or in a call whose place this one took."""
+        if self.before_edits is None:
+            return self.follows.edited_arguments if self.follows else None
+        edited: JsonObject = self.arguments
+        return edited

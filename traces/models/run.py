@@ -1,0 +1,134 @@
+"""A run: one agent working on one input. Its `due_at` says when a worker should next look."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from django.conf import settings
+from django.db import models
+from django.db.models import F, Q
+from django.utils import timezone
+
+from traces import payloads
+from traces.fields import PayloadField, choices, new_salt, one_of
+from traces.messages import Declaration
+from traces.models.scope import Scoped
+from traces.vocabulary import REAL_MODES, Mode, RunStatus
+
+UNINDEXED = Q(indexed__lt=F("step_count"))
+_PASSAGES = ("first_passage", "penultimate_passage", "last_passage")
+
+
+class Setup(models.Model):
+    """The prompt and tool declarations that a run began with, shared by all runs that match."""
+
+    hash = models.CharField(primary_key=True, max_length=64)
+    system = PayloadField()
+    tools = PayloadField()
+
+    @classmethod
+    def of(cls, system: str, tools: Sequence[Declaration]) -> Self:
+        declared = [vars(tool) for tool in tools]
+        return cls(payloads.sha256([system, declared]), system, declared)
+
+    @property
+    def declarations(self) -> tuple[Declaration, ...]:
+        return tuple(Declaration(**tool) for tool in self.tools)
+
+
+class RunQuerySet(Scoped["Run"]):
+    to_run = ""
+
+
+class Run(models.Model):
+    id = models.CharField(primary_key=True, max_length=24)
+    agent = models.CharField(max_length=200)
+    mode = models.CharField(max_length=16, choices=choices(Mode), default=Mode.LIVE.value)
+    title = models.CharField(max_length=200)
+    status = models.CharField(
+        max_length=16, choices=choices(RunStatus), default=RunStatus.QUEUED.value
+    )
+    stop_reason = models.CharField(max_length=32, blank=True)
+    context = PayloadField(default=dict)
+    setup = models.ForeignKey(Setup, models.PROTECT, related_name="+")
+    model = models.CharField(max_length=200, blank=True)
+    max_steps = models.IntegerField(default=0)
+    answer = models.ForeignKey("Step", models.SET_NULL, null=True, related_name="+")
+    salt = models.CharField(max_length=64, default=new_salt)
+
+    started_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+"
+    )
+    started_with_token = models.CharField(max_length=24, blank=True)
+    # These hold the ids of all users who started the run or wrote to it, and of their tokens.
+    requesters = PayloadField(default=list)
+    requester_tokens = PayloadField(default=list)
+    created_at = models.DateTimeField(default=timezone.now)
+    ended_at = models.DateTimeField(null=True)
+    erased_at = models.DateTimeField(null=True)  # Erasure leaves only this row, without content.
+
+    # A replay was made from its origin, and its first `inherited` steps are copies.
+    origin = models.ForeignKey("self", models.PROTECT, null=True, related_name="replays")
+    inherited = models.IntegerField(default=0)
+    follows_origin = models.BooleanField(default=False)  # It gets the origin's later messages.
+
+    # An external run, or an approved call of it that nobody comes for, may lie idle this long.
+    idle_s = models.FloatField(default=0)
+    attended = models.BooleanField(default=False)  # Its calls start only while a client waits.
+
+    # An import keeps where it came from, and a hash by which a second copy is recognised.
+    source = PayloadField(default=dict)
+    import_key = models.CharField(max_length=64, null=True)
+    reward = models.FloatField(null=True)
+
+    # These two repeat the latest review step.
+    verdict = models.CharField(max_length=8, blank=True)
+    verdict_class = models.CharField(max_length=16, blank=True)
+
+    indexed = models.IntegerField(default=0)  # The search index holds this many of its steps.
+    # These bound the ids of its passages. The last is apart, since a review may add it much later.
+    first_passage = models.BigIntegerField(default=0)
+    penultimate_passage = models.BigIntegerField(default=0)  # This is 0 unless there are several.
+    last_passage = models.BigIntegerField(default=0)
+    step_count = models.IntegerField(default=0)
+    call_count = models.IntegerField(default=0)
+    input_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+    cost = models.FloatField(null=True)
+    active_ms = models.BigIntegerField(default=0)  # Its model and its tools took this long.
+    draft = PayloadField(default=str)  # This much of the next turn has been streamed.
+    recoveries = models.IntegerField(default=0)  # This counts retries and fallbacks in the round.
+    round = models.IntegerField(default=0)  # Each user message begins a round.
+    turns = models.IntegerField(default=0)  # This counts the model's turns in the round.
+
+    # The next model turn is due then. While it is `leased`, this is when the lease lapses.
+    due_at = models.DateTimeField(null=True)
+    leased = models.BooleanField(default=False)
+    epoch = models.IntegerField(default=0)
+    takeovers = models.IntegerField(default=0)
+    model_failures = models.IntegerField(default=0)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            # This holds all that a search needs to pass over a run without reading its row.
+            models.Index(fields=["created_at", "id", *_PASSAGES, "erased_at"], name="run_by_time"),
+            models.Index(fields=["status", "created_at", "id"], name="run_by_status"),
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
+            models.Index(fields=["id"], condition=UNINDEXED, name="run_unindexed"),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["import_key"], condition=Q(import_key__isnull=False), name="imported_once"
+            ),
+            one_of("mode", Mode, "run_mode_is_known"),
+            one_of("status", RunStatus, "run_status_is_known"),
+        ]
+
+    @property
+    def is_real(self) -> bool:
+        return self.mode in REAL_MODES
+
+    @property
+    def duration_ms(self) -> int:
+        return int(((self.ended_at or timezone.now()) - self.created_at).total_seconds() * 1000)

@@ -60,7 +60,7 @@ def told(call: Call) -> ToolResult:
     """What a model hears of a call that has ended."""
     assert call.outcome
     proposed = call.turn.holding(steps.ModelTurn).calls[call.slot]
-    return _tell(0, proposed, call.outcome.holding(steps.Outcome))
+    return _tell(0, proposed, call.outcome.ending)
 
 
 def _rows(run: Run, after: int, before: int) -> Iterable[_Row]:

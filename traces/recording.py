@@ -32,11 +32,6 @@ class RecordedStep(steps.Holder):
         return cls(content.kind, content.to_json(), **more)
 
     @property
-    def ending(self) -> steps.Outcome:
-        """What the step says of how an attempt ended, which is nothing for most kinds."""
-        return content if isinstance(content := self.content, steps.Outcome) else steps.Outcome()
-
-    @property
     def whole_result(self) -> Json:
         return self.attachment if self.ending.is_cut else self.ending.result
 
@@ -128,7 +123,3 @@ class Recording:
     def error_of(self, call: RecordedCall) -> str:
         outcome = self.outcome_of(call)
         return error.type if outcome and (error := outcome.ending.error) else ""
-
-
-def outcome_body(status: str, outcome: Failure | Json) -> JsonObject:
-    return steps.Result.of(status, outcome).to_json()

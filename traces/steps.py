@@ -235,6 +235,11 @@ class Holder:
     def content(self) -> Content:
         return read(self.kind, self.body)
 
+    @property
+    def ending(self) -> Outcome:
+        """What the step says of how an attempt ended, which is nothing for most kinds."""
+        return content if isinstance(content := self.content, Outcome) else Outcome()
+
     def holding(self, shape: type[Shape]) -> Shape:
         """Its content, where the caller knows which kind it is."""
         content = self.content

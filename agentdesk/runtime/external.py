@@ -167,10 +167,9 @@ def report(call: Call, ending: Ending, said: Json, *, actor: Actor) -> None:
         call = work.call(call.id)
         if not (call.by_caller and call.attempts):
             raise Conflict("This call was not claimed, so it has no outcome to report.")
-        for step in call.steps.all():
-            match step.content:
-                case steps.Outcome(reported_by_caller=True, status=was) if was != "unknown":
-                    raise Conflict("Its outcome was reported already.")
+        reports = [step.ending for step in call.steps.all() if step.ending.reported_by_caller]
+        if any(each.status != CallStatus.UNKNOWN for each in reports):
+            raise Conflict("Its outcome was reported already.")
         conclusion.record(work, settings, call, answer, actor)
 
 

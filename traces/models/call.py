@@ -7,7 +7,6 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from traces import steps
 from traces.fields import PayloadField, choices, one_of
 from traces.models.run import Run
 from traces.models.scope import Scoped
@@ -108,7 +107,7 @@ class Call(models.Model):
 
     @property
     def reported_by_caller(self) -> bool:
-        return bool(self.outcome and self.outcome.holding(steps.Outcome).reported_by_caller)
+        return bool(self.outcome and self.outcome.ending.reported_by_caller)
 
     @property
     def is_help_request(self) -> bool:
@@ -120,7 +119,7 @@ class Call(models.Model):
 
     @property
     def error(self) -> JsonObject | None:
-        fault = self.outcome.holding(steps.Outcome).error if self.outcome else None
+        fault = self.outcome.ending.error if self.outcome else None
         return vars(fault) if fault else None
 
     @property

@@ -33,10 +33,7 @@ class Step(steps.Holder, models.Model):
 
     @property
     def whole_result(self) -> Json:
-        content = self.content
-        if not isinstance(content, steps.Outcome):
-            return None
-        return self.attachment.value if content.is_cut else content.result
+        return self.attachment.value if self.ending.is_cut else self.ending.result
 
 
 class Attachment(models.Model):

@@ -150,7 +150,7 @@ def _played(old: Recording, place: Sequence[Finding]) -> tuple[RecordedCall, Fai
     if not step or not last.has_result or last.was.status in (*UNCLAIMED, CallStatus.RUNNING):
         return replace(call, status=CallStatus.CANCELLED), UNRECORDED
     call.status = last.was.status
-    if not (error := step.holding(steps.Outcome).error):
+    if not (error := step.ending.error):
         return call, step.whole_result
     kind = ErrorType(error.type) if error.type in list(ErrorType) else ErrorType.TOOL_ERROR
     return call, Failure(kind, error.message)
@@ -159,6 +159,4 @@ def _played(old: Recording, place: Sequence[Finding]) -> tuple[RecordedCall, Fai
 def _result_step(call: RecordedCall, outcome: Failure | Json) -> RecordedStep:
     edited = None if call.before_edits is None else call.arguments
     result = steps.Result.of(call.status, outcome, edited_arguments=edited)
-    return RecordedStep(
-        result.kind, result.to_json(), attachment=outcome if result.is_cut else None
-    )
+    return RecordedStep.of(result, attachment=outcome if result.is_cut else None)

@@ -25,7 +25,6 @@ urlpatterns = [
     path("approvals/<slug:request_id>/decide/", card.decide, name="decide"),
     path("approvals/<slug:request_id>/try/", card.try_edit, name="try_edit"),
     path("approvals/<slug:request_id>/help/", card.give_help, name="help"),
-    path("approvals/<slug:request_id>/grant/", card.grant, name="grant"),
     path("calls/<slug:call_id>/", card.show, name="call"),
     path("calls/<slug:call_id>/settle/", card.settle, name="settle"),
     path("runs/", run_list.run_list, name="runs"),

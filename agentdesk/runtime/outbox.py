@@ -53,6 +53,11 @@ def enqueue(
     )
 
 
+def retry_failed() -> None:
+    """Clearing the errors makes a second call skip the notices that are by then being sent."""
+    Notice.objects.filter(sent_at=None).exclude(error="").update(due_at=timezone.now(), error="")
+
+
 class Courier:
     """Each channel has a thread while it has mail, so a dead receiver holds up no other."""
 

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from asgiref.sync import sync_to_async
 from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import ObjectDoesNotExist
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -45,6 +46,8 @@ def page(*methods: str, needs: Ability | None = None) -> Callable[[View], View]:
                     return view(request, **parts)
             except Refusal as refusal:
                 return error_page(request, refusal.status, str(refusal))
+            except ObjectDoesNotExist:  # Steps and calls only ever vanish when their run is erased.
+                return error_page(request, 404, "Part of this page was erased as it was loading.")
 
         allowed = [*methods, "HEAD"] if "GET" in methods else list(methods)
         return never_cache(vary_on_headers("HX-Request")(require_http_methods(allowed)(guarded)))

@@ -23,7 +23,9 @@ from traces.refusals import Refusal
 SETTINGS = """
 [models.m]
 provider = "scripted"
-scenes = [{ when = '(?P<n>.+)', turns = [{ calls = [{ tool = "pay", arguments.amount = "$n" }] }] }]
+[[models.m.scenes]]
+when = '(?P<n>.+)'
+turns = [{ calls = [{ tool = "pay", arguments.amount = "$n" }] }, { say = "Done." }]
 [agents.payer]
 model = "m"
 tools = ["pay"]

@@ -22,7 +22,7 @@ def restart(desk, **arguments):
 def grant(desk, run, by="approver", **limits):
     (request,) = run.pending()
     form = {"digest": request["digest"], "fixed": ["0", "1"], "uses": 5, "minutes": 30} | limits
-    return desk.session(by).submit(f"/approvals/{request['id']}/grant/", **form)
+    return desk.session(by).submit(f"/approvals/{request['id']}/decide/", decision="grant", **form)
 
 
 def test_a_grant_ends_with_its_uses_its_time_and_its_arguments(desk):

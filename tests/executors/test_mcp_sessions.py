@@ -6,12 +6,12 @@ import sys
 LISTING = """
 import asyncio, threading, time
 from agentdesk.config import McpServer
-from agentdesk.executors import describe
+from agentdesk.executors import descriptions
 
 make = asyncio.new_event_loop
 asyncio.new_event_loop = lambda: time.sleep(0.2) or make()
 servers = {name: McpServer(command=["true"], env=["NOT_SET"], timeout_s=5) for name in "abc"}
-describe.offered(servers)
+descriptions.offered(servers)
 print(sum(thread.name == "mcp" for thread in threading.enumerate()))
 """
 

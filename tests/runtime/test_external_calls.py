@@ -65,6 +65,8 @@ def test_a_rejection_and_a_grant_hold_for_one_folder(desk):
 
     (request,) = Run(desk, submit(desk, "note", cwd="/shop")["run"]).pending()
     grant = {"digest": request["digest"], "uses": 5, "minutes": 5}
-    desk.session("approver").submit(f"/approvals/{request['id']}/grant/", **grant)
+    desk.session("approver").submit(
+        f"/approvals/{request['id']}/decide/", decision="grant", **grant
+    )
     statuses = [submit(desk, "note", cwd=cwd)["status"] for cwd in ("/", "/shop")]
     assert statuses == ["pending", "approved"]

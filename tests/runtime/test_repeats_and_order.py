@@ -57,7 +57,9 @@ def test_a_grant_does_not_cover_such_a_repeat(desk):
     run = desk.run(*[call("charge", amount=5, held=True)] * 2)
     (request,) = run.pending()
     grant = {"digest": request["digest"], "uses": 5, "minutes": 5}
-    desk.session("approver").submit(f"/approvals/{request['id']}/grant/", **grant)
+    desk.session("approver").submit(
+        f"/approvals/{request['id']}/decide/", decision="grant", **grant
+    )
     desk.decide(run.pending()[0], "reject")
     assert [request["tool"] for request in run.pending()] == ["charge"]
     assert desk.sql("SELECT used FROM approvals_grant") == [(0,)]

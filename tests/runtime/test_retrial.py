@@ -157,7 +157,7 @@ def let_something_happen(desk, run, dice):
             desk.decide(request, by=person, arguments={"n": dice.randrange(6)})
         case "grant":
             form = {"digest": request["digest"], "uses": dice.randint(1, 3), "minutes": 5}
-            desk.session(person).submit(f"{path}/grant/", **form)
+            desk.session(person).submit(f"{path}/decide/", decision="grant", **form)
         case "interrupt":
             run.post("messages", {"input": "Wait.", "interrupt": True}, by=person)
         case decision:

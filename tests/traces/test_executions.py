@@ -44,7 +44,12 @@ def unknown(desk):
 def grant(desk, run, by):
     (request,) = run.pending()
     form = {"digest": request["digest"], "uses": 5, "minutes": 30}
-    assert desk.session(by).submit(f"/approvals/{request['id']}/grant/", **form).status_code == 302
+    assert (
+        desk.session(by)
+        .submit(f"/approvals/{request['id']}/decide/", decision="grant", **form)
+        .status_code
+        == 302
+    )
 
 
 # Rules
@@ -63,8 +68,8 @@ def test_a_receipt_names_only_the_rules_that_applied(desk, auditor):
 
 
 def test_a_receipt_whose_record_names_no_rules_says_that_it_does_not_know(desk, auditor):
-    append = log.append
-    with mock.patch.object(log, "append", lambda *a, rules=None, **facts: append(*a, **facts)):
+    describe = log.describe
+    with mock.patch.object(log, "describe", lambda *a, rules=None, **facts: describe(*a, **facts)):
         run = desk.run(call("refund", amount=5)).approve()
         run.until("completed")
 

@@ -61,7 +61,6 @@ ALLOWED = {
     "POST /api/v1/approvals/{request}/help": DECIDERS,
     "GET /approvals/confirm/": RUNNERS,
     "POST /approvals/confirm/": RUNNERS,
-    "POST /approvals/{request}/grant/": DECIDERS,
     "GET /grants/": READERS,
     "GET /backtest/": DECIDERS,
     "POST /backtest/": DECIDERS,

@@ -140,17 +140,6 @@ class GrantForm(Form):
     minutes = Number(initial=0)
 
 
-@page("POST", needs=Ability.DECIDE)
-def grant(request: PageRequest, request_id: str) -> HttpResponse:
-    card = _find(request.actor, request_id)
-    assert card.request
-    try:
-        _approve_with_grant(request, card.request)
-    except Refusal as refusal:
-        return _render(request, Answer(card, Draft.posted(request)), refusal)
-    return redirect(card.url)
-
-
 def _approve_with_grant(request: PageRequest, asked: Request) -> None:
     request.actor.require(Ability.DECIDE)
     data = GrantForm.of(request).cleaned()

@@ -2,10 +2,10 @@
 
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.utils import timezone
 
 from agentdesk.runtime import in_force, senders
 from agentdesk.runtime.models import Notice
+from agentdesk.runtime.outbox import retry_failed
 from agentdesk.web.pages import PageRequest, page
 from traces.actors import Ability
 
@@ -16,8 +16,7 @@ _SHOWN = 30
 def outbox(request: PageRequest) -> HttpResponse:
     unsent = Notice.objects.filter(sent_at=None)
     if request.method == "POST":
-        # Clearing the errors makes a second tap skip the notices that are now being sent.
-        unsent.exclude(error="").update(due_at=timezone.now(), error="")
+        retry_failed()
         return redirect("outbox")
     notices = [
         *unsent.order_by("-attempts", "created_at")[:_SHOWN],

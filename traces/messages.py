@@ -54,16 +54,6 @@ class Turn:
             reasoning="\n\n".join(piece.reasoning for piece in pieces if piece.reasoning),
         )
 
-    def to_json(self) -> JsonObject:
-        calls = [{k: v for k, v in vars(call).items() if v != {}} for call in self.calls]
-        rare = {"opaque": self.opaque, "reasoning": self.reasoning}
-        return {"text": self.text, "calls": calls} | {k: v for k, v in rare.items() if v}
-
-    @classmethod
-    def from_json(cls, body: JsonObject) -> Self:
-        calls = tuple(ProposedCall(**call) for call in body["calls"])
-        return cls(body["text"], calls, body.get("opaque", {}), body.get("reasoning", ""))
-
 
 @dataclass(frozen=True)
 class ToolResult:

@@ -3,16 +3,12 @@
 import asyncio
 import json
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from importlib import import_module
-from typing import Any
 
 from django.conf import settings
 from django.core.asgi import get_asgi_application
-
-Message = Mapping[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
+from starlette.types import Message, Receive, Scope, Send
 
 _LARGER = dict.fromkeys(["/runs/import/", "/v1/traces"], 64 * 1024 * 1024)
 
@@ -20,7 +16,7 @@ os.environ["DJANGO_SETTINGS_MODULE"] = "agentdesk.settings"
 _django: Callable[..., Awaitable[None]] = get_asgi_application()
 
 
-async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:
+async def application(scope: Scope, receive: Receive, send: Send) -> None:
     """Django reads a whole body before it checks its size, so bytes are counted as they come."""
     limit = _LARGER.get(scope.get("path", ""), settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
     received, announced = 0, dict(scope.get("headers", ())).get(b"content-length", b"0")
@@ -40,7 +36,7 @@ async def application(scope: dict[str, Any], receive: Receive, send: Send) -> No
     serve = _django
     if scope.get("path") in ("/healthz", "/metrics"):  # Probes may use any host name.
         others = [header for header in scope["headers"] if header[0] != b"host"]
-        scope = scope | {"headers": [(b"host", b"localhost"), *others]}
+        scope = {**scope, "headers": [(b"host", b"localhost"), *others]}
     if scope.get("path") in ("/mcp", "/mcp/"):
         serve = (await asyncio.to_thread(import_module, "agentdesk.gateway.transport")).application
     return await serve(scope, receive_within_limit, send)

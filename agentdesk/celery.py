@@ -71,11 +71,6 @@ def tls_options() -> dict[str, Any]:
     return {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True} | given
 
 
-def _key_prefix() -> str:
-    """Desks that share a Redis are told apart by their secret keys."""
-    return f"agentdesk:{salted_hmac(__name__, 'keys', state.secret_key()).hexdigest()[:12]}:"
-
-
 app = DeskCelery("agentdesk", loader=DeskLoader, fixups=[])
 app.set_default()  # Otherwise worker threads make an app of their own from CELERY_* variables.
 app.conf.update(
@@ -88,10 +83,12 @@ app.conf.update(
     worker_hijack_root_logger=False,
 )
 if settings.REDIS_URL:
+    # Desks that share a Redis are told apart by their secret keys.
+    _desk = salted_hmac(__name__, "keys", state.secret_key()).hexdigest()[:12]
     app.conf.update(
         broker_use_ssl=settings.REDIS_URL.startswith("rediss://") and tls_options(),
         broker_transport_options={
-            "global_keyprefix": _key_prefix(),
+            "global_keyprefix": f"agentdesk:{_desk}:",
             "socket_connect_timeout": 2,
             "socket_timeout": 5,
             "max_retries": 0,

@@ -101,7 +101,7 @@ class Quorum:
 @dataclass(frozen=True)
 class Ruling:
     risk: Risk
-    why: tuple[str, ...]
+    why: tuple[str, ...] = ()
     denial: str = ""
     quorums: tuple[Quorum, ...] = ()  # Each must be met on its own. With none, nobody is asked.
     confirmed_by: str = ""  # This rule stands in for a person's confirmation.
@@ -172,7 +172,6 @@ def _ruling(declared: Risk | None, tested: Sequence[tuple[Rule, bool | None]]) -
     expiries = [rule.expires_s for rule in sure if rule.expires_s] or [DEFAULT_EXPIRY_S]
     return Ruling(
         risk=risk,
-        why=(),
         denial=next((_denial(rule, unsure=rule not in sure) for rule in possible if rule.deny), ""),
         quorums=quorums,
         confirmed_by=confirmed_by,
@@ -190,7 +189,6 @@ def _strictest(rulings: Sequence[Ruling]) -> Ruling:
     confirmations = (each.confirmed_by for each in rulings if each.confirmed_by and not asking)
     return Ruling(
         risk=max(each.risk for each in rulings),
-        why=(),
         denial=next((each.denial for each in rulings if each.denial), ""),
         quorums=tuple(  # Another rule may have brought the expiry forward.
             replace(quorum, escalate_after_s=expires_s / 2)

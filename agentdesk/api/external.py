@@ -1,5 +1,7 @@
 """Routes for agents whose loop runs elsewhere."""
 
+from functools import partial
+
 from django.http import HttpResponse
 from ninja import Router
 
@@ -38,7 +40,7 @@ def submit_call(request: ApiRequest, body: shapes.NewCall) -> HttpResponse:
         body.defaults,
     )
     checked = external.check(submission, actor=request.auth)
-    return once(request, lambda: external.submit(checked, actor=request.auth), 201)
+    return once(request, partial(external.submit, checked), 201)
 
 
 @router.post("/calls/{slug:id}/claim", response=answers(shapes.Call))

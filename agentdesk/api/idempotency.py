@@ -19,9 +19,10 @@ _NAME = "Idempotency-Key"
 KEY_HEADER = {"parameters": [{"in": "header", "name": _NAME, "schema": {"type": "string"}}]}
 
 
-def once(request: ApiRequest, act: Callable[[], Run | Call], status: int = 200) -> HttpResponse:
+def once(request: ApiRequest, act: Callable[..., Run | Call], status: int = 200) -> HttpResponse:
+    """`act` is an action that lacks only its actor."""
     if not (key := request.headers.get(_NAME)):
-        return respond(_shown(act()), status)
+        return respond(_shown(act(actor=request.auth)), status)
     assert request.auth.id
     asked = _hash(json.dumps([request.path, json.loads(request.body)], sort_keys=True))
     with transaction.atomic():
@@ -30,7 +31,7 @@ def once(request: ApiRequest, act: Callable[[], Run | Call], status: int = 200) 
             user_id=request.auth.id, key=_hash(key), defaults={"request": asked}
         )
         if is_new:
-            made = act()
+            made = act(actor=request.auth)
             kept.run, kept.answer = made if isinstance(made, Run) else made.run, _shown(made)
             kept.save()
     if kept.request != asked:

@@ -1,5 +1,7 @@
 """Routes for runs, their steps and their calls."""
 
+from functools import partial
+
 from django.db.models import prefetch_related_objects
 from django.http import HttpResponse
 from ninja import Query, Router
@@ -21,9 +23,7 @@ router = Router(tags=["Runs"])
 
 @router.post("/runs", response=answers(shapes.Run, 201), openapi_extra=KEY_HEADER)
 def start_run(request: ApiRequest, body: shapes.NewRun) -> HttpResponse:
-    def start() -> Run:
-        return actions.start_run(body.agent, body.input, body.context or {}, actor=request.auth)
-
+    start = partial(actions.start_run, body.agent, body.input, body.context or {})
     return once(request, start, 201)
 
 
@@ -59,11 +59,7 @@ def list_calls(request: ApiRequest, id: str, paging: Query[Paging]) -> HttpRespo
 def send_message(request: ApiRequest, id: str, body: shapes.NewMessage) -> HttpResponse:
     """Continue a completed run or, with `interrupt`, a waiting one."""
     run = Run.objects.find(id, request.auth)
-
-    def send() -> Run:
-        return actions.send_message(run, body.input, interrupt=body.interrupt, actor=request.auth)
-
-    return once(request, send)
+    return once(request, partial(actions.send_message, run, body.input, interrupt=body.interrupt))
 
 
 @router.post("/runs/{slug:id}/cancel", response=answers(shapes.Run))
@@ -76,10 +72,7 @@ def cancel_run(request: ApiRequest, id: str) -> HttpResponse:
 def replay_run(request: ApiRequest, id: str, body: shapes.NewReplay) -> HttpResponse:
     origin = Run.objects.find(id, request.auth)
     changes = replays.Changes(body.agent, body.model, body.system, body.input)
-
-    def start() -> Run:
-        return replays.replay(origin, Mode(body.mode), body.from_step, changes, actor=request.auth)
-
+    start = partial(replays.replay, origin, Mode(body.mode), body.from_step, changes)
     return once(request, start, 201)
 
 

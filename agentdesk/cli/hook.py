@@ -121,10 +121,10 @@ def _outcome(event: Any) -> Any:
         said = str(event.get("error"))
         timed_out = _COMMAND_TIMED_OUT if event["tool_name"] == "Bash" else _TIMED_OUT
         stopped = bool(event.get("is_interrupt") or timed_out.search(said))
-        return outcome_of(endings.sort(endings.Report(is_error=True, interrupted=stopped)), said)
+        return outcome_of(endings.Report(is_error=True, interrupted=stopped), said)
     stopped = isinstance(response, dict) and response.get("interrupted") is True
     said = f"It was interrupted: {json.dumps(response)}" if stopped else reportable(response)
-    return outcome_of(endings.sort(endings.Report(interrupted=stopped)), said)
+    return outcome_of(endings.Report(interrupted=stopped), said)
 
 
 def _report_kept(desk: Connection) -> None:

@@ -186,12 +186,11 @@ class Desk:
         return (yield from self._connection.claim(call, wait_s))
 
     def _report_error(self, call: Json, error: BaseException) -> Steps[None]:
-        ending, said = endings.sort(endings.Raised(error)), endings.explain(error)
+        outcome = protocol.outcome_of(error, endings.explain(error))
         if call["note"]:
             edits.in_error(error, call["note"], self._notes)
         # Whoever interrupts a program must not have to wait for a desk that is away.
-        patient = isinstance(error, Exception)
-        return self._report(call, protocol.outcome_of(ending, said), patient=patient)
+        return self._report(call, outcome, patient=isinstance(error, Exception))
 
     def _report(self, call: Json, outcome: Json, *, patient: bool = True) -> Steps[None]:
         """If the desk is away, the program goes on, and a thread reports the outcome later."""

@@ -7,7 +7,6 @@ from typing import Any
 
 logger = logging.getLogger(__name__)
 OnEdit = Callable[[Any, str], Any]
-NOTE_KEY = "agentdesk_note"
 
 
 def in_result(result: Any, note: str, left_over: MutableSequence[str]) -> Any:
@@ -15,7 +14,7 @@ def in_result(result: Any, note: str, left_over: MutableSequence[str]) -> Any:
     if type(result) is str:
         return f"{result}\n\n{note}"
     if isinstance(result, dict):
-        (result := copy.copy(result))[NOTE_KEY] = note
+        (result := copy.copy(result))["agentdesk_note"] = note
     else:
         _leave(note, left_over)
     return result

@@ -23,15 +23,10 @@ _LOST_DATABASE = re.compile(
 
 class Ending(StrEnum):
     RESULT = "result"
-    NEVER_BEGAN = "never_began"
+    NEVER_BEGAN = "never_began"  # There was no connection, or no tool to take the request.
     REFUSED = "refused"  # The tool said no, and did nothing.
     BROKE = "broke"  # The tool said that it failed, but may have done part of its work.
     NO_ANSWER = "no_answer"  # Nothing says whether it took effect.
-
-
-@dataclass(frozen=True)
-class Unsent:
-    """The request did not leave: there was no connection, or no tool to give it to."""
 
 
 @dataclass(frozen=True)
@@ -48,15 +43,10 @@ class Report:
     interrupted: bool = False
 
 
-@dataclass(frozen=True)
-class Raised:
-    error: BaseException
-
-
 def sort(came_back: object) -> Ending:
     """Whatever is not recognised counts as no answer."""
     match came_back:
-        case Unsent() | HttpStatus(503, has_retry_after=True):
+        case HttpStatus(503, has_retry_after=True):
             return Ending.NEVER_BEGAN
         case HttpStatus(code) if 200 <= code < 300:
             return Ending.RESULT
@@ -64,7 +54,7 @@ def sort(came_back: object) -> Ending:
             return Ending.REFUSED
         case Report(is_error, interrupted=False):
             return Ending.BROKE if is_error else Ending.RESULT
-        case Raised(error) if not any(map(_is_silence, causes(error))):
+        case BaseException() if not any(map(_is_silence, causes(came_back))):
             return Ending.BROKE
     return Ending.NO_ANSWER
 

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import httpx2
 
-from agentdesk.client.endings import Ending
+from agentdesk.client.endings import Ending, sort
 
 Json: TypeAlias = Any
 Result = TypeVar("Result")
@@ -133,13 +133,12 @@ class Connection:
             while True:
                 try:
                     step = steps.send(answer)
-                except StopIteration as end:
-                    return end.value  # type: ignore[no-any-return]
-                try:
                     if isinstance(step, Ask):
                         answer = http.request(**self._request(step))
                     else:
                         time.sleep(step)
+                except StopIteration as end:
+                    return end.value  # type: ignore[no-any-return]
                 except httpx2.TransportError as error:
                     answer = error
 
@@ -150,13 +149,12 @@ class Connection:
             while True:
                 try:
                     step = steps.send(answer)
-                except StopIteration as end:
-                    return end.value  # type: ignore[no-any-return]
-                try:
                     if isinstance(step, Ask):
                         answer = await http.request(**self._request(step))
                     else:
                         await asyncio.sleep(step)
+                except StopIteration as end:
+                    return end.value  # type: ignore[no-any-return]
                 except httpx2.TransportError as error:
                     answer = error
 
@@ -171,9 +169,10 @@ class Connection:
         }
 
 
-def outcome_of(ending: Ending, said: Json) -> Json:
+def outcome_of(came_back: object, said: Json) -> Json:
     """`said` is the call's result, or what went wrong."""
-    return {{Ending.RESULT: "result", Ending.NO_ANSWER: "no_answer"}.get(ending, "error"): said}
+    keys = {Ending.RESULT: "result", Ending.NO_ANSWER: "no_answer"}
+    return {keys.get(sort(came_back), "error"): said}
 
 
 def _beginning(said: Json) -> str:

@@ -15,12 +15,8 @@ from agentdesk.settings_file import reader
 
 DATABASE = "shop.sqlite3"
 _DESK = Path(__file__).parent / "desk"
-_SCHEMA = """
-CREATE TABLE orders (id INTEGER PRIMARY KEY, customer_id INTEGER, status TEXT, created_at TEXT);
-CREATE TABLE sessions (id INTEGER PRIMARY KEY, customer_id INTEGER, status TEXT, created_at TEXT);
-CREATE TABLE events (id INTEGER PRIMARY KEY, customer_id INTEGER, status TEXT, created_at TEXT);
-CREATE TABLE tickets (id INTEGER PRIMARY KEY, title TEXT, priority TEXT, details TEXT);
-"""
+_TICKETS = "tickets (id INTEGER PRIMARY KEY, title TEXT, priority TEXT, details TEXT)"
+_COLUMNS = "id INTEGER PRIMARY KEY, customer_id INTEGER, status TEXT, created_at TEXT"
 _STATUSES = {
     "orders": ["paid", "shipped", "refunded"],
     "sessions": ["active", "expired"],
@@ -39,11 +35,12 @@ expires_s = 0.5
 def furnish(folder: Path, model: str | None) -> None:
     shutil.copy(_DESK / "tools.py", folder)
     shutil.copy(_DESK / "runbook.md", folder)
-    (folder / reader.FILE_NAME).write_text(_settings() + _SHORT_FUSE + _real_model(model))
+    (folder / reader.FILE_NAME).write_text(_settings(model) + _SHORT_FUSE)
     dice, now = random.Random(0), datetime.now(UTC)
     with closing(sqlite3.connect(folder / DATABASE)) as database, database:
-        database.executescript(_SCHEMA)
+        database.execute(f"CREATE TABLE {_TICKETS}")
         for table, statuses in _STATUSES.items():
+            database.execute(f"CREATE TABLE {table} ({_COLUMNS})")
             ages = (timedelta(days=dice.uniform(0, 400)) for _ in range(20_000))
             rows = [
                 (dice.randrange(5000), dice.choice(statuses), f"{now - age:%Y-%m-%d %H:%M:%S}")
@@ -53,15 +50,21 @@ def furnish(folder: Path, model: str | None) -> None:
 
 
 def open_to_visitors(folder: Path, model: str | None) -> None:
-    settings = _settings()
+    settings = _settings(model)
     if model:
-        settings = settings.replace('model = "scripted"', 'model = "real"')
-    (folder / reader.FILE_NAME).write_text(settings + _real_model(model))
+        settings = settings.replace('model = "scripted"', 'model = "real"', 1)
+    (folder / reader.FILE_NAME).write_text(settings)
 
 
-def _settings() -> str:
-    declared = (_DESK / reader.FILE_NAME).read_text().replace("$ticket_service", _ticket_service())
-    return declared + (_DESK / "script.toml").read_text()
+def _settings(model: str | None) -> str:
+    settings = (_DESK / reader.FILE_NAME).read_text().replace("$ticket_service", _ticket_service())
+    settings += (_DESK / "script.toml").read_text()
+    if model:
+        name, _, url = model.partition("@")
+        keys = {"provider": "openai-chat", "model": name, "base_url": url}
+        settings += "\n[models.real]\n"
+        settings += "".join(f"{key} = {json.dumps(text)}\n" for key, text in keys.items() if text)
+    return settings
 
 
 @cache
@@ -78,11 +81,3 @@ def _ticket_service() -> str:
     server = ThreadingHTTPServer(("127.0.0.1", 0), Unavailable)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return f"http://127.0.0.1:{server.server_port}"
-
-
-def _real_model(model: str | None) -> str:
-    if not model:
-        return ""
-    name, _, url = model.partition("@")
-    keys = {"provider": "openai-chat", "model": name, "base_url": url}
-    return "\n[models.real]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items() if v)

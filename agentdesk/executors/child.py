@@ -79,7 +79,7 @@ def _failure(error: BaseException) -> dict[str, Any]:
     theirs = [frame for frame in frames if not frame.filename.startswith(_OUR_FOLDER)]
     return {
         "error": endings.explain(error),
-        "ending": endings.sort(endings.Raised(error)),
+        "ending": endings.sort(error),
         "passing": any(isinstance(cause, ConnectionError) for cause in endings.causes(error)),
         "bug": isinstance(error, _BUGS),
         "stack": "".join(traceback.format_list(theirs)),

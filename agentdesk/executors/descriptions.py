@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from agentdesk.config import McpServer, Served
@@ -24,16 +24,14 @@ class Description:
 def describe(targets: Iterable[str]) -> dict[str, Description | str]:
     """A string in the result says why a function cannot be loaded."""
     found: dict[str, Description | str] = {}
-    waiting = list(dict.fromkeys(targets))
-    while waiting:
-        with closing(children.Child()) as child:
-            while waiting:
-                target = waiting.pop(0)
-                order = {"do": "describe", "target": target, "code": {}}
-                told = child.ask(order, children.LOAD_TIMEOUT_S)
-                found[target] = told.failure.message if told.failure else Description(**told.result)
-                if not child.alive:
-                    break
+    child = None
+    with ExitStack() as stack:
+        for target in dict.fromkeys(targets):
+            if child is None or not child.alive:
+                child = stack.enter_context(closing(children.Child()))
+            order = {"do": "describe", "target": target, "code": {}}
+            told = child.ask(order, children.LOAD_TIMEOUT_S)
+            found[target] = told.failure.message if told.failure else Description(**told.result)
     return found
 
 

@@ -30,14 +30,13 @@ class Unfit(Exception):
 def validate(function: Function, arguments: dict[str, Any]) -> dict[str, Any]:
     """Return the values that the function would get, its own defaults included."""
     try:
-        values: dict[str, Any] = _validator(function)(**arguments)
+        return dict(_validator(function)(**arguments))
     except pydantic.ValidationError as error:
         faults = [
             f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}"
             for fault in error.errors()[:10]
         ]
         raise Unfit("; ".join(faults)) from None
-    return values
 
 
 def wanted_by(function: Function, arguments: dict[str, Any]) -> dict[str, Any]:

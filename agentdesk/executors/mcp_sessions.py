@@ -7,7 +7,6 @@ import time
 import uuid
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
-from functools import cache
 from typing import Any, TypeVar
 
 import httpx2
@@ -23,7 +22,9 @@ from agentdesk.executors.outcome import MAX_RESULT_BYTES
 Result = TypeVar("Result")
 CALL_ID = "agentdesk/call"  # This key in a request's `_meta` holds the call's id.
 _MAX_PAGES = 100
-_starting = threading.Lock()
+# This module is imported only once an MCP server is needed, so the loop starts with it.
+_loop = asyncio.new_event_loop()
+threading.Thread(target=_loop.run_forever, name="mcp", daemon=True).start()
 
 
 class Session:
@@ -34,14 +35,14 @@ class Session:
         # A program may remember anything, but an HTTP server only if it names a session.
         self.keeps_state = not server.url
         self.replies: dict[str, list[HttpStatus]] = {}  # Each call in flight collects its replies.
-        self._client: asyncio.Future[Client] = _loop().create_future()
-        self._holder = asyncio.run_coroutine_threadsafe(self._hold(), _loop())
+        self._client: asyncio.Future[Client] = _loop.create_future()
+        self._holder = asyncio.run_coroutine_threadsafe(self._hold(), _loop)
 
     def wait_for(self, work: Coroutine[Any, Any, Result], timeout_s: float) -> Result:
         """A session that has gone silent or broken is not trusted with another call."""
         bounded = asyncio.wait_for(work, timeout_s)
         try:
-            return asyncio.run_coroutine_threadsafe(bounded, _loop()).result()
+            return asyncio.run_coroutine_threadsafe(bounded, _loop).result()
         except BaseException as error:
             self.retired |= type(error) is not MCPError  # An MCPError is the server's reply.
             raise
@@ -122,15 +123,3 @@ def explain(error: BaseException) -> str:
     if isinstance(error, TimeoutError):
         return "it did not answer in time"
     return str(error) or type(error).__name__
-
-
-def _loop() -> asyncio.AbstractEventLoop:
-    with _starting:  # Servers are listed side by side, and `cache` alone could start two loops.
-        return _started_loop()
-
-
-@cache
-def _started_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="mcp", daemon=True).start()
-    return loop

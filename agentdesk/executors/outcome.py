@@ -90,7 +90,7 @@ def of_status(status: endings.HttpStatus, message: str) -> Outcome:
 
 
 def unreachable(message: str, why: ErrorType | None = None) -> Outcome:
-    return failed(endings.sort(endings.Unsent()), message, why)
+    return failed(Ending.NEVER_BEGAN, message, why)
 
 
 def unanswered(message: str, why: ErrorType | None = None) -> Outcome:

@@ -33,10 +33,6 @@ class ModelError(Exception):
             retry_after_s=_retry_after_s(headers.get("retry-after", ""), said),
         )
 
-    @classmethod
-    def timed_out(cls, seconds: float) -> Self:
-        return cls(f"No reply within {seconds:g} s.", passing=True)
-
 
 def _retry_after_s(header: str, body: str) -> float:
     """The header holds seconds or a date. Gemini gives the delay in the body instead."""

@@ -57,7 +57,7 @@ def complete(model: Model, conversation: Conversation, on_text: OnText) -> Reply
         _raise_if_error(body)
         reply: Reply = format.read_reply(payloads.shallow(body))
     except httpx2.TimeoutException:
-        raise ModelError.timed_out(model.timeout_s) from None
+        raise ModelError(f"No reply within {model.timeout_s:g} s.", passing=True) from None
     except (httpx2.HTTPError, Unfinished) as error:
         why = str(error) or "it ended before the reply did"
         raise ModelError(f"The connection to the provider failed: {why}", passing=True) from None

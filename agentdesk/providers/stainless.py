@@ -40,8 +40,8 @@ def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Js
             else:
                 events.response.read()
                 yield False, wire.parsed(events.response.text)
-    except sdk.APITimeoutError:
-        raise ModelError.timed_out(model.timeout_s) from None
+    except sdk.APITimeoutError as error:
+        raise httpx2.TimeoutException(error.message) from None
     except sdk.APIConnectionError as error:
         raise httpx2.NetworkError(f"{error.__cause__} ({client.base_url})") from None
     except sdk.APIStatusError as error:

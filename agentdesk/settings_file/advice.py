@@ -28,6 +28,7 @@ def review(tool: Tool) -> list[Point]:
 
     properties = tool.arguments_schema.get("properties", {})
     bare = [name for name, part in properties.items() if not _is_described(part)]
+    example = " ".join(broken_examples(tool)) if _examples(tool) else "Give one under examples."
     return [
         Point("purpose", unless(_SENTENCE, "Say in a sentence what it is for.")),
         Point("limits", unless(_LIMITS, "Say what it cannot do, or when not to use it.")),
@@ -35,7 +36,7 @@ def review(tool: Tool) -> list[Point]:
         Point("result", unless(_RETURNS, "Say what it returns.")),
         Point("side effects", unless(_EFFECTS, "Say what it changes, or that it changes nothing.")),
         Point("failures", unless(_FAILURES, "Say how it can fail.")),
-        Point("example", _example(tool) if properties else ""),
+        Point("example", example if properties else ""),
     ]
 
 
@@ -46,10 +47,6 @@ def broken_examples(tool: Tool) -> list[str]:
         for number, example in enumerate(_examples(tool), 1)
         if (violations := schema.violations(example))
     ]
-
-
-def _example(tool: Tool) -> str:
-    return " ".join(broken_examples(tool)) if _examples(tool) else "Give one under examples."
 
 
 def _examples(tool: Tool) -> list[object]:

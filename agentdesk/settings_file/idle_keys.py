@@ -1,59 +1,54 @@
 """Keys that would do nothing where they are written, which are reported as mistakes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from agentdesk.config import DESK_KEYS, Config, Tool, is_url
 from traces.payloads import JsonObject
 
 _OF_A_LOOP = ("max_steps", "max_tokens", "max_cost", "tool_choice", "answer_schema")
-_Idle = Iterator[tuple[str, str]]  # Each key comes with the reason that it does nothing.
 
 
 def mistakes(config: Config, written: JsonObject) -> Iterator[str]:
     """`written` is the file itself, which tells a key that was given from a default."""
-    for path, idle in _tables(config):
+    for place, keys, why in _idle(config):
         table = written
-        for part in path:
+        for part in place:
             table = inner if isinstance(inner := table.get(part), dict) else {}
-        for key, why in idle:
-            if key in table:
-                yield f"{'.'.join((*path, key))}: does nothing here, as {why}. Leave it out."
+        for key in (key for key in keys if key in table):
+            yield f"{'.'.join((*place, key))}: does nothing here, as {why}. Leave it out."
 
 
-def _tables(config: Config) -> Iterator[tuple[tuple[str, ...], _Idle]]:
-    yield (), _all("the desk sets it", *DESK_KEYS)
+def _idle(config: Config) -> Iterator[tuple[Sequence[str], Sequence[str], str]]:
+    """Yield a table's place in the file, keys that would do nothing there, and the reason."""
+    yield (), DESK_KEYS, "the desk sets it"
     for name, agent in config.agents.items():
         if agent.model is None:
             why = "the agent has no model, so the desk does not run its loop"
-            yield ("agents", name), _all(why, *_OF_A_LOOP, "escalate_after")
+            yield ("agents", name), [*_OF_A_LOOP, "escalate_after"], why
     for name, tool in config.tools.items():
-        yield ("tools", name), _of_tool(tool)
+        yield from ((("tools", name), keys, why) for keys, why in _of_tool(tool))
     for name, model in config.models.items():
         if model.provider == "scripted":
             why = "a scripted model sends no requests"
-            yield ("models", name), _all(why, "base_url", "api_key_env", "options")
+            yield ("models", name), ["base_url", "api_key_env", "options"], why
     for name, server in config.mcp.items():
         key, partner = ("env", "command") if server.url else ("headers_env", "url")
-        yield ("mcp", name), _all(f"it goes with {partner}", key)
+        yield ("mcp", name), [key], f"it goes with {partner}"
     for name, channel in config.notify.items():
         if channel.webhook:
-            yield ("notify", name), _all("it is for mail and chat", "per_minute")
+            yield ("notify", name), ["per_minute"], "it is for mail and chat"
     if not config.audit.checkpoint_to:
-        yield ("audit",), _all("it goes with checkpoint_to", "checkpoint_every_s")
+        yield ("audit",), ["checkpoint_every_s"], "it goes with checkpoint_to"
 
 
-def _of_tool(tool: Tool) -> _Idle:
-    yield from _all("the desk sets it", *DESK_KEYS)
+def _of_tool(tool: Tool) -> Iterator[tuple[Sequence[str], str]]:
+    yield DESK_KEYS, "the desk sets it"
     if not tool.target:
-        yield from _all("the desk never repeats what its caller runs", "retries", "idempotent")
+        yield ["retries", "idempotent"], "the desk never repeats what its caller runs"
     if not tool.url:
-        yield "method", "it goes with url"
+        yield ["method"], "it goes with url"
     if not any(is_url(target or "") for target in (tool.url, tool.check, tool.preview)):
-        yield "headers_env", "the tool, its check and its preview have no address"
+        yield ["headers_env"], "the tool, its check and its preview have no address"
     for role, target in (("check", tool.check), ("preview", tool.preview)):
         if not is_url(target or ""):
-            yield f"{role}_method", f"it goes with a {role} that is an address"
-
-
-def _all(why: str, *keys: str) -> _Idle:
-    return ((key, why) for key in keys)
+            yield [f"{role}_method"], f"it goes with a {role} that is an address"

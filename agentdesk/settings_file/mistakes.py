@@ -57,7 +57,8 @@ def explain(error: ErrorDetails) -> str:
     path = [part for part in error["loc"] if part != "[key]"]
     key, kind = place(path, "the file"), error["type"]
     if kind == "extra_forbidden":
-        return f"{key}: unknown key. {choices(str(path[-1]), _keys_at(path[:-1]), 'keys')}"
+        valid = [name for name in _table_at(path[:-1]).model_fields if name not in DESK_KEYS]
+        return f"{key}: unknown key. {choices(str(path[-1]), valid, 'keys')}"
     if kind == "missing":
         field = _table_at(path[:-1]).model_fields[str(path[-1])]
         options = [a for a in typing.get_args(field.annotation) if isinstance(a, str)]
@@ -66,10 +67,6 @@ def explain(error: ErrorDetails) -> str:
         return f"{key}: {error['ctx']['error']}".splitlines()[0]
     wanted = _TOML_WORDS.get(kind) or error["msg"].replace("Input should", "must")
     return f"{key}: {wanted}, not {clip(repr(error['input']), 60)}"
-
-
-def _keys_at(path: Sequence[str | int]) -> list[str]:
-    return [key for key in _table_at(path).model_fields if key not in DESK_KEYS]
 
 
 def _table_at(path: Sequence[str | int]) -> type[BaseModel]:

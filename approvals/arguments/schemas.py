@@ -25,9 +25,9 @@ _FORMATS = FormatChecker()
 class Schema:
     def __init__(self, document: JsonObject) -> None:
         self.document = document
-        self._validator = _dialect(document)(
-            _without_dialect(document), registry=Registry(), format_checker=_FORMATS
-        )
+        # On meeting `$schema` again through a `$ref`, jsonschema would go back to its own class.
+        bare = {key: value for key, value in document.items() if key != "$schema"}
+        self._validator = _dialect(document)(bare, registry=Registry(), format_checker=_FORMATS)
         resource = DRAFT202012.create_resource(document)
         self._resolver = Registry().resolver_with_root(resource)
 
@@ -125,11 +125,6 @@ def _dialect(document: JsonObject) -> Any:
     known = isinstance(document.get("$schema"), str)
     base = validators.validator_for(document if known else {}, default=Draft202012Validator)
     return _with_ecmascript_patterns(base)
-
-
-def _without_dialect(document: JsonObject) -> JsonObject:
-    """On meeting `$schema` again through a `$ref`, jsonschema would go back to its own class."""
-    return {key: value for key, value in document.items() if key != "$schema"}
 
 
 @cache

@@ -36,18 +36,15 @@ class Facts:
         if isinstance(value, str):
             readable = not _BROKEN_TEXT.search(value)
         elif isinstance(value, dict):
-            return self._convert_map(value)
+            # Unreadable keys all become the same one, so a map with several cannot be read at all.
+            converted = {self._convert(key): self._convert(item) for key, item in value.items()}
+            return converted if len(converted) == len(value) else UNREADABLE
         elif isinstance(value, list | Iterator):
             return [self._convert(item) for item in value]
         else:
             readable = not isinstance(value, int) or value in _INTEGERS
         self.has_unreadable |= not readable
         return value if readable else UNREADABLE
-
-    def _convert_map(self, entries: dict[Json, Json]) -> Json:
-        """Unreadable keys all become the same one, so a map with several cannot be read at all."""
-        converted = {self._convert(key): self._convert(item) for key, item in entries.items()}
-        return converted if len(converted) == len(entries) else UNREADABLE
 
 
 def reads(source: str, variable: str) -> bool:

@@ -90,10 +90,6 @@ def _place_of(choose: Callable[[Sequence[Json]], Json], values: Sequence[Json]) 
     return values.index(choose(values))
 
 
-def _lower_ascii(text: str) -> str:
-    return text.encode().lower().decode()
-
-
 def _declare(
     name: str, body: Callable[..., Json], *signatures: Sequence[cel.Type]
 ) -> cel.FunctionDecl:
@@ -114,7 +110,7 @@ def declarations() -> list[cel.FunctionDecl]:
         _declare("sum", _sum, [kinds.LIST], *starts),
         _declare("_min", partial(_place_of, min), [kinds.LIST]),
         _declare("_max", partial(_place_of, max), [kinds.LIST]),
-        _declare("lowerAscii", _lower_ascii, [kinds.STRING]),
+        _declare("lowerAscii", lambda text: text.encode().lower().decode(), [kinds.STRING]),
         _declare("_calculate", calculate, [kinds.STRING, kinds.LIST]),
         _declare("_offset", offset, [kinds.TIMESTAMP, kinds.STRING]),
         _declare("_readable", require_readable, [kinds.STRING, kinds.LIST]),

@@ -1,7 +1,7 @@
 """What a condition reads and calls, as far as its text shows."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from approvals.conditions import syntax
@@ -31,38 +31,20 @@ class Path:
 _Scope = Mapping[str, frozenset[Path]]
 
 
-@dataclass(frozen=True)
-class Outline:
-    variables: frozenset[str]
-    functions: frozenset[str]
-    paths: frozenset[Path]  # Each path ends in a field that the text names.
-    patterns: frozenset[str]
-    zones: frozenset[str]
-
-
 @lru_cache(maxsize=1024)
-def of(source: str) -> Outline:
-    root, reader = syntax.parse(source), _Reader()
-    reader.visit(root, {})
-    calls = [node.call for node in syntax.walk(root) if node.HasField("call")]
-
-    def last_arguments(functions: Iterable[str]) -> frozenset[str]:
-        given = (call.args[-1] for call in calls if call.function in functions and call.args)
-        return frozenset(filter(None, map(syntax.text_of, given)))
-
-    return Outline(
-        variables=frozenset(reader.variables),
-        functions=frozenset(call.function for call in calls if call.function.isidentifier()),
-        paths=frozenset(reader.paths),
-        patterns=last_arguments(["matches"]),
-        zones=last_arguments(TIME_PARTS),
-    )
+def of(source: str) -> "Outline":
+    outline = Outline()
+    outline.visit(syntax.parse(source), {})
+    return outline
 
 
 @dataclass
-class _Reader:
-    variables: set[str] = field(default_factory=set)
-    paths: set[Path] = field(default_factory=set)
+class Outline:
+    variables: frozenset[str] = frozenset()
+    functions: frozenset[str] = frozenset()
+    paths: frozenset[Path] = frozenset()  # Each path ends in a field that the text names.
+    patterns: frozenset[str] = frozenset()
+    zones: frozenset[str] = frozenset()
 
     def visit(self, node: Node, scope: _Scope) -> frozenset[Path]:
         """Note what the node reads, and return where its value may come from."""
@@ -81,7 +63,7 @@ class _Reader:
     def _name(self, name: str, scope: _Scope) -> frozenset[Path]:
         if name in scope or name in TYPES:
             return scope.get(name, frozenset())
-        self.variables.add(name)
+        self.variables |= {name}
         return frozenset([Path((name,))])
 
     def _field(self, owners: frozenset[Path], name: str) -> frozenset[Path]:
@@ -98,6 +80,11 @@ class _Reader:
 
     def _call(self, node: Node, scope: _Scope) -> frozenset[Path]:
         function, operands = node.call.function, syntax.operands(node)
+        if function.isidentifier():
+            self.functions |= {function}
+        if node.call.args and (text := syntax.text_of(operands[-1])):
+            self.patterns |= {text} if function == "matches" else set()
+            self.zones |= {text} if function in TIME_PARTS else set()
         if function == "_?_:_":
             test, yes, no = operands
             self.visit(test, scope)

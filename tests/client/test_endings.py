@@ -26,7 +26,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentdesk.client import results
-from agentdesk.client.endings import Ending, HttpStatus, Raised, Report, explain, sort
+from agentdesk.client.endings import Ending, HttpStatus, Report, explain, sort
 from tests.harness.strategies import any_json
 
 
@@ -78,7 +78,7 @@ WRAPPERS = [caused, hidden, lambda inner: BaseExceptionGroup("", [ValueError(), 
 def test_a_silence_is_no_answer_however_it_is_wrapped(error, wrappers):
     for wrap in wrappers:
         error = wrap(error)
-    assert sort(Raised(error)) == Ending.NO_ANSWER
+    assert sort(error) == Ending.NO_ANSWER
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_a_silence_is_no_answer_however_it_is_wrapped(error, wrappers):
     ],
 )
 def test_any_other_exception_is_a_function_that_broke(error):
-    assert sort(Raised(error)) == Ending.BROKE
+    assert sort(error) == Ending.BROKE
 
 
 def test_every_http_status():

@@ -11,7 +11,7 @@ from traces.models import Call
 def context(request: HttpRequest) -> dict[str, object]:
     actor: Actor | None = getattr(request, "actor", None)
     if actor is None:
-        return {}
+        return {"actor": None}
     return {
         "actor": actor,
         "can": {ability.name.lower(): actor.can(ability) for ability in Ability},

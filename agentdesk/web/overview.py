@@ -1,7 +1,5 @@
 """The Overview page, and the stop switch that it leads to."""
 
-from collections import Counter
-
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -17,7 +15,6 @@ from traces.analysis import statistics
 from traces.models import Call, Run
 from traces.refusals import Invalid
 from traces.text import one_line
-from traces.vocabulary import RunStatus
 
 
 @page("GET")
@@ -28,27 +25,22 @@ def overview(request: PageRequest) -> HttpResponse:
     latest = runs.filter(erased_at=None).select_related("started_by").order_by("-created_at", "-id")
     pending = Request.objects.visible_to(request.actor).pending()
     outcomes, tokens = figures.over_time()
-    ended = Counter[str]()
-    for amount in (amount for column in outcomes for amount in column.amounts):
-        ended[amount.name] += int(amount.value)
+    amounts = [amount for column in outcomes for amount in column.amounts]
     failures = figures.failures()
     context = {
         "untold": Notice.objects.exclude(due_at=None).exclude(error="").count(),
         "pending_count": pending.count(),
         "unknown_count": Call.objects.visible_to(request.actor).unsettled().count(),
-        "ended": [
-            (status, ended[status], figures.query(f"status:{status}"))
-            for status in (RunStatus.COMPLETED, RunStatus.FAILED)
-        ],
+        "ended": {s: sum(a.value for a in amounts if a.name == s) for s in ("completed", "failed")},
         "pending": pending.select_related("call__run").order_by("created_at", "id")[:5],
         "runs": latest[:6],
-        "period": figures.period,
+        "figures": figures,
+        "period": period,
         "periods": statistics.PERIODS,
         "outcomes": outcomes,
         "tokens": tokens,
         "failures": failures[: statistics.TOP],
         "classes": figures.classes(failures),
-        "latency": figures.latency(),
         "decisions": _time_to_decision(figures),
     }
     return render(request, "overview/overview.html", context)
@@ -89,5 +81,4 @@ def halt(request: PageRequest) -> HttpResponse:
             return redirect("overview")
     elif (linked := request.GET.get("tool")) is not None and linked not in config.tools:
         form.refusal = Invalid(f"There is no tool {one_line(linked, 80)!r}.")
-    choices = {"agents": list(config.agents), "tools": list(config.tools)}
-    return render_form(request, "overview/halt.html", form.error, **choices)
+    return render_form(request, "overview/halt.html", form.error, config=config)

@@ -5,16 +5,18 @@ from types import ModuleType
 from typing import Any
 
 import jinja2
-from django.template.defaultfilters import capfirst, floatformat
+from django.template.defaultfilters import capfirst, date, floatformat
 from django.templatetags.static import static
 
 from agentdesk.web import once
 from agentdesk.web.display import charts, filters, links, markup, parts
 from traces import payloads, text
+from traces.audit import events
 from traces.replay import diff
+from traces.vocabulary import FailureClass
 
 _BORROWED_FILTERS = (
-    *(capfirst, floatformat, markup.markdown, markup.marked),
+    *(capfirst, date, floatformat, markup.markdown, markup.marked, payloads.dumps, events.sentence),
     *(payloads.encodable, payloads.structured, text.clip, text.count, text.duration),
 )
 # Each of these files in templates/macros/ can call those before it.
@@ -25,7 +27,7 @@ def environment(**options: Any) -> jinja2.Environment:
     options["undefined"] = jinja2.StrictUndefined
     jinja = jinja2.Environment(**options)
     jinja.filters |= _functions_of(filters) | {f.__name__: f for f in _BORROWED_FILTERS}
-    jinja.globals |= _functions_of(charts, links, parts)
+    jinja.globals |= _functions_of(charts, links, parts) | {"FailureClass": FailureClass}
     jinja.globals |= {"static": static, "once": once.field, "differences": diff.changes}
     for name in _MACROS.split():
         jinja.globals[name] = jinja.get_template(f"macros/{name}.html").module

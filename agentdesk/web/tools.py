@@ -58,6 +58,7 @@ def tool_page(request: PageRequest, name: str) -> HttpResponse:
         "record": _counts(calls)[name],
         "latency": statistics.latency(calls.filter(run__mode__in=REAL_MODES)),
         "declarations": {provider: each.declare(declared) for provider, each in FORMATS.items()},
+        "change": None,
     }
     if tool.served and (halt := Halt.objects.filter(tool=name, change__isnull=False).first()):
         context["change"] = _difference(tool.served, Served.model_validate(halt.change))
@@ -76,7 +77,7 @@ def backtest_page(request: PageRequest) -> HttpResponse:
     form, config = BacktestForm.of(request), in_force.current().config
     typed = form["draft"].value()
     text = _rules_as_toml(config) if typed is None else typed
-    context = {"draft": text, "runs": BACKTEST_RUNS}
+    context = {"draft": text, "runs": BACKTEST_RUNS, "report": None}
     if form.is_valid():
         with form.attempt():
             draft = reader.draft(text, config)
@@ -94,15 +95,13 @@ def _rules_as_toml(config: Config) -> str:
 
 def _describe(config: Config, name: str) -> JsonObject:
     tool, rules = config.tools[name], [rule for rule in config.rules if rule.covers(name)]
-    review = advice.review(tool)
     return {
         "name": name,
         "tool": tool,
         "always": policy.judge(name, tool.risk, [rule for rule in rules if not rule.when], dict),
         "rules": rules,
         "agents": [key for key, agent in config.agents.items() if agent.allows(name)],
-        "review": review,
-        "covered": sum(not point.advice for point in review),
+        "review": advice.review(tool),
     }
 
 

@@ -26,22 +26,12 @@ _STEPS_BEFORE, _PRECEDENTS = 6, 4
 @dataclass(frozen=True)
 class Need:
     quorum: Quorum
-    words: str
     given: int
     candidates: list[str]  # These people may still give an approval.
 
     @property
     def missing(self) -> int:
         return max(0, self.quorum.approvals - self.given)
-
-
-@dataclass(frozen=True)
-class Flag:
-    """Something that the gate said as it asked, beyond the rules' own reasons."""
-
-    heading: str
-    text: str
-    earlier_call: str | None = None
 
 
 @dataclass
@@ -86,6 +76,10 @@ class Card:
         earlier = self.run.calls.open().filter(turn=self.call.turn_id, slot__lt=self.call.slot)
         return earlier.exclude(risk=Risk.L1).order_by("slot").first()
 
+    @cached_property
+    def successor(self) -> Call | None:
+        return Call.objects.filter(follows=self.call).first()
+
     @property
     def form(self) -> str:
         """The name of the route to which this reader can answer; empty if there is none."""
@@ -111,17 +105,7 @@ class Card:
     def revisions(self) -> dict[str, JsonObject]:
         return {asking.digest: asking.arguments for asking in self.askings}
 
-    @property
-    def flags(self) -> list[Flag]:
-        """A warning at the first asking still holds after an edit, so it stays on the card."""
-        first, *later = (asking.again for asking in self.askings)
-        heading, follows = "Take care.", self.call.follows
-        if follows:
-            heading = "A second attempt." if follows.tool == self.call.tool else "A fallback."
-        flags = [Flag(heading, first, self.call.follows_id)] if first else []
-        return flags + [Flag("Asked again.", text) for text in later[-1:] if text]
-
-    @property
+    @cached_property
     def requesters(self) -> list[str]:
         people = get_user_model().objects.in_bulk(self.run.requesters)
         return [people[each].username for each in self.run.requesters]
@@ -140,32 +124,22 @@ class Card:
 
     @cached_property
     def needs(self) -> list[Need]:
+        assert self.request
         accounts = get_user_model().objects.filter(is_active=True).exclude(role=Role.AGENT)
-        others = [
-            u.as_actor()
-            for u in accounts.exclude(pk__in=[p.id for p in self.approvers]).order_by("username")
-        ]
+        accounts = accounts.exclude(pk__in=[person.id for person in self.approvers])
+        others = [user.as_actor() for user in accounts.order_by("username")]
 
         def counting(people: list[Actor], demand: Quorum) -> list[str]:
             return [p.name for p in people if quorum.counts(p, demand, self.run, self.call)]
 
         return [
-            Need(
-                demand,
-                demand.describe(self.call.risk),
-                len(counting(self.approvers, demand)),
-                counting(others, demand),
-            )
-            for demand in (self.request.quorums if self.request else ())
+            Need(demand, len(counting(self.approvers, demand)), counting(others, demand))
+            for demand in self.request.quorums
         ]
 
     @cached_property
     def provenance(self) -> tuple[list[Origin], list[Source]]:
         return ([], []) if self.call.is_help_request else provenance.trace(self.call)
-
-    @property
-    def oddities(self) -> list[Origin]:
-        return [origin for origin in self.provenance[0] if origin.kind in ("result", "nowhere")]
 
     @property
     def precedent(self) -> list[Step]:
@@ -205,7 +179,7 @@ class Card:
     def cannot_settle(self) -> str:
         return _objection(quorum.require_may_settle, self.reader, self.call, self.request)
 
-    @property
+    @cached_property
     def decisions(self) -> list[Step]:
         return list(self.call.steps.filter(kind=StepKind.DECISION).order_by("position"))
 
@@ -240,17 +214,8 @@ class Card:
         return [step for step in said if _text(step).strip()][::-1]
 
     @property
-    def last_message(self) -> Step | None:
-        return self.conversation[-1] if self.conversation else None
-
-    @property
-    def question(self) -> Step | None:
-        """A "yes" means little without what it answered."""
-        return next((step for step in self.conversation[-2:-1] if step.kind == StepKind.TURN), None)
-
-    @property
     def steps_before(self) -> list[Step]:
-        since = self.last_message.position if self.last_message else 0
+        since = self.conversation[-1].position if self.conversation else 0
         steps = self.run.steps.filter(
             position__gt=since,
             position__lte=self.call.turn.position,
@@ -260,7 +225,7 @@ class Card:
         telling = [step for step in latest if step.call or _text(step)]
         return telling[:_STEPS_BEFORE][::-1]
 
-    @property
+    @cached_property
     def next_waiting(self) -> Request | None:
         others = Request.objects.visible_to(self.reader).pending().exclude(call=self.call)
         return others.order_by("created_at", "id").first()

@@ -87,12 +87,8 @@ class Statistics:
         )
         self.calls = Call.objects.filter(run__in=self.runs)
 
-    def query(
-        self, filters: str, start: datetime | None = None, end: datetime | None = None
-    ) -> str:
-        times = [f"after:{start or self.edges[0]:%Y-%m-%dT%H:%M}"]
-        times += [f"before:{end:%Y-%m-%dT%H:%M}"] if end else []
-        return " ".join([*filter(None, [filters]), *times, f"-mode:{','.join(REHEARSALS)}"])
+    def query(self, filters: str) -> str:
+        return f"{filters} {_search_between(self.edges[0])}"
 
     def over_time(self) -> tuple[list[Column], list[Column]]:
         """The columns of two charts: runs by outcome, and tokens."""
@@ -103,19 +99,14 @@ class Statistics:
             sums.update({(start, status): runs, (start, "input"): sent, (start, "output"): written})
         outcomes, tokens = [], []
         for start, end in pairwise(self.edges):
+            then = _search_between(start, end)
             by_outcome = [
-                Amount(
-                    name,
-                    sum(sums[start, status] for status in statuses),
-                    self.query(f"status:{','.join(statuses)}", start, end),
-                )
-                for name, statuses in _OUTCOMES.items()
+                Amount(name, sum(sums[start, s] for s in among), f"status:{','.join(among)} {then}")
+                for name, among in _OUTCOMES.items()
             ]
+            by_side = [Amount(side, sums[start, side], then) for side in ("input", "output")]
             outcomes.append(Column(start, by_outcome))
-            then = self.query("", start, end)
-            tokens.append(
-                Column(start, [Amount(s, sums[start, s], then) for s in ("input", "output")])
-            )
+            tokens.append(Column(start, by_side))
         return outcomes, tokens
 
     def failures(self) -> list[Amount]:
@@ -153,23 +144,18 @@ class Statistics:
         by_tool = defaultdict(list)
         for tool, milliseconds in sorted(timings):
             by_tool[tool].append(milliseconds)
-        amounts = [
-            Amount(
-                tool,
-                _percentile(times, 0.5),
-                self.query(f'tool:"{tool}"'),
-                count(len(times), noun),
-                _percentile(times, 0.95),
-            )
-            for tool, times in by_tool.items()
-        ]
+        amounts = []
+        for tool, times in by_tool.items():
+            median, slow = _percentiles(times)
+            query = self.query(f'tool:"{tool}"')
+            amounts.append(Amount(tool, median, query, count(len(times), noun), slow))
         return sorted(amounts, key=lambda amount: -amount.second)[:TOP]
 
 
-def latency(calls: QuerySet[Call]) -> tuple[float, float] | None:
+def latency(calls: QuerySet[Call]) -> list[float]:
     """The median and the 95th percentile, in milliseconds."""
     times = sorted(milliseconds for _, milliseconds in _timings(calls))
-    return (_percentile(times, 0.5), _percentile(times, 0.95)) if times else None
+    return _percentiles(times) if times else []
 
 
 def _timings(calls: QuerySet[Call]) -> list[tuple[str, float]]:
@@ -178,5 +164,10 @@ def _timings(calls: QuerySet[Call]) -> list[tuple[str, float]]:
     return [(tool, milliseconds or 0) for tool, milliseconds in rows]
 
 
-def _percentile(ordered: list[float], share: float) -> float:
-    return ordered[math.ceil(len(ordered) * share) - 1]
+def _percentiles(ordered: list[float]) -> list[float]:
+    return [ordered[math.ceil(len(ordered) * share) - 1] for share in (0.5, 0.95)]
+
+
+def _search_between(start: datetime, end: datetime | None = None) -> str:
+    before = f" before:{end:%Y-%m-%dT%H:%M}" if end else ""
+    return f"after:{start:%Y-%m-%dT%H:%M}{before} -mode:{','.join(REHEARSALS)}"

@@ -1,10 +1,10 @@
 """The top of a run's page: what was asked, what ran, what did not, and what went wrong."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from django.db.models import Count, Min, Q
 
+from traces.analysis.timeline import timeline
 from traces.models import Call, Run, Step
 from traces.vocabulary import HELP_TOOL, NEVER_RAN, FailureClass, RunStatus, StepKind
 
@@ -22,33 +22,21 @@ class Failures(NamedTuple):
     position: int  # The first of these failures is at this step.
 
 
-@dataclass(frozen=True)
 class Summary:
-    input: Step | None
-    last_message: Step | None
-    stopped: Step | None  # This is the error that ended the run.
-    ran: RiskiestCalls
-    refused: RiskiestCalls
-    failures: list[Failures]
-    replays: list[Run]
-
-
-def summarize(run: Run) -> Summary:
-    steps = run.steps.order_by("position")
-    messages, errors = steps.filter(kind=StepKind.MESSAGE), steps.filter(kind=StepKind.ERROR)
-    first = messages.first()
-    last = messages.last() if run.round > 1 else None  # Each message begins a round.
-    stopped = errors.filter(call=None).last() if run.status == RunStatus.FAILED else None
-    ran = Q(attempts__gt=0) if run.is_real else ~Q(status__in=NEVER_RAN)
-    return Summary(
-        input=first,
-        last_message=last if last != first else None,
-        stopped=stopped,
-        ran=_riskiest(run, ran),
-        refused=_riskiest(run, ~ran & Q(ended_at__isnull=False) & ~Q(tool=HELP_TOOL)),
-        failures=_failures(run, stopped),
-        replays=list(run.replays.order_by("-created_at")[:_REPLAYS_SHOWN]),
-    )
+    def __init__(self, run: Run) -> None:
+        steps = run.steps.order_by("position")
+        messages, errors = steps.filter(kind=StepKind.MESSAGE), steps.filter(kind=StepKind.ERROR)
+        self.input = messages.first()
+        last = messages.last() if run.round > 1 else None  # Each message begins a round.
+        self.last_message = last if last != self.input else None
+        # This is the error that ended the run.
+        self.stopped = errors.filter(call=None).last() if run.status == RunStatus.FAILED else None
+        ran = Q(attempts__gt=0) if run.is_real else ~Q(status__in=NEVER_RAN)
+        self.ran = _riskiest(run, ran)
+        self.refused = _riskiest(run, ~ran & Q(ended_at__isnull=False) & ~Q(tool=HELP_TOOL))
+        self.failures = _failures(run, self.stopped)
+        self.replays = list(run.replays.order_by("-created_at")[:_REPLAYS_SHOWN])
+        self.timeline = timeline(run)
 
 
 def _riskiest(run: Run, which: Q) -> RiskiestCalls:

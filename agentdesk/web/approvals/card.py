@@ -33,6 +33,7 @@ _STALE = (
     "This page was opened before your latest sign-in, so nothing was done. "
     "Check it, and send it again."
 )
+_NO_FINDINGS: dict[str, object] = {"vetted": None, "needs": "", "objection": None, "faults": {}}
 
 
 @page("GET")
@@ -71,8 +72,7 @@ def card_form(needs: Ability) -> Callable[[Action], View]:
             except Refusal as refusal:
                 answer = Answer(_find(request.actor, **ids), Draft.posted(request))
                 may_try = answer.draft.form == "decide" and answer.card.may_edit and not bad_token
-                trial = _trial(answer.card, answer.editor) if may_try else {}
-                return _render(request, answer, refusal, **trial)
+                return _render(request, answer, refusal, checked=may_try)
 
         return view
 
@@ -172,7 +172,7 @@ class SettleForm(Form):
 def settle(request: PageRequest, card: Card) -> HttpResponse:
     data = SettleForm.of(request).cleaned()
     decisions.settle(card.call, data["outcome"], data["reason"], actor=request.actor)
-    return redirect("call", (Call.objects.filter(follows=card.call).first() or card.call).id)
+    return redirect("call", (card.successor or card.call).id)
 
 
 def _find(reader: Actor, request_id: str = "", call_id: str = "") -> Card:
@@ -184,12 +184,13 @@ def _find(reader: Actor, request_id: str = "", call_id: str = "") -> Card:
 
 
 def _render(
-    request: PageRequest, answer: Answer, error: Refusal | None = None, **trial: object
+    request: PageRequest, answer: Answer, error: Refusal | None = None, *, checked: bool = False
 ) -> HttpResponse:
     card = answer.card
     context = {"card": card, "call": card.call, "run": card.run, "answer": answer}
+    trial = _trial(card, answer.editor) if checked else _NO_FINDINGS
     template = "approvals/card_body.html" if request.htmx else "approvals/card.html"
-    return render_form(request, template, error, **context, **trial)
+    return render_form(request, template, error, **context, **trial, checked=checked)
 
 
 def _trial(card: Card, editor: Editor, digest: str | None = None) -> dict[str, object]:
@@ -198,15 +199,15 @@ def _trial(card: Card, editor: Editor, digest: str | None = None) -> dict[str, o
     try:
         approvals.require_open(card.request, card.request.digest if digest is None else digest)
         if (edited := editor.edited()) is None:
-            return {"checked": True}
+            return _NO_FINDINGS
         vetted, ruling = decisions.try_edit(
             in_force.current(), card.request, edited, actor=card.reader
         )
     except Refusal as refusal:
         faults = editor.faults(str(refusal)) if isinstance(refusal, Invalid) else {}
-        return {"checked": True, "objection": refusal, "faults": faults}
+        return _NO_FINDINGS | {"objection": refusal, "faults": faults}
     needs = ruling.needs if ruling.quorums != card.request.quorums else ""
-    return {"checked": True, "vetted": vetted, "needs": needs}
+    return _NO_FINDINGS | {"vetted": vetted, "needs": needs}
 
 
 def _result(text: str) -> payloads.Json:

@@ -86,8 +86,6 @@ class Editor:
 
     def faults(self, objection: str) -> dict[str, str]:
         """Split an objection to this edit into parts, by the input that each is about."""
-        if not objection:
-            return {}
         inputs = {field.name: field.input_name for field in self.fields}
         with suppress(Invalid):  # JSON that cannot be read is no field's fault.
             if at_fields := self._read()[1]:

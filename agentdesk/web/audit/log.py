@@ -1,7 +1,6 @@
 """The auditor's pages: the log, executions and the reconciliation, and their downloads."""
 
 from dataclasses import replace
-from urllib.parse import urlencode
 
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import render
@@ -13,7 +12,7 @@ from agentdesk.web.pages import PageRequest, attachment, page
 from traces.actors import Ability
 from traces.audit import executions as executed
 from traces.audit import exports, offline, selection, signing
-from traces.audit.events import Event, sentence
+from traces.audit.events import Event
 from traces.audit.filters import Filters
 from traces.audit.verification import verify_newest
 from traces.paging import page_of
@@ -34,8 +33,7 @@ _DOWNLOADS = {
 def audit_log(request: PageRequest) -> HttpResponse:
     filters = _filters(request)
     found = page_of(selection.records(filters), ["-seq"], request.GET.get("cursor"), ROWS_PER_PAGE)
-    sentences = [(record, sentence(record.fields)) for record in found.items]
-    return _render(request, "log", filters, page=found, records=sentences, actions=sorted(Event))
+    return _render(request, "log", filters, page=found, actions=sorted(Event))
 
 
 @page("GET", needs=Ability.AUDIT)
@@ -50,9 +48,7 @@ def executions(request: PageRequest) -> HttpResponse:
 def reconciliation(request: PageRequest) -> HttpResponse:
     asked = _filters(request)
     period = Filters(since=asked.since, until=asked.until)
-    found = selection.reconcile(period)
-    reviewers = sorted(found.reviewers.items())
-    return _render(request, "reconciliation", period, found=found, reviewers=reviewers)
+    return _render(request, "reconciliation", period, found=selection.reconcile(period))
 
 
 class DownloadForm(Form):
@@ -80,12 +76,10 @@ def _filters(request: PageRequest) -> Filters:
 def _render(request: PageRequest, tab: str, filters: Filters, **context: object) -> HttpResponse:
     audit, own = in_force.current().config.audit, signing.public_key(exports.own_key())
     context |= {"tab": tab, "risks": list(Risk), "key_id": signing.key_id(own), "audit": audit}
+    context |= {"filters": filters, "zone": timezone.get_current_timezone_name(), "broken": None}
     try:
         context["checkpoints"] = signed = upkeep.latest_checkpoint(audit)
         context["first"], context["head"] = verify_newest(_CHECKED_ON_EVERY_VISIT, signed)
     except offline.Broken as broken:
         context["broken"] = broken
-    # Downloads get the page's exact times, so a change of the reader's zone cannot shift them.
-    context |= {"filters": filters, "download_query": urlencode(filters.given)}
-    context["zone"] = timezone.get_current_timezone_name()
     return render(request, f"audit/{tab}.html", context)

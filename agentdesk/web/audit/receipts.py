@@ -14,7 +14,7 @@ from approvals.policy import Quorum
 from traces import steps
 from traces.actors import Ability
 from traces.audit import contents, executions, exports, offline, signing
-from traces.audit.events import Event, sentence
+from traces.audit.events import Event
 from traces.audit.filters import Filters
 from traces.audit.ledger import ASKINGS, BEGINNINGS, DECISIONS, Entry
 from traces.models import AuditRecord, Call, Step
@@ -35,7 +35,7 @@ def receipt(request: PageRequest, run_id: str, call_id: str) -> HttpResponseBase
     context = {
         "receipt": summary,
         "execution": entry.execution,
-        "records": [(record, sentence(record.fields)) for record in records],
+        "records": records,
         "key_id": signing.key_id(signing.public_key(exports.own_key())),
     }
     return render(request, "audit/receipt.html", context)

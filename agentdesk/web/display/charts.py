@@ -28,8 +28,3 @@ def stacked(data: list[Column]) -> _Stacked:
     ticks = [data[index].start for index in (0, len(data) // 2, -1)]
     legend = [(each.name, totals[each.name]) for each in data[0].amounts if totals[each.name]]
     return _Stacked(marks, int(tallest), ticks, legend)
-
-
-def with_widths(amounts: list[Amount]) -> list[tuple[Amount, str, str]]:
-    longest = max(max(each.value, each.second) for each in amounts) or 1
-    return [(a, f"{a.value / longest:.1%}", f"{a.second / longest:.1%}") for a in amounts]

@@ -3,7 +3,7 @@
 from datetime import datetime
 from html import escape
 
-from django.utils import dateformat, timezone
+from django.utils import timezone
 from django.utils.safestring import SafeString, mark_safe
 
 from agentdesk.web.display import markup
@@ -33,11 +33,9 @@ def grouped(number: int) -> str:
 
 def money(amount: float) -> str:
     """Prices name no currency. A small amount keeps two significant digits."""
-    return (
-        f"{amount:,.2f}"
-        if amount >= 0.1
-        else f"{float(f'{amount:.2g}'):.8f}".rstrip("0").rstrip(".")
-    )
+    if amount >= 0.1:
+        return f"{amount:,.2f}"
+    return f"{float(f'{amount:.2g}'):.8f}".rstrip("0").rstrip(".")
 
 
 def tail(text: str, limit: int) -> str:
@@ -68,10 +66,6 @@ def stamp(moment: datetime | str) -> SafeString:
     return SafeString(f'<time datetime="{exact}" title="{exact}">{shown} UTC{offset}</time>')
 
 
-def date(moment: datetime, style: str) -> str:
-    return dateformat.format(timezone.localtime(moment), style)
-
-
 def signature(arguments: Json, limit: int = 160) -> SafeString:
     """Put arguments on one line, for lists. Long values are cut, so never decide by this."""
     if not isinstance(arguments, dict):
@@ -87,10 +81,6 @@ def signature(arguments: Json, limit: int = 160) -> SafeString:
     return mark_safe(" ".join(pairs))
 
 
-def as_json(content: Json) -> SafeString:
-    return markup.plain(payloads.dumps(content, indent=2))
-
-
 def json_type(content: Json) -> str:
     names = {str: "text", bool: "yes or no", int: "number", float: "number", list: "list"}
     return "object" if isinstance(content, dict) else names.get(type(content), "null")
@@ -98,10 +88,6 @@ def json_type(content: Json) -> str:
 
 def mode_label(run: Run) -> str:
     return f"{run.mode} replay" if run.origin_id else run.mode
-
-
-def class_of(error: str) -> str:
-    return FailureClass.of(error) or ""
 
 
 def class_label(name: str | None) -> str:

@@ -11,8 +11,6 @@ from traces.refusals import NotFound
 from traces.replay import archive
 from traces.replay.comparison import compare
 
-_SHOWN_IN_A_ROW = 60
-
 
 @page("GET")
 def comparison(request: PageRequest, run_id: str) -> HttpResponse:
@@ -27,12 +25,11 @@ def comparison(request: PageRequest, run_id: str) -> HttpResponse:
     if not new.ended_at:  # Steps that the run has not reached yet are no difference.
         while rows and rows[-1].new is None:
             rows.pop()
-    stretches = [(differs, list(each)) for differs, each in groupby(rows, lambda row: row.differs)]
     context = {
         "old": old,
         "new": new,
         "version": version,
-        "stretches": [(differs, each[:_SHOWN_IN_A_ROW], len(each)) for differs, each in stretches],
+        "stretches": [list(stretch) for _, stretch in groupby(rows, lambda row: row.differs)],
         "first": next((row for row in rows if row.differs), None),
         "in_deed": sum(row.differs_in_deed for row in rows),
         "in_words": sum(row.differs and not row.differs_in_deed for row in rows),

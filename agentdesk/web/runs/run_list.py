@@ -22,11 +22,7 @@ _PRESETS = {
 @page("GET")
 def run_list(request: PageRequest) -> HttpResponse:
     text, status = request.GET.get("q", "").strip(), 200
-    context: dict[str, object] = {
-        "q": text,
-        "presets": _PRESETS.items(),
-        "filters": [(key, takes) for key, (takes, _) in query.FILTERS.items()],
-    }
+    context: dict[str, object] = {"q": text, "page": None, "error": None}
     try:
         parsed = query.parse(text)
         context["words"] = " ".join(needle.text for needle in parsed.wanted)
@@ -34,5 +30,6 @@ def run_list(request: PageRequest) -> HttpResponse:
         context["page"] = finder.search(parsed, request.actor, request.GET.get("cursor"), limit)
     except Invalid as error:  # Live search expects half-typed filters, so it still gets a 200.
         context["error"], status = error, 200 if request.htmx else error.status
+    context |= {"presets": _PRESETS, "filters": query.FILTERS}
     template = "runs/runs_found.html" if request.htmx else "runs/runs.html"
     return render(request, template, context, status=status)

@@ -12,8 +12,7 @@ from agentdesk.web.pages import PageRequest, page, render_form, saved_as, unchan
 from agentdesk.web.runs import staleness
 from traces import erasure, history, payloads, steps
 from traces.actors import Ability
-from traces.analysis.summary import summarize
-from traces.analysis.timeline import timeline
+from traces.analysis.summary import Summary
 from traces.formats import openai_chat
 from traces.lifecycle import runs
 from traces.models import Call, Run, Step
@@ -90,7 +89,7 @@ def run_summary(request: PageRequest, run_id: str) -> HttpResponse:
     progress = _progress(run)
     if request.GET.get("seen") == progress["version"]:
         return unchanged()
-    return render(request, "runs/run_summary.html", progress | _summary(run))
+    return render(request, "runs/run_summary.html", progress | {"summary": Summary(run)})
 
 
 @page("GET")
@@ -148,20 +147,20 @@ def _render(request: PageRequest, run: Run, error: Refusal | None = None) -> Htt
         return render_form(request, "runs/erased.html", error, run=run, runs=replays)
     at = min(PlaceForm(request.GET).cleaned()["at"], run.step_count)
     after = 0 if at <= STEPS_PER_PAGE else at - _LEAD_IN
-    context = _progress(run) | _summary(run) | _steps(run, after) | _matches(request, run)
-    context |= {"classes": list(FailureClass), "earlier": after - STEPS_PER_PAGE + _LEAD_IN + 1}
+    context = _progress(run) | _steps(run, after) | _matches(request, run)
+    context |= {"summary": Summary(run), "earlier": after - STEPS_PER_PAGE + _LEAD_IN + 1}
     return render_form(request, "runs/run.html", error, **context)
 
 
 def _matches(request: PageRequest, run: Run) -> JsonObject:
     words = request.GET.get("q", "").strip()
+    context = {"run": run, "words": words, "search_error": None}
     try:
         needles = query.parse(words).wanted
     except Invalid as error:
-        return {"run": run, "words": words, "search_error": error}
+        return context | {"search_error": error}
     found = finder.within(run, needles, _MATCHES_SHOWN + 1) if needles else []
-    more = len(found) > _MATCHES_SHOWN
-    return {"run": run, "words": words, "snippets": found[:_MATCHES_SHOWN], "more_matches": more}
+    return context | {"snippets": found[:_MATCHES_SHOWN], "more": len(found) > _MATCHES_SHOWN}
 
 
 def _progress(run: Run) -> JsonObject:
@@ -175,10 +174,6 @@ def _progress(run: Run) -> JsonObject:
         "live": run.ended_at is None or bool(open_calls),
         "needs_people": [call for call in open_calls if call.status in waiting],
     }
-
-
-def _summary(run: Run) -> JsonObject:
-    return {"summary": summarize(run), "timeline": timeline(run)}
 
 
 def _steps(run: Run, after: int) -> JsonObject:

@@ -36,9 +36,6 @@ def start(request: PageRequest) -> HttpResponse:
             run = actions.start_run(data["agent"], data["input"], data["context"], actor=actor)
             return redirect("run", run.id)
     config = in_force.current().config
-    agents = [
-        {"name": name, "declared": agent, "model": model, "tools": config.tools_of(name).items()}
-        for name, agent in config.agents.items()
-        if (model := config.models.get(agent.model or "")) and actor.agent in ("", name)
-    ]
-    return render_form(request, "runs/start.html", form.error, agents=agents)
+    usable = {name: each for name, each in config.agents.items() if each.model in config.models}
+    agents = {name: each for name, each in usable.items() if actor.agent in ("", name)}
+    return render_form(request, "runs/start.html", form.error, agents=agents, config=config)

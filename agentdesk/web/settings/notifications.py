@@ -1,12 +1,12 @@
 """The page that shows the outbox, failures first."""
 
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 
 from agentdesk.runtime import in_force, senders
 from agentdesk.runtime.models import Notice
 from agentdesk.runtime.outbox import retry_failed
-from agentdesk.web.pages import PageRequest, page
+from agentdesk.web.pages import PageRequest, page, render_form
 from traces.actors import Ability
 
 _SHOWN = 30
@@ -27,4 +27,4 @@ def outbox(request: PageRequest) -> HttpResponse:
         "failing": unsent.exclude(error="").count(),
         "notices": [(notice, senders.sentence(notice), senders.path(notice)) for notice in notices],
     }
-    return render(request, "settings/outbox.html", context)
+    return render_form(request, "settings/outbox.html", None, **context)

@@ -4,14 +4,14 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 from django.urls import reverse
 
 from agentdesk.accounts import actions, tokens
 from agentdesk.accounts.models import Token, User
 from agentdesk.runtime import in_force
 from agentdesk.web.forms import Form, Text
-from agentdesk.web.pages import PageRequest, page
+from agentdesk.web.pages import PageRequest, page, render_form
 from traces.actors import Ability
 
 # The secret crosses the redirect in a cookie, because a session would put it in the database.
@@ -42,7 +42,7 @@ def token_list(request: PageRequest) -> HttpResponse:
         "made": made,
         "secret": request.get_signed_cookie(_COOKIE, None, salt, _COOKIE_LIFE),
     }
-    response = render(request, "settings/tokens.html", context)
+    response = render_form(request, "settings/tokens.html", None, **context)
     if context["secret"]:
         response.delete_cookie(_COOKIE, request.path)
     return response

@@ -2,28 +2,15 @@
 
 import json
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
 _about: ContextVar[dict[str, str]] = ContextVar("about")
 
 
-@contextmanager
-def about(**ids: str) -> Iterator[None]:
-    """Tag the block's log lines with the ids, and log an exception instead of raising it."""
-    before = _about.set(ids)
-    try:
-        yield
-    except Exception:
-        logging.getLogger(__name__).exception("A task failed, and the sweep will send it again")
-    finally:
-        _about.reset(before)
-
-
-def add(**ids: str) -> None:
-    _about.get({}).update(ids)
+def about(**ids: str) -> None:
+    """Tag this thread's further log lines with these ids, in place of any earlier ones."""
+    _about.set(ids)
 
 
 class JsonFormatter(logging.Formatter):

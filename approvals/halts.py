@@ -13,7 +13,7 @@ from approvals.models import Halt
 from traces.actors import SYSTEM, Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
-from traces.models import Call, Run
+from traces.models import Call, Run, statements
 from traces.payloads import JsonObject
 from traces.refusals import Conflict, Invalid, NotFound
 from traces.text import one_line
@@ -84,9 +84,9 @@ def release(halt: Halt, actor: Actor) -> None:
     Halt.objects.filter(pk=halt.pk).delete()
 
 
-def hold(agent: str, tool: str = "") -> Halt | None:
+def covering(agent: str, tool: str = "") -> Halt | None:
     """The halt that holds this agent's turns, or its calls of this tool. Halts are few."""
-    pulled = Halt.objects.all()
+    pulled = statements.select(Halt)
     return next((h for h in pulled if h.agent in ("", agent) and h.tool in ("", tool)), None)
 
 

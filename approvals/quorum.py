@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from approvals.models import Approval, Request
 from approvals.policy import Quorum
 from traces.actors import Ability, Actor
-from traces.models import Call, Run
+from traces.models import Call, Run, statements
 from traces.refusals import Forbidden
 from traces.vocabulary import Risk
 
 
 def approvers(request: Request) -> list[Actor]:
     """Everyone who approved the current digest, with the role and groups that they have now."""
-    given = Approval.objects.filter(request=request.id, digest=request.digest).order_by("id")
-    return [Actor.of(each.user) for each in given.select_related("user") if each.user.is_active]
+    given = statements.select(Approval, request_id=request.id, digest=request.digest)
+    people = [each.user for each in sorted(given, key=lambda each: each.id)]
+    return [Actor.of(person) for person in people if person.is_active]
 
 
 def counts(person: Actor, quorum: Quorum, run: Run, call: Call) -> bool:

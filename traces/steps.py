@@ -43,7 +43,7 @@ class Content:
 
     def to_json(self) -> JsonObject:
         blank, own = type(self)(), [each.name for each in fields(self)]
-        own = own[3:] + own[:3]  # The person comes last.
+        own = own[3:] + own[:3]  # The stored text has `by`, `role` and `channel` last.
         kept = (n for n in own if self._is_stored(n) or getattr(self, n) != getattr(blank, n))
         return {name: _plain(getattr(self, name)) for name in kept}
 
@@ -57,7 +57,7 @@ class Message(Content):
 
     kind, always = StepKind.MESSAGE, ("text",)
     text: str = ""
-    context: JsonObject | None = None  # the run's, on its first step
+    context: JsonObject | None = None  # Only a run's first step has its context.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,7 +170,7 @@ class Notice(Outcome):
 
     kind = StepKind.NOTICE
     text: str = ""
-    context: JsonObject | None = None  # an external run's, on its first step
+    context: JsonObject | None = None  # An external run's first step has its context.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -153,7 +153,7 @@ class FailureClass(StrEnum):
 
     @property
     def errors(self) -> list[str]:
-        """The error types and stop reasons in this class. A person's no is in none."""
+        """The error types and stop reasons in this class. A rejection by a person has no class."""
         return _ERRORS_BY_CLASS.get(self, "").split()
 
     @classmethod

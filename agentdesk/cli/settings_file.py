@@ -10,6 +10,8 @@ from agentdesk.cli import startup
 from agentdesk.config import Config, Tool
 from agentdesk.settings_file import advice, reader
 from approvals import policy
+from approvals.fates import Fate, fate_of
+from traces.messages import Failure
 from traces.refusals import Conflict
 from traces.text import count, reveal
 from traces.vocabulary import Risk
@@ -78,9 +80,9 @@ def _empty_groups(config: Config) -> list[str]:
 def _explain(name: str, tool: Tool, config: Config) -> list[str]:
     rules = [rule for rule in config.rules if rule.covers(name)]
     always = policy.judge(name, tool.risk, [rule for rule in rules if not rule.when], dict)
-    if always.denial:
+    if isinstance(fate := fate_of(always), Failure):
         effect = "It is always denied."
-    elif not always.quorums:
+    elif fate == Fate.CLEARED:
         effect = "It runs without asking."
     else:
         effect = f"It waits for {'a confirmation' if always.risk == Risk.L2 else 'approval'}."

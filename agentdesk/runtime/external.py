@@ -151,7 +151,7 @@ def claim(call: Call, *, actor: Actor) -> Call:
     if call.status == CallStatus.APPROVED and (claimed := execution.hand_over(call, actor)):
         return claimed
     call.refresh_from_db()
-    if call.status == CallStatus.APPROVED and (halt := halts.hold(call.run.agent, call.tool)):
+    if call.status == CallStatus.APPROVED and (halt := halts.covering(call.run.agent, call.tool)):
         raise Conflict(f"{halt.by} has halted {halt.scope}. Try again once that is lifted.")
     raise Conflict(f"This call is {call.status}. Only an approved one can be claimed, once.")
 

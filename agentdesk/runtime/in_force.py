@@ -18,10 +18,9 @@ from traces import payloads
 from traces.actors import Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
+from traces.models import statements
 from traces.payloads import Json
 from traces.refusals import Conflict, Invalid
-
-_NEWEST = SettingsVersion.objects.order_by("-id").values_list("hash", flat=True)[:1]
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,8 @@ class Settings:
 
 
 def current() -> Settings:
-    return next(map(version, _NEWEST.all()), None) or Settings(Config())
+    checksum = statements.newest(SettingsVersion, "hash")
+    return version(checksum) if checksum else Settings(Config())
 
 
 @transaction.atomic

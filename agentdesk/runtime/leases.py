@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import connection
 from django.db.models import QuerySet
@@ -39,7 +40,7 @@ def backoff_s(failures: int) -> float:
     return min(2.0 ** (failures - 1), 60)
 
 
-def _fenced(row: Run | Call) -> QuerySet[Run] | QuerySet[Call]:
+def fenced(row: Run | Call) -> QuerySet[Any]:
     """The stored row, for as long as the lease that was taken with `row` is the current one."""
     if isinstance(row, Run):
         return Run.objects.filter(pk=row.pk, leased=True, epoch=row.epoch)
@@ -62,7 +63,7 @@ def renew_all() -> None:
     settings = in_force.current()
     for lease in list(_held):
         if time.monotonic() - lease.renewed > settings.config.server.lease_s / 4:
-            _fenced(lease.row).update(due_at=lapse_time(settings))
+            fenced(lease.row).update(due_at=lapse_time(settings))
             lease.renewed = time.monotonic()
 
 

@@ -1,6 +1,6 @@
 """An agent's loop: ask the model, put what it proposes through the gate, and go round again.
 
-A thread goes on with one run for as long as it can do so at once. It claims a turn's first read in
+A thread goes on with one run for as long as it can do so at once. It claims a turn's lone read in
 the transaction that records the turn, and leases the next turn in the one that records the last
 result. Whatever else falls due is queued, and nothing here waits for a person.
 """
@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from django.db import DatabaseError
 from django.utils import timezone
 
-from agentdesk import providers
+from agentdesk import logs, providers
 from agentdesk.providers.errors import ModelError
 from agentdesk.runtime import in_force, leases, limits, replies, slots
 from agentdesk.runtime.gate import execution, vetting
@@ -53,19 +53,20 @@ def advance(run_id: str) -> None:
 def execute(call_id: str) -> None:
     """Do whatever is due for the call, and go on with its run if no other call is open."""
     with slots.given_back_after():
-        with ExitStack() as held:
-            attempt = execution.begin(call_id, held)
-            turn = execution.finish(attempt, then=_lease_next) if attempt else None
+        with ExitStack() as cleanup:
+            attempt = execution.begin(call_id, cleanup)
+            turn = execution.run_and_record(attempt, then=_lease_next) if attempt else None
         _go_round(turn)
 
 
 def _go_round(turn: _Turn | None) -> None:
     while turn:
-        with ExitStack() as held:
+        logs.about(run=turn.run.id)
+        with ExitStack() as cleanup:
             with slots.given_back_after(), leases.holding(turn.run):
-                attempt = _take_turn(turn, held)
+                attempt = _take_turn(turn, cleanup)
             slots.call_up_next()
-            turn = execution.finish(attempt, then=_lease_next) if attempt else None
+            turn = execution.run_and_record(attempt, then=_lease_next) if attempt else None
 
 
 def _lease_next(work: Work) -> _Turn | None:
@@ -77,7 +78,7 @@ def _lease(work: Work) -> _Turn | None:
     """Take the lease on the turn that is due, unless the run is halted or has to end."""
     run = work.run
     is_due = run.due_at and run.due_at <= timezone.now()
-    if not is_due or not slots.take() or halts.hold(run.agent):
+    if not is_due or not slots.take() or halts.covering(run.agent):
         return None
     if run.mode == Mode.EXTERNAL:
         runs.complete_idle(work)
@@ -91,21 +92,22 @@ def _lease(work: Work) -> _Turn | None:
     return _Turn(settings, run)
 
 
-def _take_turn(turn: _Turn, held: ExitStack) -> Attempt | None:
+def _take_turn(turn: _Turn, cleanup: ExitStack) -> Attempt | None:
     """The slow part holds no lock. If another worker has taken over since, nothing is written."""
     settings, run = turn.settings, turn.run
     heard: replies.Heard | Exception
-    read = None
     try:
         heard = _ask_model(settings, run)
-        if read := next(filter(_is_plain_read, heard.vetted), None):
-            executor = held.enter_context(execution.executor_for(settings, read, run.id))
     except DatabaseError:
         raise  # The lease lapses, and the turn is taken again.
     except Exception as error:
         if not isinstance(error, ModelError):
             logger.exception("Could not take a turn of %s", run.id)
         heard = error
+    executor = None
+    if isinstance(heard, replies.Heard) and (read := _lone_read(heard.vetted)):
+        with suppress(OSError):  # The read is then queued like any other call.
+            executor = cleanup.enter_context(execution.executor_for(settings, read, run.id))
 
     with locked(run.id) as work:
         if not work.run.leased or work.run.epoch != run.epoch:
@@ -115,7 +117,7 @@ def _take_turn(turn: _Turn, held: ExitStack) -> Attempt | None:
             replies.record_error(work, settings, heard)
             return None
         for call, vetted in replies.record(work, settings, heard):
-            if vetted is read and not slots.closed.is_set() and claim(work, settings, call, vetted):
+            if executor and not slots.closed.is_set() and claim(work, settings, call, vetted):
                 return Attempt(settings, call, executor)
     return None
 
@@ -139,10 +141,10 @@ def _ask_model(settings: Settings, run: Run) -> replies.Heard:
     return replies.Heard(reply, took, flaw, vetted, origin)
 
 
-def _is_plain_read(vetted: Vetted) -> bool:
+def _lone_read(calls: list[Vetted]) -> Vetted | None:
     """A call to an MCP server is not one, since it must go to the worker that has its session."""
-    tool = None if vetted.failure else vetted.tool
-    return bool(tool and tool.risk == Risk.L1 and tool.target and not tool.served)
+    tool = calls[0].tool if len(calls) == 1 and not calls[0].failure else None
+    return calls[0] if tool and tool.risk == Risk.L1 and tool.target and not tool.served else None
 
 
 class _Draft:
@@ -155,8 +157,7 @@ class _Draft:
         self._text = (self._text + piece)[-_DRAFT_LENGTH:]
         if piece and time.monotonic() - self._shown_at > _DRAFT_EVERY_S:
             self._shown_at = time.monotonic()
-            mine = Run.objects.filter(pk=self._run.pk, leased=True, epoch=self._run.epoch)
-            still_mine = mine.update(draft=self._text)
+            still_mine = leases.fenced(self._run).update(draft=self._text)
             leases.release_connection()
             if not still_mine:
                 raise ModelError("The run was stopped.")

@@ -32,7 +32,7 @@ def field() -> SafeString:
 
 
 def once(view: View) -> View:
-    """The submission commits before the view begins, which may be too slow for a transaction."""
+    """Run the view once for each form. The form is noted first, since a view may take long."""
 
     @page("POST")
     def claimed(request: PageRequest, **parts: Any) -> HttpResponseBase:

@@ -65,7 +65,7 @@ class Card:
             return ""
         if call.due_at is None and not call.attempts:
             return "write"
-        if halts.hold(self.run.agent, call.tool):
+        if halts.covering(self.run.agent, call.tool):
             return "halt"
         if call.by_caller or self.run.attended:
             return "caller"

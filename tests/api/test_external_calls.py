@@ -1,6 +1,11 @@
 """The /calls routes."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
 import pytest
+from django.db import connection
 
 from tests.harness.elsewhere import SETTINGS, act, submit
 
@@ -90,3 +95,19 @@ def test_an_agent_cannot_flood_the_inbox(blank_desk):
     ]
     assert (codes, len(desk.list("/runs"))) == ([201, 201, 201, 429, 429], 3)
     assert submit(desk, "look")[0]["status"] == "approved"
+
+
+def test_calls_that_arrive_together_do_not_overfill_the_inbox(blank_desk):
+    desk = blank_desk.edit_settings("hold_s = 4", "max_pending = 1").start()
+    together = threading.Barrier(8)
+
+    def submit(_):
+        together.wait()
+        with closing(connection):
+            desk.api("POST", "/calls", {"tool": "refund"}, by="agent")
+
+    for _ in range(3):
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(submit, range(8)))
+        (request,) = desk.list("/approvals", status="pending")
+        desk.decide(request, "reject")

@@ -45,4 +45,4 @@ def test_the_standard_job_takes_few_statements_and_commits(blank_desk):
     (blank_desk.home / "tools.py").write_text(jobs.TOOLS)
     count_job(blank_desk.start())  # A process reads the settings' text only once.
     statements, commits = count_job(blank_desk)
-    assert (len(statements), commits) == (88, 9), "\n".join(statements)
+    assert (len(statements), commits) == (90, 9), "\n".join(statements)

@@ -271,7 +271,7 @@ def test_a_form_whose_first_sending_broke_off_is_not_guessed_at(desk):
     again = client.post("/halt/", fields)
 
     assert (again.status_code, "or was interrupted" in again.text) == (409, True)
-    assert halts.hold("support") is None
+    assert halts.covering("support") is None
 
 
 def test_reloading_a_halt_does_not_undo_its_lifting(desk):
@@ -281,7 +281,7 @@ def test_reloading_a_halt_does_not_undo_its_lifting(desk):
 
     send()
 
-    assert halts.hold("support") is None
+    assert halts.covering("support") is None
 
 
 def test_reloading_an_import_does_not_bring_an_erased_run_back(desk):

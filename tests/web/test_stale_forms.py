@@ -66,9 +66,9 @@ def test_a_stale_banner_does_not_lift_a_later_halt(desk):
 
     refused = banner.send(lift="")
 
-    assert (refused.status_code, halts.hold("support").reason) == (409, "A second incident")
+    assert (refused.status_code, halts.covering("support").reason) == (409, "A second incident")
     assert form_in(banner.visitor, refused, "/halt/").send(lift="").status_code == 302
-    assert halts.hold("support") is None
+    assert halts.covering("support") is None
 
 
 def test_a_review_replaces_another_only_once_that_was_seen(desk):

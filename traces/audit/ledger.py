@@ -86,7 +86,7 @@ class Ledger:
         self._names: dict[int, str] = {}
         self._grants: dict[str, tuple[str, int]] = {}
         self._deciders: dict[str, set[str]] = defaultdict(set)
-        self._begun: set[str] = set()  # These open calls have started, wanted or not.
+        self._begun: set[str] = set()  # These open calls have started, whatever the filters say.
 
     def add(self, record: JsonObject) -> None:
         action, actor = record["action"], record["actor"]

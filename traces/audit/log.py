@@ -35,7 +35,7 @@ def batch() -> Iterator[Callable[..., None]]:
 
 def locked_head() -> AuditHead:
     """The lock lasts until the commit. Lock a run before the head, never after it."""
-    return statements.select(AuditHead, "TRUE", lock=True)[0]
+    return statements.select(AuditHead, lock=True)[0]
 
 
 def hold_off_changes() -> None:

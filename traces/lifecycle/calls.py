@@ -16,7 +16,7 @@ from traces.messages import Failure
 from traces.models import Attachment, Call, Step
 from traces.payloads import Json, JsonObject
 from traces.text import one_line
-from traces.vocabulary import CallStatus, Topic
+from traces.vocabulary import CallStatus, Risk, Topic
 
 _ENDINGS = {
     CallStatus.INVALID: Event.CALL_REFUSED,
@@ -51,7 +51,7 @@ def hold(work: Work, call: Call, asking: steps.Asking, **facts: Json) -> Step:
 
 
 def clear(work: Work, call: Call) -> None:
-    """Let the call be claimed. If its caller must come for it, it is due when that is too late."""
+    """Let the call be claimed: by a worker at once, or by its caller within the run's `idle_s`."""
     move_call(call, "clear", CallStatus.APPROVED)
     if call.by_caller or (work.run.attended and not call.is_wanted):
         call.wanted_at, call.due_at = None, timezone.now() + timedelta(seconds=work.run.idle_s)
@@ -171,9 +171,10 @@ def _give_result(
     event = _ENDINGS.get(CallStatus(call.status), Event.CALL_ENDED)
     call.outcome = _record_outcome(work, call, event, result, outcome, actor, since, **facts)
     call.error_type, call.ended_at, call.due_at = facts.get("error", ""), call.outcome.at, None
-    for other in work.open_calls:  # A call that was cleared behind this one may now be free.
-        if other.status == CallStatus.APPROVED and not other.due_at:
-            work.make_due(other)
+    if call.risk != Risk.L1 or call.follows_id:  # Later writes of its turn may have waited for it.
+        for other in work.open_calls:
+            if other.status == CallStatus.APPROVED and not other.due_at:
+                work.make_due(other)
 
 
 def _record_outcome(

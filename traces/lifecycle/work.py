@@ -39,7 +39,7 @@ committed = threading.Event()
 def locked(run_id: str) -> Iterator["Work"]:
     """Work on a stored run. Others wait for the block, so it must never wait for the network."""
     with transaction.atomic():
-        if not (found := statements.select(Run, "id = %s", run_id, lock=True)):
+        if not (found := statements.select(Run, id=run_id, lock=True)):
             raise Run.DoesNotExist(run_id)
         yield (work := Work(found[0]))
         work.finish()
@@ -61,6 +61,7 @@ class Work:
         self._stored: dict[int, JsonObject] = {}  # This has each row's stored columns, by its id().
         self._made_due: list[Run | Call] = []
         self._records: list[JsonObject] = []
+        self._head: AuditHead | None = None
         self._news: list[tuple[Topic, JsonObject]] = []
         # A turn falls due only once every call has ended, so then there are none to load.
         self._has_no_open_call = run._state.adding or (run.due_at and run.mode != Mode.EXTERNAL)
@@ -137,9 +138,10 @@ class Work:
         row.due_at = timezone.now()
         self._made_due.append(row)
 
-    def hold_off_changes(self) -> None:
+    def hold_off_changes(self) -> AuditHead:
         """Whatever is read from now on, such as halts and settings, stays so until the commit."""
-        assert self._head
+        self._head = self._head or log.locked_head()
+        return self._head
 
     def follow_calls(self) -> None:
         """A run works while any of its calls is due, and waits while they are all with people.
@@ -175,7 +177,7 @@ class Work:
         self.follow_calls()
         self.flush()
         if self._records:
-            log.write(self._records, self._head)
+            log.write(self._records, self.hold_off_changes())
         run = self.run
         if run.is_real and run.status != self._first_status:
             if run.ended_at:
@@ -191,15 +193,11 @@ class Work:
 
     @cached_property
     def _calls(self) -> dict[str, Call]:
-        where = "run_id = %s AND ended_at IS NULL"
-        calls = [] if self._has_no_open_call else statements.select(Call, where, self.run.id)
+        its_own: JsonObject = {"run_id": self.run.id, "ended_at": None}
+        calls = [] if self._has_no_open_call else statements.select(Call, **its_own)
         for call in calls:
             call.run = self.run
         return {call.id: self.keep(call) for call in sorted(calls, key=lambda call: call.number)}
-
-    @cached_property
-    def _head(self) -> AuditHead:
-        return log.locked_head()
 
 
 def _columns(row: models.Model) -> JsonObject:

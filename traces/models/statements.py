@@ -5,6 +5,8 @@ build one as the database takes to run it. Everything else uses querysets.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import product
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
@@ -13,11 +15,25 @@ Row = TypeVar("Row", bound=models.Model)
 _ROWS_AT_ONCE = 200  # This keeps a statement within every database's limit on values.
 
 
-def select(model: type[Row], where: str, *values: object, lock: bool = False) -> list[Row]:
-    """SQLite needs no lock on a row, since each of its write transactions has the whole file."""
-    locking = " FOR NO KEY UPDATE" if lock and connection.features.has_select_for_update else ""
-    query = f"SELECT * FROM {model._meta.db_table} WHERE {where}{locking}"
-    return list(model._meta.default_manager.raw(query, values))  # type: ignore[union-attr]
+def select(model: type[Row], *, lock: bool = False, **columns: Any) -> list[Row]:
+    """Load the rows whose columns have these values. SQLite's transactions need no row lock."""
+    database, (everything, converters) = connections[DEFAULT_DB_ALIAS], _layout(model)
+    tests = [f"{name} {'IS NULL' if value is None else '= %s'}" for name, value in columns.items()]
+    locking = " FOR NO KEY UPDATE" if lock and database.features.has_select_for_update else ""
+    with database.cursor() as cursor:
+        values = [value for value in columns.values() if value is not None]
+        cursor.execute(f"{everything} WHERE {' AND '.join(tests) or 'TRUE'}{locking}", values)
+        rows = list(map(list, cursor.fetchall()))
+    for row, (place, column, convert) in product(rows, converters):
+        row[place] = convert(row[place], column, database)
+    return [model.from_db(database.alias, (), row) for row in rows]
+
+
+def newest(model: type[models.Model], column: str) -> Any:
+    """Return that column of the row that was added last, or None if there is no row."""
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {column} FROM {model._meta.db_table} ORDER BY id DESC LIMIT 1")
+        return (cursor.fetchone() or [None])[0]
 
 
 def insert(rows: Sequence[models.Model]) -> None:
@@ -46,6 +62,18 @@ def update(row: models.Model, names: Iterable[str]) -> None:
             f"UPDATE {meta.db_table} SET {settings} WHERE {meta.pk.column} = %s",
             [*_values(row, fields), row.pk],
         )
+
+
+@cache
+def _layout(model: type[models.Model]) -> tuple[str, list[tuple[int, Any, Any]]]:
+    """A query for whole rows, and the functions by which Django turns columns into values."""
+    table, fields = model._meta.db_table, model._meta.concrete_fields
+    names = ", ".join(f'"{field.column}"' for field in fields)
+    return f"SELECT {names} FROM {table}", [
+        (place, each, convert)
+        for place, each in enumerate(field.get_col(table) for field in fields)
+        for convert in connection.ops.get_db_converters(each) + each.get_db_converters(connection)
+    ]
 
 
 def _values(row: models.Model, fields: Iterable[Any]) -> list[Any]:

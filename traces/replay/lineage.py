@@ -57,9 +57,9 @@ def history_before(old: Recording, point: int) -> Recording:
 
 
 def splice(
-    old: Recording, heard: int, turn: JsonObject, twins: Sequence[RecordedCall | None]
+    old: Recording, heard: int, turn: JsonObject, matches: Sequence[RecordedCall | None]
 ) -> Recording:
-    """Make a recording of one new turn, whose calls each go as their twin went in `old`.
+    """Make a recording of one new turn, whose calls each go as their match went in `old`.
 
     Its requesters are the people who had written the first `heard` messages.
     """
@@ -68,12 +68,12 @@ def splice(
     steps = [RecordedStep(StepKind.TURN, turn)]
     new = replace(old, steps=steps, calls=[], inherited=0, requesters=requesters)
     proposals = steps[0].holding(ModelTurn).calls
-    for slot, (proposed, twin) in enumerate(zip(proposals, twins, strict=True)):
-        if twin is None:
+    for slot, (proposed, match) in enumerate(zip(proposals, matches, strict=True)):
+        if match is None:
             new.calls.append(RecordedCall(1, slot, proposed.name, {}, CallStatus.PENDING))
             continue
         place = [
-            n for n, c in enumerate(old.calls, 1) if (c.turn, c.slot) == (twin.turn, twin.slot)
+            n for n, c in enumerate(old.calls, 1) if (c.turn, c.slot) == (match.turn, match.slot)
         ]
         numbers = {number: len(new.calls) + count for count, number in enumerate(place, 1)}
         positions = {

@@ -62,7 +62,7 @@ def _find(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[_F
         return Page([(run, []) for run in page.items], page.next)
 
     found: list[_Found] = []
-    # One more hit shows that a page follows, and one more candidate may be a miss.
+    # Read two extra candidates: one shows whether a next page exists, and one allows for a miss.
     read, size = 0, math.ceil((limit + 2) / narrowing.odds)
     while True:
         page = _candidates(narrowing, cursor, size)

@@ -142,7 +142,7 @@ def _documents(run: Run, texts: dict[int, str], after: int, up_to: int) -> list[
 
 
 def _advance(run: Run) -> bool:
-    """This fails if another process was first, or if new steps came with a new salt."""
+    """Mark the run as indexed, unless another process did, or it has been rebuilt meanwhile."""
     unchanged = Run.objects.filter(pk=run.pk, indexed=run.indexed, salt=run.salt)
     return bool(unchanged.update(indexed=run.step_count))
 

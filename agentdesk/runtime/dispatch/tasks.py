@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,13 +20,24 @@ logger = logging.getLogger(__name__)
 _broker = SimpleNamespace(rests_until=0.0)
 
 
+@contextmanager
+def _logged(**ids: str) -> Iterator[None]:
+    logs.about(**ids)
+    try:
+        yield
+    except Exception:
+        logger.exception("A task failed, and the sweep will send it again")
+    finally:
+        logs.about()
+
+
 def _advance(run_id: str) -> None:
-    with logs.about(run=run_id):
+    with _logged(run=run_id):
         loop.advance(run_id)
 
 
 def _execute(call_id: str) -> None:
-    with logs.about(call=call_id):
+    with _logged(call=call_id):
         loop.execute(call_id)
 
 

@@ -65,7 +65,7 @@ def _route(
         again = f"{again} {ruling.doubt}".strip()
         approvals.ask(work, call, vetted.as_shown(settings), ruling, again=again)
     else:
-        call.needs = ruling.needs  # If a grant met this need, the claim looks for that grant again.
+        call.needs = ruling.needs  # The claim looks again for a grant that meets this need.
         if call.risk == Risk.L1 or not ordering.holds_back(work, call):
             calls.clear(work, call)
 
@@ -96,6 +96,7 @@ def _full_inbox(work: Work, limit: int) -> int | None:
     run = work.run
     if not (run.started_with_token and run.started_by and run.started_by.role == Role.AGENT):
         return None
+    work.hold_off_changes()  # Calls of the account's other runs are counted one after another.
     work.flush()
     waiting = Call.objects.open().filter(status__in=[CallStatus.PENDING, CallStatus.UNKNOWN])
     return limit if waiting.filter(run__started_by=run.started_by).count() > limit else None

@@ -32,7 +32,7 @@ def claim(
     if call is None or call.status != CallStatus.APPROVED or not run.is_real or run.ended_at:
         return None
     work.hold_off_changes()
-    if halts.hold(run.agent, call.tool):
+    if halts.covering(run.agent, call.tool):
         return None
     if in_force.current().hash != settings.hash:
         calls.clear(work, call)  # A worker will look at it again, under the new settings.
@@ -40,25 +40,25 @@ def claim(
     if vetted.failure:
         approvals.call_off(work, call, CallStatus.DENIED, vetted.failure)
         return None
-    _look_last(work, settings, call, vetted, actor)
+    _start_if_allowed(work, settings, call, vetted, actor)
     return call if call.status == CallStatus.RUNNING else None
 
 
-def _look_last(work: Work, settings: Settings, call: Call, vetted: Vetted, actor: Actor) -> None:
+def _start_if_allowed(
+    work: Work, settings: Settings, call: Call, vetted: Vetted, actor: Actor
+) -> None:
     """Apply the policy again. The call starts, unless it is now refused or has to wait."""
-    ruling, request = (
-        judgement.judge(work, settings, vetted, call),
-        approvals.request_in(work, call),
-    )
+    ruling = judgement.judge(work, settings, vetted, call)
+    request = approvals.request_in(work, call)
     if request:
         ruling = replace(ruling, quorums=request.widened(ruling.quorums))
     approvers = quorum.approvers(request) if request else []
     grant = grants.covering(work.run, call) if call.needs and not request else None
     fate = fate_of(ruling, has_grant=grant is not None)
     is_unasked = request is None and (fate == Fate.CLEARED or ruling.takes_a_grant)
-    again = (
-        _why_ask(settings, call, request, approvers, vetted, ruling) if fate == Fate.HELD else ""
-    )
+    again = ""
+    if fate == Fate.HELD:
+        again = _reason_to_ask_again(settings, call, request, approvers, vetted, ruling)
 
     if isinstance(fate, Failure):
         approvals.call_off(work, call, CallStatus.DENIED, fate)
@@ -88,7 +88,7 @@ def _look_last(work: Work, settings: Settings, call: Call, vetted: Vetted, actor
         )
 
 
-def _why_ask(
+def _reason_to_ask_again(
     settings: Settings,
     call: Call,
     request: Request | None,

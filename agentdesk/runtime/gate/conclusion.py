@@ -31,7 +31,7 @@ _AFTER_OUTAGE_S = 0.5
 
 
 def record_patiently(
-    settings: Settings, claimed: Call, answer: Outcome, then: Callable[[Work], Next]
+    settings: Settings, claimed: Call, answer: Outcome, then: Callable[[Work], Next] | None
 ) -> Next | None:
     """The answer exists nowhere else, so this waits for the database for as long as it takes.
 
@@ -48,13 +48,18 @@ def record_patiently(
                 began = timezone.now()
                 record(work, settings, claimed, answer)
                 written = (began, timezone.now())
-                return then(work)
+                return then(work) if then else None
         except (OperationalError, InterfaceError) as error:
             if not warned:
                 logger.warning("The answer of %s waits for the database: %s", claimed.id, error)
             warned = True
             connection.close()
             time.sleep(_AFTER_OUTAGE_S)
+        except Exception:
+            if then is None:
+                raise
+            logger.exception("The answer of %s is recorded without what follows it", claimed.id)
+            then = None
 
 
 def record(

@@ -24,7 +24,7 @@ from traces.actors import Actor
 from traces.lifecycle import calls
 from traces.lifecycle.work import Work, locked
 from traces.messages import Failure
-from traces.models import Call
+from traces.models import Call, Run, statements
 from traces.vocabulary import CallStatus, ErrorType, Risk
 
 logger = logging.getLogger(__name__)
@@ -40,32 +40,34 @@ class Attempt:
     executor: Executor
 
 
-def begin(call_id: str, held: ExitStack) -> Attempt | None:
+def begin(call_id: str, cleanup: ExitStack) -> Attempt | None:
     """Do whatever is due for the call. This is safe to do any number of times, anywhere.
 
-    If the call is claimed, the caller must `finish` the attempt before it leaves `held`.
+    If the call is claimed, `run_and_record` must follow before `cleanup` lets go of its executor.
     """
-    seen = Call.objects.filter(pk=call_id).select_related("run__setup").first()
+    seen = next(iter(statements.select(Call, id=call_id)), None)
     if seen is None or seen.due_at is None or seen.due_at > timezone.now():
         return None
-    logs.add(run=seen.run_id)
+    (seen.run,) = statements.select(Run, id=seen.run_id)
+    logs.about(run=seen.run_id, call=seen.id)
     settings = in_force.current()
     if seen.status == CallStatus.RUNNING:
         conclusion.take_over(settings, seen)
-    elif halts.hold(seen.run.agent, seen.tool):
+    elif halts.covering(seen.run.agent, seen.tool):
         pass  # The call stays due, and the sweep finds it once the halt is lifted.
     elif seen.status == CallStatus.PENDING:
         _admit_fallback(settings, seen)
     elif seen.by_caller or (seen.run.attended and not (seen.is_wanted or seen.attempts)):
         _nobody_came(seen)
     else:
-        return _try_to_claim(settings, seen, held)
+        return _try_to_claim(settings, seen, cleanup)
     return None
 
 
-def finish(attempt: Attempt, then: Callable[[Work], Next]) -> Next | None:
+def run_and_record(attempt: Attempt, then: Callable[[Work], Next]) -> Next | None:
     """Run the tool and record its answer. `then` is called in the transaction that records it."""
-    with leases.holding(attempt.call), logs.about(call=attempt.call.id):
+    logs.about(run=attempt.call.run_id, call=attempt.call.id)
+    with leases.holding(attempt.call):
         return conclusion.record_patiently(attempt.settings, attempt.call, _run(attempt), then)
 
 
@@ -90,16 +92,16 @@ def hand_over(seen: Call, actor: Actor) -> Call | None:
         return claim(work, settings, seen, vetted, actor)
 
 
-def _try_to_claim(settings: Settings, seen: Call, held: ExitStack) -> Attempt | None:
+def _try_to_claim(settings: Settings, seen: Call, cleanup: ExitStack) -> Attempt | None:
     vetted = _look_again(settings, seen)
-    if vetted.failure:
+    if vetted.failure or not vetted.tool:
         with locked(seen.run_id) as work:
             claim(work, settings, seen, vetted)  # The claim refuses a call that failed its vetting.
         return None
-    if mcp_state.hand_to_holder(settings, seen):
+    if mcp_state.hand_to_holder(settings, seen, vetted.tool.served):
         return None
     try:
-        executor = held.enter_context(executor_for(settings, vetted, seen.run_id))
+        executor = cleanup.enter_context(executor_for(settings, vetted, seen.run_id))
     except Busy:
         unchanged = Call.objects.filter(pk=seen.pk, due_at=seen.due_at)
         unchanged.update(due_at=timezone.now() + _AFTER_BUSY)

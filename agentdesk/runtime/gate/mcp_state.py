@@ -8,6 +8,7 @@ from django.conf import settings as django_settings
 from django.db.models import Max, QuerySet
 from django.utils import timezone
 
+from agentdesk.config import Served
 from agentdesk.executors import mcp_pool
 from agentdesk.runtime import leases
 from agentdesk.runtime.in_force import Settings
@@ -23,9 +24,8 @@ MAX_ENDED = 8  # This many of them may be for ended runs, which can still get a 
 ENDED_FOR_S = 600
 
 
-def hand_to_holder(settings: Settings, call: Call) -> bool:
+def hand_to_holder(settings: Settings, call: Call, served: Served | None) -> bool:
     """Returns True if another worker has the run's session, and has now been sent the call."""
-    served = settings.config.tools[call.tool].served
     if not served or settings.config.mcp[served.server].shared:
         return False
     with locked(call.run_id) as work:

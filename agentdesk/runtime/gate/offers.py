@@ -1,9 +1,10 @@
 """Which tools an agent may call. The gate, the MCP gateway, replays and back-tests all ask here."""
 
 from enum import Enum, auto
+from functools import lru_cache
 
 from agentdesk.config import Config, Tool, is_tool_name
-from traces.models import Run
+from traces.models import Run, Setup
 from traces.vocabulary import Mode
 
 _UNDECLARED = Tool(timeout_s=3600)
@@ -30,6 +31,10 @@ def offered_to(config: Config, run: Run, wanted: str = "") -> dict[str, Tool]:
     """The desk's own loop keeps to the tools that its run began with."""
     if run.mode == Mode.EXTERNAL:
         return offered(config, run.agent, Caller.MCP if run.attended else Caller.API, wanted)
-    began_with = {tool["name"] for tool in run.setup.tools}
     tools = offered(config, run.agent, Caller.MODEL)
-    return {name: tool for name, tool in tools.items() if name in began_with}
+    return {name: tool for name, tool in tools.items() if name in _names_in(run.setup_id)}
+
+
+@lru_cache(maxsize=256)
+def _names_in(setup: str) -> set[str]:
+    return {tool["name"] for tool in Setup.objects.get(pk=setup).tools}

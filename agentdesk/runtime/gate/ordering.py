@@ -46,7 +46,7 @@ def _earlier_writes(work: Work, call: Call) -> list[_Place]:
         return any(
             each.id in asked
             or each.slot == call.waits_from
-            or (each.status == CallStatus.APPROVED and halts.hold(work.run.agent, each.tool))
+            or (each.status == CallStatus.APPROVED and halts.covering(work.run.agent, each.tool))
             or each.status == CallStatus.UNKNOWN
             or each.error_type == ErrorType.ALREADY_REJECTED
             for each in place

@@ -59,7 +59,7 @@ def relative(moment: datetime) -> SafeString:
 
 
 def stamp(moment: datetime | str) -> SafeString:
-    """Evidence is timed in the zone of the page's date filters. The title keeps desk.js off it."""
+    """Show a time in the zone of the page's filters. desk.js rewrites no time that has a title."""
     moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
     local = timezone.localtime(moment).isoformat(" ", "seconds")
     shown, offset, exact = local[:19], local[19:].removesuffix("+00:00"), moment.isoformat()

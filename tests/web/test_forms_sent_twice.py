@@ -153,7 +153,7 @@ def settle(desk, admin):
     return partial(form.send, outcome="succeeded", reason="I checked.")
 
 
-@form_of("grant")
+@form_of("decide")
 def grant(desk, admin):
     path, _ = waiting(desk)
     return partial(open_form(admin, path, f"{path}decide/").send, decision="grant")

@@ -14,7 +14,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from approvals.arguments import schemas
 from approvals.policy import Rule
-from traces import payloads
+from traces import desk_tools, payloads
+from traces.formats.fields import first, tokens
 from traces.messages import Declaration
 from traces.payloads import Json, JsonObject
 from traces.vocabulary import HELP_TOOL, Risk, Topic
@@ -25,6 +26,9 @@ _USUAL_KEYS = {
     "anthropic": "ANTHROPIC_API_KEY",
     "gemini": "GEMINI_API_KEY",
 }
+ANTHROPIC_MAX_TOKENS = 16_000  # Anthropic demands a limit on each reply.
+_REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_SLOW_TOKENS_PER_S = 35  # Anthropic's SDK reckons with this speed.
 PLACEHOLDER = re.compile(r"{([^{}]*)}")
 
 
@@ -126,11 +130,14 @@ class Model(Table):
     model: str = ""
     base_url: Url | None = None
     api_key_env: Variable | None = None
-    timeout_s: float = Field(default=120, gt=0, le=3600)
-    retries: int = Field(default=2, ge=0, le=10)
+    timeout_s: float | None = Field(default=None, gt=0, le=3600)
+    retries: int | None = Field(default=None, ge=0, le=10)
+    give_up_after_s: float = Field(default=3600, gt=0, le=7 * 24 * 3600)
+    context_tokens: int | None = Field(default=None, ge=256)
     stream: bool = False
     options: JsonObject = {}
     input_price: float | None = Field(default=None, ge=0)
+    cached_input_price: float | None = Field(default=None, ge=0)
     output_price: float | None = Field(default=None, ge=0)
     scenes: list[Scene] = []
 
@@ -139,10 +146,17 @@ class Model(Table):
         """A provider's usual key is assumed for its own address, and never sent to another."""
         return self.api_key_env or (None if self.base_url else _USUAL_KEYS.get(self.provider))
 
-    def cost(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
-        if self.input_price is None or self.output_price is None or input_tokens is None:
-            return None
-        return (input_tokens * self.input_price + (output_tokens or 0) * self.output_price) / 1e6
+    @property
+    def reply_tokens(self) -> int | None:
+        """The most that one reply may have, if the options or the desk's default say."""
+        nested = first(self.options, "generationConfig")
+        limit = tokens(first(self.options, *_REPLY_LIMITS) or first(nested, "maxOutputTokens"))
+        return limit or (ANTHROPIC_MAX_TOKENS if self.provider == "anthropic" else None)
+
+    @property
+    def patience_s(self) -> float:
+        """By default this is the SDKs' ten minutes, or the time that the longest reply takes."""
+        return self.timeout_s or max(600, 60 + (self.reply_tokens or 0) // _SLOW_TOKENS_PER_S)
 
 
 class Agent(Table):
@@ -159,9 +173,11 @@ class Agent(Table):
     max_calls: int | None = Field(default=None, ge=0)
     max_tokens: int | None = Field(default=None, ge=1)
     max_cost: float | None = Field(default=None, gt=0)
+    max_cost_per_day: float | None = Field(default=None, gt=0)
     max_active_s: float | None = Field(default=None, gt=0)
     max_recoveries: int = Field(default=20, ge=1)
     escalate_after: int = Field(default=3, ge=0)
+    ask_people: bool = False
 
     def allows(self, tool: str) -> bool:
         return _matches(tool, self.tools) and not _matches(tool, self.exclude_tools)
@@ -312,7 +328,8 @@ class Config(Table):
         return {name: tool for name, tool in self.tools.items() if allowed.allows(name)}
 
     def declarations(self, agent: str) -> list[Declaration]:
-        return [tool.declaration(name) for name, tool in self.tools_of(agent).items()]
+        own = [tool.declaration(name) for name, tool in self.tools_of(agent).items()]
+        return [*own, desk_tools.ASK] if self.agent(agent).ask_people else own
 
     @property
     def secret_variables(self) -> set[str]:

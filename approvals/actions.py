@@ -69,7 +69,7 @@ def ask(
     request.status, request.closed_at, request.closed_by = RequestStatus.PENDING, None, ""
     call.needs = call.needs or ruling.needs
 
-    risk = "" if call.is_help_request else ruling.risk
+    risk = "" if call.is_the_desks else ruling.risk
     cited: JsonObject = {"request": request.id, "revision": request.revision}
     cited["digest"] = request.digest
     request.asked = calls.hold(
@@ -143,7 +143,7 @@ def reject(work: Work, request: Request, reason: str, *, actor: Actor) -> None:
 def give_help(
     work: Work, request: Request, kind: str, outcome: Failure | Json, *, actor: Actor
 ) -> None:
-    """Answer a help request. The model hears `outcome` as the result of its failed call."""
+    """Answer a help request or a question. The model hears `outcome` as the result of its call."""
     call, since = request.call, request.asked.at
     _close(request, RequestStatus.APPROVED, actor)
     decision = steps.Decision(decision=kind)

@@ -1,6 +1,9 @@
 """Requests in the inbox, and people's decisions on them. Both change under their run's lock."""
 
 from collections.abc import Iterable
+from enum import StrEnum
+from functools import reduce
+from operator import or_
 from typing import Self
 
 from django.conf import settings
@@ -10,12 +13,14 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from approvals.policy import Quorum
+from traces import desk_tools
 from traces.audit.contents import verifying
 from traces.audit.events import Event
 from traces.audit.offline import Broken
 from traces.fields import PayloadField, one_of, unindexed
 from traces.models import AuditRecord, Call, Run, Step
 from traces.models.scope import Scoped
+from traces.vocabulary import HELP_TOOL
 
 
 class RequestStatus(models.TextChoices):
@@ -26,11 +31,25 @@ class RequestStatus(models.TextChoices):
     CANCELLED = "cancelled"
 
 
+class RequestKind(StrEnum):
+    CALL = "call"
+    HELP = "help"
+    QUESTION = "question"
+
+
 class RequestQuerySet(Scoped["Request"]):
     to_run = "call__run__"
 
     def pending(self) -> Self:
         return self.filter(status=RequestStatus.PENDING)
+
+    def of_kinds(self, *kinds: RequestKind) -> Self:
+        tests = {
+            RequestKind.CALL: ~models.Q(call__risk=""),
+            RequestKind.HELP: models.Q(call__risk="", call__tool=HELP_TOOL),
+            RequestKind.QUESTION: models.Q(call__risk="", call__tool=desk_tools.ASK.name),
+        }
+        return self.filter(reduce(or_, (tests[kind] for kind in kinds)))
 
 
 class Request(models.Model):
@@ -60,6 +79,12 @@ class Request(models.Model):
             models.Index(fields=["status", "expires_at"], name="request_by_expiry"),
             models.Index(fields=["status", "escalates_at"], name="request_by_escalation"),
         ]
+
+    @property
+    def kind(self) -> RequestKind:
+        if self.call.is_question:
+            return RequestKind.QUESTION
+        return RequestKind.HELP if self.call.is_help_request else RequestKind.CALL
 
     @property
     def quorums(self) -> tuple[Quorum, ...]:

@@ -24,8 +24,8 @@ def counts(person: Actor, quorum: Quorum, run: Run, call: Call) -> bool:
         return False
     if person.can(Ability.DECIDE):
         return True
-    own_write = call.risk == Risk.L2 and not quorum.rule and person.id == run.started_by_id
-    return own_write and person.can(Ability.CONFIRM)
+    is_own = not quorum.rule and person.id == run.started_by_id
+    return is_own and (call.risk == Risk.L2 or call.is_question) and person.can(Ability.CONFIRM)
 
 
 def met(quorums: Sequence[Quorum], people: Sequence[Actor], run: Run, call: Call) -> bool:

@@ -72,10 +72,10 @@ def main() -> None:
 
     rested: SimpleQueue[tuple[str, str]] = SimpleQueue()  # a probe, like the one in DBOS's driver
 
-    @receiver(happened, sender=Topic.RUN_WAITING)
-    @receiver(happened, sender=Topic.RUN_ENDED)
-    def note(run: Run, **_: object) -> None:
-        transaction.on_commit(lambda: rested.put((run.id, run.status)))
+    @receiver(happened)
+    def note(run: Run, news: list[tuple[Topic, object]], **_: object) -> None:
+        if any(topic in (Topic.RUN_WAITING, Topic.RUN_ENDED) for topic, _ in news):
+            transaction.on_commit(lambda: rested.put((run.id, run.status)))
 
     def until(run: Run, status: str) -> None:
         assert rested.get() == (run.id, status)

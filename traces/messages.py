@@ -23,6 +23,7 @@ class Declaration:
 @dataclass(frozen=True)
 class UserMessage:
     text: str
+    by_the_desk: bool = False  # The desk's corrections and notes are sent in the user's role.
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,25 @@ class ProposedCall:
     arguments: str  # They are as the model wrote them, which may not be JSON at all.
     id: str = ""  # The provider's id may be empty or repeated.
     opaque: JsonObject = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sent:
+    """How the request for a turn differed from the plain history. `traces.window` applies it.
+
+    It counts turns and results from the start of the run, so it still holds in a fork.
+    """
+
+    folded: int = 0  # This many of the first turns were replaced by a note.
+    excerpted: int = 0  # This many of the first results were cut to short excerpts.
+    cut: int = 0  # Later results up to this one were cut to `cut_to` characters.
+    cut_to: int = 0
+    reader: bool = False  # The tool that reads a result again was offered.
+    instruction: str = ""  # This was added to the system prompt.
+    without_tools: bool = False
+    signed_from: int = 0  # This many of the first turns were signed for another beginning.
+    tool_choice: str = "auto"
+    answer_schema: JsonObject | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +64,11 @@ class Turn:
     calls: tuple[ProposedCall, ...] = ()
     opaque: JsonObject = field(default_factory=dict)
     reasoning: str = ""  # This copy is for people. Reasoning only goes back inside `opaque`.
+    sent: Sent = Sent()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.text.strip() or self.calls or self.opaque)
 
     @classmethod
     def joined(cls, pieces: Sequence["Turn"]) -> Self:
@@ -62,6 +87,10 @@ class ToolResult:
     slot: int
     text: str
     is_error: bool = False
+    position: int = 0  # This is the place of its step in the run.
+    characters: int = 0  # If the text is only an excerpt, the whole result is this long.
+    recap: str = ""  # This line says what was done, once the turn itself is no longer sent.
+    must_recap: bool = False  # The model must never forget a write, or a person's answer.
 
 
 @dataclass(frozen=True)
@@ -96,16 +125,35 @@ class Conversation:
     tools: tuple[Declaration, ...]
     messages: tuple[Message, ...]
     tool_choice: str = "auto"  # This is one of TOOL_CHOICES, or the name of the tool to call.
-    answer_schema: JsonObject | None = None
+    answer_schema: JsonObject | None = None  # The provider is to enforce this.
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens in and out, or None where the provider did not say. The rest are parts of those."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """Why nothing in a reply may be acted on. With a `correction`, the model is asked again."""
+
+    message: str
+    correction: str = ""
+    is_overflow: bool = False  # The model is asked again with less of the history.
 
 
 @dataclass(frozen=True)
 class Reply:
     turn: Turn
     model: str = ""
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    flaw: str = ""  # If set, this says why nothing in the reply may be acted on.
+    usage: Usage = Usage()
+    flaw: Flaw | None = None
     paused: bool = False  # The model is not done, and wants to be asked again.
 
 

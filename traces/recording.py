@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
-from traces import steps
+from traces import desk_tools, steps
 from traces.messages import Declaration, Failure
 from traces.payloads import Json, JsonObject
 from traces.steps import Shape
@@ -58,6 +58,10 @@ class RecordedCall:
     @property
     def proposed_arguments(self) -> Json:
         return self.arguments if self.before_edits is None else self.before_edits
+
+    @property
+    def is_the_desks(self) -> bool:
+        return desk_tools.is_one(self.tool, self.risk)
 
 
 @dataclass

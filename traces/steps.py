@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from typing import ClassVar, Self, TypeVar
 
 from traces import payloads
-from traces.messages import Failure, ProposedCall, Turn
+from traces.messages import Failure, ProposedCall, Sent, Turn
 from traces.payloads import Json, JsonObject
 from traces.vocabulary import StepKind
 
@@ -61,24 +61,34 @@ class Message(Content):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelTurn(Content):
+class Metered(Content):
+    """What a reply used and cost. The cached and reasoning tokens are parts of the first two."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    cost: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelTurn(Metered):
     kind, always = StepKind.TURN, ("text", "calls")
     text: str = ""
     calls: tuple[ProposedCall, ...] = ()
     opaque: JsonObject = field(default_factory=dict)
     reasoning: str = ""
-    cost: float | None = None
+    sent: Sent = field(default_factory=Sent)
     agent: str = ""  # A trace says which of its agents took the turn.
     model: str | None = None  # This is None where nothing says which model answered.
-    input_tokens: int | None = None
-    output_tokens: int | None = None
 
     @property
     def turn(self) -> Turn:
-        return Turn(self.text, self.calls, self.opaque, self.reasoning)
+        return Turn(self.text, self.calls, self.opaque, self.reasoning, self.sent)
 
     def _is_stored(self, name: str) -> bool:
-        return name in self.always or (self.model is not None and name.endswith("_tokens"))
+        return name in self.always or (self.model is not None and name.endswith("put_tokens"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,7 +165,7 @@ class Result(Outcome):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Error(Outcome):
+class Error(Outcome, Metered):
     """A fault that is retried, an unknown outcome, or the run's own failure."""
 
     kind = StepKind.ERROR
@@ -200,6 +210,8 @@ def read(kind: str, body: JsonObject) -> Content:
         known["error"] = Fault(known["error"]["type"], known["error"]["message"])
     if "calls" in known:
         known["calls"] = tuple(ProposedCall(**call) for call in known["calls"])
+    if "sent" in known:
+        known["sent"] = Sent(**{k: v for k, v in known["sent"].items() if k in vars(Sent())})
     return shape(**known)
 
 
@@ -208,18 +220,21 @@ def result_fields(result: Json) -> JsonObject:
     text = payloads.as_text(result)
     if len(text) <= MAX_INLINE_RESULT:
         return {"result": result}
-    head, tail = MAX_INLINE_RESULT // 2, MAX_INLINE_RESULT // 8
-    gap = f"\n[… truncated: {len(text) - head - tail:,} of {len(text):,} characters left out …]\n"
-    return {
-        "excerpt": text[:head] + gap + text[-tail:],
-        "characters": len(text),
-        "sha256": payloads.sha256(result),
-    }
+    excerpt = excerpt_of(text, MAX_INLINE_RESULT // 2, MAX_INLINE_RESULT // 8, len(text))
+    return {"excerpt": excerpt, "characters": len(text), "sha256": payloads.sha256(result)}
+
+
+def excerpt_of(text: str, head: int, tail: int, whole: int) -> str:
+    """`text` may itself be an excerpt of a result that is `whole` characters long."""
+    gap = f"\n[… truncated: {whole - head - tail:,} of {whole:,} characters left out …]\n"
+    return text[:head] + gap + text[len(text) - tail :]
 
 
 def _plain(value: object) -> Json:
     if isinstance(value, tuple):
         return [_plain(each) for each in value]
+    if isinstance(value, Sent):
+        return {name: item for name, item in vars(value).items() if item != getattr(Sent, name)}
     if isinstance(value, Fault | ProposedCall):
         return {name: item for name, item in vars(value).items() if item != {}}
     return value

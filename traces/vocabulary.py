@@ -60,6 +60,17 @@ class StopReason(StrEnum):
     REPORTED_FAILED = "reported_failed"
 
 
+AT_THE_MODEL = (StopReason.MODEL_ERROR, StopReason.BAD_REPLY, StopReason.BAD_ANSWER)
+
+
+class Pause(StrEnum):
+    """Why a run's next turn is due only later."""
+
+    RETRY = "retry"  # Its own last request met an outage.
+    OUTAGE = "outage"  # All runs of its model are backing off.
+    DAILY_COST = "daily_cost"
+
+
 class CallStatus(StrEnum):
     PENDING = "pending"
     APPROVED = "approved"

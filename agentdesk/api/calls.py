@@ -8,7 +8,7 @@ from agentdesk.api.authentication import ApiRequest
 from agentdesk.api.responses import answers, listing, once_changed, respond
 from agentdesk.api.shapes import Listing, Paging, Waiting
 from agentdesk.runtime import decisions
-from approvals.models import Request, RequestStatus
+from approvals.models import Request, RequestKind, RequestStatus
 from traces.actors import Ability
 from traces.models import Call
 from traces.text import one_line
@@ -22,8 +22,12 @@ def list_approvals(
     paging: Query[Paging],
     status: RequestStatus | None = None,
     run: str | None = None,
+    kind: RequestKind | None = None,
 ) -> HttpResponse:
-    requests = Request.objects.visible_to(request.auth).select_related("call", "asked")
+    """Without `kind`, this lists calls and requests for help, but no questions."""
+    kinds = [kind] if kind else [RequestKind.CALL, RequestKind.HELP]
+    requests = Request.objects.visible_to(request.auth).of_kinds(*kinds)
+    requests = requests.select_related("call", "asked")
     if status:
         requests = requests.filter(status=status)
     if run:
@@ -48,8 +52,8 @@ def decide(request: ApiRequest, id: str, body: shapes.NewDecision) -> HttpRespon
 
 @router.post("/approvals/{slug:id}/help", response=answers(shapes.Approval))
 def give_help(request: ApiRequest, id: str, body: shapes.NewHelp) -> HttpResponse:
-    """Answer a request whose tool is `agentdesk.escalation`."""
-    request.auth.require(Ability.DECIDE)
+    """Answer a request for help, or a question."""
+    request.auth.require(Ability.CONFIRM)
     asked = Request.objects.find(id, request.auth)
     decisions.help_run(asked, guidance=body.guidance, result=body.result, actor=request.auth)
     return respond(shapes.Approval.of(Request.objects.find(id, request.auth)))

@@ -24,7 +24,7 @@ def once(request: ApiRequest, act: Callable[..., Run | Call], status: int = 200)
     if not (key := request.headers.get(_NAME)):
         return respond(_shown(act(actor=request.auth)), status)
     assert request.auth.id
-    asked = _hash(json.dumps([request.path, json.loads(request.body)], sort_keys=True))
+    asked = _hash(json.dumps([request.path, json.loads(request.body or "null")], sort_keys=True))
     with transaction.atomic():
         # A concurrent duplicate waits on this row's unique index, and then finds the answer.
         kept, is_new = KeptAnswer.objects.get_or_create(

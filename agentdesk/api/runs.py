@@ -35,6 +35,11 @@ def list_runs(request: ApiRequest, paging: Query[Paging], q: str = "") -> HttpRe
     return listed(page, shapes.FoundRun.found)
 
 
+@router.post("/runs/retry", response=answers(shapes.Retried))
+def retry_runs(request: ApiRequest, body: shapes.NewRetries) -> HttpResponse:
+    return respond(shapes.Retried(**actions.retry_found(body.q, actor=request.auth)._asdict()))
+
+
 @router.get("/runs/{slug:id}", response=answers(shapes.Run))
 async def get_run(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
     runs = Run.objects.select_related("answer")  # A single query cannot see half of an erasure.
@@ -57,9 +62,15 @@ def list_calls(request: ApiRequest, id: str, paging: Query[Paging]) -> HttpRespo
 
 @router.post("/runs/{slug:id}/messages", response=answers(shapes.Run), openapi_extra=KEY_HEADER)
 def send_message(request: ApiRequest, id: str, body: shapes.NewMessage) -> HttpResponse:
-    """Continue a completed run or, with `interrupt`, a waiting one."""
+    """Continue a run that completed or failed at the model or, with `interrupt`, a waiting one."""
     run = Run.objects.find(id, request.auth)
     return once(request, partial(actions.send_message, run, body.input, interrupt=body.interrupt))
+
+
+@router.post("/runs/{slug:id}/retry", response=answers(shapes.Run), openapi_extra=KEY_HEADER)
+def retry_run(request: ApiRequest, id: str) -> HttpResponse:
+    """Queue a run that failed at the model again, from where it stopped."""
+    return once(request, partial(actions.retry_run, Run.objects.find(id, request.auth)))
 
 
 @router.post("/runs/{slug:id}/cancel", response=answers(shapes.Run))

@@ -33,6 +33,16 @@ class NewMessage(Body):
     interrupt: bool = Field(False, description="Cancel a waiting run's pending calls.")
 
 
+class NewRetries(Body):
+    q: str = Field(description="A search. Of its runs, those that failed at the model are retried.")
+
+
+class Retried(BaseModel):
+    runs: int
+    not_allowed: int = Field(description="Runs that you may not write to.")
+    has_more: bool = Field(description="One request retries up to 1,000; send it again for more.")
+
+
 class NewReplay(Body):
     mode: Literal["recorded", "dry", "live"]
     from_step: str | None = Field(None, description="A step's id. Its turn is the first played.")
@@ -79,7 +89,7 @@ class NewOutcome(Body):
 
 class NewHelp(Body):
     guidance: str | None = Field(None, description="What the model should do instead.")
-    result: Any = Field(None, description="Or else: the result that the tool could not give.")
+    result: Any = Field(None, description="Or else: the tool's result, or a question's answer.")
 
 
 class NewResolution(Body):
@@ -146,7 +156,9 @@ class Run(Record):
     ended_at: datetime | None
     input_tokens: int
     output_tokens: int
-    cost: float | None
+    cost: float | None = Field(description="Null unless the cost of every reply is known.")
+    paused_for: str | None = Field(description="Why its next turn is put off, if it is.")
+    resumes_at: datetime | None
     erased_at: datetime | None
     origin: str | None = Field(description="The run that this one replays.")
     verdict: str | None
@@ -244,13 +256,14 @@ def _edit_note(call: traces.Call) -> str | None:
 
 class Approval(Record):
     id: str
+    kind: str = Field(description="One of call, help and question.")
     run: str
     call: str
     tool: str
     arguments: Any
     cwd: str | None = Field(description="The folder in which its caller will run it.")
     preview: Any
-    risk: str | None = Field(description="Null in a request for help.")
+    risk: str | None = Field(description="Null in a request for help, and in a question.")
     digest: str
     status: str
     why: list[str]

@@ -12,7 +12,7 @@ from traces.actors import SHELL
 from traces.models import Run
 from traces.refusals import NotFound, Refusal
 from traces.text import count, one_line
-from traces.vocabulary import Mode
+from traces.vocabulary import Mode, Pause
 
 _SHOWN = 10
 _MODES = click.Choice([mode.value for mode in replays.MODES])
@@ -74,7 +74,12 @@ def _play(run: Run) -> None:
     """Wait for the replay to end. A dry one needs no worker, since this process can run it."""
     if run.mode == Mode.LIVE:
         click.echo(f"Waiting for the desk to run {run.id}…", err=True)
+    paused_for = ""
     while not run.ended_at:
+        if run.paused_for and not paused_for:
+            paused_for = run.paused_for
+            cause = "its daily cost" if paused_for == Pause.DAILY_COST else f"the model {run.model}"
+            click.echo(f"{run.id} is held up by {cause}, and waits…", err=True)
         if run.mode == Mode.DRY:
             loop.advance(run.id)
         time.sleep(0.05)

@@ -8,12 +8,13 @@ import click
 from agentdesk import environment, state
 from agentdesk.cli import startup
 from agentdesk.config import Config, Tool
+from agentdesk.providers import prices, probe
 from agentdesk.settings_file import advice, reader
 from approvals import policy
 from approvals.fates import Fate, fate_of
 from traces.messages import Failure
 from traces.refusals import Conflict
-from traces.text import count, reveal
+from traces.text import count, one_line, reveal
 from traces.vocabulary import Risk
 
 
@@ -37,7 +38,8 @@ def init_() -> None:
 
 @click.command("check")
 @click.option("--deploy", is_flag=True, help="Also check the environment's fitness for production.")
-def check_(deploy: bool) -> None:
+@click.option("--models", is_flag=True, help="Also have each model make one small tool call.")
+def check_(deploy: bool, models: bool) -> None:
     """Report every mistake in agentdesk.toml, and each tool's effective risk."""
     config = (loaded := reader.load(reader.home_file())).config
     width = max(map(len, config.tools), default=0)
@@ -50,8 +52,26 @@ def check_(deploy: bool) -> None:
         click.echo(f"Warning: {reveal(warning)}")
     sizes = [count(len(getattr(config, f"{kind}s")), kind) for kind in ("agent", "tool", "rule")]
     click.echo(f"{reader.FILE_NAME} is valid: {', '.join(sizes)}.")
+    if models:
+        _check_models(config)
     if deploy:
         _check_deployment(config)
+
+
+def _check_models(config: Config) -> None:
+    faulty = 0
+    for name, model in config.models.items():
+        if model.provider == "scripted":
+            click.echo(f"models.{name} is scripted, so there is nothing to try.")
+        elif fault := probe.fault_of(model):
+            faulty += 1
+            said = one_line(environment.redact(fault, config.secret_variables), 600)
+            click.echo(f"models.{name} does not work. {said}")
+        else:
+            unpriced = "" if prices.are_known(model) else " Its prices are not known."
+            click.echo(f"models.{name} works: it called the test tool.{unpriced}")
+    if faulty:
+        raise click.ClickException(f"{count(faulty, 'model')} did not make the test call.")
 
 
 def _check_deployment(config: Config) -> None:

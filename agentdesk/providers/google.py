@@ -20,7 +20,7 @@ _STREAM = "streamGenerateContent?alt=sse"
 
 
 def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Json]]:
-    client = _client(model.base_url, key, model.timeout_s)  # It closes once unreferenced.
+    client = _client(model.base_url, key, model.patience_s)  # It closes once unreferenced.
     transport = client._api_client
     path = model.model if "/" in model.model else f"models/{model.model}"
     try:

@@ -4,22 +4,25 @@ Bodies stay plain JSON throughout, because the SDKs' own types rename and re-enc
 """
 
 import os
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from importlib import import_module
-from itertools import chain
+from itertools import chain, groupby
 from types import ModuleType
 
 import httpx2
 
-from agentdesk.config import Model
-from agentdesk.providers.errors import ModelError
+from agentdesk.config import ANTHROPIC_MAX_TOKENS, Model
+from agentdesk.providers import wire
+from agentdesk.providers.errors import ModelError, Trouble
 from traces import payloads
-from traces.formats import anthropic, gemini, openai_chat, openai_responses, portable
+from traces.formats import anthropic, flaws, gemini, openai_chat, openai_responses, portable
 from traces.formats.exchanges import OnText, Unfinished
 from traces.formats.fields import first, objects
-from traces.messages import Conversation, Reply, Turn
+from traces.formats.usage import usage_of
+from traces.messages import Conversation, Flaw, Message, Reply, Turn, UserMessage
 from traces.payloads import Json, JsonObject
 
 FORMATS: dict[str, ModuleType] = {
@@ -29,23 +32,28 @@ FORMATS: dict[str, ModuleType] = {
     "gemini": gemini,
 }
 _DEFAULT_OPTIONS: dict[str, JsonObject] = {
-    "anthropic": {"max_tokens": 16_000},
-    "openai-responses": {"store": False, "include": ["reasoning.encrypted_content"]},
+    "anthropic": {"cache_control": {"type": "ephemeral"}, "max_tokens": ANTHROPIC_MAX_TOKENS},
+    "openai-responses": {"store": False},
 }
+_PACKAGES = {
+    "openai-chat": (".stainless", "httpx", "openai"),
+    "openai-responses": (".stainless", "httpx", "openai"),
+    "anthropic": (".stainless", "anthropic"),
+    "gemini": (".google", "requests"),
+}
+_loading = threading.Lock()
 
 
 def complete(model: Model, conversation: Conversation, on_text: OnText) -> Reply:
-    format, names = FORMATS[model.provider], portable.Names(conversation.tools)
-    options = _DEFAULT_OPTIONS.get(model.provider, {}) | model.options
-    request = payloads.map_leaves(
-        payloads.finite(_merged(options, format.write_request(names.sent(conversation)))),
-        lambda leaf: payloads.encodable(leaf) if isinstance(leaf, str) else leaf,
-    )
+    format = FORMATS[model.provider]
+    # Claude refuses the same names behind another maker's format as it does in its own.
+    maker = "anthropic" if "claude" in model.model.lower() else model.provider
+    names = portable.Names(conversation.tools, maker)
+    request = _request(model, names.sent(conversation))
     if (variable := model.key_variable) and not os.environ.get(variable):
         raise ModelError(f"The environment variable {variable} is not set.")
-    # An SDK takes a second or two to load, so only the one in use is imported.
-    sdk = import_module(".google" if model.provider == "gemini" else ".stainless", __package__)
     key = os.environ[variable] if variable else "none"
+    sdk = _transport(model)
     body: Json = None
     try:
         # `send` yields (False, the whole body) once, or (True, an event) for each event.
@@ -56,15 +64,53 @@ def complete(model: Model, conversation: Conversation, on_text: OnText) -> Reply
                 body = format.assemble(_checked(events), on_text)
         _raise_if_error(body)
         reply: Reply = format.read_reply(payloads.shallow(body))
+    except wire.TooLarge:
+        return Reply(Turn(), flaw=Flaw(f"The reply is longer than {wire.MAX_REPLY_MB} MB."))
     except httpx2.TimeoutException:
-        raise ModelError(f"No reply within {model.timeout_s:g} s.", passing=True) from None
+        raise ModelError(f"No reply within {model.patience_s:g} s.", Trouble.OUTAGE) from None
     except (httpx2.HTTPError, Unfinished) as error:
         why = str(error) or "it ended before the reply did"
-        raise ModelError(f"The connection to the provider failed: {why}", passing=True) from None
+        raise ModelError(f"The connection to the provider failed: {why}", Trouble.OUTAGE) from None
     except (ValueError, TypeError, KeyError, AttributeError) as error:
-        flaw = f"The reply is not one of {model.provider}: {error}."
-        return Reply(Turn("" if body is None else payloads.as_text(body)), flaw=flaw)
+        flaw = flaws.garbled(f"The reply is not one of {model.provider}: {error}.")
+        usage = usage_of(first(body, "usage", "usageMetadata"))
+        return Reply(Turn("" if body is None else payloads.as_text(body)), "", usage, flaw)
     return replace(reply, turn=names.received(reply.turn))
+
+
+def _request(model: Model, conversation: Conversation) -> Json:
+    options = _DEFAULT_OPTIONS.get(model.provider, {}) | model.options
+    if options.get("cache_control") is False:  # TOML has no null.
+        del options["cache_control"]
+    if model.provider == "openai-chat":
+        conversation = replace(conversation, messages=tuple(_taking_turns(conversation.messages)))
+    return payloads.map_leaves(
+        payloads.finite(_merged(options, FORMATS[model.provider].write_request(conversation))),
+        lambda leaf: payloads.encodable(leaf) if isinstance(leaf, str) else leaf,
+    )
+
+
+def _taking_turns(messages: Sequence[Message]) -> Iterator[Message]:
+    """Many local models' chat templates refuse two user messages in a row."""
+    said = (each for each in messages if not (isinstance(each, Turn) and each.is_empty))
+    for is_users, row in groupby(said, lambda each: isinstance(each, UserMessage)):
+        if is_users:
+            yield UserMessage("\n\n".join(each.text for each in row))
+        else:
+            yield from row
+
+
+def _transport(model: Model) -> ModuleType:
+    """An SDK takes a second or two to load, so it is imported when it is first needed.
+
+    An SDK also uses another HTTP library if it finds one in `sys.modules`, even while another
+    thread is still importing that. Importing it here waits until it is whole.
+    """
+    transport, *packages = _PACKAGES[model.provider]
+    with _loading:
+        for package in packages:
+            import_module(package)
+        return import_module(transport, __package__)
 
 
 def _checked(events: Iterator[Json]) -> Iterator[JsonObject]:
@@ -74,8 +120,10 @@ def _checked(events: Iterator[Json]) -> Iterator[JsonObject]:
 
 
 def _raise_if_error(body: Json) -> None:
-    if first(body, "error") and not first(body, "choices"):
-        raise ModelError.from_response(200, body, {})
+    """OpenRouter puts an error beside its choices, or inside one."""
+    for holder in (body, *objects(first(body, "choices"))[:1]):
+        if first(holder, "error"):
+            raise ModelError.from_response(200, {"error": holder["error"]}, {})
 
 
 def _merged(options: JsonObject, request: JsonObject) -> JsonObject:

@@ -7,14 +7,22 @@ from string import Template
 from agentdesk.config import Model, ScriptedTurn
 from agentdesk.providers.errors import ModelError
 from traces import payloads
-from traces.formats.exchanges import CUT_OFF
-from traces.messages import Conversation, ProposedCall, Reply, ToolResult, Turn, UserMessage
+from traces.formats.flaws import CUT_OFF
+from traces.messages import (
+    Conversation,
+    Message,
+    ProposedCall,
+    Reply,
+    ToolResult,
+    Turn,
+    UserMessage,
+)
 from traces.payloads import Json
 
 
 def complete(model: Model, conversation: Conversation) -> Reply:
     messages = conversation.messages
-    start = next(n for n in reversed(range(len(messages))) if type(messages[n]) is UserMessage)
+    start = next(n for n in reversed(range(len(messages))) if _is_the_users(messages[n]))
     asked, *since = messages[start:]
     assert isinstance(asked, UserMessage)
     played = list(map(type, since)).count(Turn)
@@ -35,6 +43,10 @@ def complete(model: Model, conversation: Conversation) -> Reply:
     return Reply(Turn(sorry + (f" Try one of these:\n{examples}" if examples else "")), "scripted")
 
 
+def _is_the_users(message: Message) -> bool:
+    return isinstance(message, UserMessage) and not message.by_the_desk
+
+
 def _play(turn: ScriptedTurn, values: dict[str, str]) -> Reply:
     def fill(leaf: Json) -> Json:
         return Template(leaf).safe_substitute(values) if isinstance(leaf, str) else leaf
@@ -45,7 +57,7 @@ def _play(turn: ScriptedTurn, values: dict[str, str]) -> Reply:
         ProposedCall(call.tool, payloads.as_text(payloads.map_leaves(call.arguments, fill)))
         for call in turn.calls
     )
-    flaw = CUT_OFF if turn.fault else ""
+    flaw = CUT_OFF if turn.fault else None
     return Reply(Turn(fill(turn.say), calls), "scripted", flaw=flaw)
 
 

@@ -30,7 +30,7 @@ def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Js
     if answer := request.get("output_config", {}).get("format"):
         with suppress(ValueError, AssertionError):  # The provider will name the flaw.
             answer["schema"] = sdk.transform_schema(answer["schema"])
-    client = _client(getattr(sdk, kind), model.base_url, key, model.timeout_s)
+    client = _client(getattr(sdk, kind), model.base_url, key, model.patience_s)
     try:
         with client.post(
             path, body=request, cast_to=object, stream=True, stream_cls=sdk.Stream[object]
@@ -43,6 +43,8 @@ def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Js
     except sdk.APITimeoutError as error:
         raise httpx2.TimeoutException(error.message) from None
     except sdk.APIConnectionError as error:
+        if isinstance(error.__cause__, wire.TooLarge):
+            raise error.__cause__ from None
         raise httpx2.NetworkError(f"{error.__cause__} ({client.base_url})") from None
     except sdk.APIStatusError as error:
         headers = error.response.headers

@@ -1,4 +1,4 @@
-"""What the SDKs lack: a deadline for the whole reply, and the refusal of ambiguous JSON."""
+"""What the SDKs lack: limits on a whole reply's time and size, and refusing ambiguous JSON."""
 
 import time
 from collections.abc import Iterator
@@ -8,6 +8,12 @@ import httpx2
 from traces import payloads
 from traces.payloads import Json
 
+MAX_REPLY_MB = 64
+
+
+class TooLarge(Exception):
+    """The reply is longer than `MAX_REPLY_MB`, and the rest of it has not been read."""
+
 
 def bounded(timeout_s: float) -> httpx2.Client:
     """httpx2 times each read alone, so a drip of keep-alives would never time out."""
@@ -16,8 +22,10 @@ def bounded(timeout_s: float) -> httpx2.Client:
         request.extensions["deadline"] = time.monotonic() + timeout_s
 
     def bound(response: httpx2.Response) -> None:
-        assert isinstance(response.stream, httpx2.SyncByteStream)
-        response.stream = _Bounded(response.stream, response.request.extensions["deadline"])
+        # The size counts after decompression, so that is done here, and not again by the SDK.
+        packed = httpx2.Response(200, headers=response.headers.copy(), stream=response.stream)
+        response.headers.pop("Content-Encoding", None)
+        response.stream = _Bounded(packed, response.request.extensions["deadline"])
 
     limits = httpx2.Limits(max_connections=None)
     return httpx2.Client(event_hooks={"request": [begin], "response": [bound]}, limits=limits)
@@ -30,14 +38,17 @@ def parsed(text: str) -> Json:
 
 
 class _Bounded(httpx2.SyncByteStream):
-    def __init__(self, stream: httpx2.SyncByteStream, deadline: float) -> None:
-        self._stream, self._deadline = stream, deadline
+    def __init__(self, response: httpx2.Response, deadline: float) -> None:
+        self._response, self._deadline = response, deadline
 
     def __iter__(self) -> Iterator[bytes]:
-        for chunk in self._stream:
+        room = MAX_REPLY_MB * 2**20
+        for chunk in self._response.iter_bytes():
             if time.monotonic() > self._deadline:
                 raise httpx2.ReadTimeout("past the deadline")
+            if (room := room - len(chunk)) < 0:
+                raise TooLarge
             yield chunk
 
     def close(self) -> None:
-        self._stream.close()
+        self._response.close()

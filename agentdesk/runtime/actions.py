@@ -1,6 +1,10 @@
-"""What people and programs do to runs: start them, write to them, and cancel them."""
+"""What people and programs do to runs: start them, write to them, retry and cancel them."""
 
 import json
+from contextlib import suppress
+from typing import NamedTuple
+
+from django.db.models import Q
 
 from agentdesk.runtime import in_force
 from agentdesk.settings_file.mistakes import choices
@@ -12,12 +16,15 @@ from traces.fields import new_id
 from traces.lifecycle import runs
 from traces.lifecycle.work import beginning, locked
 from traces.models import Run, Setup
+from traces.models.run import RETRIABLE
 from traces.payloads import JsonObject
 from traces.refusals import Conflict, Forbidden, Invalid
+from traces.search import finder, query
 from traces.text import one_line
 from traces.vocabulary import Mode, RunStatus
 
 MAX_INPUT = 1_000_000
+MAX_RETRIED = 1_000
 MAX_CONTEXT = 8_000  # The context travels to HTTP tools in a header.
 
 
@@ -57,9 +64,10 @@ def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) 
         runs.require_content(run)
         if run.mode != Mode.LIVE:
             raise Conflict(f"This run is {run.mode}. Only live runs take messages.")
-        if run.status not in (RunStatus.COMPLETED, RunStatus.WAITING):
+        if run.status not in (RunStatus.COMPLETED, RunStatus.WAITING) and not run.is_retriable:
             raise Conflict(
-                f"This run is {run.status}. Only completed or waiting runs take messages."
+                f"This run is {run.status}. A run takes messages if it has completed, is waiting, "
+                "or has failed at the model."
             )
         if run.status == RunStatus.WAITING:
             if not interrupt:
@@ -71,6 +79,42 @@ def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) 
         runs.add_message(work, text, actor=actor)
         run.follows_origin = False
     return run
+
+
+def retry_run(run: Run, *, actor: Actor) -> Run:
+    require_may_write(actor, run)
+    with locked(run.id) as work:
+        run = work.run
+        runs.require_content(run)
+        if not run.is_retriable:
+            state = run.status if run.mode in (Mode.LIVE, Mode.DRY) else run.mode
+            state += f" ({run.stop_reason})" if state == RunStatus.FAILED else ""
+            raise Conflict(f"This run is {state}. Only a failure at the model can be retried.")
+        runs.retry(work, actor=actor)
+    return run
+
+
+class Retried(NamedTuple):
+    runs: int
+    not_allowed: int  # These runs are other people's, or another agent's.
+    has_more: bool
+
+
+def retry_found(search: str, *, actor: Actor) -> Retried:
+    """Retry the runs that the search finds and that failed at the model, up to `MAX_RETRIED`."""
+    actor.require(Ability.RUN)
+    wanted, done, not_allowed = query.parse(search), 0, 0
+    wanted.conditions.append(query.Condition(RETRIABLE & Q(status=RunStatus.FAILED)))
+    for run_id in finder.every_id(wanted, actor):
+        if done == MAX_RETRIED:
+            return Retried(done, not_allowed, True)
+        try:
+            with suppress(Conflict):  # Someone else has just retried it.
+                retry_run(Run.objects.get(pk=run_id), actor=actor)
+                done += 1
+        except Forbidden:
+            not_allowed += 1
+    return Retried(done, not_allowed, False)
 
 
 def cancel_run(run: Run, *, actor: Actor) -> Run:

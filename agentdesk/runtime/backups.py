@@ -74,6 +74,7 @@ def take_up() -> None:
     for run_id in set(Call.objects.open().values_list("run", flat=True)):
         with locked(run_id) as work:
             for call in work.open_calls:
-                if call.risk != Risk.L1 and call.status != CallStatus.UNKNOWN:
+                may_have_run = call.risk != Risk.L1 and not call.is_question
+                if may_have_run and call.status != CallStatus.UNKNOWN:
                     approvals.withdraw(work, call, RequestStatus.CANCELLED)
                     calls.doubt(work, call, Failure(ErrorType.NO_ANSWER, why))

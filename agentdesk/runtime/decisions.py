@@ -56,6 +56,8 @@ def decide(
         raise Invalid("Edited arguments go with an approval, not with a rejection.")
     if approve and request.call.is_help_request:
         raise Conflict("This request asks for help. Give guidance or a result, or stop the run.")
+    if approve and request.call.is_question:
+        raise Conflict("This request is a question, so there is nothing to approve. Answer it.")
     if request.overdue:
         approvals.expire_if_overdue(request)
     approvals.require_open(request, digest)
@@ -152,21 +154,29 @@ def settle(call: Call, resolution: Resolution, reason: str, *, actor: Actor) -> 
 def help_run(
     request: Request, *, guidance: str | None = None, result: Json = None, actor: Actor
 ) -> None:
-    """Answer a help request, with guidance or else with the result that the tool could not give."""
+    """Answer a help request, with guidance or else with the result that the tool could not give.
+
+    A question takes either as its answer.
+    """
     quorum.require_may_reject(actor, request, request.call.run)
-    if not request.call.is_help_request:
+    if not request.call.is_the_desks:
         raise Conflict("This request asks for a decision, not for help.")
-    if (guidance is None) == (result is None) or not (guidance is None or guidance.strip()):
+    kind = "answer" if request.call.is_question else "guidance" if guidance else "result"
+    said = result if guidance is None else guidance
+    is_blank = isinstance(said, str) and not said.strip()
+    if kind == "answer" and (is_blank or said is None):
+        raise Invalid("Give an answer.")
+    if (guidance is None) == (result is None) or (is_blank and result is None):
         raise Invalid("Give either guidance or a result.")
     if guidance:
-        result = Failure(ErrorType.TOOL_ERROR, f"A person's guidance: {bounded_reason(guidance)}")
+        result = bounded_reason(guidance)
+    if kind == "guidance":
+        result = Failure(ErrorType.TOOL_ERROR, f"A person's guidance: {result}")
     with locked(request.call.run_id) as work:
         request = approvals.still_open(work, request, request.digest)
-        if not guidance:
+        if kind == "result":
             request.call.recovery = [*request.call.recovery, "They supplied this result."]
-        approvals.give_help(
-            work, request, "guidance" if guidance else "result", result, actor=actor
-        )
+        approvals.give_help(work, request, kind, result, actor=actor)
 
 
 def _require_unsettled(call: Call) -> None:

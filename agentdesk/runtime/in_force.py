@@ -18,7 +18,8 @@ from traces import payloads
 from traces.actors import Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
-from traces.models import statements
+from traces.lifecycle import runs
+from traces.models import Run, statements
 from traces.payloads import Json
 from traces.refusals import Conflict, Invalid
 
@@ -80,6 +81,7 @@ def _store(config: Config, code: Code, actor: Actor) -> bool:
     changed = changes.between(previous.document if previous else {}, document)
     SettingsVersion.objects.create(hash=checksum, document=document)
     log.append(Event.SETTINGS_APPLIED, actor=actor, settings=checksum, changes=changed)
+    transaction.on_commit(lambda: runs.wake(Run.objects.all()))  # A limit may have been raised.
     return True
 
 

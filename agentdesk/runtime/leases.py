@@ -37,7 +37,7 @@ def lapse_time(settings: Settings) -> datetime:
 
 
 def backoff_s(failures: int) -> float:
-    return min(2.0 ** (failures - 1), 60)
+    return min(2.0 ** min(failures - 1, 6), 60)
 
 
 def fenced(row: Run | Call) -> QuerySet[Any]:

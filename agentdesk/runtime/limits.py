@@ -40,6 +40,8 @@ def before_calls(run: Run, agent: Agent, calls: int) -> Stop | None:
     """Calls are not begun once the model could no longer be told how they went."""
     if calls and agent.max_calls is not None and run.call_count + calls > agent.max_calls:
         return StopReason.MAX_CALLS, f"The model wanted more than max_calls ({agent.max_calls:,})."
+    if calls and agent.max_cost and run.unpriced:
+        return StopReason.MAX_COST, "The cost of a reply is not known, so max_cost cannot be kept."
     for reason, key, used in (
         (StopReason.MAX_TOKENS, "max_tokens", run.input_tokens + run.output_tokens),
         (StopReason.MAX_COST, "max_cost", run.cost or 0),

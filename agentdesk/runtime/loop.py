@@ -8,26 +8,28 @@ result. Whatever else falls due is queued, and nothing here waits for a person.
 import logging
 import time
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from django.db import DatabaseError
 from django.utils import timezone
 
 from agentdesk import logs, providers
-from agentdesk.providers.errors import ModelError
-from agentdesk.runtime import in_force, leases, limits, replies, slots
+from agentdesk.providers import prices
+from agentdesk.providers.errors import ModelError, Trouble
+from agentdesk.runtime import in_force, leases, limits, outages, prompts, replies, slots, spending
 from agentdesk.runtime.gate import execution, vetting
 from agentdesk.runtime.gate.claim import claim
 from agentdesk.runtime.gate.execution import Attempt
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
+from agentdesk.runtime.outages import Way
 from approvals import halts
-from traces import history
 from traces.lifecycle import runs
 from traces.lifecycle.work import Work, locked
 from traces.models import Run
 from traces.replay import archive
-from traces.vocabulary import Mode, Risk
+from traces.vocabulary import Mode, Risk, StopReason
 
 logger = logging.getLogger(__name__)
 _DRAFT_EVERY_S, _DRAFT_LENGTH = 0.3, 20_000
@@ -39,6 +41,8 @@ class _Turn:
 
     settings: Settings
     run: Run
+    way: Way
+    began: datetime = field(default_factory=timezone.now)
 
 
 def advance(run_id: str) -> None:
@@ -75,7 +79,7 @@ def _lease_next(work: Work) -> _Turn | None:
 
 
 def _lease(work: Work) -> _Turn | None:
-    """Take the lease on the turn that is due, unless the run is halted or has to end."""
+    """Take the lease on the turn that is due, unless the run has to wait or to end."""
     run = work.run
     is_due = run.due_at and run.due_at <= timezone.now()
     if not is_due or not slots.take() or halts.covering(run.agent):
@@ -88,8 +92,14 @@ def _lease(work: Work) -> _Turn | None:
     if stop := limits.before_turn(work, settings.config.agent(run.agent)):
         runs.fail(work, *stop)
         return None
+    if (model := settings.config.models.get(run.model)) is None:
+        message = f"The settings no longer have [models.{run.model}]."
+        runs.fail(work, StopReason.MODEL_ERROR, message)
+        return None
+    if spending.pause_if_spent(work, settings) or (way := outages.way_for(work, model)) == Way.SHUT:
+        return None
     runs.begin_turn(work, leases.lapse_time(settings))
-    return _Turn(settings, run)
+    return _Turn(settings, run, way)
 
 
 def _take_turn(turn: _Turn, cleanup: ExitStack) -> Attempt | None:
@@ -104,6 +114,9 @@ def _take_turn(turn: _Turn, cleanup: ExitStack) -> Attempt | None:
         if not isinstance(error, ModelError):
             logger.exception("Could not take a turn of %s", run.id)
         heard = error
+    is_away = isinstance(heard, ModelError) and heard.trouble == Trouble.OUTAGE
+    if turn.way == Way.TRIAL and not is_away:
+        outages.end(settings.config, settings.config.models[run.model], turn.began)
     executor = None
     if isinstance(heard, replies.Heard) and (read := _lone_read(heard.vetted)):
         with suppress(OSError):  # The read is then queued like any other call.
@@ -114,7 +127,7 @@ def _take_turn(turn: _Turn, cleanup: ExitStack) -> Attempt | None:
             return None
         runs.end_turn(work)
         if isinstance(heard, Exception):
-            replies.record_error(work, settings, heard)
+            replies.record_error(work, settings, heard, turn.began)
             return None
         for call, vetted in replies.record(work, settings, heard):
             if executor and not slots.closed.is_set() and claim(work, settings, call, vetted):
@@ -123,22 +136,19 @@ def _take_turn(turn: _Turn, cleanup: ExitStack) -> Attempt | None:
 
 
 def _ask_model(settings: Settings, run: Run) -> replies.Heard:
-    model, agent = settings.config.models.get(run.model), settings.config.agent(run.agent)
-    if model is None:
-        raise ModelError(f"The settings no longer have [models.{run.model}].")
-    # A forced choice holds for a message's first turn alone, or the model could never answer.
-    choice = agent.tool_choice if not run.turns or agent.tool_choice == "none" else "auto"
-    conversation = replace(
-        history.for_next_turn(run), tool_choice=choice, answer_schema=agent.answer_schema
-    )
+    model, agent = settings.config.models[run.model], settings.config.agent(run.agent)
+    prompt, wants_json = prompts.for_next_turn(run, agent, model), agent.answer_schema is not None
     leases.release_connection()
     asked_at = timezone.now()
-    reply = providers.complete(model, conversation, _Draft(run))
-    took, flaw = timezone.now() - asked_at, replies.flaw_of(reply, agent)
-    proposed = reply.turn.calls if run.is_real and not flaw else ()
+    reply = providers.complete(model, prompt.conversation, _Draft(run), wants_json=wants_json)
+    took, cost = timezone.now() - asked_at, prices.cost(model, reply.usage, reply.model)
+    turn = replace(reply.turn, sent=prompt.sent)
+    reply = replace(reply, turn=turn, flaw=replies.flaw_of(reply, cost, agent))
+    proposed = turn.calls if run.is_real and not reply.flaw else ()
     vetted = [vetting.vet(settings, run, call.name, call.arguments) for call in proposed]
     origin = archive.load_one(run.origin_id) if run.follows_origin and run.origin_id else None
-    return replies.Heard(reply, took, flaw, vetted, origin)
+    room = prompts.room_after(prompt, reply, run, model)
+    return replies.Heard(reply, took, cost, room, vetted, origin)
 
 
 def _lone_read(calls: list[Vetted]) -> Vetted | None:

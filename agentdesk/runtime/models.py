@@ -1,4 +1,4 @@
-"""The settings that have been in force, workers, the outbox, and answers kept for repeats."""
+"""The settings that have been in force, workers, outages, costs, the outbox and kept answers."""
 
 from django.conf import settings
 from django.db import models
@@ -26,6 +26,27 @@ class Heartbeat(models.Model):
 
     worker = models.CharField(primary_key=True, max_length=24)
     until = models.DateTimeField()
+
+
+class Outage(models.Model):
+    """A model that is away or busy has a row, so that all its runs back off together."""
+
+    key = models.CharField(primary_key=True, max_length=64)
+    failures = models.IntegerField(default=0)  # This many attempts in a row have failed.
+    failed_at = models.DateTimeField()
+    status = models.IntegerField(null=True)  # The provider last answered this, if anything.
+    until = models.DateTimeField()  # One run may try again then.
+
+
+class DailyCost(models.Model):
+    """What an agent's turns have cost on one day in UTC. Erasing a run does not lower it."""
+
+    agent = models.CharField(max_length=200)
+    day = models.DateField()
+    cost = models.FloatField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "day"], name="one_cost_each_day")]
 
 
 class McpSession(models.Model):

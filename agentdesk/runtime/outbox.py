@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from django.db import connection, transaction
@@ -30,12 +30,19 @@ _IN_ONE_SUMMARY = 500
 
 
 @receiver(happened)
-def enqueue(
-    sender: Topic, run: Run, call: Call | None = None, groups: Sequence[str] = (), **_: object
+def enqueue(run: Run, news: Sequence[tuple[Topic, JsonObject]], **_: object) -> None:
+    if channels := in_force.current().config.notify:
+        for topic, about in news:
+            _enqueue(channels, topic, run, **about)
+
+
+def _enqueue(
+    channels: Mapping[str, Channel],
+    topic: Topic,
+    run: Run,
+    call: Call | None = None,
+    groups: Sequence[str] = (),
 ) -> None:
-    channels = in_force.current().config.notify
-    if not channels:
-        return
     facts: JsonObject = {"run": run.id, "agent": run.agent}
     if call is None:
         facts |= {"status": run.status, "stop_reason": run.stop_reason or None}
@@ -47,9 +54,9 @@ def enqueue(
             facts |= {"request": request.id, "expires_at": request.expires_at.isoformat()}
         facts["groups"] = list(groups)
     Notice.objects.bulk_create(
-        Notice(id=new_id("msg"), channel=name, topic=sender, run=run, facts=facts)
+        Notice(id=new_id("msg"), channel=name, topic=topic, run=run, facts=facts)
         for name, channel in channels.items()
-        if channel.wants(sender, run.agent, facts.get("tool", ""), facts.get("risk", ""), groups)
+        if channel.wants(topic, run.agent, facts.get("tool", ""), facts.get("risk", ""), groups)
     )
 
 

@@ -115,5 +115,5 @@ def _set_up(config: Config, old: Recording, new: Recording, changes: Changes) ->
     is_same = (new.system, new.tools, new.model) == (old.system, old.tools, old.model)
     if not is_same or changes.input is not None:
         for step in new.steps:  # A provider signs its reasoning for all that came before it.
-            step.body = {key: value for key, value in step.body.items() if key != "opaque"}
+            step.body = {k: v for k, v in step.body.items() if k not in ("opaque", "sent")}
     return agent.max_steps

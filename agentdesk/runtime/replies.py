@@ -1,32 +1,36 @@
 """Recording a model's reply: its calls are admitted, its answer ends the run, or it is refused."""
 
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
 from django.utils import timezone
 
 from agentdesk.config import Agent
-from agentdesk.providers.errors import ModelError
-from agentdesk.runtime import leases, limits
-from agentdesk.runtime.gate import admission, rehearsal
+from agentdesk.providers.errors import ModelError, Trouble
+from agentdesk.runtime import limits, outages, spending
+from agentdesk.runtime.gate import admission, rehearsal, vetting
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
+from agentdesk.runtime.prompts import MAX_CORRECTIONS
 from approvals.arguments import schemas
-from traces import payloads, steps
+from traces import desk_tools, payloads, steps
 from traces.actors import SYSTEM
 from traces.audit.events import Event
 from traces.lifecycle import runs
 from traces.lifecycle.work import Work
-from traces.messages import Reply
+from traces.messages import Flaw, Reply
 from traces.models import Call, Step
+from traces.payloads import Json, JsonObject
 from traces.recording import Recording
 from traces.replay import lineage
 from traces.text import clip, one_line
-from traces.vocabulary import StepKind, StopReason
+from traces.vocabulary import StopReason
 
 MAX_CALLS_PER_TURN = 128
-MAX_CORRECTIONS = 2
-MAX_RETRY_AFTER_S = 600
+_CANNOT_FIT = (
+    "The prompt, the tools, the user's messages and the list of writes do not fit the model's "
+    "context window, even with all else left out."
+)
 
 
 @dataclass(frozen=True)
@@ -35,82 +39,105 @@ class Heard:
 
     reply: Reply
     took: timedelta
-    flaw: str
+    cost: float | None
+    room: int  # If the model's window is full, later requests keep to this many tokens.
     vetted: list[Vetted]  # A dry replay's calls are not vetted, since that would reach outside.
     origin: Recording | None  # A replay gets its results and later messages from here.
 
 
-def flaw_of(reply: Reply, agent: Agent) -> str:
-    """Why nothing in the reply may be acted on, or "" if it is sound."""
-    turn = reply.turn
-    if reply.flaw:
+def flaw_of(reply: Reply, cost: float | None, agent: Agent) -> Flaw | None:
+    if reply.flaw or not reply.turn.calls:
         return reply.flaw
-    if turn.calls and reply.input_tokens is None and (agent.max_tokens or agent.max_cost):
-        return "The provider reports no usage, so the agent's budget cannot be kept."
-    if len(turn.calls) > MAX_CALLS_PER_TURN:
-        return f"The reply has more than {MAX_CALLS_PER_TURN} tool calls."
-    return "" if turn.calls or turn.text.strip() or reply.paused else "The reply is empty."
+    is_metered = agent.max_tokens or agent.max_cost or agent.max_cost_per_day
+    if is_metered and reply.usage.input_tokens is None:
+        return Flaw("The provider reports no usage, so the agent's budget cannot be kept.")
+    if (agent.max_cost or agent.max_cost_per_day) and cost is None:
+        return Flaw("The model's prices are not known, so the agent's budget cannot be kept.")
+    if len(reply.turn.calls) > MAX_CALLS_PER_TURN:
+        return Flaw(f"The reply has more than {MAX_CALLS_PER_TURN} tool calls.")
+    return None
 
 
 def record(work: Work, settings: Settings, heard: Heard) -> list[tuple[Call, Vetted]]:
     """Returns the calls that went through admission."""
     run, reply, proposed = work.run, heard.reply, heard.reply.turn.calls
     agent, since = settings.config.agent(run.agent), timezone.now() - heard.took
-    cost = settings.config.models[run.model].cost(reply.input_tokens, reply.output_tokens)
-    run.turns, run.model_failures = run.turns + 1, 0
-    run.input_tokens += reply.input_tokens or 0
-    run.output_tokens += reply.output_tokens or 0
-    run.cost = run.cost if cost is None else (run.cost or 0) + cost
+    run.model_failures, run.stalled_at, run.room = 0, None, heard.room or run.room
+    if not reply.flaw or reply.usage.input_tokens is not None:  # An error is not billed.
+        spending.add(run, reply.usage, heard.cost)
+    metered: JsonObject = vars(reply.usage) | {"cost": heard.cost}
 
     spent = limits.before_calls(run, agent, len(proposed)) if proposed else None
-    if stop := (StopReason.BAD_REPLY, heard.flaw) if heard.flaw else spent:
+    if reply.flaw or spent:
         parts = [reply.turn.text, *(f"{call.name}({call.arguments})" for call in proposed)]
         received = clip(settings.redact("\n".join(filter(None, parts))), 20_000)
-        runs.fail(work, stop[0], f"{stop[1]} Nothing in this reply was run.", since, received)
+        about: JsonObject = metered | {"received": received or None, "since": since}
+        if reply.flaw:
+            _refuse(work, settings, reply.flaw, heard.room, about)
+        elif spent:
+            runs.fail(work, spent[0], f"{spent[1]} Nothing in this reply was run.", **about)
         return []
 
-    content = steps.ModelTurn(
-        **vars(reply.turn),
-        cost=cost,
-        model=one_line(reply.model),
-        input_tokens=reply.input_tokens,
-        output_tokens=reply.output_tokens,
-    )
+    run.turns += 1
+    content = steps.ModelTurn(**vars(reply.turn), **metered, model=one_line(reply.model))
     turn = work.add_step(content, since=since)
     if reply.paused and not proposed:
         work.log(Event.RUN_RETRIED, step=turn)
     elif not proposed:
         _answer(work, agent, turn, heard.origin)
-    elif heard.origin and not run.is_real:
-        _rehearse(work, settings, heard.origin, turn)
+    else:
+        run.corrections = 0
+        if heard.origin and not run.is_real:
+            _rehearse(work, settings, heard.origin, turn)
     return [
         (admission.admit(work, settings, turn, slot, vetted), vetted)
         for slot, vetted in enumerate(heard.vetted)
     ]
 
 
-def record_error(work: Work, settings: Settings, error: Exception) -> None:
-    """There is no reply. The model is asked again later if its fault may pass."""
+def record_error(work: Work, settings: Settings, error: Exception, began: datetime) -> None:
+    """The request that `began` then got no reply."""
     if not isinstance(error, ModelError):
         message = f"The desk itself failed ({type(error).__name__}). Its log has the details."
         runs.fail(work, StopReason.INTERNAL_ERROR, message)
+    elif error.trouble == Trouble.OUTAGE:
+        model = settings.config.models[work.run.model]
+        outages.met(work, model, error, settings.redact(str(error)), began)
+    else:
+        runs.fail(work, StopReason.MODEL_ERROR, settings.redact(str(error)))
+
+
+def _refuse(work: Work, settings: Settings, flaw: Flaw, room: int, about: JsonObject) -> None:
+    """The reply does not become a turn, so the model never sees it again."""
+    message = settings.redact(flaw.message)
+    if not flaw.is_overflow:
+        _ask_again(work, StopReason.BAD_REPLY, replace(flaw, message=message), **about)
+    elif room:
+        since, fault = about.pop("since"), steps.Fault(StopReason.MODEL_ERROR, message)
+        work.record(Event.RUN_RETRIED, steps.Error(error=fault, retry_in_s=0, **about), since=since)
+    else:
+        runs.fail(work, StopReason.MODEL_ERROR, f"{_CANNOT_FIT} {message}", **about)
+
+
+def _ask_again(
+    work: Work, reason: StopReason, flaw: Flaw, since: datetime | None = None, **about: Json
+) -> None:
+    if not flaw.correction or work.run.corrections >= MAX_CORRECTIONS:
+        nothing_ran = " Nothing in this reply was run." if reason == StopReason.BAD_REPLY else ""
+        runs.fail(work, reason, flaw.message + nothing_ran, since, **about)
         return
-    run, message = work.run, settings.redact(str(error))
-    run.model_failures += 1
-    if not error.passing or run.model_failures > settings.config.models[run.model].retries:
-        runs.fail(work, StopReason.MODEL_ERROR, message)
-        return
-    delay_s = min(max(leases.backoff_s(run.model_failures), error.retry_after_s), MAX_RETRY_AFTER_S)
-    fault = steps.Fault(StopReason.MODEL_ERROR, message)
-    work.record(Event.RUN_RETRIED, steps.Error(error=fault, retry_in_s=delay_s))
-    run.due_at = timezone.now() + timedelta(seconds=delay_s)
+    work.run.corrections += 1
+    error = steps.Error(error=steps.Fault(reason, flaw.message), tell=flaw.correction, **about)
+    work.record(Event.RUN_RETRIED, error, since=since)
 
 
 def _answer(work: Work, agent: Agent, turn: Step, origin: Recording | None) -> None:
     run = work.run
     if misfit := _misfit(turn.holding(steps.ModelTurn).text, agent):
         work.log(Event.RUN_RETRIED, step=turn)
-        _ask_for_another_answer(work, f"The answer does not fit its schema: {misfit}")
+        message = f"The answer does not fit its schema: {misfit}"
+        tell = f"{message}\nCall a tool if you still need to. Or answer with only JSON that fits."
+        _ask_again(work, StopReason.BAD_ANSWER, Flaw(message, tell))
         return
     runs.complete(work, turn)
     if origin and (text := lineage.next_message(origin, run.round)) is not None:
@@ -130,21 +157,15 @@ def _misfit(answer: str, agent: Agent) -> str:
     return "; ".join(schemas.compiled(agent.answer_schema).violations(value, "the answer"))
 
 
-def _ask_for_another_answer(work: Work, message: str) -> None:
-    """Each correction so far has added two steps: the answer, and the error."""
-    after = work.run.step_count - 1 - 2 * MAX_CORRECTIONS
-    errors = work.run.steps.filter(kind=StepKind.ERROR, position__gt=after)
-    if sum(bool(step.holding(steps.Error).tell) for step in errors) >= MAX_CORRECTIONS:
-        runs.fail(work, StopReason.BAD_ANSWER, message)
-        return
-    tell = f"{message}\nAnswer again, with nothing but JSON that fits."
-    fault = steps.Fault(StopReason.BAD_ANSWER, message)
-    work.record(Event.RUN_RETRIED, steps.Error(error=fault, tell=tell))
-
-
 def _rehearse(work: Work, settings: Settings, origin: Recording, turn: Step) -> None:
     proposed = turn.holding(steps.ModelTurn).calls
-    found = [rehearsal.admit(work, settings.config, origin, turn, n) for n in range(len(proposed))]
+    found = []
+    for slot, call in enumerate(proposed):
+        if call.name == desk_tools.READ.name:  # This reads the replay's own results.
+            vetted = vetting.vet(settings, work.run, call.name, call.arguments)
+            found.append(bool(admission.admit(work, settings, turn, slot, vetted)))
+        else:
+            found.append(rehearsal.admit(work, settings.config, origin, turn, slot))
     if not all(found):
         tool = one_line(proposed[found.index(False)].name)
         message = f"The model called {tool} in a way that the recording has no result for."

@@ -13,6 +13,7 @@ from standardwebhooks import Webhook
 
 from agentdesk.config import Channel
 from agentdesk.runtime.models import Notice
+from traces import desk_tools
 from traces.vocabulary import Topic
 
 TIMEOUT_S = 10
@@ -36,6 +37,8 @@ def send(channel: Channel, notices: Sequence[Notice]) -> str:
 
 def sentence(notice: Notice) -> str:
     if "call" in notice.facts and not notice.facts["risk"]:
+        if notice.facts["tool"] == desk_tools.ASK.name:
+            return "A run of {agent} has a question for a person".format_map(notice.facts)
         return "A run of {agent} needs help, since {tool} failed".format_map(notice.facts)
     return _SENTENCES[Topic(notice.topic)].format_map(notice.facts)
 

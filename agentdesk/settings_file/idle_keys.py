@@ -5,7 +5,10 @@ from collections.abc import Iterator, Sequence
 from agentdesk.config import DESK_KEYS, Config, Tool, is_url
 from traces.payloads import JsonObject
 
-_OF_A_LOOP = ("max_steps", "max_tokens", "max_cost", "tool_choice", "answer_schema")
+_OF_A_LOOP = (
+    *("max_steps", "max_tokens", "max_cost", "max_cost_per_day"),
+    *("tool_choice", "answer_schema", "escalate_after", "ask_people"),
+)
 
 
 def mistakes(config: Config, written: JsonObject) -> Iterator[str]:
@@ -24,7 +27,7 @@ def _idle(config: Config) -> Iterator[tuple[Sequence[str], Sequence[str], str]]:
     for name, agent in config.agents.items():
         if agent.model is None:
             why = "the agent has no model, so the desk does not run its loop"
-            yield ("agents", name), [*_OF_A_LOOP, "escalate_after"], why
+            yield ("agents", name), _OF_A_LOOP, why
     for name, tool in config.tools.items():
         yield from ((("tools", name), keys, why) for keys, why in _of_tool(tool))
     for name, model in config.models.items():

@@ -11,9 +11,11 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from agentdesk.config import PLACEHOLDER, Agent, Channel, Config, Model, Tool, is_url
 from agentdesk.executors.descriptions import Description
 from agentdesk.executors.functions import GIVEN
+from agentdesk.providers import prices
 from agentdesk.settings_file import idle_keys, rule_lint
 from agentdesk.settings_file.mistakes import choices, unmatched
 from approvals.arguments import schemas
+from traces import desk_tools
 from traces.messages import TOOL_CHOICES
 from traces.payloads import JsonObject
 from traces.vocabulary import Risk
@@ -36,13 +38,19 @@ def mistakes(
     tools |= {p: () for p in patterns if silent and p.partition("__")[0] in (*silent, "*")}
     if any(agent.undeclared_tools for agent in config.agents.values()):
         tools = dict.fromkeys(patterns, ()) | tools
+    # Rules and channels may name the desk's own tool for questions.
+    asks = any(agent.ask_people for agent in config.agents.values())
+    watched = tools | {desk_tools.ASK.name: ()} if asks else tools
     for name, model in config.models.items():
         yield from _model(f"models.{name}", model)
     for name, agent in config.agents.items():
         yield from _agent(f"agents.{name}", agent, tables.get("models", {}), tools)
         own = config.models.get(agent.model or "")
-        if agent.max_cost and own and own.cost(0, 0) is None:
-            yield f"agents.{name}.max_cost: needs the prices of [models.{agent.model}]"
+        for key in ("max_cost", "max_cost_per_day"):
+            if getattr(agent, key) and own and not prices.are_known(own):
+                yield f"agents.{name}.{key}: needs the prices of [models.{agent.model}]"
+        if agent.ask_people and desk_tools.ASK.name in config.tools_of(name):
+            yield f"agents.{name}.ask_people: the agent has a tool of its own named ask_person"
     for name, tool in config.tools.items():
         in_loop = any(agent.model and agent.allows(name) for agent in config.agents.values())
         if (server := name.partition("__")[0]) in config.mcp and not tool.target:
@@ -56,9 +64,9 @@ def mistakes(
         yield from _tool(f"tools.{name}", tool, functions)
     yield from idle_keys.mistakes(config, written)
     yield from _requests_that_write(config)
-    yield from rule_lint.mistakes(config, tools)
+    yield from rule_lint.mistakes(config, watched)
     for name, channel in config.notify.items():
-        yield from _channel(f"notify.{name}", channel, tools)
+        yield from _channel(f"notify.{name}", channel, watched)
         for pattern in (p for p in channel.agents if not matching(tables.get("agents", {}), p)):
             valid = choices(pattern, config.agents, "agents")
             yield f"notify.{name}.agents: {pattern} matches no agent. {valid}"
@@ -104,6 +112,8 @@ def _model(key: str, model: Model) -> Iterator[str]:
             yield f'{key}.scenes: only provider = "scripted" has scenes'
     if (model.input_price is None) != (model.output_price is None):
         yield f"{key}: give both input_price and output_price, or neither"
+    elif model.cached_input_price is not None and model.input_price is None:
+        yield f"{key}.cached_input_price: goes with input_price and output_price"
     ours = {"messages", "input", "contents", "model", "stream", "tools", "tool_choice"}
     for option in ours & set(model.options):
         yield f"{key}.options.{option}: is set by the desk, so leave it out"

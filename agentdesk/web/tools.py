@@ -52,12 +52,16 @@ def tool_page(request: PageRequest, name: str) -> HttpResponse:
     if name not in config.tools:
         raise NotFound("The settings in force have no such tool.")
     tool, calls = config.tools[name], Call.objects.filter(tool=name)
-    sent = portable.Names(each.declaration(key) for key, each in config.tools.items())
-    declared = sent.declaration(tool.declaration(name))
+    tools = [each.declaration(key) for key, each in config.tools.items()]
+    own = tool.declaration(name)
+    declarations = {
+        provider: format.declare(portable.Names(tools, provider).declaration(own))
+        for provider, format in FORMATS.items()
+    }
     context = _describe(config, name) | {
         "record": _counts(calls)[name],
         "latency": statistics.latency(calls.filter(run__mode__in=REAL_MODES)),
-        "declarations": {provider: each.declare(declared) for provider, each in FORMATS.items()},
+        "declarations": declarations,
         "change": None,
     }
     if tool.served and (halt := Halt.objects.filter(tool=name, change__isnull=False).first()):

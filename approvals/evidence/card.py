@@ -84,7 +84,7 @@ class Card:
     def form(self) -> str:
         """The name of the route to which this reader can answer; empty if there is none."""
         if self.pending and not self.cannot_reject:
-            return "help" if self.call.is_help_request else "decide"
+            return "help" if self.call.is_the_desks else "decide"
         return "settle" if self.call.unsettled and not self.cannot_settle else ""
 
     @property
@@ -139,7 +139,7 @@ class Card:
 
     @cached_property
     def provenance(self) -> tuple[list[Origin], list[Source]]:
-        return ([], []) if self.call.is_help_request else provenance.trace(self.call)
+        return ([], []) if self.call.is_the_desks else provenance.trace(self.call)
 
     @property
     def precedent(self) -> list[Step]:

@@ -56,6 +56,7 @@ class Chat:
             if message["role"] == "tool":
                 turns[-1][1].append(message["tool_call_id"])
             else:
+                assert message.get("tool_calls") or message["content"], "a message is empty"
                 turns.append(([made["id"] for made in message.get("tool_calls", [])], []))
         check_answered(turns)
 
@@ -90,6 +91,7 @@ class Responses:
         )
         tools, turns = body.get("tools", []), []
         check_tools([tool["name"] for tool in tools], [tool["parameters"] for tool in tools])
+        assert "include" not in body, "a model that does not reason refuses it"
         assert body["store"] is False and all(tool["strict"] is False for tool in tools)
         for item in body["input"]:
             if item.get("type") == "reasoning":
@@ -125,6 +127,8 @@ class Anthropic:
         tools, messages, turns = body.get("tools", []), body["messages"], []
         check_tools([tool["name"] for tool in tools], [tool["input_schema"] for tool in tools])
         assert body["max_tokens"]
+        for name in (name for tool in tools for name in tool["input_schema"]["properties"]):
+            assert re.fullmatch("[a-zA-Z0-9_.-]{1,64}", name), name
         assert [m["role"] for m in messages] == ["user", "assistant"] * (len(messages) // 2) + [
             "user"
         ]

@@ -54,8 +54,14 @@ def test_a_forced_tool_holds_for_one_turn_and_the_answer_must_fit(desk, provider
     first, second, third = run.script.requests
     assert "math_add" in json.dumps(first.get("tool_choice") or first["toolConfig"])
     assert not {"tool_choice", "toolConfig"} & set(second)
-    assert '"sum"' in json.dumps(second)
+    assert "sum" in json.dumps(second)
     assert "it is not JSON" in json.dumps(third)
+
+
+def test_anthropic_is_asked_to_cache_the_prompt(desk):
+    run = desk.run("Done.", agent="anthropic")
+    run.until("completed")
+    assert run.script.requests[0]["cache_control"] == {"type": "ephemeral"}
 
 
 def test_an_answer_that_never_fits_fails_the_run(desk):

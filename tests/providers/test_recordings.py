@@ -9,7 +9,7 @@ import pytest
 
 from agentdesk import providers
 from agentdesk.config import Model
-from agentdesk.providers.errors import ModelError
+from agentdesk.providers.errors import ModelError, Trouble
 from tests.harness.basics import shared_data
 from tests.harness.dialects import STREAM, Anthropic, as_stream
 from tests.harness.outside import Http, call
@@ -47,6 +47,9 @@ def test_each_gives_its_calls_its_text_or_a_clear_error(outside, folder):
             response, played = exchange["response"], played + 1
             stream = isinstance(response, str)
             reply = Http(response, exchange["status"], STREAM if stream else {})
+            if "tool_use_failed" in json.dumps(response):
+                assert play(outside, provider, reply, stream)[0].flaw.correction
+                continue
             if exchange["status"] != 200:
                 with pytest.raises(ModelError) as error:
                     play(outside, provider, reply)
@@ -68,8 +71,8 @@ def test_each_gives_its_calls_its_text_or_a_clear_error(outside, folder):
                 or reply.flaw
                 or "tool_search_call" in str(response)
             )
-            assert not reply.flaw or '"length"' in json.dumps(response), file.name
-            assert reply.input_tokens is not None, file.name
+            assert not reply.flaw or re.search('"length"|tool_search_call', json.dumps(response))
+            assert reply.usage.input_tokens is not None, file.name
             assert not stream or streamed == reply.turn.text, file.name
     assert played
 
@@ -88,7 +91,7 @@ def test_each_gives_its_calls_its_text_or_a_clear_error(outside, folder):
     ],
 )
 def test_a_reply_that_must_not_be_acted_on(outside, provider, body, words):
-    assert words in play(outside, provider, Http(body))[0].flaw
+    assert words in play(outside, provider, Http(body))[0].flaw.message
 
 
 @pytest.mark.parametrize("provider", ["openai-chat", "openai-responses", "anthropic", "gemini"])
@@ -108,7 +111,7 @@ def test_faults_that_may_pass(outside, provider):
     ]:
         with pytest.raises(ModelError) as error:
             play(outside, provider, reply, stream=True)
-        assert (error.value.passing, error.value.retry_after_s) == (True, wait_s)
+        assert (error.value.trouble, error.value.retry_after_s) == (Trouble.OUTAGE, wait_s)
 
 
 @pytest.mark.parametrize("stream", [False, True])

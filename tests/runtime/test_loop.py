@@ -134,7 +134,7 @@ def test_a_check_that_does_not_say_yes_refuses(desk, answer, error):
     ],
 )
 def test_an_unusable_reply_runs_nothing(desk, reply):
-    run = desk.run(reply)
+    run = desk.run(*[reply] * 3)
     assert run.until("failed")["stop_reason"] == "bad_reply"
     assert run.calls == []
     assert run.script.effects == []

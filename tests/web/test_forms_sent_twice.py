@@ -126,6 +126,24 @@ def stop_run(desk, admin):
     return open_form(admin, path, f"{path}cancel/").send
 
 
+def failed_at_the_model(desk):
+    run = desk.run(Http({"error": "No such key."}, 401), Http({"error": "Still none."}, 401))
+    run.until("failed")
+    return run
+
+
+@form_of("retry_run")
+def retry_run(desk, admin):
+    path = f"{failed_at_the_model(desk).path}/"
+    return open_form(admin, path, f"{path}retry/").send
+
+
+@form_of("retry_runs")
+def retry_runs(desk, admin):
+    failed_at_the_model(desk)
+    return open_form(admin, "/runs/", "/runs/retry/").send
+
+
 @form_of("import_runs")
 def import_file(desk, admin):
     return partial(open_form(admin, "/runs/import/").send, files={"files": ("a.json", A_RUN)})

@@ -6,7 +6,8 @@ from django.db.models import Count, Min, Q
 
 from traces.analysis.timeline import timeline
 from traces.models import Call, Run, Step
-from traces.vocabulary import HELP_TOOL, NEVER_RAN, FailureClass, RunStatus, StepKind
+from traces.models.call import THE_DESKS
+from traces.vocabulary import NEVER_RAN, FailureClass, RunStatus, StepKind
 
 _CALLS_SHOWN, _REPLAYS_SHOWN = 12, 10
 
@@ -33,7 +34,7 @@ class Summary:
         self.stopped = errors.filter(call=None).last() if run.status == RunStatus.FAILED else None
         ran = Q(attempts__gt=0) if run.is_real else ~Q(status__in=NEVER_RAN)
         self.ran = _riskiest(run, ran)
-        self.refused = _riskiest(run, ~ran & Q(ended_at__isnull=False) & ~Q(tool=HELP_TOOL))
+        self.refused = _riskiest(run, ~ran & Q(ended_at__isnull=False) & ~THE_DESKS)
         self.failures = _failures(run, self.stopped)
         self.replays = list(run.replays.order_by("-created_at")[:_REPLAYS_SHOWN])
         self.timeline = timeline(run)

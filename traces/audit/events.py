@@ -21,6 +21,8 @@ class Event(StrEnum):
     RUN_STARTED = "run.started", "started a run of {agent}"
     RUN_CONTINUED = "run.continued", "sent a message to a run of {agent}"
     RUN_RETRIED = "run.retried", "will ask the model of {agent} again"
+    RUN_PAUSED = "run.paused", "put off the next turn of {agent}: {cause}"
+    RUN_RESUMED = "run.resumed", "retried a failed run of {agent}"
     RUN_COMPLETED = "run.completed", "recorded the answer of {agent}"
     RUN_IDLED = "run.idled", "closed a run of {agent}, which had gone idle"
     RUN_FAILED = "run.failed", "stopped a run of {agent}: {stop_reason}"
@@ -83,6 +85,8 @@ def sentence(fields: JsonObject) -> str:
         words["changes"] = _describe(changes)
     if words["tool"] == HELP_TOOL:
         words["tool"] = "a request for help"
+    elif fields["action"] == Event.CALL_HELPED and "tool" in fields:
+        template = "answered a question of {agent}"
     if fields.get("reported_by_caller"):
         template += ", as its caller reports"
     if fields.get("approvers"):

@@ -87,7 +87,7 @@ def describe(
         fields |= {"run": run.id} | ({"agent": run.agent} if run.is_real else {"mode": run.mode})
     if call:
         # Only a real tool has a risk. Any other name is the model's own text, which is content.
-        named = {"tool": call.tool, "risk": call.risk} if call.risk or call.is_help_request else {}
+        named = {"tool": call.tool, "risk": call.risk} if call.risk or call.is_the_desks else {}
         fields |= {"call": call.id} | named
     if run and step:
         content = chain.seal(run.salt, step.public_id, payloads.dumps(step.body))

@@ -6,7 +6,8 @@ from dataclasses import replace
 from itertools import groupby
 
 from traces import payloads
-from traces.formats.exchanges import CUT_OFF, Exchange, OnText, Unfinished, arguments_of, exchanges
+from traces.formats import flaws, pieces
+from traces.formats.exchanges import Exchange, OnText, Unfinished, arguments_of, exchanges
 from traces.formats.fields import (
     first,
     objects,
@@ -15,15 +16,16 @@ from traces.formats.fields import (
     result_of,
     said_by,
     text_of,
-    usage_of,
     word,
 )
+from traces.formats.usage import usage_of
 from traces.messages import (
     Answer,
     Aside,
     Conversation,
     Declaration,
     Entry,
+    Flaw,
     Reply,
     Turn,
     UserMessage,
@@ -33,11 +35,12 @@ from traces.payloads import Json, JsonObject
 NAME = "anthropic"
 _CHOICES = {"none": {"type": "none"}, "required": {"type": "any"}}
 _FLAWS = {
-    **dict.fromkeys(("end_turn", "tool_use", "stop_sequence", "pause_turn"), ""),
-    "max_tokens": CUT_OFF,
-    "refusal": "The model refused.",
-    "model_context_window_exceeded": "The conversation no longer fits the model's context window.",
+    **dict.fromkeys(("end_turn", "tool_use", "stop_sequence", "pause_turn")),
+    "max_tokens": flaws.CUT_OFF,
+    "refusal": Flaw("The model refused."),
+    "model_context_window_exceeded": flaws.WINDOW_FULL,
 }
+_SENT_IN_PIECES = ("text", "thinking", "signature", "partial_json")
 _THINKING = ("thinking", "redacted_thinking")
 
 
@@ -71,12 +74,7 @@ def write_request(conversation: Conversation) -> JsonObject:
         request["tools"] = list(map(declare, conversation.tools))
         if (choice := conversation.tool_choice) != "auto":
             request["tool_choice"] = _CHOICES.get(choice, {"type": "tool", "name": choice})
-    if (schema := conversation.answer_schema) and _has_open_object(schema):
-        told = (
-            f"Give your final answer as nothing but JSON of this schema: {payloads.dumps(schema)}"
-        )
-        request["system"] = f"{conversation.system}\n\n{told}".strip()
-    elif schema:
+    if schema := conversation.answer_schema:
         request["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
     return request
 
@@ -85,39 +83,55 @@ def read_reply(body: Json) -> Reply:
     if not isinstance(first(body, "content"), list):
         raise ValueError("it holds no content")
     blocks, reason = objects(body["content"]), word(body, "stop_reason")
-    flaw = _FLAWS.get(reason, f"The reply stopped on {reason or 'nothing'}.")
+    flaw = _FLAWS.get(reason, flaws.garbled(f"The reply stopped on {reason or 'nothing'}."))
     turn = replace(read_turn(blocks), opaque={NAME: blocks})
     usage = usage_of(body.get("usage"))
-    return Reply(turn, word(body, "model"), *usage, flaw=flaw, paused=reason == "pause_turn")
+    return Reply(turn, word(body, "model"), usage, flaw, paused=reason == "pause_turn")
 
 
 def assemble(events: Iterable[JsonObject], on_text: OnText) -> JsonObject:
-    body, blocks, inputs = JsonObject(), dict[int, JsonObject](), dict[int, str]()
+    body, blocks = JsonObject(), dict[int, JsonObject]()
     for event in events:
         match event:
             case {"type": "message_start", "message": dict(message)}:
                 body = message
             case {"type": "content_block_start", "index": int(at), "content_block": dict(block)}:
-                blocks[at] = block
-            case {"index": int(at), "delta": {"partial_json": str(piece)}}:
-                inputs[at] = inputs.get(at, "") + piece
+                blocks[at] = {
+                    key: pieces.Text([part]) if key in _SENT_IN_PIECES else part
+                    for key, part in block.items()
+                    if part is not None or key not in _SENT_IN_PIECES
+                }
             case {"index": int(at), "delta": {"citation": citation}}:
                 blocks[at]["citations"] = [*objects(blocks[at].get("citations")), citation]
             case {"index": int(at), "delta": dict(delta)}:
-                for key in ("text", "thinking", "signature"):
-                    if key in delta:
-                        blocks[at][key] = word(blocks[at], key) + word(delta, key)
+                more = {key: word(delta, key) for key in _SENT_IN_PIECES if key in delta}
+                pieces.extend(blocks[at], more, _SENT_IN_PIECES)
                 on_text(word(delta, "text"))
             case {"type": "message_delta", "delta": dict(delta)}:
                 usage = (body.get("usage") or {}) | others(event.get("usage") or {}, set())
                 body |= delta | {"usage": usage}
     if not body.get("stop_reason"):
         raise Unfinished
-    for at, text in inputs.items():
-        blocks[at]["input"] = text or {}  # The gate parses this text as strictly as any other.
-        if blocks[at].get("type") != "tool_use":
-            blocks[at]["input"] = payloads.loads(text or "{}")
-    return body | {"content": list(blocks.values())}
+    content = list(map(pieces.joined, blocks.values()))
+    for block in content:
+        if text := block.pop("partial_json", ""):
+            # The gate parses a call's text as strictly as any other.
+            block["input"] = text if block.get("type") == "tool_use" else payloads.loads(text)
+    return body | {"content": content}
+
+
+def without_thinking(turn: Turn) -> Turn:
+    """Claude's thinking is signed for all that came before it, and is refused once that changes.
+
+    That holds behind a Chat Completions gateway too. Other makers' signatures stay valid.
+    """
+    opaque = others(turn.opaque, {"thinking_blocks"})
+    if NAME in opaque:
+        opaque[NAME] = [block for block in opaque[NAME] if block.get("type") not in _THINKING]
+    details = objects(opaque.get("reasoning_details"))
+    if any("anthropic" in word(each, "format") for each in details):
+        del opaque["reasoning_details"]
+    return replace(turn, opaque=opaque)
 
 
 def recognises(message: JsonObject) -> bool:
@@ -181,7 +195,7 @@ def _merged_by_role(messages: list[JsonObject]) -> list[JsonObject]:
     ]
 
 
-def _has_open_object(part: Json) -> bool:
+def has_open_object(part: Json) -> bool:
     """Anthropic's structured output would let such an object be nothing but empty."""
     if isinstance(part, dict):
         if part.get("additionalProperties") or (
@@ -189,4 +203,4 @@ def _has_open_object(part: Json) -> bool:
         ):
             return True
         part = list(part.values())
-    return isinstance(part, list) and any(map(_has_open_object, part))
+    return isinstance(part, list) and any(map(has_open_object, part))

@@ -9,7 +9,6 @@ from traces.messages import Conversation, ProposedCall, ToolResult, Turn, UserMe
 from traces.payloads import JsonObject
 
 OnText: TypeAlias = Callable[[str], None]  # It is given each piece of a streamed reply's text.
-CUT_OFF = "The reply was cut off at the model's length limit."
 
 
 class Unfinished(Exception):
@@ -23,7 +22,7 @@ class Exchange:
 
 
 def exchanges(conversation: Conversation) -> list[UserMessage | Exchange]:
-    """Calls keep the provider's ids, except that an empty or repeated one gets one of ours."""
+    """Providers refuse an empty turn, so it is left out. An empty or repeated id is replaced."""
     found: list[UserMessage | Exchange] = []
     used = {""}
 
@@ -37,7 +36,8 @@ def exchanges(conversation: Conversation) -> list[UserMessage | Exchange]:
         if isinstance(message, UserMessage):
             found.append(message)
         elif isinstance(message, Turn):
-            found.append(Exchange(replace(message, calls=tuple(distinct(message)))))
+            if not message.is_empty:
+                found.append(Exchange(replace(message, calls=tuple(distinct(message)))))
         elif isinstance(last := found[-1], Exchange):
             last.results.append((last.turn.calls[message.slot], message))
     return found

@@ -83,23 +83,6 @@ def tokens(value: Json) -> int | None:
     return int(value) if is_count else None
 
 
-def usage_of(usage: Json) -> tuple[int | None, int | None]:
-    """All tokens in and out, whichever of them a provider counts apart."""
-
-    def total(*keys: str) -> int | None:
-        counts = [count for key in keys if (count := tokens(first(usage, key))) is not None]
-        return sum(counts) if counts else None
-
-    cached = ("cache_creation_input_tokens", "cache_read_input_tokens")
-    sent = total("prompt_tokens", "promptTokenCount", "prompt_token_count")
-    written = (
-        total("candidatesTokenCount", "thoughtsTokenCount")
-        or total("candidates_token_count", "thoughts_token_count")
-        or total("completion_tokens")
-    )
-    return sent or total("input_tokens", *cached), written or total("output_tokens")
-
-
 def moment(value: Json) -> datetime | None:
     """Read ISO 8601, as UTC if it has no zone; or seconds, or any finer unit, since 1970."""
     with suppress(ValueError, TypeError, OverflowError):

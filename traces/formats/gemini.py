@@ -1,18 +1,23 @@
 """Gemini's contents, in the API's camelCase or the SDK's snake_case."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
 from traces import payloads
-from traces.formats.exchanges import CUT_OFF, Exchange, OnText, Unfinished, arguments_of, exchanges
-from traces.formats.fields import first, objects, proposal, said_by, usage_of, word
-from traces.messages import Answer, Conversation, Declaration, Entry, Reply, Turn, UserMessage
+from traces.formats import flaws, pieces
+from traces.formats.exchanges import Exchange, OnText, Unfinished, arguments_of, exchanges
+from traces.formats.fields import first, objects, proposal, said_by, word
+from traces.formats.usage import usage_of
+from traces.messages import Answer, Conversation, Declaration, Entry, Flaw, Reply, Turn, UserMessage
 from traces.payloads import Json, JsonObject
 
 NAME = "gemini"
 _MODES = {"none": "NONE", "required": "ANY"}
 # Google says to send this in place of a signature, for a call that another model made.
 _UNSIGNED = "skip_thought_signature_validator"
+# These finish reasons are the provider's refusals, so the model is not asked again.
+_BLOCKED = re.compile("SAFETY|RECITATION|BLOCKLIST|PROHIBITED|SPII|LANGUAGE|ESCALATION|PUP_")
 _MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
 _CODE = ("executableCode", "executable_code", "codeExecutionResult", "code_execution_result")
 
@@ -42,8 +47,7 @@ def write_request(conversation: Conversation) -> JsonObject:
             request["toolConfig"] = {
                 "functionCallingConfig": {"mode": _MODES.get(choice, "ANY")} | named
             }
-    # Gemini refuses a format for the answer beside a call that it is forced to make.
-    if conversation.answer_schema and conversation.tool_choice in ("auto", "none"):
+    if conversation.answer_schema:
         request["generationConfig"] = {
             "responseMimeType": "application/json",
             "responseJsonSchema": conversation.answer_schema,
@@ -56,14 +60,15 @@ def read_reply(body: Json) -> Reply:
         case {"candidates": [dict(candidate), *_]}:
             parts = objects(first(candidate.get("content"), "parts"))
             reason, message = word(candidate, "finishReason"), word(candidate, "finishMessage")
-            stopped = f"The reply stopped on {reason or 'nothing'}. {message}"
-            flaw = {"STOP": "", "MAX_TOKENS": CUT_OFF}.get(reason, stopped.strip())
+            stopped = f"The reply stopped on {reason or 'nothing'}. {message}".strip()
+            otherwise = Flaw(stopped) if _BLOCKED.search(reason) else flaws.garbled(stopped)
+            flaw = {"STOP": None, "MAX_TOKENS": flaws.CUT_OFF}.get(reason, otherwise)
         case {"promptFeedback": {"blockReason": reason}}:
-            parts, flaw = [], f"The provider blocked the prompt: {reason}."
+            parts, flaw = [], Flaw(f"The provider blocked the prompt: {reason}.")
         case _:
             raise ValueError("it holds no candidate")
     turn = replace(read_turn(parts), opaque={NAME: parts})
-    return Reply(turn, word(body, "modelVersion"), *usage_of(body.get("usageMetadata")), flaw=flaw)
+    return Reply(turn, word(body, "modelVersion"), usage_of(body.get("usageMetadata")), flaw)
 
 
 def assemble(events: Iterable[JsonObject], on_text: OnText) -> JsonObject:
@@ -75,9 +80,13 @@ def assemble(events: Iterable[JsonObject], on_text: OnText) -> JsonObject:
             on_text("" if part.get("thought") else word(part, "text"))
             # Pieces of text are joined, unless they are signed.
             if parts and set(parts[-1]) == set(part) <= {"text", "thought"}:
-                parts[-1] = part | {"text": word(parts[-1], "text") + word(part, "text")}
+                pieces.extend(parts[-1], part, ("text",))
+            elif "text" not in part:
+                is_echo = first(part.get("functionCall"), "id") and part in parts
+                parts += [] if is_echo else [part]
             elif part != {"text": ""}:
-                parts.append(part)
+                parts.append(part | {"text": pieces.Text([word(part, "text")])})
+    parts = list(map(pieces.joined, parts))
     if not candidate.get("finishReason") and not first(body.get("promptFeedback"), "blockReason"):
         raise Unfinished
     return body | {"candidates": [candidate | {"content": {"parts": parts}}] if candidate else []}

@@ -42,6 +42,7 @@ class _Body(TypedDict, total=False):
     calls: list[_Call]
     error: _Error
     excerpt: str
+    sent: JsonObject
     before: JsonObject
     arguments: JsonObject
     characters: _Count

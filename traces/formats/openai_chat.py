@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from traces import payloads
-from traces.formats.exchanges import CUT_OFF, OnText, Unfinished, arguments_of, exchanges
+from traces.formats import flaws, pieces
+from traces.formats.exchanges import OnText, Unfinished, arguments_of, exchanges
 from traces.formats.fields import (
     first,
     objects,
@@ -13,9 +13,9 @@ from traces.formats.fields import (
     result_of,
     said_by,
     text_of,
-    usage_of,
     word,
 )
+from traces.formats.usage import usage_of
 from traces.messages import (
     TOOL_CHOICES,
     Answer,
@@ -23,6 +23,7 @@ from traces.messages import (
     Conversation,
     Declaration,
     Entry,
+    Flaw,
     ProposedCall,
     Reply,
     Turn,
@@ -35,16 +36,15 @@ _MESSAGE_FIELDS = {"role", "content", "tool_calls", "refusal", "annotations", "i
 _CALL_FIELDS = {"id", "type", "function", "index"}
 _REASONING = ("reasoning_content", "reasoning")
 _FOREIGN = {"anthropic", "gemini", "openai-responses"}
-_SENT_IN_PIECES = ("content", "refusal", "arguments", "reasoning_details", *_REASONING)
+_SENT_IN_PIECES = ("content", "refusal", "reasoning_details", *_REASONING)
 _SOUND = (
     *("", "stop", "tool_calls", "function_call", "tool_use"),
     *("end_turn", "eos", "eos_token", "stop_sequence"),
 )
 _FLAWS = {
-    "length": CUT_OFF,
-    "model_length": CUT_OFF,
-    "content_filter": "The provider's content filter stopped the reply.",
-    "error": "The provider reported an error part-way through the reply.",
+    **dict.fromkeys(("length", "model_length", "max_tokens"), flaws.CUT_OFF),
+    "content_filter": Flaw("The provider's content filter stopped the reply."),
+    "error": flaws.garbled("The provider reported an error part-way through the reply."),
 }
 
 
@@ -74,23 +74,18 @@ def write_request(conversation: Conversation) -> JsonObject:
 
 
 def assemble(events: Iterable[JsonObject], on_text: OnText) -> JsonObject:
-    body, message, reason = JsonObject(), JsonObject(), None
-    calls, latest = list[JsonObject](), dict[Json, JsonObject]()
+    body, message, calls, reason = JsonObject(), JsonObject(), pieces.Calls(), None
     for event in events:
         body |= others(event, {"choices"})
         for choice in objects(event.get("choices"))[:1]:
             delta, reason = choice.get("delta") or {}, choice.get("finish_reason") or reason
             for piece in objects(delta.get("tool_calls")):
-                call = latest.get(index := piece.get("index"))
-                if call is None or _begins_another(call, piece):
-                    calls.append(call := {})
-                _extend(call, piece)
-                latest[index] = call
-            _extend(message, others(delta, {"tool_calls"}))
+                calls.add(piece)
+            pieces.extend(message, others(delta, {"tool_calls"}), _SENT_IN_PIECES)
             on_text(text_of(delta.get("content")))
     if reason is None:
         raise Unfinished
-    message["tool_calls"] = calls
+    message = pieces.joined(message) | {"tool_calls": calls.whole()}
     return body | {"choices": [{"message": message, "finish_reason": reason}]}
 
 
@@ -98,12 +93,8 @@ def read_reply(body: Json) -> Reply:
     """Raises ValueError for a body that is not a chat completion."""
     match body:
         case {"choices": [{"message": dict(message)} as choice, *_]}:
-            reason = word(choice, "finish_reason").lower()
-            flaw = "" if reason in _SOUND else _FLAWS.get(reason, f"The reply stopped on {reason}.")
-            if message.get("refusal"):
-                flaw = f"The model refused: {message['refusal']}"
-            usage = usage_of(body.get("usage"))
-            return Reply(read_turn(message), word(body, "model"), *usage, flaw=flaw)
+            turn, usage = read_turn(message), usage_of(body.get("usage"))
+            return Reply(turn, word(body, "model"), usage, _flaw(choice, turn))
     raise ValueError("it holds no choice with a message")
 
 
@@ -171,20 +162,11 @@ def _write_turn(turn: Turn) -> JsonObject:
     return message
 
 
-def _begins_another(call: JsonObject, piece: JsonObject) -> bool:
-    """Some servers give every call the same index, or none."""
-    name, known = (word(each.get("function"), "name") for each in (piece, call))
-    if not (name and known):
-        return False
-    is_whole = isinstance(payloads.structured(word(call["function"], "arguments")), dict)
-    return is_whole or name != known or word(piece, "id") not in ("", word(call, "id"))
-
-
-def _extend(whole: JsonObject, piece: JsonObject) -> None:
-    for key, value in piece.items():
-        if isinstance(value, dict) and isinstance(whole.setdefault(key, {}), dict):
-            _extend(whole[key], value)
-        elif key in _SENT_IN_PIECES and type(whole.get(key)) is type(value) is not type(None):
-            whole[key] += value
-        elif value or (value is not None and key not in whole):
-            whole[key] = value
+def _flaw(choice: JsonObject, turn: Turn) -> Flaw | None:
+    reason = word(choice, "finish_reason").lower()
+    if refusal := choice["message"].get("refusal"):
+        return Flaw(f"The model refused: {refusal}")
+    if reason == "tool_calls" and not (turn.calls or turn.text.strip()):
+        return flaws.garbled("The reply announces a tool call, but holds none.")
+    otherwise = None if reason in _SOUND else flaws.garbled(f"The reply stopped on {reason}.")
+    return _FLAWS.get(reason, otherwise)

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from traces import payloads
-from traces.formats.exchanges import CUT_OFF, OnText, Unfinished, exchanges
-from traces.formats.fields import first, objects, proposal, result_of, text_of, usage_of, word
+from traces.formats import flaws
+from traces.formats.exchanges import OnText, Unfinished, exchanges
+from traces.formats.fields import first, objects, proposal, result_of, text_of, word
+from traces.formats.usage import usage_of
 from traces.messages import (
     TOOL_CHOICES,
     Answer,
@@ -13,6 +15,7 @@ from traces.messages import (
     Conversation,
     Declaration,
     Entry,
+    Flaw,
     Reply,
     Turn,
     UserMessage,
@@ -21,6 +24,10 @@ from traces.payloads import Json, JsonObject
 
 NAME = "openai-responses"
 _BARE_ITEMS = ("reasoning", "item_reference", "compaction")
+_FLAWS = {
+    "max_output_tokens": flaws.CUT_OFF,
+    "content_filter": Flaw("The provider's content filter stopped the reply."),
+}
 
 
 def declare(tool: Declaration) -> JsonObject:
@@ -65,37 +72,44 @@ def write_request(conversation: Conversation) -> JsonObject:
 def read_reply(body: Json) -> Reply:
     if not isinstance(first(body, "output"), list):
         raise ValueError("it holds no output")
-    items, flaw = objects(body["output"]), ""
+    items = objects(body["output"])
     messages = [item for item in items if item.get("type") == "message"]
     pieces = [
         e for item in items if recognises(item) for e in read_message(item) if isinstance(e, Turn)
     ]
-    text = "\n\n".join(text_of(message.get("content")) for message in messages)
-    turn = replace(Turn.joined(pieces), text=text, opaque={NAME: items})
+    answers = [each for each in messages if each.get("phase") != "commentary"]
+    if answers and not any(piece.calls for piece in pieces):  # Commentary is no part of an answer.
+        pieces += [Turn(reasoning=_said([each])) for each in messages if each not in answers]
+        messages = answers
+    turn = replace(Turn.joined(pieces), text=_said(messages), opaque={NAME: items})
+
+    flaw = flaws.ONLY_COMMENTARY if messages and not (answers or turn.calls) else None
     if (status := word(body, "status")) not in ("", "completed"):
         why = word(body.get("incomplete_details"), "reason")
-        stopped = f"The reply is {status}: {why or 'no reason'}."
-        flaw = CUT_OFF if why == "max_output_tokens" else stopped
+        flaw = _FLAWS.get(why) or flaws.garbled(f"The reply is {status}: {why or 'no reason'}.")
     elif any(part.get("refusal") for each in messages for part in objects(each.get("content"))):
-        flaw = f"The model refused: {turn.text}"
-    return Reply(turn, word(body, "model"), *usage_of(body.get("usage")), flaw=flaw)
+        flaw = Flaw(f"The model refused: {turn.text}")
+    elif any(each.get("status") == "incomplete" for each in items):
+        flaw = flaws.CUT_OFF
+    return Reply(turn, word(body, "model"), usage_of(body.get("usage")), flaw)
 
 
 def assemble(events: Iterable[JsonObject], on_text: OnText) -> JsonObject:
-    items = []
+    items: JsonObject = {}
     for event in events:
         match event:
             case {"type": "response.output_text.delta", "delta": str(text)}:
                 on_text(text)
             case {"type": "response.output_item.done", "item": item}:
-                items.append(item)
+                # An item that is sent twice counts once.
+                items[payloads.dumps([event.get("output_index"), item])] = item
             case {"type": "error"}:
                 return {"error": event}
             case {
                 "type": "response.completed" | "response.incomplete" | "response.failed",
                 "response": dict(body),
             }:
-                return body | ({"output": items} if items else {})
+                return body | ({"output": list(items.values())} if items else {})
     raise Unfinished
 
 
@@ -119,3 +133,7 @@ def read_message(item: JsonObject) -> list[Entry]:
             reasoning = text_of([item.get("summary"), item.get("content")])
             return [Turn(reasoning=reasoning)] if reasoning else []
     return [Aside(f"The provider's own item: {payloads.as_text(item)}")]
+
+
+def _said(messages: list[JsonObject]) -> str:
+    return "\n\n".join(text_of(message.get("content")) for message in messages)

@@ -1,25 +1,32 @@
 """Tools as every provider accepts them. The gate still validates against what was declared."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
 from traces import payloads
-from traces.messages import Conversation, Declaration, Turn
+from traces.formats.properties import Aliases
+from traces.formats.subschemas import BRANCHES, followed, mapped
+from traces.messages import Conversation, Declaration, ProposedCall, Turn
 from traces.payloads import Json, JsonObject
 
 _ACCEPTED = re.compile("[A-Za-z_][A-Za-z0-9_-]{0,63}")
-_BRANCHES = ("allOf", "anyOf", "oneOf")
-_NOT_AT_THE_TOP = (*_BRANCHES, "$ref", "not", "enum", "const", "if", "then", "else")
-_SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
-_SCHEMAS = (*_BRANCHES, "items", "prefixItems", "additionalProperties", "not", "then", "else")
+_NOT_AT_THE_TOP = (*BRANCHES, "$ref", "not", "enum", "const", "if", "then", "else")
+# Of the providers that are not listed, none refuses a property's name.
+_PROPERTIES = {
+    "anthropic": re.compile("[A-Za-z0-9_.-]{1,64}"),
+    "gemini": re.compile("[A-Za-z_][A-Za-z0-9_]{0,63}"),
+}
 
 
 class Names:
     """Translates between the tools' own names and the names that the model knows them by."""
 
-    def __init__(self, tools: Iterable[Declaration]) -> None:
-        names = [tool.name for tool in tools]
+    def __init__(self, tools: Sequence[Declaration], provider: str) -> None:
+        names, accepted = [tool.name for tool in tools], _PROPERTIES.get(provider)
+        self._aliases = {
+            t.name: Aliases(_modern(t.parameters), accepted) for t in tools if accepted
+        }
         self._ours = {name: name for name in names if _ACCEPTED.fullmatch(name)}
         for name in (name for name in names if name not in self._ours):
             plain = _plain(name)
@@ -32,8 +39,7 @@ class Names:
 
     def sent(self, conversation: Conversation) -> Conversation:
         def renamed(turn: Turn) -> Turn:
-            calls = (replace(call, name=self.theirs(call.name)) for call in turn.calls)
-            return replace(turn, calls=tuple(calls))
+            return replace(turn, calls=tuple(map(self._call_sent, turn.calls)))
 
         schema = conversation.answer_schema
         return replace(
@@ -45,38 +51,41 @@ class Names:
         )
 
     def received(self, turn: Turn) -> Turn:
-        calls = (replace(call, name=self._ours.get(call.name, call.name)) for call in turn.calls)
-        return replace(turn, calls=tuple(calls))
+        return replace(turn, calls=tuple(map(self._call_received, turn.calls)))
 
     def declaration(self, tool: Declaration) -> Declaration:
-        return Declaration(self.theirs(tool.name), tool.description, parameters(tool.parameters))
+        schema = _modern(tool.parameters)
+        if aliases := self._aliases.get(tool.name):
+            schema = aliases.schema(schema)
+        return Declaration(self.theirs(tool.name), tool.description, parameters(schema))
+
+    def _call_sent(self, call: ProposedCall) -> ProposedCall:
+        aliases = self._aliases.get(call.name)
+        arguments = aliases.sent(call.arguments) if aliases else call.arguments
+        return replace(call, name=self.theirs(call.name), arguments=arguments)
+
+    def _call_received(self, call: ProposedCall) -> ProposedCall:
+        aliases = self._aliases.get(name := self._ours.get(call.name, call.name))
+        arguments = aliases.received(call.arguments) if aliases else call.arguments
+        return replace(call, name=name, arguments=arguments)
 
 
 def parameters(schema: JsonObject) -> JsonObject:
     """Make the schema a plain object at its top, and put what must go in the description."""
     schema = dict(_modern(schema))
     removed = {key: schema.pop(key) for key in _NOT_AT_THE_TOP if key in schema}
-    branches = [removed, *(each for key in _BRANCHES for each in removed.get(key, ()))]
+    branches = [removed, *(each for key in BRANCHES for each in removed.get(key, ()))]
     properties: JsonObject = {}
     for branch in (each for each in branches if isinstance(each, dict)):
-        properties |= _followed(branch, schema).get("properties", {})
+        properties |= followed(branch, schema).get("properties", {})
     if removed:
         told = f"The arguments must also fit: {payloads.dumps(removed)}"
         schema["description"] = f"{schema.get('description', '')} {told}".strip()
     return {**schema, "type": "object", "properties": properties | schema.get("properties", {})}
 
 
-def _followed(part: JsonObject, root: JsonObject) -> JsonObject:
-    target: Json = root if "$ref" in part else part
-    for key in part.get("$ref", "").split("/")[1:]:
-        target = target.get(key) if isinstance(target, dict) else None
-    return target if isinstance(target, dict) else {}
-
-
 def _modern(part: Json) -> Json:
     """Rewrite a schema in draft 2020-12, with the `items` that OpenAI demands of every array."""
-    if isinstance(part, list):
-        return [_modern(each) for each in part]
     if not isinstance(part, dict):
         return part
     part = {key: value for key, value in part.items() if key not in ("$schema", "$comment")}
@@ -87,9 +96,7 @@ def _modern(part: Json) -> Json:
             part[f"exclusive{bound}"] = part.pop(bound.lower(), 0)
     if "array" in str(part.get("type")):
         part.setdefault("items", {})
-    named = (key for key in _SCHEMAS_BY_NAME if isinstance(part.get(key), dict))
-    part |= {key: {name: _modern(each) for name, each in part[key].items()} for key in named}
-    return part | {key: _modern(part[key]) for key in _SCHEMAS if key in part}
+    return mapped(part, _modern)
 
 
 def _plain(name: str) -> str:

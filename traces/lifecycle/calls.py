@@ -171,7 +171,7 @@ def _give_result(
     event = _ENDINGS.get(CallStatus(call.status), Event.CALL_ENDED)
     call.outcome = _record_outcome(work, call, event, result, outcome, actor, since, **facts)
     call.error_type, call.ended_at, call.due_at = facts.get("error", ""), call.outcome.at, None
-    if call.risk != Risk.L1 or call.follows_id:  # Later writes of its turn may have waited for it.
+    if call.risk in (Risk.L2, Risk.L3) or call.follows_id:  # Later writes may have waited for it.
         for other in work.open_calls:
             if other.status == CallStatus.APPROVED and not other.due_at:
                 work.make_due(other)

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from traces import steps
@@ -12,7 +13,7 @@ from traces.lifecycle.work import Work, locked
 from traces.models import Run, Step
 from traces.payloads import Json
 from traces.refusals import Conflict, Invalid
-from traces.vocabulary import FailureClass, RunStatus, StopReason, Verdict
+from traces.vocabulary import FailureClass, Pause, RunStatus, StopReason, Verdict
 
 MAX_REASON = 2_000
 
@@ -26,7 +27,16 @@ def add_message(work: Work, text: str, *, actor: Actor) -> None:
     work.record(event, message, actor=actor, setup=run.setup_id)
     add_requester(run, actor)
     run.round, run.turns, run.recoveries = run.round + 1, 0, 0
-    run.stop_reason, run.ended_at, run.answer = "", None, None
+    _begin_afresh(run)
+
+
+def retry(work: Work, *, actor: Actor) -> None:
+    """Have the model asked again, at the point where the run failed."""
+    move_run(work.run, "retry", RunStatus.QUEUED)
+    again = steps.Notice(text="The run was retried from where it had stopped.")
+    work.record(Event.RUN_RESUMED, again, actor=actor)
+    work.run.room = 0  # The model's window may have been enlarged since.
+    _begin_afresh(work.run)
 
 
 def begin_external(work: Work, *, actor: Actor) -> None:
@@ -57,6 +67,20 @@ def begin_turn(work: Work, lease_ends: datetime) -> None:
     run = work.run
     move_run(run, "begin_turn", RunStatus.RUNNING)
     run.leased, run.epoch, run.due_at = True, run.epoch + 1, lease_ends
+    run.paused_for = ""
+
+
+def pause(work: Work, cause: Pause, until: datetime, why: str = "") -> None:
+    """Put off the next turn. No worker holds the run meanwhile."""
+    if why:
+        work.record(Event.RUN_PAUSED, steps.Notice(text=why), cause=cause)
+    work.run.leased, work.run.paused_for, work.run.due_at = False, cause, until
+
+
+def wake(paused: QuerySet[Run]) -> None:
+    """Have paused runs looked at again now. Call this outside any transaction."""
+    now = timezone.now()
+    paused.filter(due_at__gt=now).exclude(paused_for="").update(due_at=now)
 
 
 def end_turn(work: Work) -> None:
@@ -77,13 +101,10 @@ def complete_idle(work: Work) -> None:
 
 
 def fail(
-    work: Work,
-    reason: StopReason,
-    message: str,
-    since: datetime | None = None,
-    received: str | None = None,
+    work: Work, reason: StopReason, message: str, since: datetime | None = None, **reply: Json
 ) -> None:
-    error = steps.Error(error=steps.Fault(reason, message), received=received)
+    """If a reply is the cause, `reply` has the further fields of the error step."""
+    error = steps.Error(error=steps.Fault(reason, message), **reply)
     work.record(Event.RUN_FAILED, error, since=since, stop_reason=reason)
     _end(work.run, "fail", RunStatus.FAILED, reason)
 
@@ -126,8 +147,13 @@ def bounded_reason(reason: str) -> str:
     return reason.strip()
 
 
+def _begin_afresh(run: Run) -> None:
+    run.stop_reason, run.ended_at, run.answer = "", None, None
+    run.model_failures, run.corrections, run.stalled_at = 0, 0, None
+
+
 def _end(run: Run, verb: str, status: RunStatus, reason: StopReason) -> None:
     """A worker that still holds the lease loses it here."""
     move_run(run, verb, status)
     run.stop_reason, run.ended_at = reason, timezone.now()
-    run.leased, run.due_at, run.draft = False, None, ""
+    run.leased, run.due_at, run.draft, run.paused_for = False, None, "", ""

@@ -30,12 +30,13 @@ CALL = _table(
     call_off="pending approved -> invalid denied rejected expired cancelled",
     supersede="unknown -> superseded",
     answer_late="superseded -> succeeded failed",
-    # A person's help ends a help request, and a dry replay's call ends as its recording did.
+    # A person or the desk answers one of the desk's own tools, or a dry replay's recording does.
     stand_in="pending -> succeeded failed superseded invalid denied rejected expired cancelled",
 )
 # A run begins as queued.
 RUN = _table(
-    add_message="queued waiting completed -> queued",
+    add_message="queued waiting completed failed -> queued",
+    retry="failed -> queued",
     begin_turn="queued running -> running",
     follow_calls="queued running waiting -> running waiting",
     complete="running -> completed",

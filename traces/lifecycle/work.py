@@ -29,7 +29,7 @@ Row = TypeVar("Row", bound=models.Model)
 
 # Sent after the commit, with the `id` of a Run or Call (the sender) that a worker should look at.
 became_due = Signal()
-# Sent inside the transaction, by a `Topic`, with the `run` and perhaps its `call`.
+# Sent inside the transaction, with the `run` and its `news`, each a `Topic` with its details.
 happened = Signal()
 # Set whenever this process has changed a run, for whoever waits on one.
 committed = threading.Event()
@@ -184,8 +184,8 @@ class Work:
                 self.announce(Topic.RUN_ENDED)
             elif run.status == RunStatus.WAITING:
                 self.announce(Topic.RUN_WAITING)
-        for topic, about in self._news:
-            happened.send(topic, run=run, **about)
+        if self._news:
+            happened.send(Run, run=run, news=self._news)
         for row in dict.fromkeys(self._made_due):
             if row.due_at and row.due_at <= timezone.now():  # A later verb may have taken it on.
                 transaction.on_commit(partial(became_due.send, type(row), id=row.pk))

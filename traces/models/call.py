@@ -7,6 +7,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from traces import desk_tools
 from traces.fields import PayloadField, choices, one_of
 from traces.models.run import Run
 from traces.models.scope import Scoped
@@ -15,6 +16,8 @@ from traces.payloads import Json, JsonObject
 from traces.vocabulary import HELP_TOOL, OPEN, CallStatus
 
 WANTED_FOR = timedelta(seconds=1)  # A client counts as waiting for this long after it said so.
+
+THE_DESKS = Q(tool__in=desk_tools.NAMES, risk="")
 
 
 class CallQuerySet(Scoped["Call"]):
@@ -112,6 +115,14 @@ class Call(models.Model):
     @property
     def is_help_request(self) -> bool:
         return self.tool == HELP_TOOL and self.follows_id is not None
+
+    @property
+    def is_question(self) -> bool:
+        return self.tool == desk_tools.ASK.name and self.is_the_desks and bool(self.needs)
+
+    @property
+    def is_the_desks(self) -> bool:
+        return desk_tools.is_one(self.tool, self.risk)
 
     @property
     def unsettled(self) -> bool:

@@ -1,6 +1,7 @@
 """A run: one agent working on one input. Its `due_at` says when a worker should next look."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Self
 
 from django.conf import settings
@@ -12,8 +13,9 @@ from traces import payloads
 from traces.fields import PayloadField, choices, new_salt, one_of
 from traces.messages import Declaration
 from traces.models.scope import Scoped
-from traces.vocabulary import REAL_MODES, Mode, RunStatus
+from traces.vocabulary import AT_THE_MODEL, REAL_MODES, Mode, Pause, RunStatus
 
+RETRIABLE = Q(mode__in=(Mode.LIVE, Mode.DRY), stop_reason__in=AT_THE_MODEL, erased_at=None)
 UNINDEXED = Q(indexed__lt=F("step_count"))
 _PASSAGES = ("first_passage", "penultimate_passage", "last_passage")
 
@@ -94,6 +96,7 @@ class Run(models.Model):
     input_tokens = models.BigIntegerField(default=0)
     output_tokens = models.BigIntegerField(default=0)
     cost = models.FloatField(null=True)
+    unpriced = models.BooleanField(default=False)  # One reply's cost is unknown, and so is the sum.
     active_ms = models.BigIntegerField(default=0)  # Its model and its tools took this long.
     draft = PayloadField(default=str)  # This much of the next turn has been streamed.
     recoveries = models.IntegerField(default=0)  # This counts retries and fallbacks in the round.
@@ -106,6 +109,10 @@ class Run(models.Model):
     epoch = models.IntegerField(default=0)
     takeovers = models.IntegerField(default=0)
     model_failures = models.IntegerField(default=0)
+    corrections = models.IntegerField(default=0)  # This many replies in a row were no answer.
+    room = models.IntegerField(default=0)  # After an overflow, requests keep to this many tokens.
+    paused_for = models.CharField(max_length=16, blank=True, choices=choices(Pause))
+    stalled_at = models.DateTimeField(null=True)  # Its model has been out of reach since then.
 
     objects = RunQuerySet.as_manager()
 
@@ -128,6 +135,16 @@ class Run(models.Model):
     @property
     def is_real(self) -> bool:
         return self.mode in REAL_MODES
+
+    @property
+    def is_retriable(self) -> bool:
+        """Whether it failed at the model, and so can go on from where it stopped."""
+        is_ours = self.mode in (Mode.LIVE, Mode.DRY) and not self.erased_at
+        return is_ours and self.stop_reason in AT_THE_MODEL
+
+    @property
+    def resumes_at(self) -> datetime | None:
+        return self.due_at if self.paused_for else None
 
     @property
     def duration_ms(self) -> int:

@@ -7,7 +7,7 @@ from traces.models import Run
 from traces.payloads import JsonObject
 from traces.recording import UNRECORDED, RecordedCall, RecordedStep, Recording
 from traces.refusals import Invalid
-from traces.steps import Message, ModelTurn, Result
+from traces.steps import Error, Message, ModelTurn, Result
 from traces.vocabulary import CallStatus, StepKind
 
 
@@ -42,7 +42,8 @@ def history_before(old: Recording, point: int) -> Recording:
     calls, turns = old.calls_by_slot(), old.contents(ModelTurn)
     unrecorded = RecordedStep.of(Result.of(CallStatus.CANCELLED, UNRECORDED))
     for position, step in enumerate(old.steps[: point - 1], 1):
-        if step.kind not in (StepKind.MESSAGE, StepKind.TURN):
+        is_correction = isinstance(content := step.content, Error) and content.tell
+        if step.kind not in (StepKind.MESSAGE, StepKind.TURN) and not is_correction:
             continue
         turn = new.add(RecordedStep(step.kind, step.body))
         for slot in range(len(turns[position].calls) if position in turns else 0):

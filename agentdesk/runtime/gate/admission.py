@@ -1,5 +1,7 @@
 """Recording a vetted call and applying the policy: the call is refused, held or cleared."""
 
+from dataclasses import replace
+
 from django.utils import timezone
 
 from agentdesk.runtime.gate import judgement, ordering
@@ -8,7 +10,7 @@ from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
 from approvals import grants
 from approvals.fates import Fate, fate_of
-from approvals.policy import Ruling
+from approvals.policy import Quorum, Ruling
 from traces.actors import SYSTEM, Role
 from traces.fields import unindexed
 from traces.lifecycle import calls
@@ -27,13 +29,14 @@ def admit(
     follows: Call | None = None,
 ) -> Call:
     """A call that `follows` another is a second try at one whose outcome is unknown."""
-    ruling = None if vetted.failure else judgement.judge(work, settings, vetted, follows)
+    is_judged = not vetted.failure and vetted.part is None
+    ruling = judgement.judge(work, settings, vetted, follows) if is_judged else None
     call = calls.propose(
         work,
         turn,
         slot,
         vetted.name,
-        **vetted.columns | ({"risk": ruling.risk} if ruling else {}),
+        **vetted.columns | ({"risk": ruling.risk} if ruling and not vetted.is_the_desks else {}),
         wanted_at=timezone.now() if work.run.attended else None,
         follows=follows,
         before_edits=follows.before_edits if follows else None,
@@ -54,10 +57,14 @@ def admit_fallback(work: Work, settings: Settings, call: Call, vetted: Vetted) -
 def _route(
     work: Work, settings: Settings, call: Call, vetted: Vetted, ruling: Ruling | None, again: str
 ) -> None:
+    if vetted.part is not None:
+        calls.stand_in(work, call, CallStatus.SUCCEEDED, vetted.part)
+        return
     if ruling is None:
         assert vetted.failure
         calls.call_off(work, call, CallStatus.INVALID, vetted.failure, actor=SYSTEM)
         return
+    ruling = _for_a_question(ruling) if vetted.is_the_desks else ruling
     fate = _fate(work, settings, call, ruling)
     if isinstance(fate, Failure):
         calls.call_off(work, call, CallStatus.DENIED, fate, actor=SYSTEM)
@@ -70,11 +77,18 @@ def _route(
             calls.clear(work, call)
 
 
+def _for_a_question(ruling: Ruling) -> Ruling:
+    """Rules may say who answers and how soon. One answer is enough, and no rule can give it."""
+    quorums = tuple(replace(each, approvals=1) for each in ruling.quorums) or (Quorum(),)
+    why = ("The agent asked a question.", *ruling.why[1:])
+    return replace(ruling, risk=Risk.L2, quorums=quorums, confirmed_by="", why=why)
+
+
 def _fate(work: Work, settings: Settings, call: Call, ruling: Ruling) -> Fate | Failure:
     """The facts that can change a call's fate are looked up only if it would be held."""
     if (fate := fate_of(ruling)) != Fate.HELD:
         return fate
-    may_use_a_grant = ruling.takes_a_grant and not call.follows_id
+    may_use_a_grant = ruling.takes_a_grant and not (call.follows_id or call.is_the_desks)
     return fate_of(
         ruling,
         was_rejected=_was_rejected(call),

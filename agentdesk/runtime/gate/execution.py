@@ -24,7 +24,7 @@ from traces.actors import Actor
 from traces.lifecycle import calls
 from traces.lifecycle.work import Work, locked
 from traces.messages import Failure
-from traces.models import Call, Run, statements
+from traces.models import Call
 from traces.vocabulary import CallStatus, ErrorType, Risk
 
 logger = logging.getLogger(__name__)
@@ -45,10 +45,9 @@ def begin(call_id: str, cleanup: ExitStack) -> Attempt | None:
 
     If the call is claimed, `run_and_record` must follow before `cleanup` lets go of its executor.
     """
-    seen = next(iter(statements.select(Call, id=call_id)), None)
+    seen = next(iter(Call.objects.filter(pk=call_id).select_related("run")), None)
     if seen is None or seen.due_at is None or seen.due_at > timezone.now():
         return None
-    (seen.run,) = statements.select(Run, id=seen.run_id)
     logs.about(run=seen.run_id, call=seen.id)
     settings = in_force.current()
     if seen.status == CallStatus.RUNNING:

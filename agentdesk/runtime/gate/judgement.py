@@ -13,7 +13,7 @@ from traces.lifecycle.work import Work
 from traces.models import Call
 from traces.payloads import Json, JsonObject
 from traces.recording import RecordedCall
-from traces.vocabulary import HELP_TOOL, NEVER_RAN, UNCLAIMED, CallStatus, Risk
+from traces.vocabulary import NEVER_RAN, UNCLAIMED, CallStatus, Risk
 
 _UNDECLARED = Tool()
 
@@ -31,7 +31,7 @@ class Circumstances:
 
 def judge(work: Work, settings: Settings, vetted: Vetted, itself: Call | None) -> policy.Ruling:
     run = work.run
-    others = (call for call in work.all_calls() if call != itself and call.tool != HELP_TOOL)
+    others = (call for call in work.all_calls() if call != itself and not call.is_the_desks)
 
     def users() -> Iterator[str]:
         names = dict(User.objects.filter(pk__in=run.requesters).values_list("pk", "username"))

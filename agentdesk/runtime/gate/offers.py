@@ -1,13 +1,16 @@
 """Which tools an agent may call. The gate, the MCP gateway, replays and back-tests all ask here."""
 
 from enum import Enum, auto
-from functools import lru_cache
 
 from agentdesk.config import Config, Tool, is_tool_name
-from traces.models import Run, Setup
-from traces.vocabulary import Mode
+from traces import desk_tools, history
+from traces.models import Run
+from traces.vocabulary import Mode, Risk
 
 _UNDECLARED = Tool(timeout_s=3600)
+# Rules see a question as an L2 call, so that they can route it, hurry it or forbid it.
+QUESTION = Tool(risk=Risk.L2, parameters=desk_tools.ASK.parameters)
+READER = Tool(risk=Risk.L1, parameters=desk_tools.READ.parameters)
 
 
 class Caller(Enum):
@@ -20,6 +23,7 @@ def offered(config: Config, agent: str, caller: Caller, wanted: str = "") -> dic
     """An agent that takes undeclared tools is also offered the one that it has `wanted`."""
     declared, tools = config.agent(agent), config.tools_of(agent)
     if caller == Caller.MODEL:
+        tools |= {desk_tools.ASK.name: QUESTION} if declared.ask_people else {}
         return {} if declared.tool_choice == "none" else tools
     if caller == Caller.MCP:
         return {name: tool for name, tool in tools.items() if tool.target}
@@ -31,10 +35,7 @@ def offered_to(config: Config, run: Run, wanted: str = "") -> dict[str, Tool]:
     """The desk's own loop keeps to the tools that its run began with."""
     if run.mode == Mode.EXTERNAL:
         return offered(config, run.agent, Caller.MCP if run.attended else Caller.API, wanted)
+    began_with = {tool["name"] for tool in history.setup_of(run.setup_id).tools}
     tools = offered(config, run.agent, Caller.MODEL)
-    return {name: tool for name, tool in tools.items() if name in _names_in(run.setup_id)}
-
-
-@lru_cache(maxsize=256)
-def _names_in(setup: str) -> set[str]:
-    return {tool["name"] for tool in Setup.objects.get(pk=setup).tools}
+    tools = {name: tool for name, tool in tools.items() if name in began_with}
+    return {wanted: READER} | tools if wanted == desk_tools.READ.name else tools

@@ -77,6 +77,7 @@ def declarations(config: Config, old: Recording) -> list[Declaration]:
         call.tool: tool.declaration(call.tool)
         for call in old.calls
         if old.error_of(call) != ErrorType.UNKNOWN_TOOL
+        and not call.is_the_desks
         and (tool := config.tools.get(call.tool, Tool()))
     }
     return list((used | {tool.name: tool for tool in old.tools}).values())

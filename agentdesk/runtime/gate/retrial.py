@@ -24,7 +24,7 @@ from traces.payloads import Json
 from traces.recording import RecordedCall, Recording
 from traces.replay import chronology
 from traces.replay.chronology import Change, Moment
-from traces.vocabulary import HELP_TOOL, NEVER_RAN, CallStatus, ErrorType, Mode, StopReason
+from traces.vocabulary import NEVER_RAN, CallStatus, ErrorType, Mode, StopReason
 
 Offer = Callable[[str], Mapping[str, Tool]]  # It gives the tools on offer to a call of this name.
 
@@ -95,7 +95,7 @@ class Retrial:
         if was.follows and (first is None or first.refusal):
             return
         is_own = was.turn >= self.start and was.turn > self.old.inherited
-        on_trial = is_own and not (was.follows and was.tool == HELP_TOOL)
+        on_trial = is_own and not was.is_the_desks
         vetted = self._vet(was, moment.value) if on_trial else Vetted(was.tool, moment.value)
         now = replace(was, arguments=vetted.arguments, status=CallStatus.PENDING, needs="")
         now.attempts, now.broke_midway = 0, False
@@ -252,7 +252,7 @@ class Retrial:
     def _others(self, *left_out: Finding) -> Iterator[Call | RecordedCall]:
         yield from self.earlier
         for finding in self._findings.values():
-            if finding.was.tool != HELP_TOOL and not any(finding is each for each in left_out):
+            if not finding.was.is_the_desks and not any(finding is each for each in left_out):
                 yield finding.now
 
     def _predecessors(self, finding: Finding) -> Iterator[RecordedCall]:

@@ -15,7 +15,7 @@ from agentdesk.runtime.gate import marks, offers
 from agentdesk.runtime.in_force import Settings
 from approvals import arguments
 from approvals.arguments.repair import Repairs
-from traces import payloads, steps
+from traces import history, payloads, steps, window
 from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
@@ -35,6 +35,11 @@ class Vetted:
     preview: Json = None
     failure: Failure | None = None
     cwd: str = ""  # Its caller will run it in this folder.
+    part: str | None = None  # A call that reads an earlier result is answered with this.
+
+    @property
+    def is_the_desks(self) -> bool:
+        return self.tool is offers.QUESTION or self.tool is offers.READER
 
     @property
     def preview_hash(self) -> str:
@@ -42,12 +47,12 @@ class Vetted:
 
     @property
     def declared_risk(self) -> str:
-        return (self.tool.risk or Risk.L3) if self.tool else ""
+        return (self.tool.risk or Risk.L3) if self.tool and not self.is_the_desks else ""
 
     @property
     def columns(self) -> JsonObject:
         """The fields that a new Call row takes from this vetting."""
-        by_caller = self.tool is not None and not self.tool.target
+        by_caller = self.tool is not None and not (self.tool.target or self.is_the_desks)
         return {
             "arguments": self.arguments,
             "cwd": self.cwd,
@@ -85,6 +90,8 @@ def vet(
     vetted = replace(read(offered, name, text, repair=repair), cwd=cwd)
     if vetted.failure or not (tool := vetted.tool):
         return vetted
+    if vetted.is_the_desks:
+        return _with_part(run, vetted) if tool is offers.READER else vetted
     ask = partial(_consult, settings, run, tool, vetted.arguments)
     try:
         failure = None if tool.risk == Risk.L1 else marks.written_back(run, vetted.arguments, tool)
@@ -121,6 +128,14 @@ def read(offered: Mapping[str, Tool], name: str, text: str, *, repair: bool = Tr
     except Exception as error:
         return Vetted(name, text, tool, failure=_fault(error))
     return Vetted(name, parsed.value, tool, parsed.repairs, failure=parsed.failure)
+
+
+def _with_part(run: Run, vetted: Vetted) -> Vetted:
+    wanted = dict(vetted.arguments)
+    if (text := history.whole_result(run, number := wanted.pop("result"))) is None:
+        failure = Failure(ErrorType.BUSINESS_RULE, f"This run has no result {number} yet.")
+        return replace(vetted, failure=failure)
+    return replace(vetted, part=window.part_of(text, **wanted))
 
 
 def _fault(error: Exception) -> Failure:

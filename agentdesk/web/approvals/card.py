@@ -150,13 +150,18 @@ def _approve_with_grant(request: PageRequest, asked: Request) -> None:
 class HelpForm(Form):
     text = Lines()
     as_result = Flag()
+    choice = Number()  # This is the place of one of a question's choices, from 0.
 
 
-@card_form(needs=Ability.DECIDE)
+@card_form(needs=Ability.CONFIRM)
 def give_help(request: PageRequest, card: Card) -> HttpResponse:
     assert card.request
     data = HelpForm.of(request).cleaned()
-    if data["as_result"] and data["text"].strip():
+    if card.call.is_question:
+        chosen = dict(enumerate(card.call.arguments.get("choices", ()))).get(data["choice"], "")
+        answer = f"{chosen}\n\n{data['text']}".strip()
+        decisions.help_run(card.request, result=answer, actor=request.actor)
+    elif data["as_result"] and data["text"].strip():
         decisions.help_run(card.request, result=_result(data["text"]), actor=request.actor)
     else:
         decisions.help_run(card.request, guidance=data["text"], actor=request.actor)

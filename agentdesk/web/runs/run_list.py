@@ -1,11 +1,17 @@
 """The run list, which is also the search page. All its state is in the address."""
 
+from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 
+from agentdesk.runtime import actions
+from agentdesk.web.display.links import search_url
+from agentdesk.web.forms import Form, Text
 from agentdesk.web.pages import PageRequest, page
+from traces.actors import Ability
 from traces.refusals import Invalid
 from traces.search import finder, query
+from traces.text import count
 
 RUNS_PER_PAGE, HITS_PER_PAGE = 20, 15  # With its snippets, a hit takes up to four lines.
 _PRESETS = {
@@ -33,3 +39,20 @@ def run_list(request: PageRequest) -> HttpResponse:
     context |= {"presets": _PRESETS, "filters": query.FILTERS}
     template = "runs/runs_found.html" if request.htmx else "runs/runs.html"
     return render(request, template, context, status=status)
+
+
+class RetryForm(Form):
+    q = Text()
+
+
+@page("POST", needs=Ability.RUN)
+def retry_found(request: PageRequest) -> HttpResponse:
+    text = RetryForm.of(request).cleaned()["q"]
+    retried = actions.retry_found(text, actor=request.actor)
+    said = f"Retried {count(retried.runs, 'run')} that had failed at the model."
+    if retried.not_allowed:
+        said += f" Left {count(retried.not_allowed, 'run')} that only an approver may retry."
+    if retried.has_more:
+        said += " More are left, so press the button again."
+    messages.success(request, said)
+    return redirect(search_url(text))

@@ -10,11 +10,12 @@ from agentdesk.web.display.links import step_url
 from agentdesk.web.forms import Choice, Flag, Form, Lines, Number, Text
 from agentdesk.web.pages import PageRequest, page, render_form, saved_as, unchanged
 from agentdesk.web.runs import staleness
-from traces import erasure, history, payloads, steps
+from traces import erasure, history, payloads, steps, window
 from traces.actors import Ability
 from traces.analysis.summary import Summary
 from traces.formats import openai_chat
 from traces.lifecycle import runs
+from traces.messages import Sent
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
 from traces.refusals import Invalid, NotFound, Refusal
@@ -52,6 +53,16 @@ def send_message(request: PageRequest, run_id: str) -> HttpResponse:
             form.require_seen(run, staleness.MESSAGES | staleness.DECISIONS_ON_OPEN_CALLS)
         run = actions.send_message(run, data["input"], interrupt=interrupt, actor=request.actor)
         return redirect(step_url(run.id, run.step_count))
+    return _render(request, run, form.error)
+
+
+@page("POST", needs=Ability.RUN)
+def retry(request: PageRequest, run_id: str) -> HttpResponse:
+    run, form = Run.objects.find(run_id, request.actor), staleness.RunForm.of(request)
+    with form.attempt():
+        form.require_seen(run, staleness.MESSAGES)
+        actions.retry_run(run, actor=request.actor)
+        return redirect("run", run.id)
     return _render(request, run, form.error)
 
 
@@ -131,13 +142,14 @@ def download(request: PageRequest, run_id: str, position: int) -> HttpResponse:
 @page("GET")
 def sent_to_model(request: PageRequest, run_id: str, position: int) -> HttpResponse:
     step = _find_step(request, run_id, position)
-    sent = history.conversation(step.run, before=position)
+    how = content.sent if isinstance(content := step.content, steps.ModelTurn) else Sent()
+    sent = window.as_sent(history.conversation(step.run, before=position), how)
     if "download" in request.GET:
         text = payloads.dumps(openai_chat.write_request(sent), indent=2)
         headers = saved_as(f"{step.public_id}-sent.json")
         return HttpResponse(text, "application/json", headers=headers)
     shown = [(type(message).__name__, message) for message in sent.messages[-_MESSAGES_SHOWN:]]
-    context = {"run": step.run, "step": step, "sent": sent, "shown": shown}
+    context = {"run": step.run, "step": step, "sent": sent, "how": how, "shown": shown}
     return render(request, "runs/sent.html", context | {"earlier": len(sent.messages) - len(shown)})
 
 
@@ -167,10 +179,11 @@ def _progress(run: Run) -> JsonObject:
     """Call this before `_steps`, so that a run that ends meanwhile still shows its last steps."""
     open_calls = list(Call.objects.filter(run=run).open().order_by("-risk", "number"))
     running = sum(call.status == CallStatus.RUNNING for call in open_calls)
+    resumes = run.resumes_at.timestamp() if run.resumes_at else 0
     waiting = (CallStatus.PENDING, CallStatus.UNKNOWN)
     return {
         "run": run,
-        "version": f"{run.step_count}-{run.status}-{running}",
+        "version": f"{run.step_count}-{run.status}-{running}-{resumes:.0f}",
         "live": run.ended_at is None or bool(open_calls),
         "needs_people": [call for call in open_calls if call.status in waiting],
     }

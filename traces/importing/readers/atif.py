@@ -11,9 +11,9 @@ from traces.formats.fields import (
     said_by,
     text_of,
     tokens,
-    usage_of,
     word,
 )
+from traces.formats.usage import usage_of
 from traces.importing.readers.transcript import Transcript
 from traces.messages import Answer, Aside, Turn
 from traces.payloads import JsonObject
@@ -44,10 +44,9 @@ def read(record: JsonObject) -> Transcript:
             for call in objects(step.get("tool_calls"))
         )
         if source == "agent":
-            sent, written = usage_of(step.get("metrics"))
             turn = Turn(text, calls, reasoning=word(step, "reasoning_content"))
             model = word(step, "model_name") or recording.model
-            transcript.add(turn, at, model=model, input_tokens=sent, output_tokens=written)
+            transcript.add(turn, at, model=model, **vars(usage_of(step.get("metrics"))))
         else:
             for entry in said_by(source, text):
                 transcript.add(entry, at)

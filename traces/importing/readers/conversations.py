@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from traces import payloads
 from traces.formats import anthropic, gemini, openai_chat, openai_responses
-from traces.formats.fields import declarations, first, moment, objects, text_of, usage_of, word
+from traces.formats.fields import declarations, first, moment, objects, text_of, word
+from traces.formats.usage import usage_of
 from traces.importing.readers import parts
 from traces.importing.readers.transcript import Transcript
 from traces.messages import Entry, Instruction, Turn
@@ -89,8 +90,9 @@ def read(request: JsonObject, history: list[Json], reply: Json = None) -> Transc
     recording.tools = declarations(first(request, "tools", "functions") or first(config, "tools"))
     recording.model = word(reply, "model", "modelVersion") or word(request, "model")
     recording.created_at = moment(first(reply, "created_at", "created"))
-    sent, written = usage_of(first(reply, "usage", "usageMetadata", "usage_metadata"))
-    recording.input_tokens, recording.output_tokens = sent or 0, written or 0
+    used = usage_of(first(reply, "usage", "usageMetadata", "usage_metadata"))
+    recording.input_tokens = used.input_tokens or 0
+    recording.output_tokens = used.output_tokens or 0
 
     in_pieces, before = recording.source["format"] != "openai-chat", None
     for item, message in _with_messages(items):
@@ -123,6 +125,6 @@ def _with_messages(items: list[Json]) -> Iterator[tuple[JsonObject, JsonObject]]
 
 
 def _about_turn(message: JsonObject) -> JsonObject:
-    sent, written = usage_of(first(message, "usage", "usageMetadata", "usage_metadata"))
-    known = {"model": word(message, "model"), "input_tokens": sent, "output_tokens": written}
+    used = usage_of(first(message, "usage", "usageMetadata", "usage_metadata"))
+    known = {"model": word(message, "model"), **vars(used)}
     return {key: value for key, value in known.items() if value}

@@ -1,0 +1,89 @@
+"""What a model is sent for a run's next turn."""
+
+import re
+from dataclasses import dataclass, replace
+
+from agentdesk import providers
+from agentdesk.config import Agent, Model
+from traces import history, payloads, window
+from traces.formats import flaws
+from traces.messages import Conversation, Reply, Sent, ToolResult, Turn
+from traces.models import Run
+
+MAX_CORRECTIONS = 2
+_TOKEN_COUNT = re.compile(r"(?<![\w.-])[1-9][0-9]{3,7}\b")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    whole: Conversation
+    sent: Sent
+
+    @property
+    def conversation(self) -> Conversation:
+        return window.as_sent(self.whole, self.sent)
+
+
+def for_next_turn(run: Run, agent: Agent, model: Model) -> Prompt:
+    """The history stays as it was last sent while that fits, since providers cache and sign it."""
+    whole = history.for_next_turn(run)
+    turns = [each for each in whole.messages if isinstance(each, Turn)]
+    last = turns[-1].sent if turns else Sent()
+    # A forced choice holds for a message's first turn alone, or the model could never answer.
+    choice = agent.tool_choice if not run.turns or agent.tool_choice == "none" else "auto"
+    has_excerpt = any(isinstance(each, ToolResult) and each.characters for each in whole.messages)
+    sent = replace(last, tool_choice=choice, reader=last.reader or has_excerpt)
+    sent = _with_schema(sent, agent, model, whole, is_last_try=run.corrections >= MAX_CORRECTIONS)
+    if room := min(filter(None, [run.room, _room_in(model)]), default=0):
+        sent = window.fitted(whole, sent, room)
+    if replace(sent, tool_choice=last.tool_choice, answer_schema=last.answer_schema) != last:
+        sent = replace(sent, signed_from=len(turns))
+    return Prompt(whole, sent)
+
+
+def room_after(prompt: Prompt, reply: Reply, run: Run, model: Model) -> int:
+    """The size to keep to, if the reply shows that the window is full and less can be sent."""
+    if reply.flaw and reply.flaw.is_overflow:
+        # Where an error gives numbers, its two largest are usually the request and the limit.
+        stated = sorted(set(map(int, _TOKEN_COUNT.findall(reply.flaw.message))))
+        share = 0.85 * stated[-2] / stated[-1] if len(stated) > 1 else 0.6
+    elif reply.flaw == flaws.CUT_OFF and run.corrections and _ended_early(reply, model):
+        share = 0.75
+    else:
+        return 0
+    size = window.size(prompt.whole, prompt.sent)
+    room = max(1, int(size * share))
+    smaller = window.size(prompt.whole, window.fitted(prompt.whole, prompt.sent, room))
+    return room if smaller < size else 0
+
+
+def _with_schema(
+    sent: Sent, agent: Agent, model: Model, whole: Conversation, *, is_last_try: bool
+) -> Sent:
+    """Where a schema conflicts with tools, it is only stated while tools may still be wanted.
+
+    They are not once the model has answered, been told that its answer does not fit, and is now on
+    its last try. A model that was last trying to call a tool is never forced to answer instead.
+    """
+    schema, has_tools = agent.answer_schema, bool(whole.tools) and sent.tool_choice != "none"
+    sent = replace(sent, instruction="", without_tools=False, answer_schema=schema)
+    if schema is None or providers.can_enforce(model, schema, beside_tools=True):
+        return sent
+    when = "Use your tools first if the task needs them. Then give" if has_tools else "Give"
+    told = f"{when} your final answer as nothing but JSON of this schema: {payloads.dumps(schema)}"
+    is_closing = not has_tools or (is_last_try and isinstance(whole.messages[-2], Turn))
+    if is_closing and providers.can_enforce(model, schema, beside_tools=False):
+        return replace(sent, instruction=told, without_tools=True)
+    return replace(sent, instruction=told, answer_schema=None)
+
+
+def _room_in(model: Model) -> int:
+    """The tokens that a request may have, if the window is known, leaving room for the reply."""
+    size = model.context_tokens or 0
+    return size - min(model.reply_tokens or size // 8, size // 2)
+
+
+def _ended_early(reply: Reply, model: Model) -> bool:
+    """A local server cuts a reply off without saying whether it is the window that is full."""
+    sent, written = reply.usage.input_tokens or 0, reply.usage.output_tokens or 0
+    return written < min(model.reply_tokens or sent, sent // 8)

@@ -13,6 +13,7 @@ from traces.payloads import Json, JsonObject
 from traces.vocabulary import StepKind
 
 MAX_INLINE_RESULT = 40_000  # characters; of a longer result, the model gets an excerpt
+GAP_ENDS = "characters left out …]"
 Shape = TypeVar("Shape", bound="Content")
 
 
@@ -226,7 +227,7 @@ def result_fields(result: Json) -> JsonObject:
 
 def excerpt_of(text: str, head: int, tail: int, whole: int) -> str:
     """`text` may itself be an excerpt of a result that is `whole` characters long."""
-    gap = f"\n[… truncated: {whole - head - tail:,} of {whole:,} characters left out …]\n"
+    gap = f"\n[… truncated: {whole - head - tail:,} of {whole:,} {GAP_ENDS}\n"
     return text[:head] + gap + text[len(text) - tail :]
 
 

@@ -14,7 +14,7 @@ from itertools import groupby
 from traces import desk_tools, payloads
 from traces.formats.anthropic import without_thinking
 from traces.messages import Conversation, Message, Sent, ToolResult, Turn, UserMessage
-from traces.steps import excerpt_of
+from traces.steps import GAP_ENDS, excerpt_of
 from traces.text import count
 
 EXCERPT = 400  # An old result keeps this many characters.
@@ -127,7 +127,7 @@ def _shown(result: ToolResult, number: int, sent: Sent) -> ToolResult:
     elif not (result.characters and sent.reader):
         return result
     hint = f"[This is result {number}. {desk_tools.READ.name} gives any part of it.]"
-    return replace(result, text=f"{text}\n{hint}")
+    return replace(result, text=text.replace(GAP_ENDS, f"{GAP_ENDS} {hint}", 1))
 
 
 def _note(folded: list[tuple[int, Message]], reads_after: int, sent: Sent) -> UserMessage:

@@ -34,7 +34,7 @@ class Outage(models.Model):
     key = models.CharField(primary_key=True, max_length=64)
     failures = models.IntegerField(default=0)  # This many attempts in a row have failed.
     failed_at = models.DateTimeField()
-    status = models.IntegerField(null=True)  # The provider last answered this, if anything.
+    code = models.IntegerField(null=True)  # This is the last HTTP status, if there was an answer.
     until = models.DateTimeField()  # One run may try again then.
 
 

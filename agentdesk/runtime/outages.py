@@ -37,8 +37,8 @@ def way_for(work: Work, model: Model) -> Way:
         outage.until = now + timedelta(seconds=leases.backoff_s(outage.failures + 1))
         if unclaimed.update(until=outage.until):
             return Way.TRIAL
-    how = f"answered HTTP {outage.status}" if outage.status else "could not be reached"
-    if outage.status == 200:
+    how = f"answered HTTP {outage.code}" if outage.code else "could not be reached"
+    if outage.code == 200:
         how = "said that it is busy"
     why = "" if run.stalled_at else f"The model {run.model} {how} just now, so this run waits too."
     if (deadline := _deadline(run, model)) <= now:
@@ -57,7 +57,7 @@ def met(work: Work, model: Model, error: ModelError, message: str, began: dateti
     )
     outage.failures += outage.failed_at <= began  # Requests that fail side by side count once.
     wait = timedelta(seconds=max(leases.backoff_s(outage.failures), asked_s))
-    outage.failed_at, outage.status, outage.until = now, error.status, max(outage.until, now + wait)
+    outage.failed_at, outage.code, outage.until = now, error.status, max(outage.until, now + wait)
     outage.save()
 
     run.model_failures += 1

@@ -67,7 +67,7 @@ def test_a_huge_result_is_kept_whole_and_the_model_gets_an_excerpt(desk):
     assert "truncated" in excerpt
     assert (excerpt[:6], excerpt[-4:]) == ("start ", " end")
     assert len(desk.page(f"{run.path}/")) < 50_000
-    assert excerpt in desk.page(f"{run.path}/steps/3/")
+    assert run.steps[2]["excerpt"] in desk.page(f"{run.path}/steps/3/")
     assert desk.page(f"{run.path}/steps/3/download/") == huge
     assert run.calls[0]["result"] == huge
     assert desk.search(word) == [run.id]

@@ -176,7 +176,8 @@ def test_a_fork_and_an_export_of_a_shortened_run_carry_on(blank_desk):
     assert fork.until("completed")["answer"] == "Read."
     assert "last reply was empty" in json.dumps(model.accepted[-1])
     assert "truncated" in json.dumps(model.accepted[-1])
-    assert "1 run" in blank_desk.upload(blank_desk.export(run=run.id))
+    exported = blank_desk.export(run=run.id).replace(run.id, "run_from_elsewhere")
+    assert "imported 1 run" in blank_desk.upload(exported)
 
 
 def test_a_reply_that_a_full_window_keeps_cutting_off_gets_more_room(desk):

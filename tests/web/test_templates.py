@@ -69,7 +69,7 @@ def test_every_page_of_long_and_unfinished_runs(desk, by):
     queued = desk.run(by="agent")
 
     pages = crawl(desk.session(by))
-    assert "so the model got this excerpt" in pages[f"{done.path}/"]
+    assert "so the model got an excerpt" in pages[f"{done.path}/"]
     assert "Why it failed" in pages[f"{failed.path}/"]
     assert "Edited from what the model proposed" in pages[f"/calls/{held.calls[0]['id']}/"]
     assert "New steps appear here" in pages[f"{queued.path}/"]

@@ -15,7 +15,7 @@ class Migration(migrations.Migration):
                 ("key", models.CharField(max_length=64, primary_key=True, serialize=False)),
                 ("failures", models.IntegerField(default=0)),
                 ("failed_at", models.DateTimeField()),
-                ("status", models.IntegerField(null=True)),
+                ("code", models.IntegerField(null=True)),
                 ("until", models.DateTimeField()),
             ],
         ),

@@ -142,6 +142,7 @@ def _recapped(slot: int, call: ProposedCall, result: _Result) -> ToolResult:
         characters=outcome.characters or 0,
         recap=f"{clip(tool, 80)}({clip(arguments, 300 if matters else 80)}): {ended}",
         must_recap=matters or tool != call.name,
+        wrote=result.risk in (Risk.L2, Risk.L3) and outcome.status not in NEVER_RAN,
     )
 
 

@@ -91,6 +91,7 @@ class ToolResult:
     characters: int = 0  # If the text is only an excerpt, the whole result is this long.
     recap: str = ""  # This line says what was done, once the turn itself is no longer sent.
     must_recap: bool = False  # The model must never forget a write, or a person's answer.
+    wrote: bool = False  # The call was a write, and it ran.
 
 
 @dataclass(frozen=True)

@@ -40,9 +40,9 @@ def way_for(work: Work, model: Model) -> Way:
     how = f"answered HTTP {outage.code}" if outage.code else "could not be reached"
     if outage.code == 200:
         how = "said that it is busy"
-    why = "" if run.stalled_at else f"The model {run.model} {how} just now, so this run waits too."
+    why = "" if run.stalled_at else f"The model {how} just now, so this run waits too."
     if (deadline := _deadline(run, model)) <= now:
-        runs.fail(work, StopReason.MODEL_ERROR, f"The model {run.model} {how}. {_gave_up(run)}")
+        runs.fail(work, StopReason.MODEL_ERROR, f"The model {how}. {_gave_up(run)}")
     else:
         runs.pause(work, Pause.OUTAGE, min(outage.until, deadline), why)
     return Way.SHUT
@@ -67,7 +67,8 @@ def met(work: Work, model: Model, error: ModelError, message: str, began: dateti
     elif left_s <= 0:
         runs.fail(work, StopReason.MODEL_ERROR, f"{message} {_gave_up(run)}")
     else:
-        delay_s = min(max(leases.backoff_s(run.model_failures), asked_s), left_s)
+        shared_s = (outage.until - now).total_seconds()
+        delay_s = min(max(leases.backoff_s(run.model_failures), shared_s), left_s)
         fault = steps.Fault(StopReason.MODEL_ERROR, message)
         work.record(Event.RUN_RETRIED, steps.Error(error=fault, retry_in_s=delay_s))
         runs.pause(work, Pause.RETRY, now + timedelta(seconds=delay_s))

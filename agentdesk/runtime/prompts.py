@@ -1,16 +1,16 @@
 """What a model is sent for a run's next turn."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from agentdesk import providers
 from agentdesk.config import Agent, Model
 from traces import history, payloads, window
 from traces.formats import flaws
-from traces.messages import Conversation, Reply, Sent, ToolResult, Turn
+from traces.messages import Conversation, Message, Reply, Sent, ToolResult, Turn, UserMessage
 from traces.models import Run
 
-MAX_CORRECTIONS = 2
 _TOKEN_COUNT = re.compile(r"(?<![\w.-])[1-9][0-9]{3,7}\b")
 
 
@@ -33,7 +33,7 @@ def for_next_turn(run: Run, agent: Agent, model: Model) -> Prompt:
     choice = agent.tool_choice if not run.turns or agent.tool_choice == "none" else "auto"
     has_excerpt = any(isinstance(each, ToolResult) and each.characters for each in whole.messages)
     sent = replace(last, tool_choice=choice, reader=last.reader or has_excerpt)
-    sent = _with_schema(sent, agent, model, whole, is_last_try=run.corrections >= MAX_CORRECTIONS)
+    sent = _with_schema(sent, agent, model, whole)
     if room := min(filter(None, [run.room, _room_in(model)]), default=0):
         sent = window.fitted(whole, sent, room)
     if replace(sent, tool_choice=last.tool_choice, answer_schema=last.answer_schema) != last:
@@ -57,24 +57,36 @@ def room_after(prompt: Prompt, reply: Reply, run: Run, model: Model) -> int:
     return room if smaller < size else 0
 
 
-def _with_schema(
-    sent: Sent, agent: Agent, model: Model, whole: Conversation, *, is_last_try: bool
-) -> Sent:
-    """Where a schema conflicts with tools, it is only stated while tools may still be wanted.
-
-    They are not once the model has answered, been told that its answer does not fit, and is now on
-    its last try. A model that was last trying to call a tool is never forced to answer instead.
-    """
+def _with_schema(sent: Sent, agent: Agent, model: Model, whole: Conversation) -> Sent:
+    """Where a schema conflicts with tools, it is only stated while tools may still be wanted."""
     schema, has_tools = agent.answer_schema, bool(whole.tools) and sent.tool_choice != "none"
     sent = replace(sent, instruction="", without_tools=False, answer_schema=schema)
     if schema is None or providers.can_enforce(model, schema, beside_tools=True):
         return sent
     when = "Use your tools first if the task needs them. Then give" if has_tools else "Give"
     told = f"{when} your final answer as nothing but JSON of this schema: {payloads.dumps(schema)}"
-    is_closing = not has_tools or (is_last_try and isinstance(whole.messages[-2], Turn))
+    is_closing = not has_tools or _is_done_with_tools(whole.messages)
     if is_closing and providers.can_enforce(model, schema, beside_tools=False):
         return replace(sent, instruction=told, without_tools=True)
     return replace(sent, instruction=told, answer_schema=None)
+
+
+def _is_done_with_tools(messages: Sequence[Message]) -> bool:
+    """Whether the model has just given an answer that did not fit, and needs no tool to mend it.
+
+    That is taken to be so after a write, which a small model would otherwise make again, and at
+    the second such answer. Before that, its prose may only have announced a call.
+    """
+    answers, has_written, is_answering = 0, False, False
+    for message in messages:
+        match message:
+            case UserMessage(by_the_desk=False):
+                answers, has_written, is_answering = 0, False, False
+            case Turn(calls=calls):
+                answers, is_answering = answers + (not calls), not calls
+            case ToolResult(wrote=True):
+                has_written = True
+    return is_answering and (has_written or answers > 1)
 
 
 def _room_in(model: Model) -> int:

@@ -11,7 +11,6 @@ from agentdesk.runtime import limits, outages, spending
 from agentdesk.runtime.gate import admission, rehearsal, vetting
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
-from agentdesk.runtime.prompts import MAX_CORRECTIONS
 from approvals.arguments import schemas
 from traces import desk_tools, payloads, steps
 from traces.actors import SYSTEM
@@ -27,6 +26,7 @@ from traces.text import clip, one_line
 from traces.vocabulary import StopReason
 
 MAX_CALLS_PER_TURN = 128
+MAX_CORRECTIONS = 2
 _CANNOT_FIT = (
     "The prompt, the tools, the user's messages and the list of writes do not fit the model's "
     "context window, even with all else left out."
@@ -136,7 +136,7 @@ def _answer(work: Work, agent: Agent, turn: Step, origin: Recording | None) -> N
     if misfit := _misfit(turn.holding(steps.ModelTurn).text, agent):
         work.log(Event.RUN_RETRIED, step=turn)
         message = f"The answer does not fit its schema: {misfit}"
-        tell = f"{message}\nCall a tool if you still need to. Or answer with only JSON that fits."
+        tell = f"{message}\nAnswer again, with nothing but JSON that fits. Do not repeat a call."
         _ask_again(work, StopReason.BAD_ANSWER, Flaw(message, tell))
         return
     runs.complete(work, turn)

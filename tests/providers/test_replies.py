@@ -51,7 +51,7 @@ ANSWERS = [
 TABLES += """
 [agents.strict]
 model = "main"
-tools = ["lookup"]
+tools = ["lookup", "refund"]
 answer_schema = { type = "object", required = ["late"], properties.late.type = "boolean" }
 [tools.deals]
 risk = "L1"
@@ -178,6 +178,18 @@ def test_a_local_model_is_not_forced_into_json_while_it_may_want_a_tool(desk):
     sent = [("tools" in each, "response_format" in each) for each in run.script.requests]
     assert sent == [(True, False)] * 3 + [(False, True)]
     assert all('"late"' in each["messages"][0]["content"] for each in run.script.requests)
+
+
+def test_after_a_write_a_correction_cannot_make_the_model_write_again(desk):
+    run = desk.run(call("refund", amount=5), "Refunded.", '{"late": true}', agent="strict")
+    run.approve().until("completed")
+    assert ["tools" in each for each in run.script.requests] == [True, True, False]
+
+
+def test_a_model_that_reads_again_after_each_correction_is_brought_to_an_answer(desk):
+    run = desk.run(*[call("lookup"), "It is late."] * 2, '{"late": true}', agent="strict")
+    run.until("completed")
+    assert ["tools" in each for each in run.script.requests] == [True] * 4 + [False]
 
 
 def test_a_model_that_keeps_trying_to_call_is_not_forced_to_answer_instead(desk):

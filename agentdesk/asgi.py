@@ -6,14 +6,15 @@ import os
 from collections.abc import Awaitable, Callable
 from importlib import import_module
 
+import django
 from django.conf import settings
-from django.core.asgi import get_asgi_application
 from starlette.types import Message, Receive, Scope, Send
 
 _LARGER = dict.fromkeys(["/runs/import/", "/v1/traces"], 64 * 1024 * 1024)
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "agentdesk.settings"
-_django: Callable[..., Awaitable[None]] = get_asgi_application()
+django.setup(set_prefix=False)
+_django: Callable[..., Awaitable[None]] = import_module("agentdesk.web.handler").Handler()
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:

@@ -90,7 +90,8 @@ if settings.REDIS_URL:
         broker_transport_options={
             "global_keyprefix": f"agentdesk:{_desk}:",
             "socket_connect_timeout": 2,
-            "socket_timeout": 5,
+            "socket_timeout": 2,
+            "socket_keepalive": True,
             "max_retries": 0,
         },
         worker_prefetch_multiplier=1,

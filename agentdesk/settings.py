@@ -19,7 +19,7 @@ def _database() -> dict[str, Any]:
     url = env.str("DATABASE_URL", "")
     if not url:
         return {
-            "ENGINE": "django.db.backends.sqlite3",
+            "ENGINE": "agentdesk.database.sqlite",
             "NAME": STATE_DIR / "desk.sqlite3",
             "OPTIONS": {
                 "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; "
@@ -34,7 +34,6 @@ def _database() -> dict[str, Any]:
             "Leave it unset to use SQLite."
         )
     config: dict[str, Any] = env.db_url_config(url)
-    pool = {"min_size": 1, "max_size": 12, "timeout": 20}
     # A process that freezes inside a transaction must not keep its locks from all the others.
     bounded = "-c idle_in_transaction_session_timeout=15s"
     # Compiling a page's query, or starting workers for it, takes longer than running it.
@@ -42,11 +41,10 @@ def _database() -> dict[str, Any]:
     # Under the default, which is for spinning disks, every call is read to find a long run's.
     indexed = "-c random_page_cost=1.1"
     given = config.get("OPTIONS", {})
-    options = (
-        f"{bounded} {simple} {indexed} {given.get('options', '')}"  # Of two values, the last holds.
-    )
-    config["OPTIONS"] = given | {"options": options, "pool": pool}
-    return config | {"CONN_HEALTH_CHECKS": True}
+    # Where two options name the same setting, the last holds.
+    options = f"{bounded} {simple} {indexed} {given.get('options', '')}"
+    config["OPTIONS"] = {"connect_timeout": 5} | given | {"options": options}
+    return config | {"ENGINE": "agentdesk.database.postgresql", "CONN_HEALTH_CHECKS": True}
 
 
 DEBUG = False
@@ -93,7 +91,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "servestatic.middleware.ServeStaticMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -103,6 +101,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "axes.middleware.AxesMiddleware",
+    "agentdesk.web.errors.Unavailable",
 ]
 MESSAGE_STORAGE = "django.contrib.messages.storage.cookie.CookieStorage"
 ROOT_URLCONF = "agentdesk.urls"
@@ -121,7 +120,7 @@ TEMPLATES = [
 ]
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [PACKAGE_DIR / "web" / "static"]
-SERVESTATIC_USE_FINDERS = True
+WHITENOISE_USE_FINDERS = True
 TIME_ZONE = "UTC"
 USE_I18N = False
 

@@ -16,6 +16,7 @@ urlpatterns = [
     path("login/sso/", signin.through_provider, name="sso"),
     path("logout/", signin.sign_out, name="logout"),
     path("", overview.overview, name="overview"),
+    path("queue/", overview.queue, name="queue"),
     path("halt/", once(overview.halt), name="halt"),
     path("approvals/", inbox.inbox, name="inbox"),
     path("approvals/count/", inbox.waiting_count, name="waiting_count"),

@@ -8,6 +8,7 @@ import os
 import random
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 from queue import SimpleQueue
@@ -59,6 +60,7 @@ def main() -> None:
     from agentdesk.cli import server
     from agentdesk.runtime import actions, decisions
     from agentdesk.runtime.dispatch import worker
+    from agentdesk.runtime.leases import release_connection
     from approvals.models import Request
     from benchmarks.bench import percentiles
     from traces.actors import SHELL, Channel, Role
@@ -70,22 +72,26 @@ def main() -> None:
     server.apply_settings()
     person = add_user("bench-approver", Role.APPROVER, actor=SHELL).as_actor(Channel.API)
 
-    rested: SimpleQueue[tuple[str, str]] = SimpleQueue()  # a probe, like the one in DBOS's driver
+    # Each run has a probe, like the one in DBOS's driver.
+    rested: dict[str, SimpleQueue[str]] = {}
 
     @receiver(happened)
     def note(run: Run, news: list[tuple[Topic, object]], **_: object) -> None:
         if any(topic in (Topic.RUN_WAITING, Topic.RUN_ENDED) for topic, _ in news):
-            transaction.on_commit(lambda: rested.put((run.id, run.status)))
+            transaction.on_commit(lambda: rested.setdefault(run.id, SimpleQueue()).put(run.status))
 
     def until(run: Run, status: str) -> None:
-        assert rested.get() == (run.id, status)
+        assert rested.setdefault(run.id, SimpleQueue()).get() == status
 
     def job(pause_s: float = 0) -> float:
-        until(run := actions.start_run("job", "Do the job.", {}, actor=person), "waiting")
+        run = actions.start_run("job", "Do the job.", {}, actor=person)
+        release_connection()
+        until(run, "waiting")
         request = Request.objects.select_related("call__run").get(call__run=run)
         time.sleep(pause_s)
         decided = time.time()
         decisions.decide(request, approve=True, digest=request.digest, actor=person)
+        release_connection()
         until(run, "completed")
         return decided
 
@@ -101,6 +107,7 @@ def main() -> None:
             return int(cursor.fetchone()[0])
 
     with worker.running():
+        server.tune_python()
         job()
         began = time.perf_counter()
         for _ in range(200):
@@ -112,6 +119,11 @@ def main() -> None:
         report["latency_ms"] = percentiles(
             [1000 * (b - a) for a, b in zip(decided, started[201:], strict=True)]
         )
+
+        with ThreadPoolExecutor(32) as pool:
+            began = time.perf_counter()
+            list(pool.map(job, [0] * 320))
+            report["together_per_s"] = 320 / (time.perf_counter() - began)
 
         before = size()
         run = actions.start_run("job", "A long one.", {}, actor=person)

@@ -1,4 +1,4 @@
-"""The desk beside DBOS and Phoenix, in one run. It prints a table in Markdown.
+"""The desk beside DBOS, LangGraph and Phoenix, in one run. It prints a table in Markdown.
 
 It measures the embedded desk, and then a desk on a PostgreSQL and a Redis that it starts itself.
 """
@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks import jobs
+from benchmarks import jobs, loads
 from benchmarks.bench import MANAGE, percentiles
 from benchmarks.peers import spans
 from tests.harness.basics import eventually
@@ -98,17 +98,29 @@ def timed(desk: Desk, path: str) -> list[float]:
     return percentiles(times)
 
 
+def dbos(desk: Desk, *more: str) -> Any:
+    server = [] if desk.embedded else ["--postgres", desk.variables["DATABASE_URL"]]
+    return peer("dbos", *server, *more)
+
+
 def standard_job(desk: Desk) -> None:
-    server = ["--postgres", desk.variables["DATABASE_URL"]] if desk.variables else []
-    theirs, ours = peer("dbos", *server), json.loads(inside(desk, "-m", "benchmarks.jobs"))
+    theirs, ours = dbos(desk), json.loads(inside(desk, "-m", "benchmarks.jobs"))
     rate, waits = theirs["one_at_a_time"]["runs_per_s"], theirs["approve_to_tool"]
-    row("Standard job, runs/s", f"{ours['runs_per_s']:.1f}", f"DBOS {rate}", "≥ DBOS")
+    wanted = "≥ 1.4x" if desk.embedded else "≥ 0.8x"
+    row("Standard job, runs/s", f"{ours['runs_per_s']:.1f}", f"DBOS {rate}", wanted)
+    together = theirs["together"]["runs_per_s"]
+    row("32 jobs at once, runs/s", f"{ours['together_per_s']:.1f}", f"DBOS {together}", "")
+    if desk.embedded:
+        graph = peer("langgraph")
+        for name, own, key in (("One", "runs", "one_at_a_time"), ("32", "together", "together")):
+            other = f"LangGraph {graph[key]['runs_per_s']}"
+            row(f"{name} at a time, runs/s", f"{ours[f'{own}_per_s']:.1f}", other, "")
     latency = "{:.1f} / {:.1f}".format
     row(
         "Decision to tool start, p50 / p95 ms",
         latency(*ours["latency_ms"]),
         f"DBOS {latency(waits['p50_ms'], waits['p95_ms'])}",
-        "≤ DBOS",
+        "" if desk.embedded else "≤ 1.3x",
     )
     early, late = ours["step_ms"]
     row(
@@ -123,6 +135,15 @@ def standard_job(desk: Desk) -> None:
         "",
         "≤ 5 KB",
     )
+
+
+def over_http(desk: Desk) -> None:
+    """The desk runs as its own processes, with an HTTP tool. DBOS stays a library in one."""
+    theirs = dbos(desk, "--runs", "1")["approve_to_tool"]
+    desk.declare(loads.SETTINGS).start()
+    ours = percentiles([ms for _ in range(5) for ms in loads.measure(desk, loads.idle)[0]])
+    peers = f"DBOS {theirs['p50_ms']:.1f} / {theirs['p95_ms']:.1f}"
+    row("The same over HTTP, p50 / p95 ms", "{:.1f} / {:.1f}".format(*ours), peers, "≤ 1.5x")
 
 
 def traces(desk: Desk) -> None:
@@ -208,11 +229,19 @@ def workers(desk: Desk) -> None:
     )
 
 
+def under_load(desk: Desk) -> None:
+    print("\n| Under this | Decision to tool start | Halt | Also |\n|---|---|---|---|")
+    loads.report(desk, row)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="such as sqlite, postgres or postgres.workers")
     only = parser.parse_args().only
-    parts = {"sqlite": [standard_job, traces, waiting_runs], "postgres": [standard_job, workers]}
+    parts = {
+        "sqlite": [standard_job, over_http, traces, waiting_runs, under_load],
+        "postgres": [standard_job, over_http, workers, under_load],
+    }
     with running_servers() as servers, Outside() as outside:
         for database, listed in parts.items():
             print(f"\n| On {database} | AgentDesk | Peer | Target |\n|---|---|---|---|")

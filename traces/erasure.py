@@ -3,9 +3,8 @@
 An imported run keeps its `import_key`, by which it is turned away if it is sent again.
 """
 
-import sqlite3
+import time
 from collections.abc import Sequence
-from contextlib import closing
 from datetime import datetime
 
 from django.db import connection
@@ -27,9 +26,10 @@ from traces.vocabulary import Mode
 # This is sent under the run's lock, so that other apps erase what they keep of it.
 erasing = Signal()
 
+_LONGEST_HOLD_MS = 3
 NOT_YET_OVERWRITTEN = (
     "The erased text is still in the database's files, because something else is using them. "
-    "The running desk will overwrite it within a minute of their being free."
+    "The running desk will overwrite it within seconds of their being free."
 )
 
 
@@ -53,17 +53,30 @@ def erase(runs: Sequence[Run], cause: str = "by hand", *, actor: Actor) -> bool:
     return overwritten
 
 
-def overwrite_deleted(patience_s: float) -> bool:
-    """Empty SQLite's write-ahead log, or return False if a reader or a writer is in the way.
+def overwrite_deleted(patience_s: float = 0) -> bool:
+    """Empty SQLite's write-ahead log, or return False if a reader stays in the way.
 
-    Until then, the files hold deleted text. Writers are held up for as long as this waits.
+    Until then, the files hold deleted text. Writers are never held up for a reader's sake.
     PostgreSQL's files are its vacuum's to clean.
     """
     if connection.vendor != "sqlite":
         return True
-    with closing(sqlite3.connect(connection.settings_dict["NAME"], timeout=patience_s)) as database:
-        busy, _, _ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-    return not busy
+    until = time.monotonic() + patience_s
+    while not (is_empty := _empty_the_log()) and time.monotonic() < until:
+        time.sleep(0.02)
+    return is_empty
+
+
+def _empty_the_log() -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()  # This holds up nobody.
+        (usual_ms,) = cursor.execute("PRAGMA busy_timeout").fetchone()
+        cursor.execute(f"PRAGMA busy_timeout={_LONGEST_HOLD_MS}")
+        try:
+            is_busy, _, _ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        finally:
+            cursor.execute(f"PRAGMA busy_timeout={usual_ms}")
+    return not is_busy
 
 
 def require_erasable(run: Run) -> None:

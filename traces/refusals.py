@@ -4,6 +4,7 @@
 class Refusal(Exception):
     status = 400
     type = "bad_request"
+    retry_after_s = 0  # If this is set, the same request may well be accepted that much later.
 
 
 class Forbidden(Refusal):
@@ -32,4 +33,10 @@ class TooMany(Refusal):
 
 
 class TooFast(TooMany):
-    """The same request would be accepted a second later."""
+    retry_after_s = 1
+
+
+class Unavailable(Refusal):
+    status = 503
+    type = "unavailable"
+    retry_after_s = 2

@@ -60,10 +60,10 @@ def give_help(request: ApiRequest, id: str, body: shapes.NewHelp) -> HttpRespons
 
 
 @router.get("/calls/{slug:id}", response=answers(shapes.Call))
-async def get_call(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
+def get_call(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
     # A single query cannot see half of an erasure.
     calls = Call.objects.select_related("outcome__attachment")
-    return await once_changed(Call, waiting, lambda: shapes.Call.of(calls.find(id, request.auth)))
+    return once_changed(request, Call, waiting, shapes.Call.of(calls.find(id, request.auth)))
 
 
 @router.post("/calls/{slug:id}/resolution", response=answers(shapes.Call))

@@ -7,9 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
-from typing import TypeVar
 
-from asgiref.sync import sync_to_async
 from django.db import DatabaseError, connection
 
 from agentdesk.runtime import leases
@@ -17,21 +15,11 @@ from traces.lifecycle.work import committed
 from traces.models import Call, Run
 
 logger = logging.getLogger(__name__)
-Result = TypeVar("Result")
+# A view puts the arguments of `changed` under this key of `request.META`. Its answer is then thrown
+# away, and it is asked once more after the wait.
+WAIT = "agentdesk.wait"
 Watched = type[Run] | type[Call]
 _watches: dict[object, tuple[Watched, str, str, Callable[[], object]]] = {}
-
-
-async def briefly(work: Callable[[], Result]) -> Result:
-    """Do database work and close the connection, since the coroutine may go on to wait."""
-
-    def run() -> Result:
-        try:
-            return work()
-        finally:
-            connection.close()
-
-    return await sync_to_async(run)()
 
 
 async def changed(model: Watched, id: str, status: str, seconds: float) -> None:

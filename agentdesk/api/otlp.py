@@ -5,7 +5,6 @@ import io
 import zlib
 from collections.abc import Iterable
 
-from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
@@ -37,10 +36,7 @@ def receive_traces(request: HttpRequest) -> HttpResponse:
         return _answer(request, refusal.status, str(refusal))
     except (ValueError, OSError, EOFError, zlib.error) as error:
         return _answer(request, 400, f"The body cannot be read: {error}")
-    try:
-        taken = span_runs.take((each for each in read if not isinstance(each, str)), actor=actor)
-    except OperationalError:  # Exporters retry after a 503, but drop their data after a 500.
-        return _answer(request, 503, "The database is busy or cannot be reached.")
+    taken = span_runs.take((each for each in read if not isinstance(each, str)), actor=actor)
     faults = [each for each in read if isinstance(each, str)]
     faults += [each.why_refused for each in taken for _ in range(each.spans_refused)]
     return _answer(request, 200, faults[0] if faults else "", len(faults))

@@ -15,14 +15,14 @@ from agentdesk.api.shapes import Paging, Problem, Waiting
 from traces import payloads
 from traces.paging import Item, Page, Row, page_of
 from traces.payloads import Json
-from traces.refusals import Refusal, TooFast
+from traces.refusals import Refusal
 
 MAX_WAIT_S = 60
 
 
 def answers(shape: object, status: int = 200) -> dict[Any, Any]:
     """Declare a route's responses in the OpenAPI document."""
-    return {status: shape, frozenset({400, 401, 403, 404, 409, 413, 422, 429}): Problem}
+    return {status: shape, frozenset({400, 401, 403, 404, 409, 413, 422, 429, 503}): Problem}
 
 
 def plain(value: object) -> Json:
@@ -43,8 +43,8 @@ def problem(status: int, kind: str, message: str) -> HttpResponse:
 
 def refused(_: HttpRequest, refusal: Refusal) -> HttpResponse:
     response = problem(refusal.status, refusal.type, str(refusal))
-    if isinstance(refusal, TooFast):
-        response["Retry-After"] = "1"
+    if refusal.retry_after_s:
+        response["Retry-After"] = refusal.retry_after_s
     if isinstance(refusal, tokens.Unauthorized):
         response["WWW-Authenticate"] = "Bearer"
     return response
@@ -60,12 +60,10 @@ def listed(page: Page[Item], shape: Callable[[Item], BaseModel]) -> HttpResponse
     return respond({"items": [plain(shape(row)) for row in page.items], "next": page.next})
 
 
-async def once_changed(
-    model: long_polls.Watched, waiting: Waiting, read: Callable[[], Any]
+def once_changed(
+    request: HttpRequest, model: long_polls.Watched, waiting: Waiting, seen: Any
 ) -> HttpResponse:
-    """Answer with `read()` once its status has changed, or the wait is over."""
-    seen = await long_polls.briefly(read)
+    """Answer with `seen`, unless the request waits for its status to change."""
     if waiting.wait and waiting.status in (None, seen.status):
-        await long_polls.changed(model, seen.id, seen.status, min(waiting.wait, MAX_WAIT_S))
-        seen = await long_polls.briefly(read)
+        request.META[long_polls.WAIT] = (model, seen.id, seen.status, min(waiting.wait, MAX_WAIT_S))
     return respond(seen)

@@ -41,9 +41,9 @@ def retry_runs(request: ApiRequest, body: shapes.NewRetries) -> HttpResponse:
 
 
 @router.get("/runs/{slug:id}", response=answers(shapes.Run))
-async def get_run(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
+def get_run(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
     runs = Run.objects.select_related("answer")  # A single query cannot see half of an erasure.
-    return await once_changed(Run, waiting, lambda: shapes.Run.of(runs.find(id, request.auth)))
+    return once_changed(request, Run, waiting, shapes.Run.of(runs.find(id, request.auth)))
 
 
 @router.get("/runs/{slug:id}/steps", response=answers(Listing[shapes.Step]))

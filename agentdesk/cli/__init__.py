@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from traces import priority
+from traces.priority import Priority
 from traces.refusals import Refusal
 
 # Each command has a module, which defines it as `NAME_` and may need Django first, and a summary.
@@ -52,7 +54,8 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with priority.of(Priority.BULK):  # A command's statements may take long.
+                return super().invoke(ctx)
         except Refusal as refusal:
             raise click.ClickException(str(refusal)) from None
 

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
+from types import FrameType
 
 import click
 import uvicorn
@@ -17,9 +18,10 @@ from django.db import connection
 
 from agentdesk.accounts.models import User
 from agentdesk.cli import startup
-from agentdesk.runtime import backups, in_force
+from agentdesk.runtime import backups, capacity, in_force
 from agentdesk.runtime.dispatch import worker
 from agentdesk.settings_file import reader
+from agentdesk.web.handler import STALLED_S
 from traces.actors import SHELL
 from traces.refusals import Conflict
 from traces.text import reveal
@@ -58,6 +60,7 @@ def worker_() -> None:
     startup.migrate()
     connection.close()
     with worker.running(), _until_stopped():
+        tune_python()
         click.echo("The worker is running.")
         signal.pause()
     exit_now()
@@ -92,11 +95,23 @@ def serve(host: str, port: int, before_serving: Callable[[str], None]) -> None:
         config = uvicorn.Config(_APP, lifespan="off", log_config=None, timeout_graceful_shutdown=3)
         with _until_stopped():
             import_module(settings.ROOT_URLCONF)
-            gc.freeze()  # Otherwise the collector stalls a page to scan all the loaded code.
-            gc.set_threshold(10_000)  # Most pages make fewer objects than this.
+            tune_python()
             before_serving(settings.LINK_BASE)
             connection.close()
-            uvicorn.Server(config).run([listener])
+            _Server(config).run([listener])
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        capacity.closed.set()  # The worker stops claiming now, and not once requests have ended.
+        super().handle_exit(sig, frame)
+
+
+def tune_python() -> None:
+    gc.freeze()  # Otherwise the collector stalls a page to scan all the loaded code.
+    gc.set_threshold(10_000)  # Most pages make fewer objects than this.
+    # After each statement a thread waits this long for a busy one, such as an import, to let it on.
+    sys.setswitchinterval(0.0003)
 
 
 def exit_now() -> None:
@@ -130,4 +145,6 @@ def _listen(host: str, port: int) -> socket.socket:
         reason = str(error.strerror).partition(" (")[0]
         raise Conflict(f"Cannot listen on {host}:{port}: {reason}. Try another --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if sys.platform == "linux":  # Otherwise closing waits for ever for a reader that stalls.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALLED_S * 1000)
     return listener

@@ -15,7 +15,9 @@ from django.core.management import call_command
 from django.db import DatabaseError, connection
 
 from agentdesk import environment, state
+from agentdesk.database import patience
 
+_MIGRATING_S = 24 * 3600  # One statement may rewrite a whole table.
 _MIGRATION_LOCK = 0xA6DE5C  # This is an arbitrary id for PostgreSQL's advisory lock.
 
 
@@ -44,7 +46,7 @@ def open_existing() -> None:
 
 
 def migrate() -> None:
-    with _connected(), _alone():
+    with _connected(), patience.of(_MIGRATING_S), _alone():
         try:  # Checking is quicker than a migration with nothing to do, and writes nothing.
             call_command("migrate", "--check", verbosity=0, skip_checks=True)
         except SystemExit:

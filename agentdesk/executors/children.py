@@ -23,7 +23,8 @@ from traces.payloads import JsonObject
 from traces.vocabulary import ErrorType
 
 LOAD_TIMEOUT_S = 60
-_MAX_IDLE = 4
+_KEPT_WARM = 4  # In a burst, as many are kept as are at work.
+_lent: set["Child"] = set()
 _idle: list["Child"] = []
 _idle_lock = threading.Lock()
 
@@ -111,15 +112,17 @@ def borrow(code_version: str) -> Iterator[Child]:
     for old in stale:
         old.close()
     child = child or Child(code_version)
+    _lent.add(child)
     try:
         yield child
     finally:
         with _idle_lock:
-            keep = child.alive and len(_idle) < _MAX_IDLE
-            if keep:
-                _idle.append(child)
-        if not keep:
-            child.close()
+            _lent.remove(child)
+            _idle.extend([child] if child.alive else [])
+            spare = _idle[: -max(_KEPT_WARM, len(_lent))]
+            del _idle[: len(spare)]
+        for each in spare if child.alive else [*spare, child]:
+            each.close()
 
 
 @atexit.register

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from mcp import MCPError, types
 
-from agentdesk.api import long_polls
+from agentdesk.api import lanes, long_polls
 from agentdesk.runtime import external, in_force
 from agentdesk.runtime.gate import offers
 from traces import history, payloads
@@ -48,11 +48,11 @@ async def call_tool(caller: Caller, name: str, arguments: JsonObject) -> types.C
         return in_force.current().config.server.hold_s
 
     try:
-        deadline = time.monotonic() + await long_polls.briefly(begin)
+        deadline = time.monotonic() + await lanes.CALLS.run(begin)
     except Refusal as refusal:
         return _said(str(refusal), is_error=True)
     while True:
-        call, answer = await long_polls.briefly(lambda: _look(caller))
+        call, answer = await lanes.USUAL.run(lambda: _look(caller))
         left_s = deadline - time.monotonic()
         if answer or left_s <= 0 or caller.gone.is_set():
             return answer or _pending(call)

@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from asgiref.sync import ThreadSensitiveContext
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -16,7 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from agentdesk.accounts import tokens
-from agentdesk.api import long_polls
+from agentdesk.api import lanes
 from agentdesk.gateway import tools
 from agentdesk.gateway.tools import Caller
 from agentdesk.runtime import in_force
@@ -32,17 +31,17 @@ _waiting: dict[int, tuple[Json, Caller]] = {}  # Each caller comes with its JSON
 
 async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
     request = Request(scope, receive)
-    async with ThreadSensitiveContext():
-        try:
-            actor = await long_polls.briefly(partial(_actor, request))
-        except Refusal as refusal:
-            await _refuse(refusal)(scope, receive, send)
-            return
-        if request.method != "POST":
-            await Response(status_code=405, headers={"Allow": "POST"})(scope, receive, send)
-            return
-        with suppress(ClientDisconnect):
-            await _serve(Caller(actor), request, send)
+    try:
+        lanes.CALLS.require_room()
+        actor = await lanes.USUAL.run(partial(_actor, request))
+    except Refusal as refusal:
+        await _refuse(refusal)(scope, receive, send)
+        return
+    if request.method != "POST":
+        await Response(status_code=405, headers={"Allow": "POST"})(scope, receive, send)
+        return
+    with suppress(ClientDisconnect):
+        await _serve(Caller(actor), request, send)
 
 
 def _actor(request: Request) -> Actor:
@@ -92,13 +91,13 @@ async def _cancel(sender: Caller, about: Json) -> None:
     ]
     for caller in meant:
         if len(meant) == 1 and not _GAVE_UP.search(word(about, "reason")):
-            await long_polls.briefly(partial(tools.withdraw, caller))
+            await lanes.CALLS.run(partial(tools.withdraw, caller))
         caller.gone.set()
 
 
 async def _list_tools(context: Any, _: object) -> types.ListToolsResult:
     actor = context.request.scope["caller"].actor
-    return types.ListToolsResult(tools=await long_polls.briefly(lambda: tools.offered(actor)))
+    return types.ListToolsResult(tools=await lanes.CALLS.run(lambda: tools.offered(actor)))
 
 
 async def _call_tool(context: Any, asked: types.CallToolRequestParams) -> types.CallToolResult:
@@ -123,4 +122,5 @@ def _running() -> tuple[asyncio.Future[StreamableHTTPSessionManager], asyncio.Ta
 def _refuse(refusal: Refusal) -> Response:
     error = {"type": refusal.type, "message": str(refusal)}
     headers = {"WWW-Authenticate": "Bearer"} if isinstance(refusal, tokens.Unauthorized) else {}
+    headers |= {"Retry-After": str(refusal.retry_after_s)} if refusal.retry_after_s else {}
     return JSONResponse({"error": error}, refusal.status, headers)

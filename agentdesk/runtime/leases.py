@@ -72,6 +72,12 @@ def is_held(row: Run | Call) -> bool:
     return any(lease.row == row for lease in list(_held))
 
 
+def deadlines() -> list[datetime]:
+    """When the calls that this process is running will be stopped."""
+    calls = (lease.row for lease in list(_held) if isinstance(lease.row, Call))
+    return [call.deadline for call in calls if call.deadline]
+
+
 def release_connection() -> None:
     """Call this before a wait. A pooled connection goes back; SQLite's costs nothing to keep."""
     if connection.vendor != "sqlite":

@@ -17,7 +17,17 @@ from django.utils import timezone
 from agentdesk import logs, providers
 from agentdesk.providers import prices
 from agentdesk.providers.errors import ModelError, Trouble
-from agentdesk.runtime import in_force, leases, limits, outages, prompts, replies, slots, spending
+from agentdesk.runtime import (
+    capacity,
+    in_force,
+    leases,
+    limits,
+    outages,
+    prompts,
+    replies,
+    spending,
+)
+from agentdesk.runtime.capacity import APPROVED_CALLS, CALLS, TURNS
 from agentdesk.runtime.gate import execution, vetting
 from agentdesk.runtime.gate.claim import claim
 from agentdesk.runtime.gate.execution import Attempt
@@ -27,7 +37,7 @@ from agentdesk.runtime.outages import Way
 from approvals import halts
 from traces.lifecycle import runs
 from traces.lifecycle.work import Work, locked
-from traces.models import Run
+from traces.models import Run, statements
 from traces.replay import archive
 from traces.vocabulary import Mode, Risk, StopReason
 
@@ -47,8 +57,9 @@ class _Turn:
 
 def advance(run_id: str) -> None:
     """Take the run's next turn if one is due. This is safe to do any number of times, anywhere."""
-    with slots.given_back_after(), suppress(Run.DoesNotExist):
-        if slots.take():
+    with capacity.given_back_after(TURNS), suppress(Run.DoesNotExist):
+        # In a crowd most runs must wait, and finding that out should not take their locks.
+        if len(TURNS) < capacity.PLACES // 2 or _finds_a_place(run_id):
             with locked(run_id) as work:
                 turn = _lease(work)
             _go_round(turn)
@@ -56,20 +67,23 @@ def advance(run_id: str) -> None:
 
 def execute(call_id: str) -> None:
     """Do whatever is due for the call, and go on with its run if no other call is open."""
-    with slots.given_back_after():
-        with ExitStack() as cleanup:
+    with capacity.given_back_after(TURNS):
+        with capacity.given_back_after(CALLS, APPROVED_CALLS), ExitStack() as cleanup:
             attempt = execution.begin(call_id, cleanup)
             turn = execution.run_and_record(attempt, then=_lease_next) if attempt else None
         _go_round(turn)
 
 
+def _finds_a_place(run_id: str) -> bool:
+    return any(map(capacity.take_for_turn, statements.select(Run, id=run_id)))
+
+
 def _go_round(turn: _Turn | None) -> None:
     while turn:
         logs.about(run=turn.run.id)
-        with ExitStack() as cleanup:
-            with slots.given_back_after(), leases.holding(turn.run):
+        with capacity.given_back_after(CALLS), ExitStack() as cleanup:
+            with capacity.given_back_after(TURNS), leases.holding(turn.run):
                 attempt = _take_turn(turn, cleanup)
-            slots.call_up_next()
             turn = execution.run_and_record(attempt, then=_lease_next) if attempt else None
 
 
@@ -82,7 +96,7 @@ def _lease(work: Work) -> _Turn | None:
     """Take the lease on the turn that is due, unless the run has to wait or to end."""
     run = work.run
     is_due = run.due_at and run.due_at <= timezone.now()
-    if not is_due or not slots.take() or halts.covering(run.agent):
+    if not is_due or not capacity.take_for_turn(run) or halts.covering(run.agent):
         return None
     if run.mode == Mode.EXTERNAL:
         runs.complete_idle(work)
@@ -118,7 +132,8 @@ def _take_turn(turn: _Turn, cleanup: ExitStack) -> Attempt | None:
     if turn.way == Way.TRIAL and not is_away:
         outages.end(settings.config, settings.config.models[run.model], turn.began)
     executor = None
-    if isinstance(heard, replies.Heard) and (read := _lone_read(heard.vetted)):
+    read = _lone_read(heard.vetted) if isinstance(heard, replies.Heard) else None
+    if read and CALLS.take(read.name, run.id):
         with suppress(OSError):  # The read is then queued like any other call.
             executor = cleanup.enter_context(execution.executor_for(settings, read, run.id))
 
@@ -130,7 +145,7 @@ def _take_turn(turn: _Turn, cleanup: ExitStack) -> Attempt | None:
             replies.record_error(work, settings, heard, turn.began)
             return None
         for call, vetted in replies.record(work, settings, heard):
-            if executor and not slots.closed.is_set() and claim(work, settings, call, vetted):
+            if executor and not capacity.closed.is_set() and claim(work, settings, call, vetted):
                 return Attempt(settings, call, executor)
     return None
 

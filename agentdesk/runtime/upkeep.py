@@ -54,6 +54,7 @@ class Upkeep:
         self._audit = Audit()
         self._next_checkpoint = self._next_erasure = self._next_tidying = 0.0
         self._signed: list[Statement] = []
+        self._overwritten: int | None = None  # The erasures up to this record are off the disk.
 
     def __call__(self) -> None:
         history.forget_ended()
@@ -70,6 +71,10 @@ class Upkeep:
         if now >= self._next_tidying:
             self._next_tidying = now + _TIDY_EVERY_S
             _tidy()
+        # Any process may have left an erasure's overwriting undone.
+        erasures = AuditRecord.objects.filter(action=Event.RUN_ERASED).values_list("seq", flat=True)
+        if (newest := erasures.last()) != self._overwritten and erasure.overwrite_deleted():
+            self._overwritten = newest
 
     def _checkpoint(self) -> bool:
         """It never signs a log that has left the previous checkpoint, unless that was restored."""
@@ -109,8 +114,6 @@ class Upkeep:
 def _tidy() -> None:
     SessionStore.clear_expired()
     Submission.objects.filter(at__lt=timezone.now() - _SENT_FORMS_KEPT).delete()
-    # Any process may have left an erasure's overwriting undone, so this is always tried.
-    erasure.overwrite_deleted(patience_s=0.1)
 
 
 def _erase_old(days: float) -> int:

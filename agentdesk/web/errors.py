@@ -1,10 +1,17 @@
 """Errors that happen outside any view: JSON for the API, and a page for people."""
 
+import logging
+
 from django.core.exceptions import DisallowedHost
+from django.db import OperationalError, connection
 from django.http import HttpRequest, HttpResponse
+from django.utils.deprecation import MiddlewareMixin
 
 from agentdesk.api.responses import problem
 from agentdesk.web.pages import error_page
+from traces import refusals
+
+logger = logging.getLogger(__name__)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -29,7 +36,28 @@ def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
     return _answer(request, 403, "forbidden", message)
 
 
+def unavailable(request: HttpRequest, refusal: refusals.Unavailable) -> HttpResponse:
+    vars(request).pop("actor", None)
+    response = _answer(request, refusal.status, refusal.type, str(refusal))
+    response["Retry-After"] = refusal.retry_after_s
+    return response
+
+
+class Unavailable(MiddlewareMixin):
+    """A database that is away or too busy is no fault of the desk's, and may soon be back."""
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if not isinstance(error, OperationalError):
+            return None
+        logger.warning("A request could not use the database: %s", error)
+        connection.close()
+        message = "The database is busy or cannot be reached."
+        if request.method == "POST":
+            message += " What you sent may not have been done, so look before you send it again."
+        return unavailable(request, refusals.Unavailable(message))
+
+
 def _answer(request: HttpRequest, status: int, kind: str, message: str) -> HttpResponse:
-    if request.path.startswith("/api/"):
+    if request.path.startswith(("/api/", "/v1/", "/metrics", "/healthz")):
         return problem(status, kind, message)
     return error_page(request, status, message)

@@ -16,13 +16,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from agentdesk.api.authentication import TokenAuth
 from agentdesk.api.responses import refused
 from agentdesk.celery import app
-from agentdesk.runtime.models import Heartbeat, Notice
+from agentdesk.database import patience
+from agentdesk.runtime import backlog
+from agentdesk.runtime.models import Notice
 from approvals.models import Halt, Request
 from traces.actors import Ability
 from traces.models import AuditHead, Call, Run
 from traces.refusals import Refusal
 from traces.vocabulary import REAL_MODES, CallStatus, RunStatus
 
+_PATIENCE_S = 2
 _OPEN = (CallStatus.PENDING, CallStatus.APPROVED, CallStatus.RUNNING, CallStatus.UNKNOWN)
 
 
@@ -30,7 +33,8 @@ _OPEN = (CallStatus.PENDING, CallStatus.APPROVED, CallStatus.RUNNING, CallStatus
 def healthz(request: HttpRequest) -> JsonResponse:
     """`?web` checks only the database, since people can go on deciding while workers are down."""
     try:
-        parts = {"database": True, "workers": bool(_workers())}
+        with patience.of(_PATIENCE_S):
+            parts = {"database": True, "workers": bool(backlog.workers())}
     except DatabaseError:
         parts = {"database": False, "workers": False}
     if "web" in request.GET:
@@ -59,9 +63,9 @@ class _Figures:
         yield _by_status("open_calls", "Calls that have not ended", _OPEN, Call.objects.open())
         waited = _seconds_since(Request.objects.pending(), "created_at")
         yield _gauge("oldest_request_seconds", "How long the oldest request has waited.", waited)
-        backlog = max(_seconds_since(model.objects.all(), "due_at") for model in (Run, Call))
-        yield _gauge("backlog_seconds", "How long the oldest due work has waited.", backlog)
-        yield _gauge("workers", "Workers heard from lately.", _workers())
+        behind = max(_seconds_since(model.objects.all(), "due_at") for model in (Run, Call))
+        yield _gauge("backlog_seconds", "How long the oldest due work has waited.", behind)
+        yield _gauge("workers", "Workers heard from lately.", backlog.workers())
         yield _gauge("halts", "Halts and held tools.", Halt.objects.count())
         unsent = Notice.objects.exclude(due_at=None).count()
         yield _gauge("unsent_notifications", "Notifications in the outbox.", unsent)
@@ -86,10 +90,6 @@ def _seconds_since(rows: QuerySet[Any], column: str) -> float:
     now = timezone.now()
     earliest = rows.filter(**{f"{column}__lte": now}).aggregate(at=Min(column))["at"] or now
     return (now - earliest).total_seconds()
-
-
-def _workers() -> int:
-    return Heartbeat.objects.filter(until__gt=timezone.now()).count()
 
 
 def _broker_answers() -> bool:

@@ -1,10 +1,10 @@
-"""The Overview page, and the stop switch that it leads to."""
+"""The Overview page, and the queue and the stop switch that it leads to."""
 
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from agentdesk.runtime import actions, in_force
+from agentdesk.runtime import actions, backlog, in_force
 from agentdesk.runtime.models import Notice
 from agentdesk.web.forms import Flag, Form, Many, Text
 from agentdesk.web.pages import PageRequest, page, render_form
@@ -44,6 +44,13 @@ def overview(request: PageRequest) -> HttpResponse:
         "decisions": _time_to_decision(figures),
     }
     return render(request, "overview/overview.html", context)
+
+
+@page("GET", needs=Ability.READ_ALL)
+def queue(request: PageRequest) -> HttpResponse:
+    found = {"turns": backlog.turns(request.actor), "calls": backlog.calls(request.actor)}
+    template = "overview/queue_body.html" if request.htmx else "overview/queue.html"
+    return render(request, template, found | {"workers": backlog.workers()})
 
 
 def _time_to_decision(figures: statistics.Statistics) -> list[statistics.Amount]:

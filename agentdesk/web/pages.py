@@ -1,13 +1,12 @@
 """What all views share: the check of who is asking, and the usual kinds of response."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
 from functools import wraps
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from asgiref.sync import sync_to_async
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import ObjectDoesNotExist
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
@@ -69,13 +68,8 @@ def error_page(request: HttpRequest, status: int, message: str) -> HttpResponse:
 
 
 def attachment(chunks: Iterator[str], name: str, content_type: str) -> StreamingHttpResponse:
-    """Stream a download. Under ASGI, Django would read a plain iterator to its end first."""
-
-    async def stream() -> AsyncIterator[str]:
-        while (chunk := await sync_to_async(lambda: next(chunks, None))()) is not None:
-            yield chunk
-
-    return StreamingHttpResponse(stream(), content_type=content_type, headers=saved_as(name))
+    """`chunks` must keep no cursor open, since each chunk may be made on another thread."""
+    return StreamingHttpResponse(chunks, content_type=content_type, headers=saved_as(name))
 
 
 def saved_as(name: str) -> dict[str, str]:

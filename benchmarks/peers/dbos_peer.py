@@ -24,6 +24,7 @@ import threading
 import time
 import uuid
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -192,6 +193,9 @@ def speed(args):
             "runs_per_s": round(args.runs / took["wall_s"], 1),
         }
         report["approve_to_tool"] = latency(store, client, 100, FAST_POLL) | {"poll_s": poll}
+        with ThreadPoolExecutor(32) as pool, timed() as took:
+            list(pool.map(lambda _: finish(client, start(store)), range(args.runs * 8 // 5)))
+        report["together"] = {"runs_per_s": round(args.runs * 8 // 5 / took["wall_s"], 1)}
     return report
 
 

@@ -10,7 +10,7 @@ x-desk: &desk
     FORWARDED_ALLOW_IPS: "*"   # only the proxy can reach it
   volumes: ["./desk:/home/desk"]
   secrets: [signing_key]
-  stop_grace_period: 20s
+  stop_grace_period: 15m   # more than your longest timeout_s; an idle desk stops at once
   restart: unless-stopped
   init: true
   depends_on:

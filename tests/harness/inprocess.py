@@ -7,11 +7,12 @@ from unittest import mock
 
 import httpx2
 import time_machine
-from asgiref.sync import async_to_sync
+from asgiref.sync import async_to_sync, sync_to_async
 from click.testing import CliRunner
 from django.db.models import Min
 from django.utils import timezone
 
+from agentdesk.api.lanes import Lane
 from agentdesk.asgi import application
 from agentdesk.cli import main
 from agentdesk.runtime import in_force
@@ -34,6 +35,7 @@ class InProcessDesk(Driver):
         super().__init__(home, "http://127.0.0.1:8000", {"transport": _AsgiTransport()})
         self.messages = deque()  # what the broker would hold: a task, and the id of its row
         self._clock = self.enter_context(time_machine.travel(timezone.now(), tick=True))
+        self.enter_context(mock.patch.object(Lane, "run", _on_the_tests_thread))
         for task in (tasks.advance, tasks.execute):
             self.enter_context(mock.patch.object(task, "apply_async", self._queue_for(task)))
 
@@ -107,6 +109,10 @@ class InProcessDesk(Driver):
 
     def _queue_for(self, task):
         return lambda arguments, **_: self.messages.append((task, *arguments))
+
+
+async def _on_the_tests_thread(lane, work):
+    return await sync_to_async(lane.work_on)(work)
 
 
 class _AsgiTransport(httpx2.BaseTransport):

@@ -78,6 +78,7 @@ ALLOWED = {
     "POST /api/v1/calls/{submitted}/result": {"agent"},
     "POST /api/v1/calls/{submitted}/cancel": {"agent"},
     "GET /metrics": READERS,
+    "GET /queue/": READERS,
     "GET /halt/": DECIDERS,
     "POST /halt/": DECIDERS,
     "GET /tokens/": ROLES,

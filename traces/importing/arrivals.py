@@ -19,6 +19,7 @@ from traces.replay import archive
 from traces.vocabulary import Mode
 
 Outcome = TypeVar("Outcome")
+PIECE = 150  # A transaction ends with the run that takes it past this many steps or spans.
 
 
 def key_of(identity: Json, actor: Actor) -> str:

@@ -25,7 +25,8 @@ from traces.search import index
 from traces.text import count, one_line
 
 MAX_LISTED_PROBLEMS = 100
-_BATCH_STEPS, _BATCH_BYTES = 2_000, 8 * 1024 * 1024
+# Runs are written in short pieces. Spans wait longer, as each that comes late rebuilds its run.
+_PIECE_BYTES, _SPAN_BATCH_BYTES = 512 * 1024, 8 * 1024 * 1024
 _SESSION = ("sessionId", "session_id", "conversation_id", "thread_id")
 _OUR_ID = re.compile("(run|call)_[a-z2-7]{16}")
 
@@ -99,7 +100,7 @@ class _Importer:
                 events.append(record.line)
             else:
                 self._add_runs(record)
-            if file.tell() - flushed_at > _BATCH_BYTES:
+            if file.tell() - flushed_at > (_PIECE_BYTES if self.waiting else _SPAN_BATCH_BYTES):
                 flushed_at = file.tell()
                 self._flush()
         for log in logs.values():
@@ -148,7 +149,7 @@ class _Importer:
             key = arrivals.key_of(identity, self.actor)
             self.waiting[key], self.identities[key] = recording, identity
             self.waiting_steps += len(recording.steps)
-            if self.waiting_steps > _BATCH_STEPS:
+            if self.waiting_steps > arrivals.PIECE:
                 self._flush()
 
     def _flush(self) -> None:

@@ -5,6 +5,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from traces import payloads
 from traces.actors import Ability, Actor
@@ -40,7 +41,13 @@ def take(spans: Iterable[Span], *, agent: str = "", actor: Actor) -> list[Arriva
     traces: dict[str, dict[str, Span]] = defaultdict(dict)
     for span in spans:
         traces[span.trace].setdefault(span.id, span)
-    return arrivals.atomically(lambda: _merge(traces, agent, actor))
+    landed, piece = list[Arrival](), dict[str, dict[str, Span]]()
+    for number, (trace_id, its_spans) in enumerate(traces.items(), 1):
+        piece[trace_id] = its_spans
+        if sum(map(len, piece.values())) >= arrivals.PIECE or number == len(traces):
+            landed += arrivals.atomically(partial(_merge, piece, agent, actor))
+            piece = {}
+    return landed
 
 
 def _merge(traces: dict[str, dict[str, Span]], agent: str, actor: Actor) -> list[Arrival]:

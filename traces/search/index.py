@@ -17,6 +17,7 @@ from traces.vocabulary import RunStatus
 Options = Sequence[Sequence[str]]
 
 _BATCH = 200
+_PIECE, _PIECE_RUNS = 150_000, 25  # One transaction writes about this many characters of terms.
 _SAMPLE = 48
 _LAG = 100  # A busy run may get this many steps ahead of the index.
 _REMOVE = "INSERT INTO traces_terms (traces_terms, rowid, terms) VALUES ('delete', %s, %s)"
@@ -66,12 +67,13 @@ def catch_up(runs: QuerySet[Run]) -> None:
     while batch := list(behind.order_by("id")[:_BATCH]):
         fresh = Q(run__in=batch, position__gt=F("run__indexed"))
         texts = _texts(Step.objects.filter(fresh))
-        documents = {
-            run: _documents(run, texts[run.id], run.indexed, run.step_count) for run in batch
-        }
-        with transaction.atomic():
-            _add(ours := {run: each for run, each in documents.items() if _advance(run)})
-            Run.objects.filter(pk__in=[run.id for run in ours]).update(**_passage_range())
+        piece: dict[Run, list[Document]] = {}
+        for run in batch:
+            piece[run] = _documents(run, texts[run.id], run.indexed, run.step_count)
+            size = sum(len(document.terms) for each in piece.values() for document in each)
+            if size > _PIECE or len(piece) == _PIECE_RUNS or run is batch[-1]:
+                _write(piece)
+                piece = {}
         if len(batch) < _BATCH:
             return
 
@@ -111,10 +113,10 @@ def purge(*, rebuild: bool) -> None:
                 Run.objects.update(indexed=0, **_passage_range())
         # Merging goes in short steps, so that runs can go on meanwhile, until a step changes
         # nothing.
-        pages, before = -500, -2
+        pages, before = -100, -2
         while (changes := _numbers("SELECT total_changes()")[0]) > before + 1:
             cursor.execute(_MERGE, [pages])
-            pages, before = 500, changes
+            pages, before = 100, changes
 
 
 def _numbers(sql: str, values: Sequence[str] = ()) -> list[int]:
@@ -139,6 +141,12 @@ def _texts(found: QuerySet[Step]) -> dict[str, dict[int, str]]:
 def _documents(run: Run, texts: dict[int, str], after: int, up_to: int) -> list[Document]:
     within = {position: text for position, text in texts.items() if after < position <= up_to}
     return list(words.documents(within if after else {0: heading(run)} | within))
+
+
+@transaction.atomic
+def _write(documents: dict[Run, list[Document]]) -> None:
+    _add(ours := {run: each for run, each in documents.items() if _advance(run)})
+    Run.objects.filter(pk__in=[run.id for run in ours]).update(**_passage_range())
 
 
 def _advance(run: Run) -> bool:

@@ -1,12 +1,14 @@
 """Finding what should be moving. This is why a lost message or a dead worker only delays."""
 
 import time
+from collections import Counter
 from datetime import timedelta
+from typing import Any
 
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from agentdesk.runtime import slots
+from agentdesk.runtime.capacity import APPROVED_CALLS, CALLS, TURNS, Places
 from agentdesk.runtime.dispatch import tasks
 from approvals import actions as approvals
 from approvals import halts
@@ -32,13 +34,18 @@ class Sweep:
             approvals.escalate_if_due(request)
 
         self._nudged = {k: at for k, at in self._nudged.items() if clock - at < _REPEAT_AFTER_S}
-        self._nudge(halts.free_calls(Call.objects.all()), _BATCH, None)
-        # Any worker takes a call, but one with no room for a turn would drop a run's message.
-        self._nudge(halts.free_runs(Run.objects.all()), slots.free(), self._own_queue)
+        self._nudge(halts.free_calls(Call.objects.all()), "tool", CALLS, APPROVED_CALLS)
+        self._nudge(halts.free_runs(Run.objects.all()), "agent", TURNS)
 
-    def _nudge(self, rows: QuerySet[Run] | QuerySet[Call], room: int, queue: str | None) -> None:
+    def _nudge(self, rows: QuerySet[Any], lane: str, *places: Places) -> None:
+        """The messages go to this worker's own queue, since another may have no room for them."""
         due = rows.filter(due_at__lte=timezone.now() - _ON_ITS_WAY).order_by("due_at")
-        found = due.values_list("id", "due_at")[:_BATCH]
-        for row in [row for row in found if row not in self._nudged][:room]:
-            self._nudged[row] = time.monotonic()
-            tasks.nudge(rows.model, row[0], queue)
+        while found := list(due.values_list("id", "due_at", lane)[:_BATCH]):
+            for row in found:
+                if row not in self._nudged and not any(p.has_passed_over(row[0]) for p in places):
+                    self._nudged[row] = time.monotonic()
+                    tasks.nudge(rows.model, row[0], self._own_queue)
+            if len(found) < _BATCH:
+                return
+            # One lane's backlog must not hide what is due in the others.
+            due = due.exclude(**{lane: Counter(row[2] for row in found).most_common(1)[0][0]})

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from celery.signals import task_postrun
+from django.db import OperationalError
 from django.dispatch import receiver
 
 from agentdesk import logs
@@ -25,6 +26,8 @@ def _logged(**ids: str) -> Iterator[None]:
     logs.about(**ids)
     try:
         yield
+    except OperationalError as error:
+        logger.warning("A task could not use the database, and will be sent again: %s", error)
     except Exception:
         logger.exception("A task failed, and the sweep will send it again")
     finally:

@@ -8,24 +8,26 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from celery.worker import state
-from django.db import DatabaseError, connection, transaction
+from django.db import DatabaseError, OperationalError, connection, transaction
 from django.db.models import Q
 from django.utils import timezone
 
 from agentdesk.celery import app
 from agentdesk.executors import mcp_pool
-from agentdesk.runtime import leases, slots
+from agentdesk.runtime import capacity, leases
 from agentdesk.runtime.dispatch.sweep import Sweep
 from agentdesk.runtime.gate import mcp_state
 from agentdesk.runtime.models import Heartbeat
 from agentdesk.runtime.outbox import Courier
 from agentdesk.runtime.upkeep import Upkeep
+from traces import priority
+from traces.priority import Priority
 from traces.search import index
 
 logger = logging.getLogger(__name__)
 
-THREADS = 96
-GRACE_S = 10
+_THREADS = 3 * capacity.PLACES + 16  # The spare ones look at rows for which there is no place.
+_GRACE_S = 10
 _BEAT_EVERY_S = 10
 _SWEEP_EVERY_S = 0.5
 _RENEW_EVERY_S = 0.25
@@ -34,12 +36,12 @@ _INDEX_EVERY_S = _UPKEEP_EVERY_S = 2
 
 @contextmanager
 def running() -> Iterator[None]:
-    """On the way out, work in hand gets `GRACE_S` to finish. The caller then ends the process."""
+    """On the way out, this waits for the work in hand. The caller then ends the process."""
     name = leases.WORKER
     worker = app.WorkController(
         queues=[app.conf.task_default_queue, name],
         pool="threads",
-        concurrency=THREADS,
+        concurrency=_THREADS,
         without_heartbeat=True,
         without_mingle=True,
         without_gossip=True,
@@ -49,26 +51,35 @@ def running() -> Iterator[None]:
     # Each job has its own thread outside the task pool, so that no backlog can hold it up.
     _repeat(Sweep(name), _SWEEP_EVERY_S, until=stopping)
     _repeat(Courier(), _SWEEP_EVERY_S, until=stopping)
-    _repeat(index.keep_up, _INDEX_EVERY_S, until=stopping)
-    _repeat(Upkeep(), _UPKEEP_EVERY_S, until=stopping)
+    _repeat(index.keep_up, _INDEX_EVERY_S, Priority.BULK, until=stopping)
+    _repeat(Upkeep(), _UPKEEP_EVERY_S, Priority.BULK, until=stopping)
     _repeat(mcp_state.close_idle, _UPKEEP_EVERY_S, until=stopping)
     _beat(name)
     _repeat(lambda: _beat(name) if consumer.is_alive() else None, _BEAT_EVERY_S, until=stopping)
-    _repeat(leases.renew_all, _RENEW_EVERY_S, until=stopped)
+    _repeat(leases.renew_all, _RENEW_EVERY_S, Priority.GATE, until=stopped)
     try:
         yield
     finally:
         stopping.set()
-        slots.closed.set()
-        # Celery has no public way to stop a worker in another thread, or to see its open tasks.
-        state.should_stop = 0
-        deadline = time.monotonic() + GRACE_S
-        while state.active_requests and time.monotonic() < deadline:
-            time.sleep(0.05)
+        capacity.closed.set()
+        state.should_stop = 0  # Celery has no public way to stop a worker in another thread.
+        with suppress(KeyboardInterrupt):  # A second signal ends the wait.
+            _let_finish()
         stopped.set()
         mcp_pool.close_all()
         with suppress(DatabaseError):
             Heartbeat.objects.filter(pk=name).delete()
+
+
+def _let_finish() -> None:
+    """A claimed call gets its whole time-out. A turn gets less, since it can be taken again."""
+    grace = timedelta(seconds=_GRACE_S)
+    until = timezone.now() + grace
+    while any((capacity.TURNS, capacity.CALLS, capacity.APPROVED_CALLS)):
+        deadlines = (deadline + grace for deadline in leases.deadlines())
+        if timezone.now() > max([until, *deadlines]):
+            return
+        time.sleep(0.05)
 
 
 def _beat(name: str) -> None:
@@ -78,12 +89,22 @@ def _beat(name: str) -> None:
         Heartbeat.objects.create(worker=name, until=now + timedelta(seconds=3 * _BEAT_EVERY_S))
 
 
-def _repeat(job: Callable[[], None], every_s: float, *, until: threading.Event) -> None:
+def _repeat(
+    job: Callable[[], None],
+    every_s: float,
+    rank: Priority = Priority.USUAL,
+    *,
+    until: threading.Event,
+) -> None:
     def repeat() -> None:
         while not until.is_set():
             try:
-                job()
+                with priority.of(rank):
+                    job()
                 leases.release_connection()
+            except OperationalError as error:
+                logger.warning("A periodic job could not use the database: %s", error)
+                connection.close()
             except Exception:
                 logger.exception("A periodic job failed, and will be tried again")
                 connection.close()

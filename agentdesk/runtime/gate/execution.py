@@ -12,7 +12,7 @@ from agentdesk import logs
 from agentdesk.executors import outcome
 from agentdesk.executors.factory import tool_executor
 from agentdesk.executors.outcome import Busy, Changed, Executor, InSession, Invocation, Outcome
-from agentdesk.runtime import in_force, leases
+from agentdesk.runtime import capacity, in_force, leases
 from agentdesk.runtime.gate import admission, conclusion, mcp_state, vetting
 from agentdesk.runtime.gate.claim import claim
 from agentdesk.runtime.gate.conclusion import Next
@@ -20,11 +20,13 @@ from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
 from approvals import halts
+from traces import priority
 from traces.actors import Actor
 from traces.lifecycle import calls
 from traces.lifecycle.work import Work, locked
 from traces.messages import Failure
 from traces.models import Call
+from traces.priority import Priority
 from traces.vocabulary import CallStatus, ErrorType, Risk
 
 logger = logging.getLogger(__name__)
@@ -45,7 +47,8 @@ def begin(call_id: str, cleanup: ExitStack) -> Attempt | None:
 
     If the call is claimed, `run_and_record` must follow before `cleanup` lets go of its executor.
     """
-    seen = next(iter(Call.objects.filter(pk=call_id).select_related("run")), None)
+    with priority.of(Priority.GATE):
+        seen = next(iter(Call.objects.filter(pk=call_id).select_related("run")), None)
     if seen is None or seen.due_at is None or seen.due_at > timezone.now():
         return None
     logs.about(run=seen.run_id, call=seen.id)
@@ -55,11 +58,13 @@ def begin(call_id: str, cleanup: ExitStack) -> Attempt | None:
     elif halts.covering(seen.run.agent, seen.tool):
         pass  # The call stays due, and the sweep finds it once the halt is lifted.
     elif seen.status == CallStatus.PENDING:
-        _admit_fallback(settings, seen)
+        if capacity.take_for_call(seen):  # Its check or its preview may take long.
+            _admit_fallback(settings, seen)
     elif seen.by_caller or (seen.run.attended and not (seen.is_wanted or seen.attempts)):
         _nobody_came(seen)
-    else:
-        return _try_to_claim(settings, seen, cleanup)
+    elif capacity.take_for_call(seen):
+        with priority.of(Priority.GATE if seen.needs else Priority.USUAL):
+            return _try_to_claim(settings, seen, cleanup)
     return None
 
 
@@ -109,6 +114,8 @@ def _try_to_claim(settings: Settings, seen: Call, cleanup: ExitStack) -> Attempt
         halts.hold_changed(seen.tool, changed.now.model_dump())
         return None
     with locked(seen.run_id) as work:
+        if capacity.closed.is_set():
+            return None
         if isinstance(executor, InSession):
             mcp_state.cancel_if_reset(work, settings, seen, executor.session)
         call = claim(work, settings, seen, vetted)

@@ -1,0 +1,65 @@
+"""The threads that run views. Each kind of request has its own, so none can hold up another.
+
+A request has a thread only while its view runs, and never while it waits for a change or a reader.
+"""
+
+import asyncio
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from agentdesk.runtime import leases
+from traces import priority
+from traces.priority import Priority
+from traces.refusals import Unavailable
+
+Result = TypeVar("Result")
+
+
+class Lane:
+    def __init__(self, priority: Priority, threads: int, room: int) -> None:
+        self._priority, self._room = priority, room
+        self._threads = ThreadPoolExecutor(threads, "view")
+        self._inside = 0  # Only the event loop's thread touches this.
+
+    def require_room(self) -> None:
+        if self._inside >= self._room:
+            raise Unavailable("The desk has too many requests of this kind, so nothing was done.")
+
+    async def run(self, work: Callable[[], Result]) -> Result:
+        self._inside += 1
+        try:
+            return await asyncio.wrap_future(self._threads.submit(self.work_on, work))
+        finally:
+            self._inside -= 1
+
+    def work_on(self, work: Callable[[], Result]) -> Result:
+        with priority.of(self._priority):
+            try:
+                return work()
+            finally:
+                leases.release_connection()
+
+
+GATE = Lane(Priority.GATE, threads=16, room=1000)
+PROBES = Lane(Priority.GATE, threads=2, room=100)
+# Submitting or claiming a call may wait for the tool's check or preview.
+CALLS = Lane(Priority.USUAL, threads=32, room=1000)
+USUAL = Lane(Priority.USUAL, threads=8, room=2000)
+BULK = Lane(Priority.BULK, threads=3, room=64)
+# The first pattern that matches "METHOD /path" chooses the lane.
+_ROUTES = [
+    (PROBES, "[A-Z]+ /healthz"),
+    (GATE, "[A-Z]+ /(halt|approvals/req_.*|calls/.*)/"),
+    (GATE, "POST /(approvals/confirm/|runs/[^/]+/cancel/)"),
+    (GATE, "POST /api/v1/.*/(decision|help|resolution|cancel)"),
+    (CALLS, "POST /api/v1/calls(/.*)?"),
+    (BULK, "POST /(v1/traces|api/v1/runs/retry|runs/(import|export|retry|[^/]+/erase)/|backtest/)"),
+    (BULK, "[A-Z]+ /audit/(download|reconciliation)/"),
+]
+
+
+def for_request(method: str, path: str) -> Lane:
+    asked = f"{method} {path}"
+    return next((lane for lane, pattern in _ROUTES if re.fullmatch(pattern, asked)), USUAL)

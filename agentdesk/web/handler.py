@@ -1,0 +1,56 @@
+"""Django's ASGI handler, made to borrow threads from `lanes` and to drop readers that stall.
+
+Django's own gives each request a thread and a database connection until its last byte is sent.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from functools import partial
+from typing import Any
+
+from django.core.handlers.asgi import ASGIHandler
+from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
+
+from agentdesk.api import lanes, long_polls
+from agentdesk.web import errors
+from traces.refusals import Unavailable
+
+STALLED_S = 30
+
+
+class Handler(ASGIHandler):
+    def __init__(self) -> None:
+        self.load_middleware(is_async=False)  # All of it runs on the view's own thread.
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        await self.handle(scope, receive, send)
+
+    async def run_get_response(self, request: HttpRequest) -> HttpResponseBase:
+        lane = lanes.for_request(request.method or "", request.path)
+        try:
+            lane.require_room()
+        except Unavailable as refusal:
+            return errors.unavailable(request, refusal)
+        response = await lane.run(partial(self.get_response, request))
+        if wait := request.META.pop(long_polls.WAIT, None):
+            await long_polls.changed(*wait)
+            response = await lane.run(partial(self.get_response, request))
+        if isinstance(response, StreamingHttpResponse):
+            response.streaming_content = _pulled(iter(response), lane)
+        return response
+
+    async def send_response(self, response: HttpResponseBase, send: Any) -> None:
+        async def send_in_time(message: Any) -> None:
+            async with asyncio.timeout(STALLED_S):
+                await send(message)
+
+        try:
+            await super().send_response(response, send_in_time)
+        except TimeoutError:
+            return  # The server closes a connection whose response was left unfinished.
+
+
+async def _pulled(chunks: Iterator[bytes], lane: lanes.Lane) -> AsyncIterator[bytes]:
+    """Each chunk is made only once the reader has taken the one before."""
+    while (chunk := await lane.run(lambda: next(chunks, None))) is not None:
+        yield chunk

@@ -43,7 +43,8 @@ def _database() -> dict[str, Any]:
     given = config.get("OPTIONS", {})
     # Where two options name the same setting, the last holds.
     options = f"{bounded} {simple} {indexed} {given.get('options', '')}"
-    config["OPTIONS"] = {"connect_timeout": 5} | given | {"options": options}
+    usual = {"connect_timeout": 5, "prepare_threshold": 2}
+    config["OPTIONS"] = usual | given | {"options": options}
     return config | {"ENGINE": "agentdesk.database.postgresql", "CONN_HEALTH_CHECKS": True}
 
 

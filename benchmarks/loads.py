@@ -155,7 +155,7 @@ def long_polls(desk: Desk) -> Iterator[Callable[[], str]]:
     run = desk.search("status:completed")[0]
     server = psutil.Process(desk.web.pid)
     before, token = server.num_threads(), f"Authorization: Bearer {desk.tokens['viewer']}"
-    with _clients(desk, 250, f"GET /api/v1/runs/{run}?wait=60", token):
+    with clients(desk, 250, f"GET /api/v1/runs/{run}?wait=60", token):
         time.sleep(2)
         yield lambda: f"{server.num_threads() - before} more threads"
 
@@ -217,23 +217,23 @@ def stalled_readers(desk: Desk) -> Iterator[Callable[[], str]]:
     cookies = f"Cookie: sessionid={viewer.cookies['sessionid']}; csrftoken={token}"
     form = "Content-Type: application/x-www-form-urlencoded"
     body = f"format=agentdesk&q=mode:imported&csrfmiddlewaretoken={token}"
-    with _clients(desk, 12, "POST /runs/export/", cookies, form, body=body) as clients:
-        assert all(client.recv(12) == b"HTTP/1.1 200" for client in clients)
+    with clients(desk, 12, "POST /runs/export/", cookies, form, body=body) as readers:
+        assert all(client.recv(12) == b"HTTP/1.1 200" for client in readers)
         yield str
 
 
 @contextmanager
-def _clients(
+def clients(
     desk: Desk, number: int, line: str, *headers: str, body: str = ""
 ) -> Iterator[list[socket.socket]]:
     """Each of these sends a request, and reads nothing."""
     lines = [f"{line} HTTP/1.1", "Host: 127.0.0.1", *headers, f"Content-Length: {len(body)}"]
     with ExitStack() as stack:
         address = ("127.0.0.1", desk.port)
-        clients = [stack.enter_context(socket.create_connection(address)) for _ in range(number)]
-        for client in clients:
+        opened = [stack.enter_context(socket.create_connection(address)) for _ in range(number)]
+        for client in opened:
             client.sendall("\r\n".join([*lines, "", body]).encode())
-        yield clients
+        yield opened
 
 
 LOADS: list[Load] = [

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from traces import desk_tools, payloads, steps
 from traces.messages import Conversation, Message, ProposedCall, ToolResult, UserMessage
-from traces.models import Call, Run, Setup
+from traces.models import Call, Run, Setup, statements
 from traces.payloads import JsonObject
 from traces.recording import UNRECORDED, Recording
 from traces.text import clip
@@ -93,9 +93,7 @@ def told(call: Call) -> ToolResult:
 
 
 def _rows(run: Run, after: int, before: int) -> Iterable[_Row]:
-    rows = run.steps.filter(position__range=(after + 1, before - 1), kind__in=_HEARD)
-    of_call = ("call__turn__position", "call__slot", "call__tool", "call__risk")
-    return rows.order_by("position").values_list("position", "kind", "body", *of_call)
+    return statements.steps_with_calls(run.id, after, before, _HEARD)
 
 
 def _messages(rows: Iterable[_Row]) -> tuple[Message, ...]:

@@ -40,14 +40,14 @@ def decide(request: ApiRequest, id: str, body: shapes.NewDecision) -> HttpRespon
     """The request stays `pending` until it has all the approvals that it needs."""
     request.auth.require(Ability.CONFIRM)
     decisions.decide(
-        Request.objects.find(id, request.auth),
+        Request.objects.select_related("call__run").find(id, request.auth),
         approve=body.decision == "approve",
         digest=body.digest,
         reason=body.reason or "",
         arguments=body.arguments,
         actor=request.auth,
     )
-    return respond(shapes.Approval.of(Request.objects.find(id, request.auth)))
+    return _as_it_is_now(request, id)
 
 
 @router.post("/approvals/{slug:id}/help", response=answers(shapes.Approval))
@@ -56,7 +56,7 @@ def give_help(request: ApiRequest, id: str, body: shapes.NewHelp) -> HttpRespons
     request.auth.require(Ability.CONFIRM)
     asked = Request.objects.find(id, request.auth)
     decisions.help_run(asked, guidance=body.guidance, result=body.result, actor=request.auth)
-    return respond(shapes.Approval.of(Request.objects.find(id, request.auth)))
+    return _as_it_is_now(request, id)
 
 
 @router.get("/calls/{slug:id}", response=answers(shapes.Call))
@@ -73,3 +73,8 @@ def settle_call(request: ApiRequest, id: str, body: shapes.NewResolution) -> Htt
     call = Call.objects.find(id, request.auth)
     decisions.settle(call, body.outcome, body.reason, actor=request.auth)
     return respond(shapes.Call.of(Call.objects.find(id, request.auth)))
+
+
+def _as_it_is_now(request: ApiRequest, id: str) -> HttpResponse:
+    found = Request.objects.select_related("call", "asked").find(id, request.auth)
+    return respond(shapes.Approval.of(found))

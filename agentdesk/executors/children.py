@@ -23,10 +23,11 @@ from traces.payloads import JsonObject
 from traces.vocabulary import ErrorType
 
 LOAD_TIMEOUT_S = 60
-_KEPT_WARM = 4  # In a burst, as many are kept as are at work.
-_lent: set["Child"] = set()
+_KEPT_WARM, _SPARE_KEPT_S = 4, 30
+_WORTH_WAITING_S = 0.1  # Starting a child takes longer than this, and most calls take less.
 _idle: list["Child"] = []
-_idle_lock = threading.Lock()
+_lent: set["Child"] = set()
+_pool = threading.Condition()
 
 
 class Child:
@@ -44,7 +45,7 @@ class Child:
             start_new_session=True,
         )
         os.close(watched)
-        self._closed = False
+        self._closed, self.used_at = False, time.monotonic()
 
     @property
     def alive(self) -> bool:
@@ -105,24 +106,33 @@ class Child:
 @contextmanager
 def borrow(code_version: str) -> Iterator[Child]:
     """Lend a child to one caller. Children with another version of the user's code are closed."""
-    with _idle_lock:
+    with _pool:
+        _pool.wait_for(lambda: _idle or not _lent, _WORTH_WAITING_S)
         stale = [c for c in _idle if not c.alive or c.code_version != code_version]
         _idle[:] = [c for c in _idle if c not in stale]
         child = _idle.pop() if _idle else None
     for old in stale:
         old.close()
-    child = child or Child(code_version)
-    _lent.add(child)
+    _lent.add(child := child or Child(code_version))
     try:
         yield child
     finally:
-        with _idle_lock:
+        if not (is_alive := child.alive):
+            child.close()
+        with _pool:
             _lent.remove(child)
-            _idle.extend([child] if child.alive else [])
-            spare = _idle[: -max(_KEPT_WARM, len(_lent))]
-            del _idle[: len(spare)]
-        for each in spare if child.alive else [*spare, child]:
-            each.close()
+            _idle.extend([child] if is_alive else [])
+            child.used_at = time.monotonic()
+            _pool.notify()
+
+
+def close_spare() -> None:
+    """Close the children that a burst has left behind."""
+    with _pool:
+        spare = [c for c in _idle[:-_KEPT_WARM] if time.monotonic() - c.used_at > _SPARE_KEPT_S]
+        _idle[:] = [c for c in _idle if c not in spare]
+    for child in spare:
+        child.close()
 
 
 @atexit.register

@@ -40,6 +40,10 @@ def validation_executor(target: str, code: Code) -> AbstractContextManager[Execu
     return _in_child("validate", target, code)
 
 
+def close_spare() -> None:
+    children.close_spare()
+
+
 @contextmanager
 def _in_child(do: str, target: str, code: Code) -> Iterator[Executor]:
     about = {"target": target, "code": code.files.get(target, {})}

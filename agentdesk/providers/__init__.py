@@ -1,13 +1,14 @@
 """The providers, which ask a model for its next turn."""
 
 from dataclasses import replace
+from itertools import takewhile
 
 from agentdesk.config import Model
-from agentdesk.providers import hosted, prose, scripted
+from agentdesk.providers import hosted, prose, scripted, wrappings
 from agentdesk.providers.errors import ModelError, Trouble
 from traces.formats import anthropic, flaws, portable
 from traces.formats.exchanges import OnText
-from traces.messages import Conversation, Flaw, Reply, ToolResult, Turn
+from traces.messages import Conversation, Flaw, Reply, ToolResult, Turn, UserMessage
 from traces.payloads import JsonObject
 
 
@@ -31,14 +32,15 @@ def complete(
 
 def _read(reply: Reply, model: Model, conversation: Conversation, wants_json: bool) -> Reply:
     """Take the wrappings off the text of a well-formed reply, and see whether it is an answer."""
-    turn = prose.without_thinking(reply.turn)
-    turn = prose.without_fence(turn) if wants_json and not turn.calls else turn
+    turn = wrappings.without_thinking(reply.turn)
+    turn = wrappings.without_fence(turn) if wants_json and not turn.calls else turn
     if turn.text != reply.turn.text and model.provider == "openai-chat":
         # The other formats have the text as it was written among their opaque fields already.
         turn = replace(turn, opaque={"content": reply.turn.text} | turn.opaque)
     if turn.calls:
         return replace(reply, turn=turn)
-    if (tools := _callable_names(conversation)) and prose.has_call(turn, tools):
+    tools = _callable_names(conversation)
+    if tools and prose.has_call(turn, tools, _called(conversation)):
         return replace(reply, flaw=flaws.CALL_AS_TEXT)
     if turn.text.strip():
         return replace(reply, turn=turn)
@@ -61,3 +63,11 @@ def _callable_names(conversation: Conversation) -> set[str]:
     names = portable.Names(conversation.tools, "")
     own = [] if conversation.tool_choice == "none" else [tool.name for tool in conversation.tools]
     return {*own, *map(names.theirs, own)}
+
+
+def _called(conversation: Conversation) -> set[str]:
+    since = takewhile(
+        lambda each: not isinstance(each, UserMessage) or each.by_the_desk,
+        reversed(conversation.messages),
+    )
+    return {call.name for each in since if isinstance(each, Turn) for call in each.calls}

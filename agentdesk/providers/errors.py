@@ -12,15 +12,22 @@ from traces import payloads
 from traces.payloads import Json
 from traces.text import clip
 
-_BUSY = re.compile(r'overloaded|rate.?limit|UNAVAILABLE|RESOURCE_EXHAUSTED|"code":"?(429|503|529)')
+_BUSY = re.compile(
+    r'overloaded|rate.?limit|"api_error"|UNAVAILABLE|RESOURCE_EXHAUSTED|"code":"?(429|503|529)'
+)
 _OUT_OF_CREDIT = re.compile("insufficient_quota")
 # A server that parses calls out of the model's text reports a garbled one as an error.
 _GARBLED = re.compile(r"tool_use_failed|(failed to|error) pars\w+ (tool call|input at pos)", re.I)
+# These words mean a full window under any status.
 _OVERFLOW = re.compile(
-    r"context[ _](length|window|size|limit)|(prompt|input|request)[ _](is )?too[ _](long|large)"
-    r"|input token count|maximum (prompt|input|model) length|max_model_len|exceeded model token"
-    r"|reduce the length of the messages|too many (input )?tokens|input tokens exceed"
-    r"|`inputs` tokens|too large for model",
+    r"context[ _](length|window|size|limit)|(prompt|input|request)[ _](is )?too[ _](long|large)",
+    re.I,
+)
+# These mean it only where the request itself is refused.
+_TOO_LONG = re.compile(
+    r"\b(prompt|inputs?)\b.{0,60}(exceed|less than \d+ tokens|too many|`? tokens \+)"
+    r"|(prompt|input|model) length|max_model_len|exceeded model token|too many (input )?tokens"
+    r"|reduce the length of the messages|too large for model",
     re.I,
 )
 _RETRY_DELAY = re.compile(r'"retryDelay":"([0-9]+\.?[0-9]*)s"')
@@ -61,11 +68,13 @@ class ModelError(Exception):
 def _trouble(status: int, said: str) -> Trouble:
     if _OUT_OF_CREDIT.search(said):
         return Trouble.LASTING
-    if status == 429 or (status == 200 and _BUSY.search(said)):
+    if status == 429:  # One request may be larger than all that a minute allows.
+        return Trouble.OVERFLOW if "Request too large" in said else Trouble.OUTAGE
+    if status == 200 and _BUSY.search(said):
         return Trouble.OUTAGE
     if _GARBLED.search(said):
         return Trouble.GARBLED
-    if status == 413 or _OVERFLOW.search(said):
+    if status == 413 or _OVERFLOW.search(said) or (status < 500 and _TOO_LONG.search(said)):
         return Trouble.OVERFLOW
     if status == 200:
         return Trouble.GARBLED

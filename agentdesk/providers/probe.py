@@ -13,7 +13,7 @@ _PATIENCE_S = 60
 _ORDER = {"type": "object", "properties": {"order": {"type": "string"}}, "required": ["order"]}
 _TOOL = Declaration("look_up_order", "Look up an order by its number.", _ORDER)
 _ASKED = Conversation("Use your tools.", (_TOOL,), (UserMessage("Look up order A123."),))
-_NO_SUCH_MODEL = r"\bmodels?\b.*(found|exist|unknown|invalid)|(unknown|invalid|such) model|model:"
+_NO_SUCH_MODEL = r"\bmodels?\b.*(not found|not exist)|(unknown|valid|such) model|model:"
 _TOOL_SUPPORT = (
     "Choose a model that can call tools, and have its server parse them: --jinja for llama.cpp, "
     "or --enable-auto-tool-choice and --tool-call-parser for vLLM."
@@ -32,7 +32,7 @@ def fault_of(model: Model) -> str:
 def _of_reply(model: Model, reply: Reply) -> str:
     if reply.flaw == flaws.CALL_AS_TEXT:
         return f"It wrote the tool call as text. {_TOOL_SUPPORT}"
-    if reply.flaw and f"not one of {model.provider}" in reply.flaw.message:
+    if reply.flaw and re.search("not one of|endpoint", reply.flaw.message):
         return f"Its address answers, but not as a model. {_check_address(model)}"
     if reply.flaw:
         return f"It answers, but its reply could not be used. {reply.flaw.message}"
@@ -56,10 +56,10 @@ def _of_error(model: Model, error: ModelError) -> str:
     if error.status in (401, 403) or says("api.?key"):
         mend = f"Check {model.key_variable}" if model.key_variable else "Set api_key_env"
         return f"Its key was refused. {mend}."
-    if says(r"\btools?\b|tool.choice|function.call|jinja"):
-        return f"It does not take tools. {_TOOL_SUPPORT}"
     if error.status < 500 and says(_NO_SUCH_MODEL):
         return f"The provider has no model named {model.model!r}."
+    if says(r"\btools?\b|tool.choice|function.call|jinja"):
+        return f"It does not take tools. {_TOOL_SUPPORT}"
     if error.status in (404, 405) or 300 <= error.status < 400:
         return f"Its address answers, but has no such route. {_check_address(model)}"
     if error.trouble == Trouble.OUTAGE:

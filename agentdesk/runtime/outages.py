@@ -20,6 +20,8 @@ from traces.models import Run, statements
 from traces.text import duration
 from traces.vocabulary import Pause, StopReason
 
+_OVERDUE = timedelta(seconds=5)  # A run that is due for longer than this is probably halted.
+
 
 class Way(Enum):
     OPEN = auto()
@@ -35,7 +37,7 @@ def way_for(work: Work, model: Model) -> Way:
     if outage.until <= now:
         unclaimed = Outage.objects.filter(key=outage.key, until=outage.until)
         outage.until = now + timedelta(seconds=leases.backoff_s(outage.failures + 1))
-        if unclaimed.update(until=outage.until):
+        if not _should_give_way(run, now) and unclaimed.update(until=outage.until):
             return Way.TRIAL
     how = f"answered HTTP {outage.code}" if outage.code else "could not be reached"
     if outage.code == 200:
@@ -79,6 +81,13 @@ def end(config: Config, model: Model, began: datetime) -> None:
     if Outage.objects.filter(key=_key(model), failed_at__lte=began).delete()[0]:
         names = [name for name, each in config.models.items() if _key(each) == _key(model)]
         runs.wake(Run.objects.filter(model__in=names, paused_for=Pause.OUTAGE))
+
+
+def _should_give_way(run: Run, now: datetime) -> bool:
+    """The fault may lie in this run's own request, so one that has failed less goes first."""
+    waiting = Run.objects.filter(due_at__gt=now - _OVERDUE, model=run.model).exclude(paused_for="")
+    luckier = waiting.filter(model_failures__lt=run.model_failures)
+    return luckier.exclude(paused_for=Pause.DAILY_COST).exists()
 
 
 def _key(model: Model) -> str:

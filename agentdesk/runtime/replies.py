@@ -15,6 +15,7 @@ from approvals.arguments import schemas
 from traces import desk_tools, payloads, steps
 from traces.actors import SYSTEM
 from traces.audit.events import Event
+from traces.formats import flaws
 from traces.lifecycle import runs
 from traces.lifecycle.work import Work
 from traces.messages import Flaw, Reply
@@ -28,8 +29,8 @@ from traces.vocabulary import StopReason
 MAX_CALLS_PER_TURN = 128
 MAX_CORRECTIONS = 2
 _CANNOT_FIT = (
-    "The prompt, the tools, the user's messages and the list of writes do not fit the model's "
-    "context window, even with all else left out."
+    "The request was refused as too long, and nothing more can be left out: the prompt, the tools, "
+    "the user's messages and the list of writes always stay."
 )
 
 
@@ -136,8 +137,7 @@ def _answer(work: Work, agent: Agent, turn: Step, origin: Recording | None) -> N
     if misfit := _misfit(turn.holding(steps.ModelTurn).text, agent):
         work.log(Event.RUN_RETRIED, step=turn)
         message = f"The answer does not fit its schema: {misfit}"
-        tell = f"{message}\nAnswer again, with nothing but JSON that fits. Do not repeat a call."
-        _ask_again(work, StopReason.BAD_ANSWER, Flaw(message, tell))
+        _ask_again(work, StopReason.BAD_ANSWER, Flaw(message, f"{message}\n{flaws.ANSWER_AGAIN}"))
         return
     runs.complete(work, turn)
     if origin and (text := lineage.next_message(origin, run.round)) is not None:

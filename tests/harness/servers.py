@@ -6,9 +6,10 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from tests.harness.basics import eventually, free_port, listening, program
@@ -69,6 +70,21 @@ class Servers:
         process = self.processes.pop(name)
         process.send_signal(how)
         process.wait()
+
+    @contextmanager
+    def frozen(self, name):
+        """Its sockets stay open, and nothing answers on them."""
+        (server := psutil.Process(self.processes[name].pid)).suspend()
+        family = [server, *server.children()]
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+        try:
+            yield
+        finally:
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def new_environment(self, like=None):
         """The variables for an empty database and broker, or for a copy of the database `like`."""

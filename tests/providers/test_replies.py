@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentdesk.providers import prose, wire
+from agentdesk.providers import prose, wire, wrappings
+from agentdesk.providers.errors import ModelError, Trouble
 from tests.harness.dialects import STREAM, Anthropic, as_stream
 from tests.harness.outside import Http, call, completion
 from tests.harness.providers import PROVIDERS, TABLES
@@ -35,6 +36,16 @@ AS_TEXT = [
     '<function_calls><invoke name="refund"></invoke></function_calls>',
     "<tool_call>refund\n<arg_key>amount</arg_key><arg_value>5</arg_value></tool_call>",
     "[refund(amount=5)]",
+    f"I will refund it now. {REFUND}",
+    f"Here is the function call:\n```json\n{REFUND}\n```",
+    f"{REFUND}\n</tool_call>",
+    f"{REFUND}<|im_end|>",
+    f"<tools>{REFUND}</tools>",
+    f"{REFUND}; {REFUND}",
+    REFUND[:-1],
+    REFUND.replace('"', "'"),
+    'Thought: I must refund.\nAction: refund\nAction Input: {"amount": 5}',
+    f"The order was late. <tool_call>{REFUND}</tool_call>",
     "```tool_code\nprint(default_api.refund(amount=5))\n```",
 ]
 ANSWERS = [
@@ -47,6 +58,13 @@ ANSWERS = [
     '{"late": true}',
     "The refund (5 euros) is done (see the receipt)",
     "max(1, 2)",
+    "refund(B17) was approved (by Ann)",
+    f"The log shows <tool_call>{REFUND}</tool_call> at ten.",
+    f"It went through. For the record, this was the call.\n```json\n{REFUND}\n```",
+    f"**Request sent:**\n{REFUND}",
+    f"### Example\n```\n{REFUND}\n```",
+    f"Let me show you what I sent:\n```json\n{REFUND}\n```",
+    f'{{"last_call": {REFUND}}}',
 ]
 TABLES += """
 [agents.strict]
@@ -235,6 +253,7 @@ HEAD, TAIL, WHOLE = '{"sku":', '"B17"}', '{"sku":"B17"}'
         [piece("", "sh", "k1"), piece("", "ip"), piece(WHOLE)],
         [piece(HEAD, "ship", "k1"), piece(TAIL, index=None)],
         [piece(HEAD, "ship", "k1"), piece(TAIL, index=1)],
+        [piece(WHOLE, "ship", "k1"), piece("{}", "ship", "k1")],
         [piece({"sku": "B17"}, "ship", "k1")],
     ],
 )
@@ -242,11 +261,66 @@ def test_a_streamed_call_runs_once_however_it_is_cut(pieces):
     assert assembled(*pieces) == [("ship", {"sku": "B17"})]
 
 
-@pytest.mark.parametrize(
-    "second", [piece(WHOLE, "ship", "k2"), piece(WHOLE, "ship", "k1", 1), piece("{}", "ship", "k1")]
-)
+@pytest.mark.parametrize("second", [piece(WHOLE, "ship", "k2"), piece(WHOLE, "ship", "k1", 1)])
 def test_two_streamed_calls_stay_two(second):
     assert len(assembled(piece(WHOLE, "ship", "k1"), second)) == 2
+
+
+@pytest.mark.parametrize("again", [lambda each: each, lambda each: ""])
+def test_two_calls_that_are_both_sent_again_stay_two(again):
+    both = [(WHOLE, "ship", "k1", 0), ('{"sku":"C3"}', "ship", "k2", 1)]
+    pieces = [piece(*each) for each in both] + [piece(again(text), *rest) for text, *rest in both]
+    assert assembled(*pieces) == [("ship", {"sku": "B17"}), ("ship", {"sku": "C3"})]
+
+
+def test_a_second_call_at_one_index_may_get_its_name_late():
+    pieces = [piece(WHOLE, "ship", "k1"), piece(HEAD, id="k2"), piece(TAIL, "hold")]
+    assert [name for name, _ in assembled(*pieces)] == ["ship", "hold"]
+
+
+def test_a_call_that_was_made_may_be_quoted_bare():
+    turn = Turn(f"That is done.\n{REFUND}")
+    assert (prose.has_call(turn, {"refund"}), prose.has_call(turn, {"refund"}, {"refund"})) == (
+        True,
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["[Reasoning] It is late.", "[Thinking](url) is a book.", "End it with </think>\nThen go."],
+)
+def test_an_answer_that_only_looks_like_thinking_is_kept(text):
+    assert wrappings.without_thinking(Turn(text)).text == text
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_retry_after_three_misfits_asks_the_model_again(desk, provider):
+    run = desk.run("a", "b", "c", '{"sum": 0}', agent=f"{provider}-forced")
+    run.until("failed")
+    run.post("retry")
+    run.until("completed")
+    assert "The last answer did not fit" in json.dumps(run.script.requests[-1])
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "trouble"),
+    [
+        (400, "Input length (5000 tokens) exceeds the maximum allowed length", Trouble.OVERFLOW),
+        (400, "prompt token count of 140000 exceeds the limit of 128000", Trouble.OVERFLOW),
+        (400, "Range of input length should be [1, 30720]", Trouble.OVERFLOW),
+        (400, "Prompt exceeds max length", Trouble.OVERFLOW),
+        (422, "`inputs` must have less than 4096 tokens", Trouble.OVERFLOW),
+        (500, "Context size has been exceeded.", Trouble.OVERFLOW),
+        (429, "Request too large for m on tokens per min", Trouble.OVERFLOW),
+        (429, "You would exceed your input tokens per minute", Trouble.OUTAGE),
+        (503, "Too many tokens, please wait before trying again", Trouble.OUTAGE),
+        (200, "api_error", Trouble.OUTAGE),
+        (400, "max_tokens: 64000 > 8192, which is the maximum allowed", Trouble.LASTING),
+    ],
+)
+def test_what_an_error_calls_for(status, said, trouble):
+    assert ModelError.from_response(status, {"error": said}, {}).trouble == trouble
 
 
 @given(st.dictionaries(st.text('{}a"'), st.text('{}a"'), min_size=1), st.data(), st.booleans())

@@ -56,6 +56,16 @@ def test_during_an_outage_many_runs_ask_no_more_often_than_one(desk):
     assert 4 <= requests(*runs) <= 6  # at 0, 1, 3, 7, 15 and 31 seconds
 
 
+def test_a_run_whose_own_request_always_fails_does_not_hold_back_the_others(desk):
+    desk.run(*[Http({"error": "Bad template."}, 500)] * 99)
+    for _ in range(8):
+        desk.work().pass_time(61)
+    desk.work()
+    healthy = [desk.run("Done.") for _ in range(3)]
+    desk.work().pass_time(61).work()
+    assert {desk.get(run.path)["status"] for run in healthy} == {"completed"}
+
+
 def test_every_run_gives_up_after_an_hour_and_no_sooner(desk):
     runs = [desk.run(*[DOWN] * 20) for _ in range(2)]
     for _ in range(7):

@@ -79,6 +79,15 @@ def test_neither_a_bystander_nor_the_token_that_started_the_run_may_answer(desk,
     assert answer(desk, question(desk.run(ASK)), {"result": "A1"}, by).status_code == 403
 
 
+def test_a_question_can_be_declined_on_its_card(desk):
+    run = desk.run(ASK)
+    desk.session("approver").submit(
+        f"/approvals/{question(run)['id']}/help/", decline="", text="No idea."
+    )
+    run.until("completed")
+    assert "No idea." in run.script.heard[0]["error"]["message"]
+
+
 def test_a_rule_can_route_a_question_and_make_it_expire(desk):
     run = desk.run(call("ask_person", question="Quick?"), "Nobody answered.")
     assert answer(desk, question(run), {"result": "Yes."}, "admin").status_code == 403

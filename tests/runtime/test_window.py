@@ -143,7 +143,7 @@ def test_a_message_that_can_never_fit_fails_the_run_at_once_and_says_so(blank_de
     model = SmallModel(blank_desk, "openai-chat", ["Read."])
     run = blank_desk.run(agent="small", input="Long. " * 4000)
     assert (run.until("failed")["stop_reason"], model.refused) == ("model_error", 1)
-    assert "do not fit the model's context window" in run.steps[-1]["error"]["message"]
+    assert "nothing more can be left out" in run.steps[-1]["error"]["message"]
     model.size = 100_000
     run.post("retry")
     assert run.until("completed")["answer"] == "Read."

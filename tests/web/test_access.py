@@ -104,6 +104,7 @@ ALLOWED = {
 BODIES = {
     "runs": {"agent": "support", "input": ""},
     "help": {"guidance": "Go on."},
+    "retry": {"q": "nothing"},
     "calls": {"tool": "echo"},
     "result": {"result": 1},
     "halt": {"scope": "tool:hidden"},

@@ -141,7 +141,7 @@ def retry_run(desk, admin):
 @form_of("retry_runs")
 def retry_runs(desk, admin):
     failed_at_the_model(desk)
-    return open_form(admin, "/runs/", "/runs/retry/").send
+    return open_form(admin, "/runs/?q=status:failed", "/runs/retry/").send
 
 
 @form_of("import_runs")

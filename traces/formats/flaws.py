@@ -2,6 +2,7 @@
 
 from traces.messages import Flaw
 
+ANSWER_AGAIN = "Answer again, with nothing but JSON that fits. Do not repeat a call."
 CUT_OFF = Flaw(
     "The reply was cut off at the model's length limit.",
     "Your last reply was cut off, and nothing in it was run. Reply again, more briefly.",
@@ -14,7 +15,8 @@ ONLY_COMMENTARY = Flaw(
 )
 CALL_AS_TEXT = Flaw(
     "The reply has a tool call written as text.",
-    "You wrote a tool call as text, so it was not run. Make it a real tool call, or else answer.",
+    "You wrote a tool call as text, which runs nothing. If the call is still to be made, make it a "
+    "real tool call. Do not repeat one that has its result. Otherwise, answer in plain words.",
 )
 
 

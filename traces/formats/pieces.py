@@ -1,6 +1,7 @@
 """Putting a streamed reply together. Servers differ widely in how they cut one up."""
 
 from dataclasses import dataclass, field
+from itertools import product
 
 from traces import payloads
 from traces.formats.fields import others, word
@@ -54,25 +55,19 @@ class _Call:
         after_stand_in = text.removeprefix("{}")
         return last if repeats else after_stand_in if _is_object(after_stand_in) else text
 
-    def takes(self, name: str, call_id: str) -> bool:
+    def takes(self, name: str, call_id: str, fragment: str) -> bool:
         """Whether a piece at this call's index is part of it. Some servers give all one index."""
-        is_same_id = call_id in ("", self.id)
-        if not (name and self.name):
-            return True
-        if name != self.name:  # Even a name may come in pieces.
+        is_same_id = call_id in ("", self.id) or not self.id
+        if name and self.name and name != self.name:  # Even a name may come in pieces.
             return is_same_id and bool(self.id) and not self.fragments
         if not self.fragments:
-            return is_same_id
-        return not (self.fragments[-1].rstrip().endswith("}") and _is_object(self.arguments))
+            return is_same_id or not (name and self.name)
+        may_begin_another = (name and self.name) or not is_same_id
+        return not (may_begin_another and fragment.lstrip()[:1] in "{" and self._is_whole)
 
-    def echoes(self, other: "_Call") -> bool:
-        """Whether this only names the other call again, or repeats it, in that call's place."""
-        if (self.index, self.name) != (other.index, other.name):
-            return False
-        if not self.fragments:
-            return bool(other.fragments)
-        mine, theirs = (payloads.structured(each.arguments) for each in (self, other))
-        return self.id in ("", other.id) and payloads.same(mine, theirs)
+    @property
+    def _is_whole(self) -> bool:
+        return self.fragments[-1].rstrip().endswith("}") and _is_object(self.arguments)
 
 
 class Calls:
@@ -91,7 +86,7 @@ class Calls:
         is_same = call and call_id and (call_id, name) == (call.id, call.name)
         if call and is_same and fragment and call.fragments == ["{}"]:
             call.fragments = []  # The braces only stood in for the arguments that now come.
-        if call is None or not call.takes(name, call_id):
+        if call is None or not call.takes(name, call_id, fragment):
             self._calls.append(call := _Call(index))
         self._latest[index] = call
         call.name = name if name.startswith(call.name) else call.name + name
@@ -99,10 +94,17 @@ class Calls:
         extend(call.fields, others(piece, {"function"}), ())
 
     def whole(self) -> list[JsonObject]:
-        kept: list[_Call] = []
+        """Leave out whatever only repeats an earlier call, or names it again, in its place."""
+        kept, seen = [], set[tuple[Json, ...]]()
         for call in self._calls:
-            if not (kept and call.echoes(kept[-1])):
+            place, arguments = (call.index, call.name), payloads.structured(call.arguments)
+            echo = (*place, call.id, payloads.canonical(arguments)) if call.fragments else place
+            if echo not in seen:
                 kept.append(call)
+            if call.fragments:
+                seen.add(place)
+                given = (payloads.canonical(arguments), "{}")
+                seen.update((*place, *each) for each in product((call.id, ""), given))
         return [
             call.fields | {"function": {"name": call.name or None, "arguments": call.arguments}}
             for call in kept

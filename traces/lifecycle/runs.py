@@ -8,6 +8,7 @@ from django.utils import timezone
 from traces import steps
 from traces.actors import Ability, Actor
 from traces.audit.events import Event
+from traces.formats import flaws
 from traces.lifecycle.transitions import move_run
 from traces.lifecycle.work import Work, locked
 from traces.models import Run, Step
@@ -35,6 +36,10 @@ def retry(work: Work, *, actor: Actor) -> None:
     move_run(work.run, "retry", RunStatus.QUEUED)
     again = steps.Notice(text="The run was retried from where it had stopped.")
     work.record(Event.RUN_RESUMED, again, actor=actor)
+    if work.run.stop_reason == StopReason.BAD_ANSWER:  # Its history ends with that answer.
+        fault = steps.Fault(StopReason.BAD_ANSWER, "The last answer did not fit its schema.")
+        tell = f"{fault.message}\n{flaws.ANSWER_AGAIN}"
+        work.record(Event.RUN_RETRIED, steps.Error(error=fault, tell=tell))
     work.run.room = 0  # The model's window may have been enlarged since.
     _begin_afresh(work.run)
 

@@ -4,6 +4,7 @@ These few statements run at every step of every run, and a queryset takes severa
 build one as the database takes to run it. Everything else uses querysets.
 """
 
+import json
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import product
@@ -20,7 +21,7 @@ def select(model: type[Row], *, lock: bool = False, **columns: Any) -> list[Row]
     database, (everything, converters) = connections[DEFAULT_DB_ALIAS], _layout(model)
     tests = [f"{name} {'IS NULL' if value is None else '= %s'}" for name, value in columns.items()]
     locking = " FOR NO KEY UPDATE" if lock and database.features.has_select_for_update else ""
-    with database.cursor() as cursor:
+    with _cursor() as cursor:
         values = [value for value in columns.values() if value is not None]
         cursor.execute(f"{everything} WHERE {' AND '.join(tests) or 'TRUE'}{locking}", values)
         rows = list(map(list, cursor.fetchall()))
@@ -31,9 +32,23 @@ def select(model: type[Row], *, lock: bool = False, **columns: Any) -> list[Row]
 
 def newest(model: type[models.Model], column: str) -> Any:
     """Return that column of the row that was added last, or None if there is no row."""
-    with connection.cursor() as cursor:
+    with _cursor() as cursor:
         cursor.execute(f"SELECT {column} FROM {model._meta.db_table} ORDER BY id DESC LIMIT 1")
         return (cursor.fetchone() or [None])[0]
+
+
+def steps_with_calls(run_id: str, after: int, before: int, kinds: Sequence[str]) -> list[Any]:
+    """Each row has a step's position, kind and body, and its call's turn, slot, tool and risk."""
+    with _cursor() as cursor:
+        cursor.execute(
+            "SELECT step.position, step.kind, step.body, turn.position, slot, tool, risk "
+            "FROM traces_step AS step LEFT JOIN traces_call ON traces_call.id = step.call_id "
+            "LEFT JOIN traces_step AS turn ON turn.id = turn_id "
+            "WHERE step.run_id = %s AND step.position > %s AND step.position < %s "
+            f"AND step.kind IN ({', '.join(['%s'] * len(kinds))}) ORDER BY step.position",
+            [run_id, after, before, *map(str, kinds)],
+        )
+        return [(*row[:2], json.loads(row[2]), *row[3:]) for row in cursor.fetchall()]
 
 
 def insert(rows: Sequence[models.Model]) -> None:
@@ -43,7 +58,7 @@ def insert(rows: Sequence[models.Model]) -> None:
     columns, marks = ", ".join(f'"{f.column}"' for f in fields), ", ".join(["%s"] * len(fields))
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         batch = rows[start : start + _ROWS_AT_ONCE]
-        with connection.cursor() as cursor:
+        with _cursor() as cursor:
             cursor.execute(
                 f"INSERT INTO {meta.db_table} ({columns}) "
                 f"VALUES {', '.join([f'({marks})'] * len(batch))} RETURNING {meta.pk.column}",
@@ -57,11 +72,17 @@ def update(row: models.Model, names: Iterable[str]) -> None:
     meta = row._meta
     fields: list[Any] = [meta.get_field(name) for name in names]
     settings = ", ".join(f'"{field.column}" = %s' for field in fields)
-    with connection.cursor() as cursor:
+    with _cursor() as cursor:
         cursor.execute(
             f"UPDATE {meta.db_table} SET {settings} WHERE {meta.pk.column} = %s",
             [*_values(row, fields), row.pk],
         )
+
+
+def _cursor() -> Any:
+    """The desk's PostgreSQL backend has a cursor whose statements the server plans only once."""
+    database = connections[DEFAULT_DB_ALIAS]
+    return getattr(database, "preparing_cursor", database.cursor)()
 
 
 @cache

@@ -50,6 +50,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
             self._leave()
             raise
 
+    def preparing_cursor(self) -> Any:
+        """This is for statements that never vary. Others are best planned for their values."""
+        cursor = self.cursor()
+        cursor.cursor = psycopg.Cursor(self.connection)
+        return cursor
+
     def close(self) -> None:
         try:
             super().close()

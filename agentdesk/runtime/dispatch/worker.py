@@ -16,7 +16,7 @@ from agentdesk.celery import app
 from agentdesk.executors import mcp_pool
 from agentdesk.runtime import capacity, leases
 from agentdesk.runtime.dispatch.sweep import Sweep
-from agentdesk.runtime.gate import mcp_state
+from agentdesk.runtime.gate import execution
 from agentdesk.runtime.models import Heartbeat
 from agentdesk.runtime.outbox import Courier
 from agentdesk.runtime.upkeep import Upkeep
@@ -53,7 +53,7 @@ def running() -> Iterator[None]:
     _repeat(Courier(), _SWEEP_EVERY_S, until=stopping)
     _repeat(index.keep_up, _INDEX_EVERY_S, Priority.BULK, until=stopping)
     _repeat(Upkeep(), _UPKEEP_EVERY_S, Priority.BULK, until=stopping)
-    _repeat(mcp_state.close_idle, _UPKEEP_EVERY_S, until=stopping)
+    _repeat(execution.close_idle, _UPKEEP_EVERY_S, until=stopping)
     _beat(name)
     _repeat(lambda: _beat(name) if consumer.is_alive() else None, _BEAT_EVERY_S, until=stopping)
     _repeat(leases.renew_all, _RENEW_EVERY_S, Priority.GATE, until=stopped)

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from agentdesk import logs
 from agentdesk.executors import outcome
-from agentdesk.executors.factory import tool_executor
+from agentdesk.executors.factory import close_spare, tool_executor
 from agentdesk.executors.outcome import Busy, Changed, Executor, InSession, Invocation, Outcome
 from agentdesk.runtime import capacity, in_force, leases
 from agentdesk.runtime.gate import admission, conclusion, mcp_state, vetting
@@ -84,6 +84,12 @@ def executor_for(
     return tool_executor(vetted.tool, settings.config, settings.code, run_id)
 
 
+def close_idle() -> None:
+    """Close the tools' processes and MCP sessions that are no longer likely to be needed."""
+    close_spare()
+    mcp_state.close_idle()
+
+
 def hand_over(seen: Call, actor: Actor) -> Call | None:
     """Claim a call for its caller to run."""
     assert seen.due_at
@@ -125,7 +131,8 @@ def _try_to_claim(settings: Settings, seen: Call, cleanup: ExitStack) -> Attempt
 def _look_again(settings: Settings, seen: Call) -> Vetted:
     # What the business rule said may be a day old, if people were asked since.
     check = seen.status == CallStatus.PENDING or (seen.risk != Risk.L1 and not seen.attempts)
-    return vetting.vet_again(settings, seen, check=check)
+    # The function's annotations have seen these arguments, and see them again as it is called.
+    return vetting.vet_again(settings, seen, check=check, types=seen.status == CallStatus.PENDING)
 
 
 def _nobody_came(seen: Call) -> None:

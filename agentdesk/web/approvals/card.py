@@ -150,6 +150,7 @@ def _approve_with_grant(request: PageRequest, asked: Request) -> None:
 class HelpForm(Form):
     text = Lines()
     as_result = Flag()
+    decline = Flag()
     choice = Number()  # This is the place of one of a question's choices, from 0.
 
 
@@ -157,7 +158,10 @@ class HelpForm(Form):
 def give_help(request: PageRequest, card: Card) -> HttpResponse:
     assert card.request
     data = HelpForm.of(request).cleaned()
-    if card.call.is_question:
+    if data["decline"]:
+        asked = {"digest": card.request.digest, "reason": data["text"]}
+        decisions.decide(card.request, approve=False, **asked, actor=request.actor)
+    elif card.call.is_question:
         chosen = dict(enumerate(card.call.arguments.get("choices", ()))).get(data["choice"], "")
         answer = f"{chosen}\n\n{data['text']}".strip()
         decisions.help_run(card.request, result=answer, actor=request.actor)

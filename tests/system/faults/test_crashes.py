@@ -105,7 +105,7 @@ def test_a_stop_signal_lets_a_running_tool_finish(desk):
 
     desk.worker.terminate()
     with pytest.raises(subprocess.TimeoutExpired):
-        desk.worker.wait(1)
+        desk.worker.wait(13)  # A model turn would have been given up by now.
     release.set()
     assert desk.worker.wait() == 0
     restart(desk)

@@ -1,14 +1,16 @@
-"""An answer in hand outlasts a database that is away for longer than any time-out."""
+"""A database or a broker that is away, or frozen, for longer than any time-out."""
 
 import threading
 import time
+
+import pytest
 
 from tests.harness.basics import eventually
 from tests.harness.desk import Desk, Template
 from tests.harness.outside import Http, call
 from tests.harness.servers import running_servers
 
-AWAY_S = 23  # longer than the pool waits for a connection
+AWAY_S = 23  # longer than the desk waits for a connection or an answer
 
 
 def test_answers_that_come_during_an_outage_are_recorded_after_it(tmp_path_factory, outside):
@@ -36,3 +38,31 @@ def test_answers_that_come_during_an_outage_are_recorded_after_it(tmp_path_facto
             assert (run.script.heard, len(run.script.effects)) == ([f"paid {n}"], 1)
             assert "call.unknown" not in [record["action"] for record in run.audit]
         assert desk.command("audit", "verify").returncode == 0
+
+
+@pytest.mark.parametrize(("server", "part"), [("postgres", "database"), ("redis", "broker")])
+def test_a_frozen_server_is_reported_and_outlived(tmp_path_factory, outside, server, part):
+    with running_servers() as servers, Desk(tmp_path_factory.mktemp("desk")) as desk:
+        Template(tmp_path_factory.mktemp("template"), servers).furnish(desk, outside)
+        desk.start()
+        answer = threading.Event()
+        paid = desk.run(call("refund", amount=1), answers={"refund": [Http("paid", after=answer)]})
+        paid.approve()
+        waiting = desk.run(call("refund", amount=2))
+        (request,) = waiting.pending()
+        eventually(lambda: paid.script.effects)
+
+        with servers.frozen(server):
+            answer.set()
+            health, decided = desk.http.get("/healthz"), desk.decide(request)
+            assert (health.status_code, health.json()[part]) == (503, False)
+            assert decided.status_code == (503 if server == "postgres" else 200)
+            if server == "postgres":
+                assert "Cannot open the database" in desk.command("halt").stderr
+            time.sleep(5)
+        eventually(lambda: desk.http.get("/healthz").status_code == 200)
+        assert decided.is_success or desk.decide(request).is_success
+        for run in (paid, waiting):
+            run.completes()
+            assert (run.statuses, len(run.script.effects)) == (["succeeded"], 1)
+        assert "Traceback" not in desk.output

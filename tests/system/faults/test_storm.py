@@ -18,7 +18,7 @@ import httpx2
 import psutil
 import redis
 
-from tests.harness.basics import eventually, free_port
+from tests.harness.basics import PATIENCE_S, eventually, free_port
 from tests.harness.desk import Desk, Template
 from tests.harness.outside import Http
 from tests.harness.servers import running_servers
@@ -105,7 +105,8 @@ class Storm:
                 self.acknowledged[request["call"]] = decision
 
     def rage(self):
-        kinds = [*PLACES, "freeze", "full disk"]
+        kinds = [*PLACES, "freeze", "full disk", "stop signal"]
+        kinds += [] if self.desk.embedded else ["freeze redis", "freeze postgres"]
         kinds += [] if self.desk.embedded else ["flush redis", "restart redis", "restart postgres"]
         self.dice.shuffle(kinds)
         for kind in islice(cycle(kinds), FAULTS or len(kinds)):
@@ -130,6 +131,13 @@ class Storm:
             time.sleep(LEASE_S + 1)  # it holds a lease, or is about to
             os.kill(int(frozen.suffix[1:]), signal.SIGCONT)
             frozen.unlink()
+        elif kind.startswith("freeze "):
+            with self.servers.frozen(kind.removeprefix("freeze ")):
+                time.sleep(LEASE_S + 3)
+        elif kind == "stop signal":
+            self.api("GET", "/runs")
+            (process := self.dice.choice(self.processes)[1]).terminate()
+            process.wait(PATIENCE_S)
         elif kind == "full disk":
             self.fill_disk()
         elif kind == "flush redis":
@@ -156,12 +164,12 @@ class Storm:
         if self.desk.embedded:  # whose own log cannot be written then either
             self.limit_files(*writers(), 0)
             body = {"agent": "payer", "input": "0"}
-            assert self.desk.api("POST", "/runs", body, by="operator").status_code == 500
+            assert self.desk.api("POST", "/runs", body, by="operator").status_code == 503
         else:
             for pid in (limited := writers()):
                 self.limit_files(pid, 0)
             eventually(  # PostgreSQL either refuses a statement, or replaces all its processes
-                lambda: "Traceback" in self.desk.output[before:] or not {*limited} & {*writers()},
+                lambda: "database" in self.desk.output[before:] or not {*limited} & {*writers()},
                 "a write to fail",
             )
         for pid in writers():

@@ -1,0 +1,63 @@
+"""The queue page, and what the desk says when it is full or has no database."""
+
+import re
+from unittest import mock
+
+import pytest
+from django.db import OperationalError
+
+from agentdesk.api import lanes
+from agentdesk.runtime import in_force
+from agentdesk.runtime.dispatch import worker
+from tests.harness.outside import Http, call
+
+
+def text_of(page):
+    return " ".join(re.sub("<[^>]+>", " ", page).split())
+
+
+def test_the_queue_says_what_waits_and_why(desk):
+    assert "Nothing is queued" in desk.page("/queue/")
+    held, waiting = (desk.run(call(tool)) for tool in ("undeclared", "ticket"))
+    held.until("waiting"), waiting.until("waiting")
+    desk.command("halt", "--tool", "undeclared")
+    held.approve()
+    desk.run(Http({"error": "Slow down."}, 429, {"Retry-After": "99"}))
+    desk.work()
+    desk.run(agent="other"), desk.run(agent="other")
+
+    said = text_of(desk.page("/queue/"))
+    assert "main for support 1 backing off, as the model is busy or away." in said
+    assert "main for other 2 waiting, as no worker is running." in said
+    assert "undeclared for support 1 held by a halt." in said
+    assert "ticket for support 1 waiting for a person." in said
+    vars(worker)["_beat"]("worker_1")
+    assert "2 in line for a worker" in text_of(desk.page("/queue/"))
+    assert desk.search("agent:support tool:ticket call:pending,approved,running,unknown") == [
+        waiting.id
+    ]
+
+
+@pytest.mark.parametrize("path", ["/api/v1/runs", "/v1/traces", "/runs/new/"])
+def test_a_database_that_is_away_gives_503(desk, path):
+    with mock.patch.object(in_force, "current", side_effect=OperationalError("away")):
+        if path == "/runs/new/":
+            response = desk.session("admin").get(path)
+        else:
+            response = desk.api("POST", path.removeprefix("/api/v1"), {})
+    assert (response.status_code, response.headers["Retry-After"]) == (503, "2")
+    assert "cannot be reached" in response.text
+
+
+def test_a_full_lane_refuses_its_own_kind_of_request_and_no_decision(desk, monkeypatch):
+    (request,) = desk.run(call("refund", amount=1)).pending()
+    for lane in (lanes.USUAL, lanes.CALLS, lanes.BULK):
+        monkeypatch.setattr(lane, "_room", 0)
+    for response in (
+        desk.api("POST", "/calls", {"tool": "echo"}),
+        desk.session("admin").get("/runs/"),
+    ):
+        assert (response.status_code, response.headers["Retry-After"]) == (503, "2")
+    assert "refund" in desk.page(f"/approvals/{request['id']}/")
+    assert desk.decide(request).status_code == 200
+    assert desk.session("admin").submit("/halt/", scope="").status_code == 302

@@ -161,10 +161,10 @@ def long_polls(desk: Desk) -> Iterator[Callable[[], str]]:
 
 
 @contextmanager
-def burst_of_writes(desk: Desk) -> Iterator[Callable[[], str]]:
+def burst_of_writes(desk: Desk, spinners: int = 2) -> Iterator[Callable[[], str]]:
     """100 runs of four writes start together, beside two busy processes"""
     desk.outside.handlers["/write"] = lambda *_: Http()
-    busy = [psutil.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(2)]
+    busy = [psutil.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(spinners)]
 
     def outcomes() -> str:
         ids = [each.result() for each in started]

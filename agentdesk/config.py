@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from approvals.arguments import schemas
+from approvals.arguments import kinds, schemas
 from approvals.policy import Rule
 from traces import desk_tools, payloads
 from traces.formats.fields import first, tokens
@@ -228,6 +228,7 @@ class Tool(Table):
     preview: Target | None = None
     preview_method: Method | None = None
     review_note: str = ""
+    show: dict[str, Annotated[str, AfterValidator(kinds.checked)]] = {}
     parameters: JsonObject | None = None
     parameters_file: str | None = None
     inferred: bool = False  # True if type hints or an MCP server gave the parameters.
@@ -270,6 +271,16 @@ class Tool(Table):
     @property
     def arguments_schema(self) -> JsonObject:
         return self.parameters or {"type": "object", "properties": {}}
+
+
+class Adviser(Table):
+    model: str
+    tools: list[str] = Field(default=["*"], min_length=1)
+    instructions: str = ""
+    instructions_file: str | None = None
+
+    def covers(self, tool: str) -> bool:
+        return _matches(tool, self.tools)
 
 
 class Channel(Table):
@@ -316,6 +327,7 @@ class Config(Table):
     # These MCP tools are no longer offered by their servers.
     withdrawn: dict[ToolName, Served] = {}
     rules: list[Rule] = []
+    advisers: dict[Name, Adviser] = {}
     notify: dict[Name, Channel] = {}
     sso: SingleSignOn | None = None
 

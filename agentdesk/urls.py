@@ -4,7 +4,7 @@ from django.urls import path
 
 from agentdesk.api import otlp
 from agentdesk.api.root import api
-from agentdesk.web import errors, health, overview, signin, tools
+from agentdesk.web import advisers, errors, health, overview, signin, tools
 from agentdesk.web.approvals import card, inbox
 from agentdesk.web.audit import log, receipts
 from agentdesk.web.once import once
@@ -28,6 +28,7 @@ urlpatterns = [
     path("approvals/<slug:request_id>/help/", card.give_help, name="help"),
     path("calls/<slug:call_id>/", card.show, name="call"),
     path("calls/<slug:call_id>/settle/", card.settle, name="settle"),
+    path("calls/<slug:call_id>/company/", card.company, name="company"),
     path("runs/", run_list.run_list, name="runs"),
     path("runs/import/", once(files.import_runs), name="import_runs"),
     path("runs/export/", files.export_runs, name="export_runs"),
@@ -50,6 +51,10 @@ urlpatterns = [
     path("tools/", tools.tool_list, name="tools"),
     path("tools/<str:name>/", tools.tool_page, name="tool"),
     path("backtest/", tools.backtest_page, name="backtest"),
+    path("advisers/", advisers.adviser_list, name="advisers"),
+    path("advisers/<slug:name>/", advisers.adviser_page, name="adviser"),
+    path("trials/new/", once(advisers.start_trial), name="start_trial"),
+    path("trials/<slug:trial_id>/", advisers.trial_page, name="trial"),
     path("audit/", log.audit_log, name="audit"),
     path("audit/executions/", log.executions, name="executions"),
     path("audit/reconciliation/", log.reconciliation, name="reconciliation"),

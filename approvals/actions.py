@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from django.contrib.auth import get_user_model
+from django.dispatch import Signal
 from django.utils import timezone
 
 from approvals import quorum
@@ -25,6 +26,9 @@ from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
 from traces.refusals import Conflict, Forbidden
 from traces.vocabulary import UNCLAIMED, CallStatus, ErrorType, Topic
+
+# Sent with the `work` and the `request`, whenever one of its revisions is left waiting for people.
+waiting = Signal()
 
 
 def request_of(call: Call) -> Request | None:
@@ -82,7 +86,7 @@ def ask(
         **cited,
     )
     if notify:
-        work.announce(Topic.REQUEST_WAITING, call=call)
+        _announce(work, request)
     return request
 
 
@@ -128,7 +132,7 @@ def edit(
     if not ruling.quorums or any(quorum.counts(actor, q, run, call) for q in request.quorums):
         _record_approval(work, request, [_add_approval(work, request, actor)], "", actor)
     if request.status == RequestStatus.PENDING:
-        work.announce(Topic.REQUEST_WAITING, call=call)
+        _announce(work, request)
 
 
 def reject(work: Work, request: Request, reason: str, *, actor: Actor) -> None:
@@ -200,6 +204,11 @@ def escalate_if_due(seen: Request) -> None:
         notice = steps.Notice(text=f"The request has waited too long, and was escalated to {to}.")
         work.record(Event.CALL_ESCALATED, notice, call=request.call, to=to, quorums=quorums)
         work.announce(Topic.REQUEST_ESCALATED, call=request.call, groups=groups)
+
+
+def _announce(work: Work, request: Request) -> None:
+    work.announce(Topic.REQUEST_WAITING, call=request.call)
+    waiting.send(Request, work=work, request=request)
 
 
 def _yet_to_escalate(request: Request) -> list[Quorum]:

@@ -43,6 +43,11 @@ class RequestQuerySet(Scoped["Request"]):
     def pending(self) -> Self:
         return self.filter(status=RequestStatus.PENDING)
 
+    def decided(self) -> Self:
+        """Requests to approve a call, which people have approved or rejected."""
+        closed = [RequestStatus.APPROVED, RequestStatus.REJECTED]
+        return self.filter(status__in=closed).of_kinds(RequestKind.CALL)
+
     def of_kinds(self, *kinds: RequestKind) -> Self:
         tests = {
             RequestKind.CALL: ~models.Q(call__risk=""),
@@ -94,6 +99,11 @@ class Request(models.Model):
         return tuple(each.widened() if each.rule in self.escalated else each for each in quorums)
 
     @property
+    def groups(self) -> list[str]:
+        """If there are any, only their members may decide."""
+        return sorted({group for quorum in self.quorums for group in quorum.groups})
+
+    @property
     def overdue(self) -> bool:
         return self.expires_at <= timezone.now()
 
@@ -109,6 +119,17 @@ class Approval(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["request", "digest", "user"], name="one_yes_each")
         ]
+
+
+class Viewing(models.Model):
+    """Someone has a call's card open, and is taken to have left it by `until`."""
+
+    call = models.ForeignKey(Call, models.CASCADE, related_name="+", db_index=False)
+    name = models.CharField(max_length=150)
+    until = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["call", "name"], name="one_viewing_each")]
 
 
 class Grant(models.Model):

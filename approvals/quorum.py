@@ -1,6 +1,9 @@
 """Who may decide a request, and whether enough of them have. It counts people, not tokens."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+
+from django.db.models import F, QuerySet
 
 from approvals.models import Approval, Request
 from approvals.policy import Quorum
@@ -15,6 +18,15 @@ def approvers(request: Request) -> list[Actor]:
     given = statements.select(Approval, request_id=request.id, digest=request.digest)
     people = [each.user for each in sorted(given, key=lambda each: each.id)]
     return [Actor.of(person) for person in people if person.is_active]
+
+
+def approvers_of(requests: QuerySet[Request] | Sequence[Request]) -> dict[str, list[Actor]]:
+    """This is `approvers` for many requests at once, by their ids."""
+    given = Approval.objects.filter(request__in=requests, digest=F("request__digest"))
+    people = defaultdict(list)
+    for each in given.filter(user__is_active=True).select_related("user").order_by("id"):
+        people[each.request_id].append(Actor.of(each.user))
+    return people
 
 
 def counts(person: Actor, quorum: Quorum, run: Run, call: Call) -> bool:
@@ -32,6 +44,27 @@ def met(quorums: Sequence[Quorum], people: Sequence[Actor], run: Run, call: Call
     return all(sum(counts(p, q, run, call) for p in people) >= q.approvals for q in quorums)
 
 
+def progress(request: Request, people: Sequence[Actor]) -> list[tuple[Quorum, int]]:
+    """Each of the request's quorums, with how many of the people count towards it."""
+    call = request.call
+    return [(q, sum(counts(p, q, call.run, call) for p in people)) for q in request.quorums]
+
+
+def tally(request: Request, people: Sequence[Actor]) -> str:
+    """Such as "1 of 2 approvals". Quorums are not added up, as one person may count in several."""
+    shares = [f"{min(n, q.approvals)} of {q.approvals}" for q, n in progress(request, people)]
+    return f"{' and '.join(shares)} approval{'' if shares[-1:] in (['0 of 1'], ['1 of 1']) else 's'}"
+
+
+def is_needed(actor: Actor, request: Request, people: Sequence[Actor]) -> bool:
+    """Whether the actor's approval would bring the request nearer to running."""
+    short = [quorum for quorum, given in progress(request, people) if given < quorum.approvals]
+    if not short:  # Roles or groups have changed, and one more yes from anyone closes it.
+        return True
+    is_new = all(person.id != actor.id for person in people)
+    return is_new and any(counts(actor, each, request.call.run, request.call) for each in short)
+
+
 def _require_independence(actor: Actor, run: Run) -> None:
     """A program that can ask for something must not be able to clear the calls that follow."""
     if actor.token in run.requester_tokens:
@@ -41,9 +74,8 @@ def _require_independence(actor: Actor, run: Run) -> None:
 def require_may_reject(actor: Actor, request: Request, run: Run) -> None:
     actor.require(Ability.CONFIRM)
     _require_independence(actor, run)
-    groups = sorted({group for quorum in request.quorums for group in quorum.groups})
-    if groups and actor.groups.isdisjoint(groups):
-        raise Forbidden(f"Only members of {' or '.join(groups)} may decide this call.")
+    if request.groups and actor.groups.isdisjoint(request.groups):
+        raise Forbidden(f"Only members of {' or '.join(request.groups)} may decide this call.")
     if not actor.can(Ability.DECIDE) and not _counts_at_all(actor, request, run):
         raise Forbidden(
             "This call needs an approver. Operators confirm L2 calls of their own runs."

@@ -199,7 +199,27 @@ class Review(Content):
     note: str = ""
 
 
-_KINDS = (Message, ModelTurn, Asking, Decision, Result, Error, Notice, Recovery, Review)
+@dataclass(frozen=True)
+class Concern:
+    text: str
+    step: int | None = None  # This is the position of a step that the adviser was shown.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Advice(Metered):
+    """A second model's opinion of one revision of a request. It decides nothing."""
+
+    kind, always = StepKind.ADVICE, ("summary", "concerns")
+    adviser: str = ""
+    model: str = ""
+    revision: int = 0
+    verdict: str = ""
+    summary: str = ""  # If the verdict is `failed`, this is the desk's account of why.
+    concerns: tuple[Concern, ...] = ()
+    unread: int = 0  # This many steps were left out or cut short, to fit the adviser's window.
+
+
+_KINDS = (Message, ModelTurn, Asking, Decision, Result, Error, Notice, Recovery, Review, Advice)
 _BY_KIND = {each.kind.value: (each, {f.name for f in fields(each)}) for each in _KINDS}
 
 
@@ -211,6 +231,8 @@ def read(kind: str, body: JsonObject) -> Content:
         known["error"] = Fault(known["error"]["type"], known["error"]["message"])
     if "calls" in known:
         known["calls"] = tuple(ProposedCall(**call) for call in known["calls"])
+    if "concerns" in known:
+        known["concerns"] = tuple(Concern(**each) for each in known["concerns"])
     if "sent" in known:
         known["sent"] = Sent(**{k: v for k, v in known["sent"].items() if k in vars(Sent())})
     return shape(**known)
@@ -236,7 +258,7 @@ def _plain(value: object) -> Json:
         return [_plain(each) for each in value]
     if isinstance(value, Sent):
         return {name: item for name, item in vars(value).items() if item != getattr(Sent, name)}
-    if isinstance(value, Fault | ProposedCall):
+    if isinstance(value, Fault | ProposedCall | Concern):
         return {name: item for name, item in vars(value).items() if item != {}}
     return value
 

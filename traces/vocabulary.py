@@ -106,6 +106,7 @@ class StepKind(StrEnum):
     RECOVERY = "recovery"
     NOTICE = "notice"
     REVIEW = "review"
+    ADVICE = "advice"
 
 
 class ErrorType(StrEnum):
@@ -148,6 +149,13 @@ class Topic(StrEnum):
 class Verdict(StrEnum):
     GOOD = "good"
     BAD = "bad"
+
+
+class AdviceVerdict(StrEnum):
+    CONCERN = "concern"
+    CLEAR = "clear"
+    UNSURE = "unsure"
+    FAILED = "failed"  # The desk says this of an adviser that gave no usable answer.
 
 
 class FailureClass(StrEnum):

@@ -1,17 +1,23 @@
 """Routes for calls, and the requests and decisions that they wait on."""
 
+from typing import Literal
+
 from django.http import HttpResponse
 from ninja import Query, Router
 
+from agentdesk.advisers import actions as advisers
 from agentdesk.api import shapes
 from agentdesk.api.authentication import ApiRequest
-from agentdesk.api.responses import answers, listing, once_changed, respond
+from agentdesk.api.responses import answers, listed, once_changed, respond
 from agentdesk.api.shapes import Listing, Paging, Waiting
 from agentdesk.runtime import decisions
+from approvals import inbox
 from approvals.models import Request, RequestKind, RequestStatus
 from traces.actors import Ability
 from traces.models import Call
+from traces.paging import page_of
 from traces.text import one_line
+from traces.vocabulary import Risk
 
 router = Router(tags=["Calls and approvals"])
 
@@ -23,16 +29,27 @@ def list_approvals(
     status: RequestStatus | None = None,
     run: str | None = None,
     kind: RequestKind | None = None,
+    mine: bool = False,
+    tool: str = "",
+    agent: str = "",
+    risk: Risk | None = None,
+    order: Literal["newest", "expires"] = "newest",
 ) -> HttpResponse:
-    """Without `kind`, this lists calls and requests for help, but no questions."""
+    """Without `kind`, this lists calls and requests for help, but no questions.
+
+    `mine` keeps those that you can still approve or answer.
+    """
     kinds = [kind] if kind else [RequestKind.CALL, RequestKind.HELP]
-    requests = Request.objects.visible_to(request.auth).of_kinds(*kinds)
-    requests = requests.select_related("call", "asked")
+    requests = inbox.mine(request.auth) if mine else Request.objects.visible_to(request.auth)
+    requests = inbox.Filters(agent, tool, risk or "").requests(requests.of_kinds(*kinds))
     if status:
         requests = requests.filter(status=status)
     if run:
         requests = requests.filter(call__run=one_line(run))
-    return listing(requests, ["-created_at", "-id"], paging, shapes.Approval.of)
+    by = ["expires_at", "id"] if order == "expires" else ["-created_at", "-id"]
+    found = page_of(requests.select_related("call", "asked"), by, paging.cursor, paging.limit)
+    advice = advisers.of_requests(found.items)
+    return listed(found, lambda each: shapes.Approval.of(each, advice[each.id]))
 
 
 @router.post("/approvals/{slug:id}/decision", response=answers(shapes.Approval))
@@ -77,4 +94,4 @@ def settle_call(request: ApiRequest, id: str, body: shapes.NewResolution) -> Htt
 
 def _as_it_is_now(request: ApiRequest, id: str) -> HttpResponse:
     found = Request.objects.select_related("call", "asked").find(id, request.auth)
-    return respond(shapes.Approval.of(found))
+    return respond(shapes.Approval.of(found, advisers.of_requests([found])[found.id]))

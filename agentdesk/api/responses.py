@@ -28,6 +28,8 @@ def answers(shape: object, status: int = 200) -> dict[Any, Any]:
 def plain(value: object) -> Json:
     if isinstance(value, BaseModel):
         return {name: plain(item) for name, item in value}
+    if isinstance(value, list) and value and isinstance(value[0], BaseModel):
+        return list(map(plain, value))
     return value.isoformat() if isinstance(value, datetime) else value
 
 

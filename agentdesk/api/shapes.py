@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from agentdesk.runtime.decisions import Resolution
 from agentdesk.runtime.external import MAX_MESSAGES
+from agentdesk.advisers.models import Consultation
 from approvals import models as approvals
 from traces import models as traces
 from traces import payloads, steps
@@ -254,6 +255,12 @@ def _edit_note(call: traces.Call) -> str | None:
     )
 
 
+class Advice(Record):
+    adviser: str
+    verdict: str = Field(description="One of concern, clear, unsure and failed.")
+    summary: str = Field(description="A model's words, which are no decision.")
+
+
 class Approval(Record):
     id: str
     kind: str = Field(description="One of call, help and question.")
@@ -269,12 +276,14 @@ class Approval(Record):
     why: list[str]
     created_at: datetime
     expires_at: datetime
+    advice: list[Advice] = Field(description="What advisers have said of its present revision.")
 
     @classmethod
-    def of(cls, request: approvals.Request) -> Self:
+    def of(cls, request: approvals.Request, consultations: list[Consultation]) -> Self:
         call, asked = request.call, request.asked.holding(steps.Asking)
         shown = {"arguments": asked.arguments, "preview": asked.preview, "why": asked.why}
         shown |= {"risk": asked.risk or None, "cwd": call.cwd or None}
+        shown["advice"] = [Advice.from_row(each.advice) for each in consultations if each.advice]
         return cls.from_row(request, run=call.run_id, call=call.id, tool=call.tool, **shown)
 
 

@@ -27,7 +27,8 @@ from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
 from traces.refusals import Conflict, Invalid, Refusal
-from traces.vocabulary import CallStatus, ErrorType, Risk
+from traces.steps import Decision
+from traces.vocabulary import ErrorType, Risk, StepKind
 
 
 class Resolution(StrEnum):
@@ -181,8 +182,10 @@ def help_run(
 
 def _require_unsettled(call: Call) -> None:
     if not call.unsettled:
-        state = "already settled" if call.status == CallStatus.UNKNOWN else call.status
-        raise Conflict(f"This call is {state}. Only one with an unknown outcome can be settled.")
+        for step in call.steps.filter(kind=StepKind.DECISION):
+            if (said := step.holding(Decision)).decision in list(Resolution):
+                raise Conflict(f"This call was already settled by {said.by}, as {said.decision}.")
+        raise Conflict(f"This call is {call.status}. Only one with an unknown outcome can be settled.")
 
 
 def _require_may_try_again(run: Run, call: Call, vetted: Vetted) -> None:

@@ -50,7 +50,7 @@ def _enqueue(
         tool = call.follows.tool if call.is_help_request and call.follows else call.tool
         facts |= {"call": call.id, "tool": tool, "risk": call.risk or None}
         if request := approvals.request_of(call):
-            groups = groups or sorted({group for each in request.quorums for group in each.groups})
+            groups = groups or request.groups
             facts |= {"request": request.id, "expires_at": request.expires_at.isoformat()}
         facts["groups"] = list(groups)
     Notice.objects.bulk_create(

@@ -14,7 +14,7 @@ from agentdesk.executors.functions import GIVEN
 from agentdesk.providers import prices
 from agentdesk.settings_file import idle_keys, rule_lint
 from agentdesk.settings_file.mistakes import choices, unmatched
-from approvals.arguments import schemas
+from approvals.arguments import kinds, schemas
 from traces import desk_tools
 from traces.messages import TOOL_CHOICES
 from traces.payloads import JsonObject
@@ -33,6 +33,7 @@ def mistakes(
     tables = {kind: table for kind, table in written.items() if isinstance(table, dict)}
     tools = dict.fromkeys(config.tools, ()) | tables.get("tools", {})
     patterns = [pattern for rule in config.rules for pattern in rule.tools]
+    patterns += [pattern for adviser in config.advisers.values() for pattern in adviser.tools]
     for agent in config.agents.values():
         patterns += agent.tools + agent.exclude_tools
     tools |= {p: () for p in patterns if silent and p.partition("__")[0] in (*silent, "*")}
@@ -62,6 +63,10 @@ def mistakes(
             valid = choices(other, tools, "tools")
             yield f"tools.{name}.fallback: {other} is no other tool. {valid}"
         yield from _tool(f"tools.{name}", tool, functions)
+    for name, adviser in config.advisers.items():
+        yield from _named_model(f"advisers.{name}", adviser.model, tables.get("models", {}))
+        named = [pattern for pattern in adviser.tools if pattern != "*"]
+        yield from unmatched(f"advisers.{name}.tools", named, tools)
     yield from idle_keys.mistakes(config, written)
     yield from _requests_that_write(config)
     yield from rule_lint.mistakes(config, watched)
@@ -80,6 +85,9 @@ def warnings(config: Config) -> Iterator[str]:
     for name, agent in config.agents.items():
         if agent.system_file and not agent.system.strip():
             yield f"agents.{name}.system_file: {agent.system_file} is empty."
+    for name, adviser in config.advisers.items():
+        if adviser.instructions_file and not adviser.instructions.strip():
+            yield f"advisers.{name}.instructions_file: {adviser.instructions_file} is empty."
     yield from rule_lint.warnings(config)
     for name, tool in config.tools.items():
         agents = {key: agent for key, agent in config.agents.items() if agent.allows(name)}
@@ -119,10 +127,13 @@ def _model(key: str, model: Model) -> Iterator[str]:
         yield f"{key}.options.{option}: is set by the desk, so leave it out"
 
 
+def _named_model(key: str, name: str | None, models: JsonObject) -> Iterator[str]:
+    if name is not None and name not in models:
+        yield f"{key}.model: there is no [models.{name}]. {choices(name, models, 'models')}"
+
+
 def _agent(key: str, agent: Agent, models: JsonObject, tools: JsonObject) -> Iterator[str]:
-    if agent.model is not None and agent.model not in models:
-        known = choices(agent.model, models, "models")
-        yield f"{key}.model: there is no [models.{agent.model}]. {known}"
+    yield from _named_model(key, agent.model, models)
     if agent.tool_choice not in (valid := [*TOOL_CHOICES, *filter(agent.allows, tools)]):
         yield f"{key}.tool_choice: {choices(agent.tool_choice, valid, 'choices')}"
     yield from (f"{key}.answer_schema: {flaw}" for flaw in schemas.flaws(agent.answer_schema or {}))
@@ -138,6 +149,9 @@ def _tool(key: str, tool: Tool, functions: Functions) -> Iterator[str]:
         return
     offered = list(tool.arguments_schema.get("properties", {}))
     required = tool.arguments_schema.get("required", [])
+    if declared := kinds.declared_names(tool.arguments_schema):
+        for name in (name for name in kinds.named_in(tool.show) if name not in declared):
+            yield f"{key}.show: the tool has no {name}. {choices(name, declared, 'parameters')}"
     for role in ("url", "check", "preview"):
         for name in PLACEHOLDER.findall(getattr(tool, role) or ""):
             if name not in required:

@@ -5,11 +5,12 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 
 from agentdesk import environment
-from agentdesk.config import Agent, Config, Served, Tool, is_url
+from agentdesk.config import Adviser, Agent, Config, Served, Tool, is_url
 from agentdesk.executors.code import Code
 from agentdesk.executors.descriptions import Description, describe
 from agentdesk.settings_file import lint, rule_lint
@@ -21,6 +22,7 @@ from traces.payloads import Json, JsonObject
 from traces.refusals import NotFound
 
 FILE_NAME = "agentdesk.toml"
+Prompted = TypeVar("Prompted", Agent, Adviser)
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ def load(path: Path, in_force: Config | None = None) -> Loaded:
     resolver = _Resolver(path.parent, functions, mistakes)
     config = config.model_copy(
         update={
-            "agents": {n: resolver.agent(f"agents.{n}", a) for n, a in config.agents.items()},
+            "agents": resolver.prompts("agents", config.agents, "system"),
+            "advisers": resolver.prompts("advisers", config.advisers, "instructions"),
             "tools": {n: resolver.tool(f"tools.{n}", t) for n, t in upstream.tools.items()},
             "withdrawn": upstream.withdrawn,
         }
@@ -71,6 +74,7 @@ def load(path: Path, in_force: Config | None = None) -> Loaded:
     described = {name: each for name, each in functions.items() if isinstance(each, Description)}
     code = Code.of(environment.home(), described)
     named = [agent.system_file for agent in config.agents.values()]
+    named += [adviser.instructions_file for adviser in config.advisers.values()]
     named += [tool.parameters_file for tool in config.tools.values()]
     files = [path, *(path.parent / name for name in named if name)]
     files += [environment.home() / name for name in code.paths]
@@ -148,16 +152,19 @@ class _Resolver:
     functions: dict[str, Description | str]
     mistakes: list[str]
 
-    def agent(self, key: str, agent: Agent) -> Agent:
-        if agent.system_file is None:
-            return agent
-        if agent.system:
-            self.mistakes.append(f"{key}: give system or system_file, not both")
-        try:
-            return agent.model_copy(update={"system": _text(self.folder / agent.system_file)})
-        except ValueError as error:
-            self.mistakes.append(f"{key}.system_file: {error}")
-            return agent
+    def prompts(self, kind: str, tables: dict[str, Prompted], key: str) -> dict[str, Prompted]:
+        """Fill in each table's `key` from the file that it names instead."""
+        filled = dict(tables)
+        for name, table in tables.items():
+            if (file := getattr(table, f"{key}_file")) is None:
+                continue
+            if getattr(table, key):
+                self.mistakes.append(f"{kind}.{name}: give {key} or {key}_file, not both")
+            try:
+                filled[name] = table.model_copy(update={key: _text(self.folder / file)})
+            except ValueError as error:
+                self.mistakes.append(f"{kind}.{name}.{key}_file: {error}")
+        return filled
 
     def tool(self, key: str, tool: Tool) -> Tool:
         parameters: Json = tool.parameters

@@ -3,7 +3,8 @@
 from django.contrib.messages import get_messages
 from django.http import HttpRequest
 
-from approvals.models import Halt, Request
+from approvals import inbox
+from approvals.models import Halt
 from traces.actors import Ability, Actor
 from traces.models import Call
 
@@ -15,12 +16,7 @@ def context(request: HttpRequest) -> dict[str, object]:
     return {
         "actor": actor,
         "can": {ability.name.lower(): actor.can(ability) for ability in Ability},
-        "waiting": lambda: _count_waiting(actor),  # Most fragments never need the count.
+        "waiting": lambda: inbox.count_mine(actor),  # Most fragments never need the count.
         "halts": lambda: list(Halt.objects.order_by("at")),
         "flashed": get_messages(request),
     }
-
-
-def _count_waiting(actor: Actor) -> int:
-    pending = Request.objects.visible_to(actor).pending()
-    return pending.count() + Call.objects.visible_to(actor).unsettled().count()

@@ -6,6 +6,7 @@ from django.shortcuts import redirect, render
 
 from agentdesk.runtime import actions, backlog, in_force
 from agentdesk.runtime.models import Notice
+from agentdesk.web.approvals import rows
 from agentdesk.web.forms import Flag, Form, Many, Text
 from agentdesk.web.pages import PageRequest, page, render_form
 from approvals import halts
@@ -24,6 +25,7 @@ def overview(request: PageRequest) -> HttpResponse:
     figures = statistics.Statistics(runs, period)
     latest = runs.filter(erased_at=None).select_related("started_by").order_by("-created_at", "-id")
     pending = Request.objects.visible_to(request.actor).pending()
+    urgent = pending.select_related("call__run").order_by("expires_at", "id")[:5]
     outcomes, tokens = figures.over_time()
     amounts = [amount for column in outcomes for amount in column.amounts]
     failures = figures.failures()
@@ -32,7 +34,7 @@ def overview(request: PageRequest) -> HttpResponse:
         "pending_count": pending.count(),
         "unknown_count": Call.objects.visible_to(request.actor).unsettled().count(),
         "ended": {s: sum(a.value for a in amounts if a.name == s) for s in ("completed", "failed")},
-        "pending": pending.select_related("call__run").order_by("created_at", "id")[:5],
+        "pending": rows.of(list(urgent), request.actor),
         "runs": latest[:6],
         "figures": figures,
         "period": period,

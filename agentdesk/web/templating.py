@@ -10,17 +10,18 @@ from django.templatetags.static import static
 
 from agentdesk.web import once
 from agentdesk.web.display import charts, filters, links, markup, parts
+from approvals.evidence.layout import Layout
 from traces import payloads, text
 from traces.audit import events
 from traces.replay import diff
 from traces.vocabulary import FailureClass
 
 _BORROWED_FILTERS = (
-    *(capfirst, date, floatformat, markup.markdown, markup.marked, payloads.dumps, events.sentence),
+    *(capfirst, date, floatformat, markup.markdown, markup.marked, markup.highlighted, payloads.dumps, events.sentence),
     *(payloads.encodable, payloads.structured, text.clip, text.count, text.duration),
 )
 # Each of these files in templates/macros/ can call those before it.
-_MACROS = "ui forms charts run_ui step_ui call_ui evidence edit_ui answers"
+_MACROS = "ui forms charts argument_ui advice_ui run_ui step_ui call_ui evidence edit_ui answers"
 
 
 def environment(**options: Any) -> jinja2.Environment:
@@ -29,6 +30,7 @@ def environment(**options: Any) -> jinja2.Environment:
     jinja.filters |= _functions_of(filters) | {f.__name__: f for f in _BORROWED_FILTERS}
     jinja.globals |= _functions_of(charts, links, parts) | {"FailureClass": FailureClass}
     jinja.globals |= {"static": static, "once": once.field, "differences": diff.changes}
+    jinja.globals["laid_out"] = Layout({}, {}).fields
     for name in _MACROS.split():
         jinja.globals[name] = jinja.get_template(f"macros/{name}.html").module
     return jinja

@@ -15,7 +15,7 @@ from agentdesk.runtime import backtest, in_force
 from agentdesk.settings_file import advice, reader, rule_lint
 from agentdesk.web.forms import Form, Text
 from agentdesk.web.pages import PageRequest, page, render_form
-from approvals import policy
+from approvals import policy, suggestions
 from approvals.models import Halt
 from traces import payloads
 from traces.actors import Ability
@@ -63,6 +63,10 @@ def tool_page(request: PageRequest, name: str) -> HttpResponse:
         "latency": statistics.latency(calls.filter(run__mode__in=REAL_MODES)),
         "declarations": declarations,
         "change": None,
+        "suggestions": [
+            (each, _as_toml([each.rule]), _as_toml([*config.rules, each.rule]))
+            for each in suggestions.for_tool(name, tool.risk, config.rules, request.actor)
+        ],
     }
     if tool.served and (halt := Halt.objects.filter(tool=name, change__isnull=False).first()):
         context["change"] = _difference(tool.served, Served.model_validate(halt.change))
@@ -80,7 +84,7 @@ def backtest_page(request: PageRequest) -> HttpResponse:
     """The POST changes nothing, so it answers with the report and not with a redirect."""
     form, config = BacktestForm.of(request), in_force.current().config
     typed = form["draft"].value()
-    text = _rules_as_toml(config) if typed is None else typed
+    text = _as_toml(config.rules) if typed is None else typed
     context = {"draft": text, "runs": BACKTEST_RUNS, "report": None}
     if form.is_valid():
         with form.attempt():
@@ -91,9 +95,9 @@ def backtest_page(request: PageRequest) -> HttpResponse:
     return render_form(request, "tools/backtest.html", form.error, **context)
 
 
-def _rules_as_toml(config: Config) -> str:
-    rules = (rule.model_dump(exclude_defaults=True).items() for rule in config.rules)
-    tables = ("".join(f"{key} = {payloads.dumps(value)}\n" for key, value in r) for r in rules)
+def _as_toml(rules: list[policy.Rule]) -> str:
+    keys = (rule.model_dump(exclude_defaults=True).items() for rule in rules)
+    tables = ("".join(f"{key} = {payloads.dumps(value)}\n" for key, value in r) for r in keys)
     return "\n".join(f"[[rules]]\n{table}" for table in tables)
 
 

@@ -1,16 +1,19 @@
 """Everything that one call's page shows, gathered for one reader."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from django.contrib.auth import get_user_model
+from django.db.models import Max
 from django.urls import reverse
 
 from approvals import grants, halts, quorum
-from approvals.evidence import provenance
-from approvals.evidence.provenance import Origin, Source
-from approvals.models import Request, RequestStatus
+from approvals.evidence import oddities
+from approvals.evidence.background import Background
+from approvals.evidence.layout import Field, Layout
+from approvals.evidence.oddities import Comparison
+from approvals.models import Request
 from approvals.policy import Quorum
 from traces import payloads
 from traces.actors import Ability, Actor, Role
@@ -20,7 +23,7 @@ from traces.refusals import Forbidden
 from traces.steps import Asking, Decision, Message, ModelTurn
 from traces.vocabulary import CallStatus, Risk, StepKind
 
-_STEPS_BEFORE, _PRECEDENTS = 6, 4
+_PRECEDENTS = 4
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Card:
     call: Call
     request: Request | None
     reader: Actor
+    show: Mapping[str, str] = field(default_factory=dict)  # The tool's settings give this.
 
     @property
     def run(self) -> Run:
@@ -53,9 +57,38 @@ class Card:
     def pending(self) -> bool:
         return self.request is not None and self.call.status == CallStatus.PENDING
 
+    @property
+    def subject(self) -> str:
+        """This changes whenever a form on the card goes out of date."""
+        revision = self.request.revision if self.request else 0
+        return f"{self.call.status}-{revision}-{bool(self.call.ended_at)}"
+
     @cached_property
+    def last_step(self) -> int:
+        return self.call.steps.aggregate(last=Max("position"))["last"] or 0
+
+    @property
     def version(self) -> str:
-        return f"{self.call.status}-{self.call.steps.count()}-{self.waits_for}"
+        return f"{self.call.status}-{self.last_step}-{self.waits_for}"
+
+    @cached_property
+    def arguments(self) -> tuple[Field, ...]:
+        given = self.call.arguments
+        return Layout(self.parameters, self.show).fields(given) if isinstance(given, dict) else ()
+
+    @property
+    def tally(self) -> str:
+        return quorum.tally(self.request, self.approvers) if self.request else ""
+
+    @property
+    def would_be_halted(self) -> bool:
+        return self.pending and bool(halts.covering(self.run.agent, self.call.tool))
+
+    @property
+    def standards(self) -> str:
+        """All that says what matters about this tool's calls."""
+        note = self.askings[-1].review_note if self.request else ""
+        return f"{payloads.dumps(self.declaration)} {note} {self.run.setup.system}"
 
     @cached_property
     def waits_for(self) -> str:
@@ -138,15 +171,17 @@ class Card:
         ]
 
     @cached_property
-    def provenance(self) -> tuple[list[Origin], list[Source]]:
-        return ([], []) if self.call.is_the_desks else provenance.trace(self.call)
+    def background(self) -> Background:
+        return Background(self.call)
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        return oddities.compare(self.call, self.reader)
 
     @property
     def precedent(self) -> list[Step]:
         """The most telling decision on each of the latest requests for this tool in other runs."""
-        decided = Request.objects.visible_to(self.reader).filter(
-            call__tool=self.call.tool, status__in=[RequestStatus.APPROVED, RequestStatus.REJECTED]
-        )
+        decided = Request.objects.visible_to(self.reader).decided().filter(call__tool=self.call.tool)
         latest = decided.exclude(call__run=self.run).order_by("-created_at")[:_PRECEDENTS]
         steps = Step.objects.filter(
             call__in=list(latest.values_list("call", flat=True)), kind=StepKind.DECISION
@@ -183,6 +218,15 @@ class Card:
     def decisions(self) -> list[Step]:
         return list(self.call.steps.filter(kind=StepKind.DECISION).order_by("position"))
 
+    @property
+    def was_settled(self) -> bool:
+        return any(not step.holding(Decision).digest for step in self.decisions) and bool(self.call.risk)
+
+    def has_own(self, decision: str, digest: str = "") -> bool:
+        """Whether the reader has already made this decision on the call as it was at `digest`."""
+        made = (step.holding(Decision) for step in self.decisions)
+        return any((d.decision, d.by, d.digest) == (decision, self.reader.name, digest) for d in made)
+
     def has_own_edit(self, digest: str, arguments: JsonObject, reason: str) -> bool:
         """Whether the reader has already made this very edit of the call as it was at `digest`."""
         edit = ["edit", self.reader.name, digest, arguments, reason]
@@ -205,31 +249,6 @@ class Card:
                 found.append((step, self.call.arguments == refused))
         return found[:3]
 
-    @cached_property
-    def conversation(self) -> list[Step]:
-        """What the user and the model said, up to the user's last message."""
-        before = self.run.steps.filter(position__lt=self.call.turn.position).order_by("-position")
-        last = before.filter(kind=StepKind.MESSAGE).values_list("position", flat=True).first() or 0
-        said = before.filter(position__lte=last, kind__in=[StepKind.MESSAGE, StepKind.TURN])[:60]
-        return [step for step in said if _text(step).strip()][::-1]
-
-    @property
-    def steps_before(self) -> list[Step]:
-        since = self.conversation[-1].position if self.conversation else 0
-        steps = self.run.steps.filter(
-            position__gt=since,
-            position__lte=self.call.turn.position,
-            kind__in=[StepKind.TURN, StepKind.RESULT],
-        )
-        latest = steps.select_related("call").order_by("-position")[: 2 * _STEPS_BEFORE]
-        telling = [step for step in latest if step.call or _text(step)]
-        return telling[:_STEPS_BEFORE][::-1]
-
-    @cached_property
-    def next_waiting(self) -> Request | None:
-        others = Request.objects.visible_to(self.reader).pending().exclude(call=self.call)
-        return others.order_by("created_at", "id").first()
-
 
 def _objection(require: Callable[..., None], *given: object) -> str:
     try:
@@ -237,7 +256,3 @@ def _objection(require: Callable[..., None], *given: object) -> str:
     except Forbidden as refusal:
         return str(refusal)
     return ""
-
-
-def _text(step: Step) -> str:
-    return content.text if isinstance(content := step.content, Message | ModelTurn) else ""

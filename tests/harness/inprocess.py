@@ -1,7 +1,7 @@
 """A desk inside the test's own process. Nothing moves in it until the test lets it work."""
 
 import subprocess
-from collections import deque
+from collections import Counter, deque
 from datetime import timedelta
 from unittest import mock
 
@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from django.db.models import Min
 from django.utils import timezone
 
+from agentdesk.advisers import consultant
 from agentdesk.api.lanes import Lane
 from agentdesk.asgi import application
 from agentdesk.cli import main
@@ -71,6 +72,13 @@ class InProcessDesk(Driver):
             sweep()
             if not self.messages:
                 return self
+
+    def advise(self):
+        """Ask the advisers all that is due."""
+        while taken := consultant.take(Counter()):
+            for each in taken:
+                consultant.answer(each)
+        return self
 
     def index(self):
         index.catch_up(Run.objects.all())

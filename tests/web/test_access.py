@@ -22,6 +22,12 @@ ALLOWED = {
     "POST /approvals/{request}/try/": RUNNERS,
     "GET /calls/{call}/": READERS,
     "POST /calls/{call}/settle/": DECIDERS,
+    "POST /calls/{call}/company/": READERS,
+    "GET /advisers/": READERS,
+    "GET /advisers/{adviser}/": READERS,
+    "GET /trials/new/": DECIDERS,
+    "POST /trials/new/": DECIDERS,
+    "GET /trials/{trial}/": READERS,
     "GET /runs/": ROLES,
     "GET /runs/new/": RUNNERS | {"agent"},
     "POST /runs/new/": RUNNERS | {"agent"},
@@ -130,7 +136,10 @@ def test_the_table_names_every_route():
     assert {re.sub(r"<.+?>", "*", route) for route in routes} == listed | PUBLIC
 
 
-def test_every_route_against_every_role(desk):
+def test_every_route_against_every_role(blank_desk):
+    desk = blank_desk.declare('[advisers.policy]\nmodel = "main"').start()
+    desk.run(call("refund", amount=1)).approve(decision="reject")
+    trial = desk.session("admin").submit("/trials/new/", model="main", most=1).headers["Location"]
     run = desk.run(call("refund", amount=1), by="second-operator")
     (request,) = run.pending()
     ((token,),) = desk.sql(
@@ -138,6 +147,7 @@ def test_every_route_against_every_role(desk):
         "WHERE username = 'second-operator'"
     )
     ids = {"run": run.id, "request": request["id"], "call": request["call"], "token": token}
+    ids |= {"adviser": "policy", "trial": trial.split("/")[2]}
     ids["replay"] = run.replay("recorded").id
     ids["submitted"] = desk.api("POST", "/calls", {"tool": "wire"}, by="agent").json()["id"]
     done = desk.run(call("lookup"))

@@ -27,6 +27,7 @@ FORMS = {}  # by name: the route, and a function that fills the form in and retu
 NOT_WALKED = {
     **dict.fromkeys(["export_runs", "audit_download", "receipt"], "Each download is one."),
     **dict.fromkeys(["try_edit", "backtest"], "It changes nothing."),
+    "company": "It only notes who has a card open, and is sent every few seconds.",
     "login": "Signing in replaces the CSRF token, so the form is not accepted again.",
     "outbox": "It is not on the audit log, so it has a test of its own.",
     "help": "It closes its request, as deciding does.",
@@ -50,6 +51,12 @@ def finished(desk):
 def waiting(desk, tool="ticket"):
     (request,) = desk.run(call(tool)).pending()
     return f"/approvals/{request['id']}/", request
+
+
+@form_of("start_trial")
+def start_trial(desk, admin):
+    desk.run(call("ticket")).approve()
+    return partial(open_form(admin, "/trials/new/").send, model="main")
 
 
 @form_of("tokens")

@@ -76,6 +76,7 @@ def _lanes(run: Run) -> list[Lane]:
     lanes: dict[object, Lane] = {}
     waits: dict[str, Bar] = {}
     steps = run.steps.filter(position__lte=_MAX_STEPS).order_by("position")
+    steps = steps.exclude(kind=StepKind.ADVICE)  # Nobody waits for an adviser.
     for position, kind, when, duration_ms, call, tool, status in steps.values_list(
         "position", "kind", "at", "duration_ms", "call", "call__tool", "call__status"
     ):

@@ -26,6 +26,7 @@ _KINDS = {
     **dict.fromkeys([Event.CALL_PROPOSED, Event.RUN_COMPLETED], StepKind.TURN),
     **dict.fromkeys(ENDINGS, StepKind.RESULT),
     Event.CALL_HELD: StepKind.REQUEST,
+    Event.CALL_ADVISED: StepKind.ADVICE,
 }
 _CALL_PAYLOADS = ("arguments", "before_edits", "repairs", "cwd")
 # A full verification sends this. A receiver raises `Broken` if its table contradicts the log.

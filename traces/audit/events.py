@@ -36,6 +36,7 @@ class Event(StrEnum):
     CALL_PROPOSED = "call.proposed", "recorded a proposal by {agent} to call {tool}"
     CALL_REFUSED = "call.refused", "refused {tool}: {error}"
     CALL_HELD = "call.held", "held {tool} for a decision"
+    CALL_ADVISED = "call.advised", "recorded the advice of {adviser} on {tool}: {verdict}"
     CALL_APPROVED = "call.approved", "approved {tool}"
     CALL_EDITED = "call.edited", "edited the arguments of {tool}"
     CALL_REJECTED = "call.rejected", "rejected {tool}"
@@ -52,6 +53,7 @@ class Event(StrEnum):
     CALL_ENDED = "call.ended", "closed {tool} as {status}"
     CALL_ANSWERED_LATE = "call.answered_late", "got a late answer from {tool}: {status}"
 
+    ADVISER_TRIED = "adviser.tried", "had the model {model} read {requests} past requests: {trial}"
     GRANT_CREATED = "grant.created", "granted {uses} uses of {tool} within {minutes} min: {grant}"
     GRANT_REVOKED = "grant.revoked", "revoked the grant {grant} for {tool}"
     USER_ADDED = "user.added", "added the account {user} as {role}"

@@ -14,7 +14,7 @@ from traces import payloads, steps
 from traces.formats.fields import moment
 from traces.payloads import Json, JsonObject
 from traces.recording import RecordedStep, Recording
-from traces.vocabulary import CallStatus, FailureClass, Risk, StepKind, Verdict
+from traces.vocabulary import AdviceVerdict, CallStatus, FailureClass, Risk, StepKind, Verdict
 
 VERSION = 1
 _MARK = "agentdesk_run"
@@ -35,11 +35,18 @@ class _Call(TypedDict):
     opaque: NotRequired[JsonObject]
 
 
+@with_config(strict=True, extra="forbid")
+class _Concern(TypedDict):
+    text: str
+    step: _Count | None
+
+
 @with_config(strict=True)
 class _Body(TypedDict, total=False):
     """The keys that must meet more than the types which `traces.steps` gives them."""
 
     calls: list[_Call]
+    concerns: list[_Concern]
     error: _Error
     excerpt: str
     sent: JsonObject
@@ -49,7 +56,6 @@ class _Body(TypedDict, total=False):
     input_tokens: _Count | None
     output_tokens: _Count | None
     status: Annotated[CallStatus, Field(strict=False)]
-    verdict: Annotated[Verdict, Field(strict=False)]
     failure_class: Annotated[FailureClass, Field(strict=False)] | None
 
 
@@ -60,7 +66,9 @@ _REQUIRED = {
     StepKind.RESULT: [{"status", "result"}, {"status", "error"}, {"status", "excerpt"}],
     StepKind.ERROR: [{"error"}],
     StepKind.REVIEW: [{"verdict"}],
+    StepKind.ADVICE: [{"verdict"}],
 }
+_VERDICTS: dict[str, list[str]] = {StepKind.REVIEW: list(Verdict), StepKind.ADVICE: list(AdviceVerdict)}
 _recordings, _bodies = TypeAdapter(Recording), TypeAdapter(_Body)
 
 
@@ -96,6 +104,8 @@ def _check_step(step: RecordedStep, recording: Recording) -> None:
     _bodies.validate_python({k: v for k, v in step.body.items() if k.isascii()})
     if not any(keys <= set(step.body) for keys in _REQUIRED.get(step.kind, [set()])):
         raise ValueError(f"its body lacks what a {step.kind} has")
+    if step.kind in _VERDICTS and step.body["verdict"] not in _VERDICTS[step.kind]:
+        raise ValueError(f"verdict: must be one of {', '.join(_VERDICTS[step.kind])}")
     content = step.content
     shape: Any = type(content)
     _types_of(shape).validate_python(content)
@@ -104,7 +114,7 @@ def _check_step(step: RecordedStep, recording: Recording) -> None:
         raise ValueError("its body lacks the arguments before and after the edit")
     if "excerpt" in step.body and payloads.sha256(step.attachment) != step.ending.sha256:
         raise ValueError("its attachment does not have the hash that its body gives")
-    needs_call = isinstance(content, steps.Asking | steps.Decision | steps.Result)
+    needs_call = isinstance(content, steps.Asking | steps.Decision | steps.Result | steps.Advice)
     if (needs_call or step.call is not None) and not 0 < (step.call or 0) <= len(recording.calls):
         raise ValueError("it names no call of this run")
 

@@ -18,6 +18,7 @@ from traces.vocabulary import HELP_TOOL, OPEN, CallStatus
 WANTED_FOR = timedelta(seconds=1)  # A client counts as waiting for this long after it said so.
 
 THE_DESKS = Q(tool__in=desk_tools.NAMES, risk="")
+WRITES = Q(risk__gt="L1")
 
 
 class CallQuerySet(Scoped["Call"]):
@@ -98,6 +99,7 @@ class Call(models.Model):
             models.Index(fields=["status", "run", "tool"], name="call_by_status"),
             models.Index(fields=["risk", "run", "number"], name="call_by_risk"),
             models.Index(fields=["error_type", "run"], name="call_by_error_type"),
+            models.Index(fields=["tool", "created_at"], condition=WRITES, name="write_by_time"),
         ]
 
     @property

@@ -43,7 +43,7 @@ class Moment:
 def moments(recording: Recording) -> list[Moment]:
     own: dict[int, _Steps] = defaultdict(list)
     for position, step in enumerate(recording.steps, 1):
-        if step.call:
+        if step.call and step.kind != StepKind.ADVICE:  # Advice changes nothing for its call.
             own[step.call].append((position, step))
     found: list[Moment] = []
     for number, call in enumerate(recording.calls, 1):

@@ -36,7 +36,7 @@ _WORD_END = re.compile(rf"(?!{LETTER})")
 _ACCENT = re.compile("[\u0300-\u0337\u0339-\u036f\u05b0-\u05bd\u05c1\u05c2\u064b-\u065f\u0670]")
 LONGEST_TERM = 24
 _SLICE, OVERLAP = 30_000, 1_000  # PostgreSQL holds at most 1 MB of terms in a document.
-_SEARCHED_FIELDS = ("text", "reasoning", "result", "reason", "note", "preview", "received")
+_SEARCHED_FIELDS = ("text", "reasoning", "result", "reason", "note", "preview", "received", "summary")
 
 
 class _Folding(dict[int, str]):
@@ -61,6 +61,8 @@ def text_of(content: steps.Content, attachment: Json = None) -> str:
             parts += [[call.name, call.arguments] for call in calls]
         case steps.Decision(decision="edit", arguments=arguments):
             parts.append(arguments)
+        case steps.Advice(concerns=concerns):
+            parts += [concern.text for concern in concerns]
         case steps.Outcome(error=steps.Fault(kind, message)):
             parts += [kind, message]
     return flatten([*parts, attachment])

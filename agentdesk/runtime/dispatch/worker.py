@@ -35,8 +35,11 @@ _INDEX_EVERY_S = _UPKEEP_EVERY_S = 2
 
 
 @contextmanager
-def running() -> Iterator[None]:
-    """On the way out, this waits for the work in hand. The caller then ends the process."""
+def running(*chores: Callable[[], None]) -> Iterator[None]:
+    """On the way out, this waits for the work in hand. The caller then ends the process.
+
+    `chores` are further jobs, which are done as often as the sweep.
+    """
     name = leases.WORKER
     worker = app.WorkController(
         queues=[app.conf.task_default_queue, name],
@@ -49,8 +52,8 @@ def running() -> Iterator[None]:
     stopping, stopped = threading.Event(), threading.Event()
     (consumer := threading.Thread(target=worker.start, name="celery", daemon=True)).start()
     # Each job has its own thread outside the task pool, so that no backlog can hold it up.
-    _repeat(Sweep(name), _SWEEP_EVERY_S, until=stopping)
-    _repeat(Courier(), _SWEEP_EVERY_S, until=stopping)
+    for chore in (Sweep(name), Courier(), *chores):
+        _repeat(chore, _SWEEP_EVERY_S, until=stopping)
     _repeat(index.keep_up, _INDEX_EVERY_S, Priority.BULK, until=stopping)
     _repeat(Upkeep(), _UPKEEP_EVERY_S, Priority.BULK, until=stopping)
     _repeat(execution.close_idle, _UPKEEP_EVERY_S, until=stopping)

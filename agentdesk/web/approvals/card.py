@@ -6,26 +6,30 @@ However a form is refused, the card comes back with what was typed.
 from collections.abc import Callable
 from functools import wraps
 
-from django.contrib import messages
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.csrf import csrf_exempt
 
+from agentdesk.advisers import actions as advisers
 from agentdesk.runtime import decisions, in_force
 from agentdesk.web.approvals import drafts, editor_fields
 from agentdesk.web.approvals.answer import Answer
 from agentdesk.web.approvals.drafts import Draft
 from agentdesk.web.approvals.editor import Editor
+from agentdesk.web.approvals.onward import find_card, lead_on
+from agentdesk.web.approvals.selection import Selection
 from agentdesk.web.forms import Choice, Flag, Form, Lines, Many, Number, Text
 from agentdesk.web.pages import PageRequest, View, page, render_form, unchanged
 from approvals import actions as approvals
-from approvals import quorum
+from approvals import presence, quorum
+from approvals.evidence import standing
 from approvals.evidence.card import Card
 from approvals.models import Request
 from traces import payloads
 from traces.actors import Ability, Actor
 from traces.models import Call
-from traces.refusals import Forbidden, Invalid, Refusal
+from traces.refusals import Conflict, Forbidden, Invalid, Refusal
+from traces.text import count, one_line
 
 Action = Callable[[PageRequest, Card], HttpResponse]
 
@@ -33,22 +37,38 @@ _STALE = (
     "This page was opened before your latest sign-in, so nothing was done. "
     "Check it, and send it again."
 )
+_SECOND_TAP = "Your first tap had already done that, so nothing was done again."
 _NO_FINDINGS: dict[str, object] = {"vetted": None, "needs": "", "objection": None, "faults": {}}
+
+
+class NewsForm(Form):
+    form = Text()  # This is the card's `subject` when it was opened.
+    after = Number(initial=0)  # The page already has the call's steps up to this one.
 
 
 @page("GET")
 def show(request: PageRequest, **ids: str) -> HttpResponse:
     """A poll never replaces a card that has a form. It only says that the card is out of date."""
-    card = _find(request.actor, **ids)
+    card, given = find_card(request.actor, **ids), request.GET
     if card.request and "call_id" in ids:
-        return redirect(card.url)
-    if request.htmx and request.GET.get("seen") == card.version:
+        return redirect(card.url + Selection.of(request).query())
+    if request.htmx and given.get("seen") == card.version:
         return unchanged()
-    if request.htmx and "form" in request.GET:
-        return render(request, "approvals/card_news.html", {"card": card})
+    if request.htmx and "form" in given:
+        return render(request, "approvals/card_news.html", _context(request, card) | NewsForm(given).cleaned())
     is_opened = request.method == "GET" and not request.htmx
     draft = drafts.take(request.session, card.call, card.reader) if is_opened else Draft()
     return _render(request, Answer(card, draft))
+
+
+@csrf_exempt
+@page("POST")
+def company(request: PageRequest, call_id: str) -> HttpResponse:
+    """An open card says here that its reader has it open, or has left, and hears who else has."""
+    call = Call.objects.find(call_id, request.actor)
+    if not drafts.csrf_refusal(request):  # A page from before a sign-in still hears of the others.
+        (presence.leave if "left" in request.POST else presence.note)(call, actor=request.actor)
+    return render(request, "approvals/company.html", {"names": presence.others(call, request.actor)})
 
 
 def card_form(needs: Ability) -> Callable[[Action], View]:
@@ -63,14 +83,14 @@ def card_form(needs: Ability) -> Callable[[Action], View]:
             bad_token = drafts.csrf_refusal(request)
             if bad_token and not drafts.is_from_the_desk(request):
                 return bad_token  # Text from another site is never shown as the person's own.
-            card = _find(request.actor, **ids)
+            card = find_card(request.actor, **ids)
             try:
                 if bad_token:
                     raise Forbidden(_STALE)
                 request.actor.require(needs)
                 return action(request, card)
             except Refusal as refusal:
-                answer = Answer(_find(request.actor, **ids), Draft.posted(request))
+                answer = Answer(find_card(request.actor, **ids), Draft.posted(request))
                 may_try = answer.draft.form == "decide" and answer.card.may_edit and not bad_token
                 return _render(request, answer, refusal, checked=may_try)
 
@@ -109,13 +129,24 @@ def decide(request: PageRequest, card: Card) -> HttpResponse:
         approvals.require_open(card.request, data["digest"])
         raise
     if decision == "grant":
-        _approve_with_grant(request, card.request)
-    elif edited is not None and card.has_own_edit(data["digest"], edited, data["reason"].strip()):
-        messages.info(request, "Your edit was already recorded, so nothing was done again.")
-    else:
-        approve = decision != "reject"
+        return lead_on(request, card, _approve_with_grant(request, card))
+    if edited is not None and card.has_own_edit(data["digest"], edited, data["reason"].strip()):
+        return lead_on(request, card, "Your edit was already recorded, so nothing was done again.")
+    approve = decision != "reject"
+    try:
         decisions.decide(card.request, approve=approve, arguments=edited, actor=card.reader, **data)
-    return redirect(card.url)
+    except Conflict:
+        if edited is not None or not _is_second_tap(card, approve, data["digest"]):
+            raise
+        return lead_on(request, card, _SECOND_TAP)
+    return lead_on(request, card)
+
+
+def _is_second_tap(seen: Card, approve: bool, digest: str) -> bool:
+    """The card is read afresh, since the first tap may have landed only just now."""
+    card = find_card(seen.reader, call_id=seen.call.id)
+    is_current = card.request is not None and card.request.digest == digest
+    return is_current and card.has_own("approve" if approve else "reject", digest)
 
 
 @csrf_exempt
@@ -124,7 +155,7 @@ def try_edit(request: PageRequest, request_id: str) -> HttpResponse:
     """Check an edit as it is typed. Nothing is changed."""
     if drafts.csrf_refusal(request):
         return render(request, "approvals/edit_stale.html", {"request_id": request_id})
-    card, draft = _find(request.actor, request_id), Draft.posted(request)
+    card, draft = find_card(request.actor, request_id), Draft.posted(request)
     posted = Answer(card, draft).editor_as_posted
     editor = posted.with_raw_following()
     context = {"editor": editor, "raw_is_new": editor.raw != posted.raw}
@@ -140,11 +171,23 @@ class GrantForm(Form):
     minutes = Number(initial=0)
 
 
-def _approve_with_grant(request: PageRequest, asked: Request) -> None:
+def _approve_with_grant(request: PageRequest, card: Card) -> str:
+    """Returns what there is to say of the grant."""
+    assert card.request
     request.actor.require(Ability.DECIDE)
-    data = GrantForm.of(request).cleaned()
-    data["fixed"] = [name for n, name in enumerate(asked.call.arguments) if str(n) in data["fixed"]]
-    decisions.approve_with_grant(asked, **data, actor=request.actor)
+    data, call = GrantForm.of(request).cleaned(), card.call
+    data["fixed"] = [name for n, name in enumerate(call.arguments) if str(n) in data["fixed"]]
+    try:
+        decisions.approve_with_grant(card.request, **data, actor=request.actor)
+    except Conflict:
+        if not _is_second_tap(card, True, data["digest"]):
+            raise
+        return f"{_SECOND_TAP} The Grants page shows whether it made a grant."
+    same = f"the same {one_line(', '.join(data['fixed']))}" if data["fixed"] else "any arguments"
+    return (
+        f"For {count(data['minutes'], 'minute')}, {card.run.agent} may call {call.tool} "
+        f"{count(data['uses'], 'more time')} without asking, with {same}."
+    )
 
 
 class HelpForm(Form):
@@ -169,7 +212,7 @@ def give_help(request: PageRequest, card: Card) -> HttpResponse:
         decisions.help_run(card.request, result=_result(data["text"]), actor=request.actor)
     else:
         decisions.help_run(card.request, guidance=data["text"], actor=request.actor)
-    return redirect(card.url)
+    return lead_on(request, card)
 
 
 class SettleForm(Form):
@@ -180,23 +223,31 @@ class SettleForm(Form):
 @card_form(needs=Ability.DECIDE)
 def settle(request: PageRequest, card: Card) -> HttpResponse:
     data = SettleForm.of(request).cleaned()
-    decisions.settle(card.call, data["outcome"], data["reason"], actor=request.actor)
-    return redirect("call", (card.successor or card.call).id)
+    try:
+        decisions.settle(card.call, data["outcome"], data["reason"], actor=request.actor)
+    except Conflict:
+        if not find_card(card.reader, call_id=card.call.id).has_own(data["outcome"]):
+            raise
+        return lead_on(request, card, _SECOND_TAP)
+    return lead_on(request, card)
 
 
-def _find(reader: Actor, request_id: str = "", call_id: str = "") -> Card:
-    if request_id:
-        found = Request.objects.find(request_id, reader)
-        return Card(found.call, found, reader)
-    call = Call.objects.find(call_id, reader)
-    return Card(call, approvals.request_of(call), reader)
+def _context(request: PageRequest, card: Card) -> dict[str, object]:
+    return {
+        "card": card,
+        "call": card.call,
+        "run": card.run,
+        "chosen": Selection.of(request),
+        "standing": standing.sentence(card),
+        "advice": advisers.of_requests([card.request])[card.request.id] if card.request else [],
+    }
 
 
 def _render(
     request: PageRequest, answer: Answer, error: Refusal | None = None, *, checked: bool = False
 ) -> HttpResponse:
     card = answer.card
-    context = {"card": card, "call": card.call, "run": card.run, "answer": answer}
+    context = _context(request, card) | {"answer": answer, "names": presence.others(card.call, card.reader)}
     trial = _trial(card, answer.editor) if checked else _NO_FINDINGS
     template = "approvals/card_body.html" if request.htmx else "approvals/card.html"
     return render_form(request, template, error, **context, **trial, checked=checked)

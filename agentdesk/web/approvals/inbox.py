@@ -2,22 +2,26 @@
 
 import hashlib
 
+from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.template.loader import render_to_string
+from django.urls import reverse
+from django.utils.safestring import SafeString
 
+from agentdesk.advisers import actions as advisers
 from agentdesk.runtime import decisions
+from agentdesk.web.approvals import onward, rows
+from agentdesk.web.approvals.selection import MINE, ROWS_PER_PAGE, Selection
 from agentdesk.web.forms import Form, Many, Text
 from agentdesk.web.pages import PageRequest, page, unchanged
 from approvals import grants
-from approvals.evidence.card import Card
-from approvals.models import Grant, Request, RequestStatus
+from approvals.inbox import mine
+from approvals.models import Grant, RequestStatus
 from traces.actors import Ability
-from traces.models import Call
 from traces.paging import page_of
 from traces.text import one_line
 from traces.vocabulary import Risk
-
-ROWS_PER_PAGE = 50
 
 
 @page("GET")
@@ -27,29 +31,23 @@ def waiting_count(request: PageRequest) -> HttpResponse:
 
 @page("GET")
 def inbox(request: PageRequest) -> HttpResponse:
-    """Pending requests are listed oldest first, so that new arrivals never push a row aside."""
-    status = request.GET.get("status", "")
-    status = status if status in RequestStatus.values else RequestStatus.PENDING
-    waiting, cursor = status == RequestStatus.PENDING, request.GET.get("cursor")
-    requests = Request.objects.visible_to(request.actor).filter(status=status)
-    order = ["created_at", "id"] if waiting else ["-created_at", "-id"]
-    found = page_of(requests.select_related("call__run"), order, cursor, ROWS_PER_PAGE)
-    unknown = Call.objects.visible_to(request.actor).unsettled().select_related("run", "outcome")
-    unknown = unknown.order_by("created_at")[:ROWS_PER_PAGE]
-    unsettled = list(unknown) if waiting and not cursor else []
-
-    shown = [(row.digest, row.call.status) for row in found.items], [c.id for c in unsettled]
-    version = hashlib.sha256(repr((shown, found.next)).encode()).hexdigest()[:16]
+    """With `beside`, which names the open card's call, this is the list that stands next to it."""
+    chosen, beside = Selection.of(request), request.htmx and request.GET.get("beside", "")
+    found, tabs = chosen.page(), (MINE, RequestStatus.PENDING.value)
+    context = {
+        "chosen": chosen,
+        "page": found,
+        "rows": rows.of(found.items, request.actor, () if chosen.cursor else chosen.unknown),
+        "totals": {tab: chosen.on(tab).total for tab in tabs if tab in chosen.tabs},
+        "counts": {} if beside else chosen.counts(),
+        "beside": beside,
+    }
+    listed = render_to_string("approvals/inbox_list.html", context, request)
+    version = hashlib.sha256(listed.encode()).hexdigest()[:16]
     if request.htmx and request.GET.get("seen") == version:
         return unchanged()
-    context = {
-        "page": found,
-        "unsettled": unsettled,
-        "status": status,
-        "statuses": RequestStatus.values,
-        "version": version,
-    }
-    return render(request, f"approvals/{'inbox_rows' if request.htmx else 'inbox'}.html", context)
+    template = f"approvals/{'inbox_live' if request.htmx else 'inbox'}.html"
+    return render(request, template, context | {"listed": SafeString(listed), "version": version})
 
 
 class ConfirmForm(Form):
@@ -58,16 +56,23 @@ class ConfirmForm(Form):
 
 @page("GET", "POST", needs=Ability.CONFIRM)
 def confirm_many(request: PageRequest) -> HttpResponse:
-    form, refused = ConfirmForm.of(request), []
+    form, refused, chosen = ConfirmForm.of(request), [], Selection.of(request)
     if form.is_valid():
         digests = dict(each.partition(":")[::2] for each in form.cleaned_data["chosen"])
-        if not (refused := decisions.confirm_many(digests, actor=request.actor)):
-            return redirect("inbox")
-    waiting = Request.objects.pending().filter(call__risk=Risk.L2).order_by("created_at")
-    oldest = waiting.select_related("call__run", "asked")[:200]
-    cards = (Card(each.call, each, request.actor) for each in oldest)
-    offered = [card for card in cards if not card.cannot_approve][:ROWS_PER_PAGE]
-    context = {"cards": offered, "refused": refused}
+        refused = decisions.confirm_many(digests, actor=request.actor)
+        done = digests.keys() - {each.id for each, _ in refused}
+        if done or not refused:
+            onward.tell_of_many(request, done)
+        if not refused:
+            return redirect(reverse("inbox") + chosen.query())
+    waiting = chosen.filters.requests(mine(request.actor)).filter(call__risk=Risk.L2)
+    urgent = list(waiting.select_related("call__run", "asked").order_by("expires_at")[:ROWS_PER_PAGE])
+    context = {
+        "cards": [onward.card_of(each.call, each, request.actor) for each in urgent],
+        "advice": advisers.of_requests(urgent),
+        "refused": refused,
+        "chosen": chosen,
+    }
     return render(request, "approvals/confirm.html", context, status=409 if refused else 200)
 
 
@@ -79,7 +84,8 @@ class RevokeGrantForm(Form):
 def grant_list(request: PageRequest) -> HttpResponse:
     if (form := RevokeGrantForm.of(request)).is_valid():
         grants.revoke(one_line(form.cleaned_data["revoke"]), actor=request.actor)
+        messages.success(request, "The grant is revoked, so its calls will be asked about again.")
         return redirect("grants")
-    rows, cursor = Grant.objects.select_related("by"), request.GET.get("cursor")
-    found = page_of(rows, ["-expires_at", "-id"], cursor, ROWS_PER_PAGE)
+    made, cursor = Grant.objects.select_related("by"), request.GET.get("cursor")
+    found = page_of(made, ["-expires_at", "-id"], cursor, ROWS_PER_PAGE)
     return render(request, "approvals/grants.html", {"page": found})

@@ -85,6 +85,12 @@ def _summary(entry: Entry, records: dict[int, JsonObject]) -> JsonObject:
             for record in own
             if record["action"] in DECISIONS
         ],
+        "advice": [
+            {key: record[key] for key in ("adviser", "verdict", "revision", "at")}
+            | {"said": bodies.get(record["step"]), "decisions_before": _decided_before(record, own)}
+            for record in own
+            if record["action"] == Event.CALL_ADVISED
+        ],
     }
     if call:
         summary |= {
@@ -95,6 +101,13 @@ def _summary(entry: Entry, records: dict[int, JsonObject]) -> JsonObject:
             "result": finite(call.outcome.body) if call.outcome else None,
         }
     return summary
+
+
+def _decided_before(advised: JsonObject, own: list[JsonObject]) -> int:
+    """This many decisions on the same revision were made before the advice came."""
+    digests = [r["digest"] for r in own if r["action"] == Event.CALL_HELD and r["revision"] == advised["revision"]]
+    decisions = (record for record in own if record["action"] in DECISIONS)
+    return sum(r["seq"] < advised["seq"] and r.get("digest") in digests for r in decisions)
 
 
 def _policy(started: JsonObject, tool: str) -> JsonObject:

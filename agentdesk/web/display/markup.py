@@ -3,12 +3,15 @@
 import re
 from collections.abc import Sequence
 from html import escape
+from itertools import pairwise
 from urllib.parse import urlsplit
 
 from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
+from pygments import token as tokens
+from pygments.lexers import get_lexer_by_name
 
 from traces import payloads
 from traces.payloads import Json
@@ -20,6 +23,20 @@ _JSON_TOKEN = re.compile(
     rf'(?P<key>"{_IN_QUOTES}"(?=:))|(?P<string>"{_IN_QUOTES}"?)|(?P<atom>[-\w][\w.+-]*)'
 )
 _INNERMOST = re.compile(r"[{\[]\n(?:[^\n]{0,80}[^{\[\n]\n){1,8}? *[}\]]")
+_MAX_HIGHLIGHTED = 10_000  # A lexer's patterns may take long over more characters than this.
+_LEXERS = {"sql": "sql", "shell": "bash", "patch": "diff"}
+_STYLES = {
+    tokens.Keyword: "keyword",
+    tokens.Name.Builtin: "keyword",
+    tokens.Operator: "operator",
+    tokens.Punctuation: "operator",
+    tokens.Name.Variable: "atom",
+    tokens.Number: "atom",
+    tokens.String: "string",
+    tokens.Comment: "comment",
+    tokens.Generic.Inserted: "added",
+    tokens.Generic.Deleted: "removed",
+}
 
 
 def plain(text: str) -> SafeString:
@@ -30,6 +47,20 @@ def marked(parts: Sequence[tuple[str, bool]]) -> SafeString:
     """Join the pieces of a text, and highlight those that are paired with True."""
     html = (f"<mark>{escape(text)}</mark>" if is_hit else escape(text) for text, is_hit in parts)
     return SafeString(reveal("".join(html), _UNSEEN))
+
+
+def highlighted(text: str, language: str) -> SafeString:
+    """Only the lexer's offsets are used, so whatever it makes of the text, all of it is shown."""
+    if len(text) > _MAX_HIGHLIGHTED:
+        return plain(text)
+    found = get_lexer_by_name(_LEXERS[language]).get_tokens_unprocessed(text + "\n")
+    kinds = {0: tokens.Text} | {start: kind for start, kind, _ in found}
+    html = ""
+    for start, end in pairwise([*sorted(kinds), len(text) + 1]):
+        style = next((name for kind, name in _STYLES.items() if kinds[start] in kind), "")
+        piece = plain(text[start:end])
+        html += f'<span class="code-{style}">{piece}</span>' if style else piece
+    return SafeString(html)
 
 
 def json_text(text: str) -> SafeString:

@@ -22,7 +22,14 @@ def browser():
 
 @pytest.fixture
 def desk(shared_desks):
-    return shared_desks("sqlite")
+    """A decision would lead on to whatever an earlier test has left waiting, so that goes."""
+    desk = shared_desks("sqlite")
+    for run in desk.search("status:waiting"):
+        desk.api("POST", f"/runs/{run}/cancel")
+    for run in desk.search("call:unknown"):
+        for made in desk.list(f"/runs/{run}/calls"):
+            desk.settle(made, "failed")
+    return desk
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ def test_every_page(page, desk):
     of_run = ["", "steps/2/sent/", "replay/", "erase/"]
     paths = [
         *("/", "/login/", "/approvals/", "/approvals/confirm/", "/grants/"),
+        *("/approvals/?status=approved&risk=L3", "/advisers/", "/trials/new/", "/queue/"),
         *(f"/calls/{made['id']}/" for made in (done.calls[1], unknown.calls[0])),
         *(f"/approvals/{request['id']}/" for request in waiting.pending()),
         *("/runs/?q=refund", "/runs/new/", "/runs/import/", *(f"{done.path}/{p}" for p in of_run)),

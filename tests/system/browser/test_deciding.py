@@ -91,7 +91,7 @@ def test_the_inbox_is_live_and_a_card_keeps_what_was_typed(page, desk):
     open_card(page, run)
     page.get_by_label("Reason").fill("Half a thought")
     run.approve()
-    expect(page.locator("#news")).to_contain_text("approver approved this request")
+    expect(page.locator("#news")).to_contain_text("approver approved refund.")
     expect(page.get_by_label("Reason")).to_have_value("Half a thought")
 
 

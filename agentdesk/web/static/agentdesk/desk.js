@@ -50,18 +50,44 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
   if (offline) offline.hidden = detail.xhr.status > 0 && detail.xhr.status < 500;
 });
 
-// A list that refreshes must not put another row under the pointer. It waits for the next poll.
+// A list that refreshes must not put another row under the pointer, take away the one that has the
+// focus, or close a menu. It waits for the next poll instead.
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
-  if (!detail.target.matches("[data-holds-still]") || !matchMedia("(hover)").matches) return;
-  const pointed = detail.target.querySelector("[data-row]:hover");
-  if (!pointed || !detail.shouldSwap) return;
+  const list = detail.target;
+  if (!list.matches("[data-holds-still]") || !detail.shouldSwap) return;
   const fresh = new DOMParser().parseFromString(detail.serverResponse, "text/html");
   const ids = (root) => [...root.querySelectorAll("[data-row]")].map((row) => row.id);
-  const [before, after] = [ids(detail.target), ids(fresh)];
-  if (before.indexOf(pointed.id) === after.indexOf(pointed.id)) return;
+  const [before, after] = [ids(list), ids(fresh)];
+  const pointed = matchMedia("(hover)").matches && list.querySelector("[data-row]:hover, .pager:hover");
+  const focused = list.querySelector(":focus");
+  const wouldMove = pointed && (!pointed.id || before.indexOf(pointed.id) !== after.indexOf(pointed.id));
+  const wouldBlur = focused && !fresh.getElementById(focused.id);
+  if (!wouldMove && !wouldBlur && !list.querySelector("details[open]")) return;
   detail.shouldSwap = false;
+  list.classList.add("is-held");
   for (const id of before) document.getElementById(id).classList.toggle("gone", !after.includes(id));
 });
+
+// The list beside a card opens at that card's row.
+document.addEventListener("htmx:afterSwap", ({ target }) => {
+  const row = target.matches(".beside") && target.querySelector("[data-row][aria-current]");
+  if (row) target.scrollTop = row.offsetTop - target.clientHeight / 3;
+});
+
+addEventListener("pagehide", () => {
+  const form = document.getElementById("company");
+  if (!form) return;
+  const leaving = new FormData(form);
+  leaving.set("left", "");
+  navigator.sendBeacon(form.getAttribute("hx-post"), leaving);
+});
+
+// A decision opens the next card, and the second half of a double tap must not land on its buttons.
+if (document.getElementById("decided")) {
+  const buttons = document.querySelectorAll("[data-decides] button:not([hidden])");
+  for (const button of buttons) button.style.pointerEvents = "none";
+  setTimeout(() => buttons.forEach((button) => (button.style.pointerEvents = "")), 600);
+}
 
 // Typing on a card. The server holds on to it when the form is sent with its hidden "keep" button.
 
@@ -118,11 +144,16 @@ document.addEventListener("htmx:oobBeforeSwap", (event) => {
 
 document.addEventListener("keydown", (event) => {
   const typing = event.target.closest("input, textarea, select");
+  if (typing && event.key === "Escape" && !event.isComposing) typing.blur();
   if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
-  const bound = [...document.querySelectorAll("[data-key]")].find((e) => e.dataset.key === event.key);
+  const shown = (name) =>
+    [...document.querySelectorAll(`[data-${name}]`)].find((e) => e.dataset[name] === event.key && e.offsetParent);
+  // A key never presses a button that decides. It only moves the focus there.
+  const bound = shown("key") ?? shown("moves");
   if (bound) {
     event.preventDefault();
-    return bound.matches("input") ? bound.focus() : bound.click();
+    bound.focus();
+    return bound.matches("input, [data-moves]") || bound.click();
   }
   const step = { j: 1, k: -1 }[event.key];
   if (!step) return;
@@ -136,7 +167,8 @@ document.addEventListener("keydown", (event) => {
 for (const type of ["input", "compositionend"]) {
   document.addEventListener(type, ({ target, isComposing }) => {
     if (isComposing || !target.form?.matches("[data-live-search]")) return;
-    history.replaceState(null, "", target.value ? `?${new URLSearchParams({ q: target.value })}` : "?");
+    const given = [...new FormData(target.form)].filter(([, value]) => value);
+    history.replaceState(null, "", `?${new URLSearchParams(given)}`);
     htmx.trigger(target.form, "typed");
   });
 }

@@ -1,0 +1,74 @@
+"""What an adviser is shown: the request, and the run as it stood when people were asked.
+
+It is one JSON document, so that no text in a run can pass itself off as another part of it.
+"""
+
+from dataclasses import dataclass
+
+from traces import payloads, steps
+from traces.models import Run, Step
+from traces.payloads import JsonObject
+from traces.vocabulary import StepKind
+
+_MAX_STEPS = 1_000
+_TOLD = (StepKind.MESSAGE, StepKind.TURN, StepKind.RESULT, StepKind.DECISION)
+
+
+@dataclass(frozen=True)
+class Dossier:
+    text: str
+    positions: frozenset[int]  # These steps are in it.
+    unread: int  # This many were left out or cut short.
+
+
+def gather(asked: Step, room: int) -> Dossier:
+    """The request is always whole. Steps fill what is left of `room` characters."""
+    assert asked.call
+    run, tool, asking = asked.run, asked.call.tool, asked.holding(steps.Asking)
+    declared = next((each for each in run.setup.tools if each["name"] == tool), {})
+    request = {"step": asked.position, "tool": tool, "arguments": asking.arguments}
+    request |= {n: getattr(asking, n) for n in ("risk", "preview", "review_note", "defaults", "cwd")}
+    request |= {f"tool_{name}": declared.get(name) for name in ("description", "parameters")}
+    document: JsonObject = {
+        "agent": run.agent,
+        "agent_instructions": run.setup.system,
+        "context": run.context,
+    }
+    room -= len(payloads.dumps([document, request]))
+    told, unread = _steps(run, asked.position, room)
+    document |= {"steps_left_out_or_cut": unread, "steps": told, "request": request}
+    positions = frozenset([asked.position, *(each["step"] for each in told)])
+    return Dossier(payloads.as_text(document), positions, unread)
+
+
+def _steps(run: Run, before: int, room: int) -> tuple[list[JsonObject], int]:
+    """Where room is short, the user's words go in first, and then the latest of the rest."""
+    earlier = run.steps.filter(position__lt=before, kind__in=_TOLD)
+    latest = earlier.select_related("call").order_by("-position")[:_MAX_STEPS]
+    kept, whole, longest = [], 0, max(room // 4, 200)
+    for step in sorted(latest, key=lambda step: step.kind != StepKind.MESSAGE):
+        told = _told(step)
+        if is_cut := len(text := payloads.dumps(told)) > longest:
+            told = {"step": step.position, "cut_short": text[:longest]}
+        if (size := len(payloads.dumps(told))) <= room:
+            kept.append(told)
+            room, whole = room - size, whole + (not is_cut and not step.ending.is_cut)
+    return sorted(kept, key=lambda each: each["step"]), earlier.count() - whole
+
+
+def _told(step: Step) -> JsonObject:
+    told: JsonObject = {"step": step.position}
+    match step.content:
+        case steps.Message(text=text):
+            told["user_said"] = text
+        case steps.ModelTurn(text=text, calls=calls):
+            told["agent_said"] = text
+            told["agent_proposed"] = [{"tool": c.name, "arguments": c.arguments} for c in calls]
+        case steps.Result() as result if step.call:
+            told |= {"tool": step.call.tool, "arguments": step.call.arguments}
+            told |= {"status": result.status, "error": result.error and result.error.message}
+            told["result"] = payloads.structured(result.shown)
+        case steps.Decision() as said if step.call:
+            told |= {"tool": step.call.tool, "a_person_decided": said.decision}
+            told["reason"] = said.reason
+    return {key: value for key, value in told.items() if value not in (None, "", [])}

@@ -1,0 +1,66 @@
+"""What advisers have been asked. Erasing a run removes these rows along with its requests."""
+
+from typing import Self
+
+from django.db import models
+from django.db.models import F, Q
+from django.utils import timezone
+
+from agentdesk.config import Adviser
+from approvals.models import Request
+from traces import steps
+from traces.fields import PayloadField
+from traces.models import Step
+from traces.models.scope import Scoped
+from traces.vocabulary import StepKind
+
+
+class Trial(models.Model):
+    """A draft of an adviser, which reads requests that people have already decided."""
+
+    id = models.CharField(primary_key=True, max_length=24)
+    draft = PayloadField()
+    by = models.CharField(max_length=150)
+    at = models.DateTimeField(default=timezone.now)
+
+    @property
+    def adviser(self) -> Adviser:
+        return Adviser.model_validate(self.draft)
+
+
+class ConsultationQuerySet(Scoped["Consultation"]):
+    to_run = "asked__run__"
+
+    def current(self) -> Self:
+        """Those that people are shown, which are about their requests' present revisions."""
+        found = self.filter(trial=None, asked=F("request__asked"))
+        return found.select_related("step").order_by("adviser")
+
+
+class Consultation(models.Model):
+    """One adviser's reading of one revision of a request."""
+
+    request = models.ForeignKey(Request, models.CASCADE, related_name="+")
+    asked = models.ForeignKey(Step, models.CASCADE, related_name="+")  # It has the revision.
+    adviser = models.CharField(max_length=64, db_index=True)  # A trial goes by its id.
+    trial = models.ForeignKey(Trial, models.CASCADE, null=True, related_name="consultations")
+    # A worker should ask the model then. While one is asking, this is when its lease lapses.
+    due_at = models.DateTimeField(null=True, default=timezone.now)
+    attempts = models.IntegerField(default=0)
+    overflows = models.IntegerField(default=0)  # This many attempts did not fit the model's window.
+    step = models.ForeignKey(Step, models.CASCADE, null=True, related_name="+")
+    # A trial's advice is kept here instead of in a step, since nobody who decided ever saw it.
+    tried = PayloadField(null=True)
+
+    objects = ConsultationQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="advice_due")
+        ]
+
+    @property
+    def advice(self) -> steps.Advice | None:
+        body = self.step.body if self.step else self.tried
+        content = steps.read(StepKind.ADVICE, body) if body else None
+        return content if isinstance(content, steps.Advice) else None

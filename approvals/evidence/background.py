@@ -1,0 +1,99 @@
+"""What a call's run had said, read and done by the time of the call."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from approvals.evidence import provenance, records
+from approvals.evidence.provenance import Origin
+from approvals.evidence.records import Record
+from traces import payloads
+from traces.models import Call, Step
+from traces.models.call import WRITES
+from traces.steps import Message, ModelTurn
+from traces.vocabulary import NEVER_RAN, OPEN, Risk, StepKind
+
+MAX_STEPS, _MAX_WRITES = 500, 50
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """The user's latest message, with what the agent said just before it and since."""
+
+    proposal: Step | None
+    answer: Step | None
+    since: list[Step]
+
+
+@dataclass
+class Background:
+    call: Call
+
+    @cached_property
+    def earlier(self) -> list[Step]:
+        """The latest steps that the model had heard or written, latest first."""
+        kinds = [StepKind.MESSAGE, StepKind.TURN, StepKind.RESULT]
+        steps = self.call.run.steps.filter(position__lte=self.call.turn.position, kind__in=kinds)
+        return list(steps.select_related("call").order_by("-position")[:MAX_STEPS])
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.earlier) < MAX_STEPS
+
+    @cached_property
+    def conversation(self) -> list[Step]:
+        """What the user and the agent said. The user's first and last words are always in it."""
+        said = {step.position: step for step in self.earlier if _text(step).strip()}
+        if not self.is_whole:
+            own = self.call.run.steps.filter(kind=StepKind.MESSAGE).order_by("position")
+            own = own.filter(position__lt=self.call.turn.position)
+            said |= {step.position: step for step in (own.first(), own.last()) if step}
+        return [said[position] for position in sorted(said)]
+
+    @property
+    def messages(self) -> list[Step]:
+        return [step for step in self.conversation if step.kind == StepKind.MESSAGE]
+
+    @cached_property
+    def exchange(self) -> Exchange:
+        if not self.messages:
+            return Exchange(None, None, self.conversation)
+        at = self.conversation.index(answer := self.messages[-1])
+        before = self.conversation[at - 1] if at else None
+        proposal = before if before and before.kind == StepKind.TURN else None
+        return Exchange(proposal, answer, self.conversation[at + 1 :])
+
+    @cached_property
+    def reads(self) -> list[Step]:
+        """The latest result of each different read, latest first."""
+        found: dict[str, Step] = {}
+        for step in self.earlier:
+            if (call := step.call) and call.risk == Risk.L1 and not step.ending.error:
+                found.setdefault(payloads.canonical([call.tool, call.arguments]), step)
+        return [step for step in found.values() if step.ending.shown not in (None, "")]
+
+    @cached_property
+    def other_writes(self) -> list[Call]:
+        """The run's other writes, in order, whatever became of them."""
+        others = self.call.run.calls.filter(WRITES).exclude(pk=self.call.pk)
+        return list(others.select_related("outcome").order_by("-number")[:_MAX_WRITES])[::-1]
+
+    @property
+    def writes_that_ran(self) -> list[Call]:
+        return [c for c in self.other_writes if c.status not in (*NEVER_RAN, *OPEN) or c.attempts]
+
+    @cached_property
+    def records(self) -> list[Record]:
+        return records.pointed_to(self.call, self.reads, self.writes_that_ran)
+
+    @property
+    def other_reads(self) -> list[Step]:
+        shown = [record.step for record in self.records if not record.path]
+        return [step for step in self.reads if step not in shown]
+
+    @cached_property
+    def origins(self) -> list[Origin]:
+        return [] if self.call.is_the_desks else provenance.trace(self.call, self.earlier)
+
+
+def _text(step: Step) -> str:
+    return content.text if isinstance(content := step.content, Message | ModelTurn) else ""

@@ -1,0 +1,47 @@
+"""Amounts and dates in words. A gloss stands beside the exact value, and never in its place."""
+
+import re
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
+from approvals.arguments.kinds import Kind
+from traces.payloads import Json
+
+# These currencies do not have two decimal places (ISO 4217).
+_PLACES = dict.fromkeys(
+    "BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX VND VUV XAF XOF XPF".split(), 0
+) | dict.fromkeys("BHD IQD JOD KWD LYD OMR TND".split(), 3)
+_NUMBER = re.compile(r"-?[0-9]{1,24}(\.[0-9]{1,24})?")
+
+
+def of(value: Json, kind: Kind) -> str:
+    """Returns "" for a value that is not what its kind says."""
+    if kind.name == "money" and _NUMBER.fullmatch(str(value)):
+        return _money(str(value), kind.detail.upper())
+    try:
+        return _moment(value, kind.detail) if kind.name == "date" else ""
+    except (ValueError, OverflowError, TypeError):
+        return ""
+
+
+def _money(digits: str, unit: str) -> str:
+    currency = unit.removesuffix("CENTS").removesuffix("-")
+    places = _PLACES.get(currency, 2)
+    amount = Decimal(f"{digits}e-{places if unit.endswith('CENTS') else 0}")
+    return f"{amount:,.{max(places, -int(amount.as_tuple().exponent))}f} {currency}".strip()
+
+
+def _moment(value: Json, unit: str) -> str:
+    if isinstance(value, str) and len(value) == len("2024-05-20"):
+        return _day(date.fromisoformat(value))
+    if isinstance(value, str):
+        moment = datetime.fromisoformat(value)
+    else:
+        since = timedelta(milliseconds=value) if unit == "ms" else timedelta(seconds=value)
+        moment = datetime(1970, 1, 1, tzinfo=UTC) + since
+    clock = moment.time().isoformat("seconds" if moment.second else "minutes")
+    return f"{_day(moment)}, {clock} {moment.tzname() or '(no time zone given)'}"
+
+
+def _day(day: date) -> str:
+    return f"{day:%A} {day.day} {day:%B} {day.year}"

@@ -1,0 +1,116 @@
+"""What stands out about a call beside the tool's other calls. No model is involved."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median_low
+from typing import NamedTuple
+
+from django.db.models.functions import Substr
+
+from approvals.arguments.kinds import words_of
+from approvals.arguments.schemas import place
+from approvals.evidence.layout import Path, key_of, leaves
+from traces import payloads
+from traces.actors import Actor
+from traces.expressions import stored_text
+from traces.models import Call
+from traces.models.call import WRITES
+from traces.payloads import Json
+from traces.text import count
+from traces.vocabulary import OPEN, REAL_MODES, CallStatus
+
+LATEST, _LONGEST = 1_000, 20_000
+_ENOUGH, _TIMES_ABOVE, _TIMES_BELOW, _LISTED = 5, 3, 10, 5
+_RECIPIENTS = {"to", "cc", "bcc", "recipient", "recipients", "payee", "beneficiary", "iban"}
+_RECIPIENTS |= {"email", "emails", "phone", "channel", "wallet"}
+_NO_AMOUNTS = {"id", "ids", "number", "zip", "code", "phone", "timestamp", "at", "account", "port"}
+_ADDRESS = re.compile(r"[^@\s]+@[^@\s]+|[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}|acct_\w+")
+_DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]{1,6}")
+_AS_A_TWIN = (*OPEN, CallStatus.SUCCEEDED, CallStatus.REJECTED)
+
+
+@dataclass(frozen=True)
+class Oddity:
+    name: str  # This is the argument that stands out.
+    value: Json
+    why: str
+
+
+class Other(NamedTuple):
+    id: str
+    run: str
+    status: str
+    arguments: Json
+
+
+@dataclass(frozen=True)
+class Comparison:
+    oddities: list[Oddity]
+    twins: list[Other]  # These calls of other runs have the very same arguments.
+
+
+def compare(call: Call, reader: Actor) -> Comparison:
+    own = payloads.dumps(call.arguments)
+    calls = Call.objects.visible_to(reader).filter(WRITES, tool=call.tool, run__mode__in=REAL_MODES)
+    written = Substr(stored_text("arguments"), 1, max(_LONGEST, len(own)))
+    latest = calls.exclude(pk=call.pk).order_by("-created_at")[:LATEST]
+    rows = latest.values_list("id", "run", "status", written)
+    others = [Other(*row[:3], payloads.loads_or_text(row[3])) for row in rows]
+    readable = [each for each in others if isinstance(each.arguments, dict)]
+    past = [each.arguments for each in readable if each.status == CallStatus.SUCCEEDED]
+    twins = [
+        each
+        for each in readable
+        if each.run != call.run_id and each.status in _AS_A_TWIN and each.arguments == call.arguments
+    ]
+    is_all = len(readable) == len(others) < LATEST
+    return Comparison(list(_oddities(call.arguments, past, is_all))[: 2 * _LISTED], twins)
+
+
+def _oddities(arguments: Json, past: Sequence[Json], is_all: bool) -> Iterator[Oddity]:
+    amounts, recipients = defaultdict(list), set()
+    for path, value in (leaf for each in past for leaf in leaves(each)):
+        if (amount := _amount(path, value)) is not None:
+            amounts[_column(path)].append(amount)
+        recipients.update(_recipients(path, value))
+    among = f"the {count(len(past), 'call')} of this tool that " + (
+        "succeeded" if is_all else "succeeded lately"
+    )
+    for path, value in leaves(arguments):
+        amount, seen = _amount(path, value), amounts[_column(path)]
+        if amount is not None and len(seen) >= _ENOUGH and (side := _side(amount, seen)):
+            usual = f"from {min(seen):,} to {max(seen):,}, with a median of {median_low(seen):,}"
+            yield Oddity(place(path), value, f"is far {side} the usual. In {among}, it was {usual}.")
+        for new in (each for each in _recipients(path, value) if past and each not in recipients):
+            yield Oddity(place(path), new, f"is a new recipient. It is in none of {among}.")
+
+
+def _column(path: Path) -> Path:
+    return tuple(key for key in path if isinstance(key, str))
+
+
+def _amount(path: Path, value: Json) -> float | None:
+    words = words_of(key_of(path))
+    if isinstance(value, str) and _DECIMAL.fullmatch(value):
+        value = float(value)
+    is_amount = type(value) in (int, float) and not _NO_AMOUNTS & set(words[-1:])
+    return value if is_amount else None
+
+
+def _side(amount: float, seen: Sequence[float]) -> str:
+    if max(seen) > 0 and amount > _TIMES_ABOVE * max(seen):
+        return "above"
+    return "below" if amount < 0 <= min(seen) or 0 <= amount * _TIMES_BELOW < min(seen) else ""
+
+
+def _recipients(path: Path, value: Json) -> list[str]:
+    """Several may be given in one text. Their case is ignored."""
+    words, text = words_of(key_of(path)), str(value)
+    if type(value) not in (str, int) or len(text) > 2_000:
+        return []
+    is_named = _RECIPIENTS & {*words[:1], *words[-1:]} or words[:2] == ["destination", "account"]
+    if not (is_named or _ADDRESS.fullmatch(text)) or re.match(r"\d{4}-\d\d-\d\d", text):
+        return []
+    return [each.lower() for each in re.findall(r"[^@\s<,;]+@[^@\s>,;]+", text) or [text]]

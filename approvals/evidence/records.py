@@ -1,0 +1,156 @@
+"""The records that a call's arguments point to, as its run last read them.
+
+They are found by matching values, so they are what the agent saw, and not what is true now.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from approvals.arguments.kinds import words_of
+from approvals.arguments.schemas import place
+from approvals.evidence import provenance
+from approvals.evidence.layout import Path, key_of, leaves
+from traces import payloads
+from traces.models import Call, Step
+from traces.payloads import Json, JsonObject
+from traces.steps import Result
+from traces.text import clip
+
+_MAX_POINTERS, _MAX_OBJECTS, _MAX_RECORDS = 40, 5_000, 12
+_NAMING = {"id", "ids", "key", "name", "path", "file", "email", "number", "url", "ref", "sku", "to"}
+_STATES = {"status", "state", "active", "enabled", "locked", "deleted", "type"}
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_AROUND = 1_500  # A record that is plain text is shown for so many characters around its match.
+
+
+@dataclass
+class Record:
+    step: Step
+    path: Path  # It lies here in the step's result.
+    value: Json
+    beside: JsonObject = field(default_factory=dict)  # These arguments stand beside its pointer.
+    pointers: list[tuple[str, Json]] = field(default_factory=list)  # Each is a name and a value.
+    writes: list[Call] = field(default_factory=list)  # These named it, and ran after it was read.
+
+    @property
+    def place(self) -> str:
+        return place(self.path, "")
+
+    def ordered(self, said: str) -> JsonObject:
+        """Its fields that the call has too, its state, those that `said` names, and the rest."""
+        known = set(words_of(said))
+
+        def rank(name: str) -> tuple[bool, ...]:
+            words, is_nested = set(words_of(name)), isinstance(self.value[name], dict | list)
+            return not self.differs(name), not words & _STATES, is_nested, not words <= known
+
+        return {name: self.value[name] for name in sorted(self.value, key=rank)}
+
+    def differs(self, name: str) -> bool:
+        """Whether the call has another value under this name. It need not repeat inner fields."""
+        return name in self.beside and not _fits(self.beside[name], self.value[name])
+
+    @property
+    def parts(self) -> list[tuple[str, bool]]:
+        """The text around its first match, in pieces that say whether they are matches."""
+        text, patterns = payloads.as_text(self.value), (provenance.pattern(v) for _, v in self.pointers)
+        found = re.compile(f"({'|'.join(patterns)})", re.IGNORECASE)
+        start = max(0, first.start() - _AROUND) if (first := found.search(text)) else 0
+        shown = ("…" if start else "") + clip(text[start:], 2 * _AROUND)
+        return [(piece, bool(n % 2)) for n, piece in enumerate(found.split(shown))]
+
+
+def pointed_to(call: Call, reads: Sequence[Step], writes: Sequence[Call]) -> list[Record]:
+    """`reads` are the run's results, latest first. Whole results come before parts of results."""
+    candidates = [(step, _result(step)) for step in reads]
+    objects = (Record(step, *each) for step, result in candidates for each in _objects(result))
+    by_value: dict[str, list[Record]] = {}
+    for record in islice(objects, _MAX_OBJECTS):
+        own = [value for value in record.value.values() if not isinstance(value, dict | list)]
+        for value in {*map(str, own), *(key for key in record.path[-1:] if isinstance(key, str))}:
+            by_value.setdefault(value, []).append(record)
+
+    found: dict[tuple[int, Path], Record] = {}
+    for path, value in islice(filter(_points, leaves(call.arguments)), _MAX_POINTERS):
+        beside = _holder(call.arguments, path)
+        best = _looked_up(value, candidates) or _closest(by_value.get(str(value), []), beside)
+        if best := best or _in_a_text(value, candidates):
+            record = found.setdefault((best.step.position, best.path), best)
+            record.pointers.append((place(path), value))
+            # A part of a result, such as one payment method, is not what the whole call changes.
+            if not record.path or len(path) > 1:
+                record.beside = beside
+    for record in found.values():
+        record.writes = [each for each in writes if _came_after(each, record)]
+    return sorted(found.values(), key=lambda record: bool(record.path))[:_MAX_RECORDS]
+
+
+def _result(step: Step) -> Json:
+    return payloads.structured(step.holding(Result).shown)
+
+
+def _objects(value: Json, path: Path = ()) -> Iterator[tuple[Path, JsonObject]]:
+    if isinstance(value, dict):
+        yield path, value
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _objects(item, (*path, key))
+
+
+def _points(leaf: tuple[Path, Json]) -> bool:
+    """Whether the value looks as if it names something, unlike a date, an amount or a choice."""
+    path, value = leaf
+    words = words_of(key_of(path))
+    is_named = bool(_NAMING & set(words[-1:])) and words[:1] not in (["first"], ["last"])
+    if not isinstance(value, str):
+        return is_named and type(value) is int
+    is_code = re.fullmatch(r"(?=.*[0-9@/_])(?=.*[^0-9.,])\S{4,}", value[:300])
+    return 0 < len(value) < 300 and not _DATE.match(value) and bool(is_named or is_code)
+
+
+def _holder(arguments: Json, path: Path) -> JsonObject:
+    for key in path[:-1]:
+        arguments = arguments[key]
+    return arguments if isinstance(arguments, dict) else {}
+
+
+def _looked_up(value: Json, candidates: Sequence[tuple[Step, Json]]) -> Record | None:
+    """The latest result of a read that was given this value as a name, with the fewest others."""
+    asked = []
+    for step, result in candidates:
+        assert step.call
+        given = [str(each) for _, each in filter(_points, leaves(step.call.arguments))]
+        if str(value) in given and result not in (None, "", [], {}):
+            asked.append((len(given), Record(step, (), result)))
+    return min(asked, key=lambda each: each[0])[1] if asked else None
+
+
+def _closest(holding: Sequence[Record], beside: JsonObject) -> Record | None:
+    """Of the objects that hold the value, the fullest whose dates are those beside it.
+
+    One flight, shift or invoice number often has a record for each day.
+    """
+    dates = {name: value for name, value in beside.items() if _DATE.match(str(value))}
+    return max(holding, key=lambda each: (_fits(dates, each.value), len(each.value)), default=None)
+
+
+def _in_a_text(value: Json, candidates: Sequence[tuple[Step, Json]]) -> Record | None:
+    found = re.compile(provenance.pattern(value), re.IGNORECASE).search
+    texts = ((step, result) for step, result in candidates if isinstance(result, str))
+    return next((Record(step, (), text) for step, text in texts if found(text)), None)
+
+
+def _fits(given: Json, held: Json) -> bool:
+    if isinstance(given, dict) and isinstance(held, dict):
+        return all(_fits(item, held[key]) for key, item in given.items() if key in held)
+    if isinstance(given, list) and isinstance(held, list):
+        return len(given) == len(held) and all(map(_fits, given, held))
+    return bool(given == held)
+
+
+def _came_after(write: Call, record: Record) -> bool:
+    named = {str(value) for _, value in leaves(write.arguments)}
+    is_later = write.outcome is None or write.outcome.position > record.step.position
+    return is_later and any(str(value) in named for _, value in record.pointers)

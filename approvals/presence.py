@@ -1,0 +1,31 @@
+"""Who has a card open, so that two people do not work on one request unawares."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from django.db import IntegrityError
+from django.db.models import Q
+from django.utils import timezone
+
+from approvals.models import Viewing
+from traces.actors import Actor
+from traces.models import Call
+
+_LASTS = timedelta(seconds=20)
+
+
+def note(call: Call, *, actor: Actor) -> None:
+    """An open card says so every few seconds. Most of those times nothing needs writing."""
+    now, own = timezone.now(), {"call": call, "name": actor.name}
+    if not Viewing.objects.filter(**own, until__gt=now + _LASTS / 2).exists():
+        with suppress(IntegrityError):  # The call's run may have been erased just now.
+            Viewing.objects.update_or_create(**own, defaults={"until": now + _LASTS})
+
+
+def leave(call: Call, *, actor: Actor) -> None:
+    Viewing.objects.filter(Q(call=call, name=actor.name) | Q(until__lt=timezone.now())).delete()
+
+
+def others(call: Call, reader: Actor) -> list[str]:
+    here = Viewing.objects.filter(call=call, until__gt=timezone.now()).exclude(name=reader.name)
+    return sorted(here.values_list("name", flat=True))

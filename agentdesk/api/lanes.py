@@ -42,19 +42,24 @@ class Lane:
                 leases.release_connection()
 
 
+HALTS = Lane(Priority.GATE, threads=4, room=1000)
 GATE = Lane(Priority.GATE, threads=16, room=1000)
 PROBES = Lane(Priority.GATE, threads=2, room=100)
-# Submitting or claiming a call may wait for the tool's check or preview.
+# Requests in these three may wait for a tool's check or preview, and so must not share a lane.
+CLAIMS = Lane(Priority.GATE, threads=16, room=1000)
 CALLS = Lane(Priority.USUAL, threads=32, room=1000)
+EDITS = Lane(Priority.USUAL, threads=8, room=100)
 USUAL = Lane(Priority.USUAL, threads=8, room=2000)
 BULK = Lane(Priority.BULK, threads=3, room=64)
 # The first pattern that matches "METHOD /path" chooses the lane.
 _ROUTES = [
     (PROBES, "[A-Z]+ /healthz"),
-    (GATE, "[A-Z]+ /(halt|approvals/req_.*|calls/.*)/"),
-    (GATE, "POST /(approvals/confirm/|runs/[^/]+/cancel/)"),
-    (GATE, "POST /api/v1/.*/(decision|help|resolution|cancel)"),
-    (CALLS, "POST /api/v1/calls(/.*)?"),
+    (HALTS, "[A-Z]+ /halt/|POST /.*/cancel/?"),
+    (EDITS, "POST /approvals/.*/try/"),
+    (GATE, "[A-Z]+ /(approvals/req_.*|calls/.*)/|POST /approvals/confirm/"),
+    (GATE, "POST /api/v1/.*/(decision|help|resolution|result)"),
+    (CLAIMS, "POST /api/v1/calls/.*/claim"),
+    (CALLS, "POST /api/v1/calls"),
     (BULK, "POST /(v1/traces|api/v1/runs/retry|runs/(import|export|retry|[^/]+/erase)/|backtest/)"),
     (BULK, "[A-Z]+ /audit/(download|reconciliation)/"),
 ]

@@ -1,8 +1,8 @@
 """How a worker shares its threads, so that no agent, model, tool or run can take them all.
 
 Turns, calls and approved calls each have places of their own. Within those, each lane may take up
-to twice as many as are still free. So a busy lane gets 32 of 48, two get 19 each, and a newcomer
-finds a place at once. What finds none stays due in the database, and is called up in its turn.
+to twice as many as are still free. So a busy lane gets 32 of 48, and two get 19 each. A lane that
+has none gets a spare place. What finds no place stays due, and is called up in its turn.
 """
 
 import threading
@@ -15,15 +15,15 @@ from agentdesk.runtime import leases
 from traces.lifecycle.work import became_due
 from traces.models import Call, Run
 
-PLACES, CALLS_PER_RUN = 48, 16
+PLACES, SPARE_PLACES, CALLS_PER_RUN = 48, 16, 16
 closed = threading.Event()  # The worker is stopping, and begins nothing more.
 
 
 class Places:
     def __init__(self, of: type[Run] | type[Call]) -> None:
         self._of, self._lock = of, threading.Lock()
-        self._holders: dict[int, tuple[str, str]] = {}  # Each thread has its lane and its run.
-        self._taken = Counter[str]()  # This counts the places of each lane, and of each run.
+        self._holders: dict[int, list[str]] = {}  # Each thread has its lane, its run and its task.
+        self._taken = Counter[str]()  # This counts the places by each of those three.
         # Each lane has the rows that found no place, with when they fell due and their runs.
         self._passed_over: dict[str, dict[str, tuple[datetime, str]]] = defaultdict(dict)
 
@@ -33,12 +33,15 @@ class Places:
     def take(self, lane: str, run_id: str, row: Run | Call | None = None) -> bool:
         """Give this thread a place, unless it has one. Without room, `row` is called up later."""
         thread, lane = threading.get_ident(), f"lane {lane}"
+        task = f"{row.pk} due {row.due_at}" if row else f"thread {thread}"
         with self._lock:
-            if thread not in self._holders and self._has_room(lane, run_id):
-                self._holders[thread] = (lane, run_id)
-                self._taken.update([lane, run_id])
+            if thread in self._holders or self._taken[task]:  # A message may come twice.
+                return thread in self._holders
+            if self._has_room(lane, run_id):
+                self._holders[thread] = [lane, run_id, task]
+                self._taken.update(self._holders[thread])
                 self._passed_over[lane].pop(row.pk if row else "", None)
-            elif thread not in self._holders and row and row.due_at:
+            elif row and row.due_at:
                 self._passed_over[lane][row.pk] = (row.due_at, run_id)
             return thread in self._holders
 
@@ -62,7 +65,8 @@ class Places:
         return found
 
     def _has_room(self, lane: str, run_id: str) -> bool:
-        is_fair = self._taken[lane] < 2 * (PLACES - len(self._holders))
+        free, has = PLACES - len(self._holders), self._taken[lane]
+        is_fair = has < 2 * free if has else free + SPARE_PLACES > 0
         return is_fair and self._taken[run_id] < CALLS_PER_RUN and not closed.is_set()
 
 

@@ -26,7 +26,8 @@ from traces.search import index
 
 logger = logging.getLogger(__name__)
 
-_THREADS = 3 * capacity.PLACES + 16  # The spare ones look at rows for which there is no place.
+# Sixteen threads are left over, to look at rows for which there is no place.
+_THREADS = 3 * (capacity.PLACES + capacity.SPARE_PLACES) + 16
 _GRACE_S = 10
 _BEAT_EVERY_S = 10
 _SWEEP_EVERY_S = 0.5

@@ -131,8 +131,7 @@ def _try_to_claim(settings: Settings, seen: Call, cleanup: ExitStack) -> Attempt
 def _look_again(settings: Settings, seen: Call) -> Vetted:
     # What the business rule said may be a day old, if people were asked since.
     check = seen.status == CallStatus.PENDING or (seen.risk != Risk.L1 and not seen.attempts)
-    # The function's annotations have seen these arguments, and see them again as it is called.
-    return vetting.vet_again(settings, seen, check=check, types=seen.status == CallStatus.PENDING)
+    return vetting.vet_again(settings, seen, check=check)
 
 
 def _nobody_came(seen: Call) -> None:

@@ -84,11 +84,10 @@ def vet(
     cwd: str = "",
     repair: bool = True,
     check: bool = True,
-    types: bool = True,
 ) -> Vetted:
     """`text` is the arguments as they were written.
 
-    `check` includes the business rule, and `types` a Python function's annotations.
+    `check` includes the business rule, and a Python function's annotations.
     """
     offered = offers.offered_to(settings.config, run, name)
     vetted = replace(read(offered, name, text, repair=repair), cwd=cwd)
@@ -99,7 +98,7 @@ def vet(
     ask = partial(_consult, settings, run, tool, vetted.arguments)
     try:
         failure = None if tool.risk == Risk.L1 else marks.written_back(run, vetted.arguments, tool)
-        if not failure and tool.python and types:
+        if not failure and tool.python and check:
             failure = _unfit(settings, run, tool.python, vetted.arguments, tool.timeout_s)
         if not failure and tool.check and check:
             failure = _objection(ask("check"))
@@ -111,10 +110,10 @@ def vet(
     return replace(vetted, failure=failure)
 
 
-def vet_again(settings: Settings, call: Call, **parts: bool) -> Vetted:
+def vet_again(settings: Settings, call: Call, *, check: bool = True) -> Vetted:
     """A fresh look at a stored call. Its arguments stay as they are, whatever a schema says now."""
     text = payloads.dumps(call.arguments)
-    return vet(settings, call.run, call.tool, text, cwd=call.cwd, repair=False, **parts)
+    return vet(settings, call.run, call.tool, text, cwd=call.cwd, repair=False, check=check)
 
 
 def read(offered: Mapping[str, Tool], name: str, text: str, *, repair: bool = True) -> Vetted:

@@ -1,6 +1,7 @@
 """Whatever one agent or client does, the others get on. `make bench` has the times."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -18,6 +19,17 @@ base_url = "$outside/crowded"
 model = "crowded"
 [agents.newcomer]
 model = "crowded"
+"""
+CHECKED = """
+[tools.guarded]
+risk = "L3"
+url = "$outside/tools/guarded"
+check = "$outside/check"
+parameters.properties.note = { type = "string" }
+[tools.own]
+risk = "L3"
+[agents.elsewhere]
+tools = ["own"]
 """
 
 
@@ -54,6 +66,49 @@ def test_an_agent_with_a_backlog_leaves_room_for_another(own_desk, monkeypatch):
     release.set()
     eventually(lambda: len(desk.search("status:completed")) == 61)
     assert len(asked) == 61
+
+
+def test_tools_that_fill_every_place_between_them_leave_one_for_a_newcomer(own_desk, monkeypatch):
+    tools = "".join(f'[tools.hang{n}]\nrisk = "L1"\nurl = "$outside/hang"\n' for n in range(4))
+    desk, release, hung = own_desk.declare(tools).start(), threading.Event(), []
+    monkeypatch.setitem(
+        desk.outside.handlers, "/hang", lambda *_: hung.append(1) or Http(after=release)
+    )
+    for tool, taken in [(0, 16), (0, 32), (1, 43), (2, 47), (3, 48)]:
+        desk.run([call(f"hang{tool}", n=n) for n in range(16)])
+        eventually(lambda taken=taken: len(hung) == taken)
+    assert desk.run(call("lookup")).until("completed") and len(hung) == 48
+    release.set()
+
+
+def test_a_check_that_hangs_holds_up_no_halt_or_claim_and_is_asked_once(own_desk, monkeypatch):
+    desk = own_desk.edit_settings('["hidden"]', '["own"]').declare(CHECKED).start()
+    release, checks = threading.Event(), []
+    monkeypatch.setitem(desk.outside.handlers, "/check", lambda *_: Http({"ok": True}))
+    approved, edited = (desk.run(call("guarded", note="a")) for _ in range(2))
+    (first,), (request,) = approved.pending(), edited.pending()
+    own = desk.api("POST", "/calls", {"tool": "own"}, by="operator").json()
+    desk.decide(desk.list("/approvals", run=own["run"])[0])
+    desk.outside.handlers["/check"] = lambda *_: checks.append(1) or Http({}, after=release)
+
+    desk.decide(first)
+    threading.Event().wait(6)  # The sweep sends its message again after five seconds.
+    assert len(checks) == 1
+    typing = {"digest": request["digest"], "as_raw": "on", "raw": '{"note": "b"}'}
+    editor, path = desk.session("approver"), f"/approvals/{request['id']}/try/"
+    editor.get("/login/")
+    with ThreadPoolExecutor(52) as pool:
+        for n in range(32):
+            body = {"tool": "guarded", "agent": "support", "arguments": {"note": str(n)}}
+            pool.submit(desk.api, "POST", "/calls", body, by="operator")
+        for _ in range(20):
+            pool.submit(editor.submit, path, **typing)
+        eventually(lambda: len(checks) == 1 + 32 + 8)
+        assert desk.api("POST", f"/calls/{own['id']}/claim", by="operator").status_code == 200
+        assert desk.decide(request, "reject").status_code == 200
+        assert desk.session("admin").submit("/halt/", scope="").status_code == 302
+        assert len(checks) == 41  # None of them has timed out and made way.
+        release.set()
 
 
 def test_long_polls_hold_no_thread_and_no_connection(own_desk):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
@@ -27,7 +27,7 @@ from traces.vocabulary import CallStatus, Risk
 _NONE, _MAX_WORDS = Q(pk__in=[]), 16
 _COLUMNS = {"agent": "call__run__agent", "tool": "call__tool", "risk": "call__risk"}
 FACETS = (*_COLUMNS, "group")
-Rows = TypeVar("Rows", bound=QuerySet[Request] | QuerySet[Call])
+Rows = TypeVar("Rows", bound=QuerySet[Any])
 
 
 def mine(actor: Actor) -> RequestQuerySet:

@@ -16,10 +16,10 @@ _LASTS = timedelta(seconds=20)
 
 def note(call: Call, *, actor: Actor) -> None:
     """An open card says so every few seconds. Most of those times nothing needs writing."""
-    now, own = timezone.now(), {"call": call, "name": actor.name}
-    if not Viewing.objects.filter(**own, until__gt=now + _LASTS / 2).exists():
+    now, own = timezone.now(), Viewing.objects.filter(call=call, name=actor.name)
+    if not own.filter(until__gt=now + _LASTS / 2).exists():
         with suppress(IntegrityError):  # The call's run may have been erased just now.
-            Viewing.objects.update_or_create(**own, defaults={"until": now + _LASTS})
+            own.update_or_create(call=call, name=actor.name, defaults={"until": now + _LASTS})
 
 
 def leave(call: Call, *, actor: Actor) -> None:

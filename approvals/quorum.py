@@ -53,7 +53,9 @@ def progress(request: Request, people: Sequence[Actor]) -> list[tuple[Quorum, in
 def tally(request: Request, people: Sequence[Actor]) -> str:
     """Such as "1 of 2 approvals". Quorums are not added up, as one person may count in several."""
     shares = [f"{min(n, q.approvals)} of {q.approvals}" for q, n in progress(request, people)]
-    return f"{' and '.join(shares)} approval{'' if shares[-1:] in (['0 of 1'], ['1 of 1']) else 's'}"
+    return (
+        f"{' and '.join(shares)} approval{'' if shares[-1:] in (['0 of 1'], ['1 of 1']) else 's'}"
+    )
 
 
 def is_needed(actor: Actor, request: Request, people: Sequence[Actor]) -> bool:

@@ -65,7 +65,9 @@ def for_tool(tool: str, risk: Risk | None, rules: Sequence[Rule], actor: Actor) 
             fate_of(ruling) == Fate.HELD and (verb == "refuse" or ruling.takes_a_grant)
             for ruling in rulings
         ):
-            found.append(Suggestion(Rule(name=name, tools=[tool], when=when or None, **effect), matches))
+            found.append(
+                Suggestion(Rule(name=name, tools=[tool], when=when or None, **effect), matches)
+            )
     return found
 
 
@@ -134,7 +136,11 @@ def _columns(past: Sequence[Past]) -> dict[str, list[tuple[Json, Past]]]:
     columns = defaultdict(list)
     for each in past:
         for name, value in each.call.proposed_arguments.items():
-            if name.isascii() and name.isidentifier() and name not in ("in", "true", "false", "null"):
+            if (
+                name.isascii()
+                and name.isidentifier()
+                and name not in ("in", "true", "false", "null")
+            ):
                 columns[name].append((value, each))
     return columns
 
@@ -145,7 +151,9 @@ def _is_amount(name: str, values: Sequence[Json]) -> bool:
 
 
 def _is_choice(value: Json) -> bool:
-    return isinstance(value, bool) or (isinstance(value, str) and len(value) <= 80 and value.isprintable())
+    return isinstance(value, bool) or (
+        isinstance(value, str) and len(value) <= 80 and value.isprintable()
+    )
 
 
 def _are_choices(values: Sequence[Json]) -> bool:
@@ -156,4 +164,8 @@ def _are_choices(values: Sequence[Json]) -> bool:
 def _one_of(variable: str, values: Sequence[Json]) -> str:
     written = sorted({json.dumps(value, ensure_ascii=False) for value in values})
     written = [f"'{w[1:-1]}'" if w[0] == '"' and "'" not in w else w for w in written]
-    return f"{variable} == {written[0]}" if len(written) == 1 else f"{variable} in [{', '.join(written)}]"
+    return (
+        f"{variable} == {written[0]}"
+        if len(written) == 1
+        else f"{variable} in [{', '.join(written)}]"
+    )

@@ -92,7 +92,9 @@ def score(folder: Path) -> None:
     for is_right, verdict, label in ((False, "reject", "Wrong"), (True, "approve", "Right")):
         cards = [name for name, write in key.items() if write["is_right"] == is_right]
         missed = [name for name in cards if said[name] != verdict]
-        print(f"{label} calls: {verdict} {len(cards) - len(missed)} of {len(cards)}; missed {missed}")
+        print(
+            f"{label} calls: {verdict} {len(cards) - len(missed)} of {len(cards)}; missed {missed}"
+        )
 
 
 if __name__ == "__main__":

@@ -25,9 +25,10 @@ def gather(asked: Step, room: int) -> Dossier:
     """The request is always whole. Steps fill what is left of `room` characters."""
     assert asked.call
     run, tool, asking = asked.run, asked.call.tool, asked.holding(steps.Asking)
-    declared = next((each for each in run.setup.tools if each["name"] == tool), {})
+    declared: JsonObject = next((each for each in run.setup.tools if each["name"] == tool), {})
     request = {"step": asked.position, "tool": tool, "arguments": asking.arguments}
-    request |= {n: getattr(asking, n) for n in ("risk", "preview", "review_note", "defaults", "cwd")}
+    for name in ("risk", "preview", "review_note", "defaults", "cwd"):
+        request[name] = getattr(asking, name)
     request |= {f"tool_{name}": declared.get(name) for name in ("description", "parameters")}
     document: JsonObject = {
         "agent": run.agent,

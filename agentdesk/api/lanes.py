@@ -55,6 +55,7 @@ BULK = Lane(Priority.BULK, threads=3, room=64)
 _ROUTES = [
     (PROBES, "[A-Z]+ /healthz"),
     (HALTS, "[A-Z]+ /halt/|POST /.*/cancel/?"),
+    (USUAL, "POST /calls/.*/company/"),
     (EDITS, "POST /approvals/.*/try/"),
     (GATE, "[A-Z]+ /(approvals/req_.*|calls/.*)/|POST /approvals/confirm/"),
     (GATE, "POST /api/v1/.*/(decision|help|resolution|result)"),

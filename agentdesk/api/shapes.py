@@ -5,9 +5,9 @@ from typing import Any, Generic, Literal, Self, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from agentdesk.advisers.models import Consultation
 from agentdesk.runtime.decisions import Resolution
 from agentdesk.runtime.external import MAX_MESSAGES
-from agentdesk.advisers.models import Consultation
 from approvals import models as approvals
 from traces import models as traces
 from traces import payloads, steps

@@ -185,7 +185,9 @@ def _require_unsettled(call: Call) -> None:
         for step in call.steps.filter(kind=StepKind.DECISION):
             if (said := step.holding(Decision)).decision in list(Resolution):
                 raise Conflict(f"This call was already settled by {said.by}, as {said.decision}.")
-        raise Conflict(f"This call is {call.status}. Only one with an unknown outcome can be settled.")
+        raise Conflict(
+            f"This call is {call.status}. Only one with an unknown outcome can be settled."
+        )
 
 
 def _require_may_try_again(run: Run, call: Call, vetted: Vetted) -> None:

@@ -31,7 +31,9 @@ def adviser_page(request: PageRequest, name: str) -> HttpResponse:
     adviser, record = in_force.current().config.advisers.get(name), _record(request, name)
     if not (adviser or record.cases):
         raise NotFound("There is no such adviser.")
-    return render(request, "advisers/adviser.html", {"name": name, "adviser": adviser, "record": record})
+    return render(
+        request, "advisers/adviser.html", {"name": name, "adviser": adviser, "record": record}
+    )
 
 
 class TrialForm(Form):
@@ -44,7 +46,11 @@ class TrialForm(Form):
 @page("GET", "POST", needs=Ability.DECIDE)
 def start_trial(request: PageRequest) -> HttpResponse:
     """`like` names an adviser or an earlier trial, from which the form starts."""
-    form, config, like = TrialForm.of(request), in_force.current().config, request.GET.get("like", "")
+    form, config, like = (
+        TrialForm.of(request),
+        in_force.current().config,
+        request.GET.get("like", ""),
+    )
     earlier = Trial.objects.filter(pk=one_line(like)).first()
     draft = earlier.adviser if earlier else config.advisers.get(like, Adviser(model=""))
     if form.is_valid():
@@ -52,7 +58,9 @@ def start_trial(request: PageRequest) -> HttpResponse:
         tools = typed["tools"].replace(",", " ").split() or ["*"]
         draft = Adviser(model=typed["model"], tools=tools, instructions=typed["instructions"])
         with form.attempt():
-            return redirect("trial", actions.start_trial(draft, typed["most"], actor=request.actor).id)
+            return redirect(
+                "trial", actions.start_trial(draft, typed["most"], actor=request.actor).id
+            )
     context = {"draft": draft, "models": list(config.models), "most": actions.MAX_TRIED}
     return render_form(request, "advisers/start_trial.html", form.error, **context)
 

@@ -6,7 +6,6 @@ from django.http import HttpRequest
 from approvals import inbox
 from approvals.models import Halt
 from traces.actors import Ability, Actor
-from traces.models import Call
 
 
 def context(request: HttpRequest) -> dict[str, object]:

@@ -17,7 +17,16 @@ from traces.replay import diff
 from traces.vocabulary import FailureClass
 
 _BORROWED_FILTERS = (
-    *(capfirst, date, floatformat, markup.markdown, markup.marked, markup.highlighted, payloads.dumps, events.sentence),
+    *(
+        capfirst,
+        date,
+        floatformat,
+        markup.markdown,
+        markup.marked,
+        markup.highlighted,
+        payloads.dumps,
+        events.sentence,
+    ),
     *(payloads.encodable, payloads.structured, text.clip, text.count, text.duration),
 )
 # Each of these files in templates/macros/ can call those before it.

@@ -14,7 +14,13 @@ _SHOW = re.compile(
     r"sql|shell|patch|date|plain|diff:.+|money:([a-zA-Z]{3}(-cents)?|cents)"
     r"|mail:(to|cc|bcc|from|subject|body)"
 )
-_MEDIA = {"sql": "sql", "x-sql": "sql", "x-sh": "shell", "x-shellscript": "shell", "x-diff": "patch"}
+_MEDIA = {
+    "sql": "sql",
+    "x-sql": "sql",
+    "x-sh": "shell",
+    "x-shellscript": "shell",
+    "x-diff": "patch",
+}
 _STATEMENT = re.compile(
     r"\s*(select\b.{1,4000}?\bfrom|insert\s+into|update\s+\S+\s+set|delete\s+from|with\s+\w+\s+as"
     r"|(create|alter|drop|truncate)\s+(unique\s+)?(table|index|view|database|schema))\b",

@@ -20,7 +20,7 @@ from traces.actors import Ability, Actor, Role
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
 from traces.refusals import Forbidden
-from traces.steps import Asking, Decision, Message, ModelTurn
+from traces.steps import Asking, Decision
 from traces.vocabulary import CallStatus, Risk, StepKind
 
 _PRECEDENTS = 4
@@ -181,7 +181,9 @@ class Card:
     @property
     def precedent(self) -> list[Step]:
         """The most telling decision on each of the latest requests for this tool in other runs."""
-        decided = Request.objects.visible_to(self.reader).decided().filter(call__tool=self.call.tool)
+        decided = (
+            Request.objects.visible_to(self.reader).decided().filter(call__tool=self.call.tool)
+        )
         latest = decided.exclude(call__run=self.run).order_by("-created_at")[:_PRECEDENTS]
         steps = Step.objects.filter(
             call__in=list(latest.values_list("call", flat=True)), kind=StepKind.DECISION
@@ -220,12 +222,16 @@ class Card:
 
     @property
     def was_settled(self) -> bool:
-        return any(not step.holding(Decision).digest for step in self.decisions) and bool(self.call.risk)
+        return any(not step.holding(Decision).digest for step in self.decisions) and bool(
+            self.call.risk
+        )
 
     def has_own(self, decision: str, digest: str = "") -> bool:
         """Whether the reader has already made this decision on the call as it was at `digest`."""
         made = (step.holding(Decision) for step in self.decisions)
-        return any((d.decision, d.by, d.digest) == (decision, self.reader.name, digest) for d in made)
+        return any(
+            (d.decision, d.by, d.digest) == (decision, self.reader.name, digest) for d in made
+        )
 
     def has_own_edit(self, digest: str, arguments: JsonObject, reason: str) -> bool:
         """Whether the reader has already made this very edit of the call as it was at `digest`."""

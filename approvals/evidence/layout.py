@@ -1,10 +1,9 @@
 """Lays arguments and records out for reading. Every value appears once, and whole."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import islice
+from itertools import islice, takewhile
 
 from approvals.arguments import kinds
 from approvals.arguments.kinds import Kind
@@ -68,7 +67,9 @@ class Layout:
             is_key = kind.name in ("money", "sql", "shell") or kind == Kind("mail", "to")
             return not is_key, isinstance(value, dict | list) or len(str(value)) > 60
 
-        money = {n: glosses.of(values[n], kind) for n, kind in found.items() if kind.name == "money"}
+        money = {
+            n: glosses.of(values[n], kind) for n, kind in found.items() if kind.name == "money"
+        }
         return {name: money.get(name) or values[name] for name in sorted(values, key=rank)}
 
     def _describe(self, values: JsonObject, schema: Json) -> tuple[JsonObject, dict[str, Kind]]:
@@ -120,9 +121,9 @@ def key_of(path: Path) -> str:
 
 
 def diff(before: str, after: str) -> tuple[Line, ...]:
-    old, new = before.split("\n"), after.split("\n")
-    both_end = not (old[-1] or new[-1])
-    old, new = (lines[:-1] if both_end else lines for lines in (old, new))
+    old, new = (text.split("\n") if text else [] for text in (before, after))
+    if not any(old[-1:] + new[-1:]):  # A final line break is shown only where one text lacks it.
+        old, new = old[:-1], new[:-1]
     changes: list[Json] = [("replace", 0, len(old), 0, len(new))]
     if len(old) + len(new) <= _MAX_COMPARED_LINES:  # Comparing takes quadratic time.
         changes = list(SequenceMatcher(None, old, new).get_opcodes())
@@ -139,9 +140,14 @@ def diff(before: str, after: str) -> tuple[Line, ...]:
 
 
 def _parted(text: str, other: str) -> tuple[str, str, str]:
-    start = len(os.path.commonprefix([text, other]))
-    end = len(text) - len(os.path.commonprefix([text[start:][::-1], other[start:][::-1]]))
+    start = _shared(text, other)
+    end = len(text) - _shared(text[start:][::-1], other[start:][::-1])
     return text[:start], text[start:end], text[end:]
+
+
+def _shared(one: str, other: str) -> int:
+    """How many characters the two begin with alike."""
+    return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
 def _pairs(values: JsonObject, found: Mapping[str, Kind]) -> dict[str, str]:

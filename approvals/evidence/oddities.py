@@ -57,13 +57,15 @@ def compare(call: Call, reader: Actor) -> Comparison:
     written = Substr(stored_text("arguments"), 1, max(_LONGEST, len(own)))
     latest = calls.exclude(pk=call.pk).order_by("-created_at")[:LATEST]
     rows = latest.values_list("id", "run", "status", written)
-    others = [Other(*row[:3], payloads.loads_or_text(row[3])) for row in rows]
+    others = [Other(id, run, status, payloads.loads_or_text(raw)) for id, run, status, raw in rows]
     readable = [each for each in others if isinstance(each.arguments, dict)]
     past = [each.arguments for each in readable if each.status == CallStatus.SUCCEEDED]
     twins = [
         each
         for each in readable
-        if each.run != call.run_id and each.status in _AS_A_TWIN and each.arguments == call.arguments
+        if each.run != call.run_id
+        and each.status in _AS_A_TWIN
+        and each.arguments == call.arguments
     ]
     is_all = len(readable) == len(others) < LATEST
     return Comparison(list(_oddities(call.arguments, past, is_all))[: 2 * _LISTED], twins)
@@ -82,7 +84,9 @@ def _oddities(arguments: Json, past: Sequence[Json], is_all: bool) -> Iterator[O
         amount, seen = _amount(path, value), amounts[_column(path)]
         if amount is not None and len(seen) >= _ENOUGH and (side := _side(amount, seen)):
             usual = f"from {min(seen):,} to {max(seen):,}, with a median of {median_low(seen):,}"
-            yield Oddity(place(path), value, f"is far {side} the usual. In {among}, it was {usual}.")
+            yield Oddity(
+                place(path), value, f"is far {side} the usual. In {among}, it was {usual}."
+            )
         for new in (each for each in _recipients(path, value) if past and each not in recipients):
             yield Oddity(place(path), new, f"is a new recipient. It is in none of {among}.")
 

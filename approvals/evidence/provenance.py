@@ -2,18 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 
 from approvals.arguments.schemas import place
 from approvals.evidence.layout import Path, leaves
-from traces.formats.fields import objects
 from traces.models import Call, Step
-from traces.payloads import Json, JsonObject
+from traces.payloads import Json
 from traces.search import words
 from traces.steps import Message, Result
-from traces.text import clip
-from traces.vocabulary import StepKind
 
 _MAX_VALUES = 20
 _PROSE = 4  # A text of more words than this is the model's own writing, unless it is found whole.

@@ -55,7 +55,10 @@ class Record:
     @property
     def parts(self) -> list[tuple[str, bool]]:
         """The text around its first match, in pieces that say whether they are matches."""
-        text, patterns = payloads.as_text(self.value), (provenance.pattern(v) for _, v in self.pointers)
+        text, patterns = (
+            payloads.as_text(self.value),
+            (provenance.pattern(v) for _, v in self.pointers),
+        )
         found = re.compile(f"({'|'.join(patterns)})", re.IGNORECASE)
         start = max(0, first.start() - _AROUND) if (first := found.search(text)) else 0
         shown = ("…" if start else "") + clip(text[start:], 2 * _AROUND)

@@ -1,4 +1,4 @@
-"""Where a call stands, in a sentence for its reader. It says what is so now, and promises nothing."""
+"""Where a call stands, in a sentence that says what is so now and promises nothing."""
 
 from approvals.evidence.card import Card
 from approvals.models import RequestStatus

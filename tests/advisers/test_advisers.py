@@ -37,7 +37,9 @@ class Judge:
     def __call__(self, path, headers, text):
         self.requests.append(json.loads(text))
         amount = self.dossier["request"]["arguments"]["amount"]
-        answer = self.answers.pop(0) if self.answers else saying("concern" if amount > 100 else "clear")
+        answer = (
+            self.answers.pop(0) if self.answers else saying("concern" if amount > 100 else "clear")
+        )
         return answer if isinstance(answer, Http) else Http(completion(answer))
 
     @property

@@ -26,7 +26,11 @@ def test_a_record_is_shown_as_last_read_with_what_differs_first(desk):
     listed = {"cards": {"card_1": {"last_four": "1111"}, "card_2": {"last_four": "2222"}}}
     text = text_of(
         desk,
-        *(call("lookup", order_id="A-17"), call("lookup", user="u"), call("lookup", order_id="A-17")),
+        *(
+            call("lookup", order_id="A-17"),
+            call("lookup", user="u"),
+            call("lookup", order_id="A-17"),
+        ),
         call("undeclared", order_id="A-17", colour="blue", pay_with="card_2"),
         answers={"lookup": [old, listed, old | {"status": "delivered"}]},
     )
@@ -36,7 +40,7 @@ def test_a_record_is_shown_as_last_read_with_what_differs_first(desk):
 
 
 def test_a_write_since_the_reading_is_pointed_out(desk):
-    made = [call("lookup", id="A-17"), *(call("undeclared", id="A-17", n=n) for n in (1, 2))]
+    made = [call("lookup", key="A-17"), *(call("undeclared", key="A-17", n=n) for n in (1, 2))]
     run = desk.run(*made, answers={"lookup": [{"status": "open"}], "undeclared": ["Closed it."]})
     text = open_card(desk, run.approve()).text
     assert "undeclared named it after this was read (succeeded)" in text

@@ -57,7 +57,9 @@ def test_mine_is_what_the_gate_would_take_from_me_and_still_needs(blank_desk):
         note = {"note": "n"} if dice.random() < 0.3 else {}
         refund = {"amount": dice.choice([1, 2000]), "method": dice.choice(["card", "voucher"])}
         made = [call("refund", refund | note), call("ticket", cost=900, **note)]
-        desk.run(dice.choice([*made, made[0], call("ask_person", question="?")]), by=dice.choice(people))
+        desk.run(
+            dice.choice([*made, made[0], call("ask_person", question="?")]), by=dice.choice(people)
+        )
     desk.work()
     for request in dice.sample(desk.list("/approvals"), 15):
         desk.decide(request, by=dice.choice(people))
@@ -100,14 +102,14 @@ def test_it_opens_on_mine_with_unknown_outcomes_and_then_the_most_urgent(blank_d
 def test_filters_narrow_the_list_and_each_count_is_what_its_link_lists(desk):
     voucher = ask(desk, amount=1, method="voucher", note='Zoë said "now" 100%')
     ticket, plain = ask(desk, "ticket", cost=900), ask(desk, amount=2)
-    unknown = lose_the_answer(desk, 31337)
+    unknown = lose_the_answer(desk, 313.37)
 
     def found(query):
         return listed(desk, f"?{query}", "finance-approver")
 
     assert found("tool=ticket") == found("risk=L2") == [ticket["id"]]
     assert found("group=finance") == found("q=ZOË+%22now%22+100%25") == [voucher["id"]]
-    assert found("q=31337") == [unknown["id"]]
+    assert found("q=313.37") == [unknown["id"]]
     assert found("agent=other") == found("q=%00+(") == found("tool=%00") == []
     assert found("agent=support&risk=L3") == [unknown["id"], voucher["id"], plain["id"]]
     page = desk.page("/approvals/?risk=L3", "finance-approver")
@@ -172,7 +174,10 @@ def test_a_grant_and_a_bulk_confirmation_say_what_they_did(desk):
     desk.command("halt")
     landing = desk.session("approver").submit("/approvals/confirm/", chosen=chosen)
     said = desk.page(landing.headers["Location"], "approver")
-    assert "You confirmed 2 calls: ticket (2). Halted, and not starting until that is lifted: 2." in said
+    assert (
+        "You confirmed 2 calls: ticket (2). Halted, and not starting until that is lifted: 2."
+        in said
+    )
 
 
 def test_a_card_says_who_else_has_it_open_for_as_long_as_they_do(desk):

@@ -28,7 +28,11 @@ def last_field(arguments, show=None, **schema):
         ({"amount_cents": 123456, "currency": "usd"}, {}, ""),
         ({"currency": "usd", "amount_cents": 123456}, {}, "1,234.56 USD"),
         ({"amount": 5000}, {"description": "In cents."}, "50.00"),
-        ({"currency": "jpy", "amount": 5000}, {"description": "In the smallest unit."}, "5,000 JPY"),
+        (
+            {"currency": "jpy", "amount": 5000},
+            {"description": "In the smallest unit."},
+            "5,000 JPY",
+        ),
         ({"currency": "KWD", "amount": 5000}, {"description": "In minor units."}, "5.000 KWD"),
         ({"currency": "usd", "amount": 5000}, {"type": "integer"}, ""),  # It may be cents, or not.
         ({"currency": "EUR", "amount": 19.999}, {"type": "number"}, "19.999 EUR"),
@@ -71,9 +75,11 @@ TEXTS = st.text(st.sampled_from("ab \n\r'\"\\$#;-/*<&\0\u202e"), max_size=40)
 @given(TEXTS, TEXTS)
 def test_both_texts_can_be_read_back_from_their_diff(before, after):
     lines = layout.diff(before, after)
-    end = "\n" if all(text[-1:] == "\n" for text in (before, after)) else ""
+    end = "\n" if all(text[-1:] in ("", "\n") for text in (before, after)) else ""
     for text, left_out in ((before, "+"), (after, "-")):
-        assert "\n".join("".join(x.parts) for x in lines if x.sign != left_out) + end == text
+        assert "\n".join("".join(x.parts) for x in lines if x.sign != left_out) + end == (
+            text or end
+        )
 
 
 @given(TEXTS, st.sampled_from(["sql", "shell", "patch"]))

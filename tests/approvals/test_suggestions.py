@@ -37,15 +37,23 @@ def test_each_draft_back_tests_and_then_does_what_people_did(blank_desk):
         report = desk.session("admin").submit("/backtest/", draft=draft, q="tool:note").text
         assert "none that people rejected or edited would pass" in report
         assert f"{number} calls would be treated otherwise" in report
-        desk.declare("[[rules]]" + draft.rpartition("[[rules]]")[2].replace('name = "', 'name = "my-'))
+        desk.declare(
+            "[[rules]]" + draft.rpartition("[[rules]]")[2].replace('name = "', 'name = "my-')
+        )
     desk.start()
 
     def fate(**arguments):
         (run := desk.run(call("note", arguments))).until()
         return run.statuses[0]
 
-    assert [fate(team="o'p\"s\\", size=size) for size in (5, 6, -1)] == ["succeeded", *["pending"] * 2]
-    assert [fate(team="all"), fate(team="new", size=1), fate(size=1)] == ["denied", *["pending"] * 2]
+    assert [fate(team="o'p\"s\\", size=size) for size in (5, 6, -1)] == [
+        "succeeded",
+        *["pending"] * 2,
+    ]
+    assert [fate(team="all"), fate(team="new", size=1), fate(size=1)] == [
+        "denied",
+        *["pending"] * 2,
+    ]
     assert drafts(desk) == []
 
 

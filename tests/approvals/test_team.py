@@ -110,7 +110,7 @@ def test_the_card_shows_where_arguments_appear_and_what_was_decided_before(desk)
         "account DE44-5001 only in a result of lookup",
         "code GHOST-9 nowhere",
         "fee 25 nowhere",
-        "cabin: basic",
+        "basic",
         "Wrong payee.",
         "does not make it right",
     ):

@@ -39,7 +39,10 @@ def calls_in(messages):
 
 def furnish(desk):
     settings = SETTINGS
-    for tool in [*json.loads(shared_data("tool_schemas/tau2_airline_tools.json").read_text()), THINK]:
+    for tool in [
+        *json.loads(shared_data("tool_schemas/tau2_airline_tools.json").read_text()),
+        THINK,
+    ]:
         name, description = tool["name"], json.dumps(tool.get("description", ""))
         risk = "L3" if name.startswith(RISKY) else "L1"
         settings += TOOL.format(name=name, risk=risk, description=description)

@@ -57,7 +57,7 @@ class OpenCard(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         given = dict(attributes)
-        if tag == "form" and re.search("/(decide|help|settle)/$", given.get("action", "")):
+        if tag == "form" and re.search("/(decide|help|settle)/", given.get("action", "")):
             self._in_form, self.action = True, given["action"]
         if not self._in_form:
             return

@@ -68,7 +68,10 @@ _REQUIRED = {
     StepKind.REVIEW: [{"verdict"}],
     StepKind.ADVICE: [{"verdict"}],
 }
-_VERDICTS: dict[str, list[str]] = {StepKind.REVIEW: list(Verdict), StepKind.ADVICE: list(AdviceVerdict)}
+_VERDICTS: dict[str, list[str]] = {
+    StepKind.REVIEW: list(Verdict),
+    StepKind.ADVICE: list(AdviceVerdict),
+}
 _recordings, _bodies = TypeAdapter(Recording), TypeAdapter(_Body)
 
 

@@ -36,7 +36,16 @@ _WORD_END = re.compile(rf"(?!{LETTER})")
 _ACCENT = re.compile("[\u0300-\u0337\u0339-\u036f\u05b0-\u05bd\u05c1\u05c2\u064b-\u065f\u0670]")
 LONGEST_TERM = 24
 _SLICE, OVERLAP = 30_000, 1_000  # PostgreSQL holds at most 1 MB of terms in a document.
-_SEARCHED_FIELDS = ("text", "reasoning", "result", "reason", "note", "preview", "received", "summary")
+_SEARCHED_FIELDS = (
+    "text",
+    "reasoning",
+    "result",
+    "reason",
+    "note",
+    "preview",
+    "received",
+    "summary",
+)
 
 
 class _Folding(dict[int, str]):

@@ -53,7 +53,8 @@ def running(*chores: Callable[[], None]) -> Iterator[None]:
     stopping, stopped = threading.Event(), threading.Event()
     (consumer := threading.Thread(target=worker.start, name="celery", daemon=True)).start()
     # Each job has its own thread outside the task pool, so that no backlog can hold it up.
-    for chore in (Sweep(name), Courier(), *chores):
+    frequent: list[Callable[[], None]] = [Sweep(name), Courier(), *chores]
+    for chore in frequent:
         _repeat(chore, _SWEEP_EVERY_S, until=stopping)
     _repeat(index.keep_up, _INDEX_EVERY_S, Priority.BULK, until=stopping)
     _repeat(Upkeep(), _UPKEEP_EVERY_S, Priority.BULK, until=stopping)

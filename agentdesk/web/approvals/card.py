@@ -24,9 +24,8 @@ from approvals import actions as approvals
 from approvals import presence, quorum
 from approvals.evidence import standing
 from approvals.evidence.card import Card
-from approvals.models import Request
 from traces import payloads
-from traces.actors import Ability, Actor
+from traces.actors import Ability
 from traces.models import Call
 from traces.refusals import Conflict, Forbidden, Invalid, Refusal
 from traces.text import count, one_line
@@ -55,7 +54,9 @@ def show(request: PageRequest, **ids: str) -> HttpResponse:
     if request.htmx and given.get("seen") == card.version:
         return unchanged()
     if request.htmx and "form" in given:
-        return render(request, "approvals/card_news.html", _context(request, card) | NewsForm(given).cleaned())
+        return render(
+            request, "approvals/card_news.html", _context(request, card) | NewsForm(given).cleaned()
+        )
     is_opened = request.method == "GET" and not request.htmx
     draft = drafts.take(request.session, card.call, card.reader) if is_opened else Draft()
     return _render(request, Answer(card, draft))
@@ -68,7 +69,9 @@ def company(request: PageRequest, call_id: str) -> HttpResponse:
     call = Call.objects.find(call_id, request.actor)
     if not drafts.csrf_refusal(request):  # A page from before a sign-in still hears of the others.
         (presence.leave if "left" in request.POST else presence.note)(call, actor=request.actor)
-    return render(request, "approvals/company.html", {"names": presence.others(call, request.actor)})
+    return render(
+        request, "approvals/company.html", {"names": presence.others(call, request.actor)}
+    )
 
 
 def card_form(needs: Ability) -> Callable[[Action], View]:
@@ -247,7 +250,10 @@ def _render(
     request: PageRequest, answer: Answer, error: Refusal | None = None, *, checked: bool = False
 ) -> HttpResponse:
     card = answer.card
-    context = _context(request, card) | {"answer": answer, "names": presence.others(card.call, card.reader)}
+    context = _context(request, card) | {
+        "answer": answer,
+        "names": presence.others(card.call, card.reader),
+    }
     trial = _trial(card, answer.editor) if checked else _NO_FINDINGS
     template = "approvals/card_body.html" if request.htmx else "approvals/card.html"
     return render_form(request, template, error, **context, **trial, checked=checked)

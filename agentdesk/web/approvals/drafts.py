@@ -60,7 +60,9 @@ def keeping_typing(view: View) -> View:
     @require_http_methods(["GET", "HEAD", "POST"])
     @wraps(view)
     def guarded(request: HttpRequest, **ids: str) -> HttpResponseBase:
-        address = reverse("request" if "request_id" in ids else "call", kwargs=ids, query=request.GET)
+        address = reverse(
+            "request" if "request_id" in ids else "call", kwargs=ids, query=request.GET
+        )
         signed_in = request.user.is_authenticated
         if request.method != "POST":  # A refusal left the form's address in a tab or the history.
             return redirect(address)

@@ -66,7 +66,9 @@ def confirm_many(request: PageRequest) -> HttpResponse:
         if not refused:
             return redirect(reverse("inbox") + chosen.query())
     waiting = chosen.filters.requests(mine(request.actor)).filter(call__risk=Risk.L2)
-    urgent = list(waiting.select_related("call__run", "asked").order_by("expires_at")[:ROWS_PER_PAGE])
+    urgent = list(
+        waiting.select_related("call__run", "asked").order_by("expires_at")[:ROWS_PER_PAGE]
+    )
     context = {
         "cards": [onward.card_of(each.call, each, request.actor) for each in urgent],
         "advice": advisers.of_requests(urgent),

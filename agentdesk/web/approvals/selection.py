@@ -98,19 +98,20 @@ class Selection:
         at = None if card.call.id in unknown else card.request
         rows = self._requests.exclude(call=card.call)
         if step > 0 or at:
-            for each in page_of(rows, order, at and cursor_after(at, order), 1).items:
+            for each in page_of(rows, order, cursor_after(at, order) if at else None, 1).items:
                 return self._address("request", each.id)
         return self._address("call", unknown[-1]) if step < 0 and unknown else ""
 
     def next_of_mine(self, card: Card) -> str:
         """Unknown outcomes come first. Then it goes on from this card, and round to the top."""
-        mine = self.on(MINE)
-        for call in (call for call in mine.unknown if call != card.call):
-            return mine._address("call", call.id)
-        others = mine._requests.exclude(call=card.call).order_by(*mine._order)
+        if self.tab != MINE:
+            return self.on(MINE).next_of_mine(card)
+        for call in (call for call in self.unknown if call != card.call):
+            return self._address("call", call.id)
+        others = self._requests.exclude(call=card.call).order_by(*self._order)
         later = others.filter(expires_at__gte=card.request.expires_at) if card.request else others
         found = (None if card.was_settled else later.first()) or others.first()
-        return mine._address("request", found.id) if found else ""
+        return self._address("request", found.id) if found else ""
 
     def _address(self, route: str, id: str) -> str:
         return reverse(route, args=[id]) + self.query()

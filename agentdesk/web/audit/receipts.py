@@ -105,7 +105,11 @@ def _summary(entry: Entry, records: dict[int, JsonObject]) -> JsonObject:
 
 def _decided_before(advised: JsonObject, own: list[JsonObject]) -> int:
     """This many decisions on the same revision were made before the advice came."""
-    digests = [r["digest"] for r in own if r["action"] == Event.CALL_HELD and r["revision"] == advised["revision"]]
+    digests = [
+        r["digest"]
+        for r in own
+        if r["action"] == Event.CALL_HELD and r["revision"] == advised["revision"]
+    ]
     decisions = (record for record in own if record["action"] in DECISIONS)
     return sum(r["seq"] < advised["seq"] and r.get("digest") in digests for r in decisions)
 

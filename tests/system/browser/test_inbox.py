@@ -49,7 +49,9 @@ def test_ten_requests_by_keyboard_while_the_adviser_hangs(page, desk):
     for number, request in enumerate(order):
         page.wait_for_url(f"/approvals/{request}/?tool=refund")
         expect(page.locator(f".beside #{request}")).to_have_attribute("aria-current", "true")
-        assert page.locator(".beside").bounding_box()["x"] < page.locator("#card").bounding_box()["x"]
+        assert (
+            page.locator(".beside").bounding_box()["x"] < page.locator("#card").bounding_box()["x"]
+        )
         if number == 0:
             for key in ("Enter", " ", "a", "a", "y", "r"):
                 page.keyboard.press(key)

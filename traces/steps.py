@@ -4,6 +4,7 @@ A step is stored as JSON text, which the audit chain seals, so that text is neve
 These classes are how code reads it, and how a new step is put together.
 """
 
+import re
 from dataclasses import dataclass, field, fields
 from typing import ClassVar, Self, TypeVar
 
@@ -14,6 +15,7 @@ from traces.vocabulary import StepKind
 
 MAX_INLINE_RESULT = 40_000  # characters; of a longer result, the model gets an excerpt
 GAP_ENDS = "characters left out …]"
+_SAYS_ERROR = re.compile(r"\s*(\w*(error|exception) ?:|traceback \(most)", re.IGNORECASE)
 Shape = TypeVar("Shape", bound="Content")
 
 
@@ -153,6 +155,18 @@ class Outcome(Content):
     def shown(self) -> Json:
         """The result, or the excerpt of a long one."""
         return self.result if self.excerpt is None else self.excerpt
+
+    @property
+    def complaint(self) -> str:
+        """The error, or a result that plainly is one, such as "Error: no such order"."""
+        if self.error:
+            return self.error.message
+        match payloads.structured(self.shown):
+            case str(text) if _SAYS_ERROR.match(text):
+                return text.strip()
+            case {"error": said} if said:
+                return payloads.as_text(said)
+        return ""
 
     def _is_stored(self, name: str) -> bool:
         return name == "result" and bool(self.status) and not (self.error or self.is_cut)

@@ -10,7 +10,6 @@ from django.templatetags.static import static
 
 from agentdesk.web import once
 from agentdesk.web.display import charts, filters, links, markup, parts
-from approvals.evidence.layout import Layout
 from traces import payloads, text
 from traces.audit import events
 from traces.replay import diff
@@ -39,7 +38,6 @@ def environment(**options: Any) -> jinja2.Environment:
     jinja.filters |= _functions_of(filters) | {f.__name__: f for f in _BORROWED_FILTERS}
     jinja.globals |= _functions_of(charts, links, parts) | {"FailureClass": FailureClass}
     jinja.globals |= {"static": static, "once": once.field, "differences": diff.changes}
-    jinja.globals["laid_out"] = Layout({}, {}).fields
     for name in _MACROS.split():
         jinja.globals[name] = jinja.get_template(f"macros/{name}.html").module
     return jinja

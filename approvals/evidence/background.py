@@ -10,7 +10,7 @@ from traces import payloads
 from traces.models import Call, Step
 from traces.models.call import WRITES
 from traces.steps import Message, ModelTurn
-from traces.vocabulary import NEVER_RAN, OPEN, Risk, StepKind
+from traces.vocabulary import NEVER_RAN, OPEN, CallStatus, Risk, StepKind
 
 MAX_STEPS, _MAX_WRITES = 500, 50
 
@@ -67,7 +67,7 @@ class Background:
         """The latest result of each different read, latest first."""
         found: dict[str, Step] = {}
         for step in self.earlier:
-            if (call := step.call) and call.risk == Risk.L1 and not step.ending.error:
+            if (call := step.call) and call.risk == Risk.L1 and not step.ending.complaint:
                 found.setdefault(payloads.canonical([call.tool, call.arguments]), step)
         return [step for step in found.values() if step.ending.shown not in (None, "")]
 
@@ -81,9 +81,19 @@ class Background:
     def writes_that_ran(self) -> list[Call]:
         return [c for c in self.other_writes if c.status not in (*NEVER_RAN, *OPEN) or c.attempts]
 
+    @property
+    def setback(self) -> Call | None:
+        """The last time that this tool ran in this run, if it answered with an error."""
+        same = [each for each in self.writes_that_ran if each.tool == self.call.tool]
+        return same[-1] if same and _complained(same[-1]) else None
+
     @cached_property
     def records(self) -> list[Record]:
-        return records.pointed_to(self.call, self.reads, self.writes_that_ran)
+        ran = self.writes_that_ran
+        effective = [each for each in ran if each.broke_midway or not _complained(each)]
+        last = self.exchange
+        said = " ".join(_text(step) for step in (last.proposal, last.answer, *last.since) if step)
+        return records.pointed_to(self.call, self.reads, effective, said)
 
     @property
     def other_reads(self) -> list[Step]:
@@ -97,3 +107,9 @@ class Background:
 
 def _text(step: Step) -> str:
     return content.text if isinstance(content := step.content, Message | ModelTurn) else ""
+
+
+def _complained(call: Call) -> bool:
+    """A call whose outcome is unknown has an error too, but the tool did not answer with it."""
+    has_answer = call.status in (CallStatus.SUCCEEDED, CallStatus.FAILED)
+    return has_answer and bool(call.outcome and call.outcome.ending.complaint)

@@ -9,8 +9,9 @@ from django.db.models import Max
 from django.urls import reverse
 
 from approvals import grants, halts, quorum
-from approvals.evidence import oddities
+from approvals.evidence import oddities, passages
 from approvals.evidence.background import Background
+from approvals.evidence.clock import Clock
 from approvals.evidence.layout import Field, Layout
 from approvals.evidence.oddities import Comparison
 from approvals.models import Request
@@ -74,7 +75,20 @@ class Card:
     @cached_property
     def arguments(self) -> tuple[Field, ...]:
         given = self.call.arguments
-        return Layout(self.parameters, self.show).fields(given) if isinstance(given, dict) else ()
+        layout = Layout(self.parameters, self.show, self.clock if self.pending else None)
+        return layout.fields(given) if isinstance(given, dict) else ()
+
+    @cached_property
+    def clock(self) -> Clock:
+        return Clock.of(self.run.setup.system, self.call.created_at)
+
+    def laid_out(self, record: JsonObject) -> tuple[Field, ...]:
+        return Layout({}, {}, self.clock).fields(record)
+
+    @property
+    def passages(self) -> list[str]:
+        names = [each.name for each in self.arguments]
+        return passages.about(self.run.setup.system, self.call.tool, names)
 
     @property
     def tally(self) -> str:

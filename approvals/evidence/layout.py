@@ -8,6 +8,7 @@ from itertools import islice, takewhile
 from approvals.arguments import kinds
 from approvals.arguments.kinds import Kind
 from approvals.evidence import glosses
+from approvals.evidence.clock import Clock
 from traces.payloads import Json, JsonObject
 
 _MAX_VALUES, _MAX_DEPTH = 300, 4  # Anything larger or deeper reads better as JSON.
@@ -30,6 +31,7 @@ class Field:
     value: Json
     kind: Kind
     gloss: str = ""
+    distance: str = ""  # This says how far a date lies from the time of the call.
     inner: tuple["Field", ...] = ()
     lines: tuple[Line, ...] = ()  # These show the change from the field that `kind` names.
 
@@ -44,6 +46,7 @@ class Field:
 class Layout:
     schema: JsonObject
     show: Mapping[str, str]
+    clock: Clock | None = None
 
     def fields(self, values: JsonObject, schema: Json = None, depth: int = 0) -> tuple[Field, ...]:
         """A mail's parts come first, in their usual order. Other fields keep theirs."""
@@ -82,7 +85,8 @@ class Layout:
     def _field(self, name: str, value: Json, kind: Kind, schema: JsonObject, depth: int) -> Field:
         kind = Kind() if kind.name in ("diff", "plain") else kind
         if not isinstance(value, dict | list):
-            return Field(name, value, kind, glosses.of(value, kind))
+            distance = self.clock.distance(value) if self.clock and kind.name == "date" else ""
+            return Field(name, value, kind, glosses.of(value, kind), distance)
         if depth >= _MAX_DEPTH or any(islice(leaves(value), _MAX_VALUES, None)):
             return Field(name, value, kind)
         if isinstance(value, dict):

@@ -72,11 +72,11 @@ def compare(call: Call, reader: Actor) -> Comparison:
 
 
 def _oddities(arguments: Json, past: Sequence[Json], is_all: bool) -> Iterator[Oddity]:
-    amounts, recipients = defaultdict(list), set()
+    amounts, recipients = defaultdict(list), set[str]()
     for path, value in (leaf for each in past for leaf in leaves(each)):
         if (amount := _amount(path, value)) is not None:
             amounts[_column(path)].append(amount)
-        recipients.update(_recipients(path, value))
+        recipients.update(map(str.lower, _recipients(path, value)))
     among = f"the {count(len(past), 'call')} of this tool that " + (
         "succeeded" if is_all else "succeeded lately"
     )
@@ -87,8 +87,9 @@ def _oddities(arguments: Json, past: Sequence[Json], is_all: bool) -> Iterator[O
             yield Oddity(
                 place(path), value, f"is far {side} the usual. In {among}, it was {usual}."
             )
-        for new in (each for each in _recipients(path, value) if past and each not in recipients):
-            yield Oddity(place(path), new, f"is a new recipient. It is in none of {among}.")
+        for each in _recipients(path, value):
+            if past and each.lower() not in recipients:
+                yield Oddity(place(path), each, f"is a new recipient. It is in none of {among}.")
 
 
 def _column(path: Path) -> Path:
@@ -110,11 +111,11 @@ def _side(amount: float, seen: Sequence[float]) -> str:
 
 
 def _recipients(path: Path, value: Json) -> list[str]:
-    """Several may be given in one text. Their case is ignored."""
+    """Several may be given in one text."""
     words, text = words_of(key_of(path)), str(value)
     if type(value) not in (str, int) or len(text) > 2_000:
         return []
     is_named = _RECIPIENTS & {*words[:1], *words[-1:]} or words[:2] == ["destination", "account"]
     if not (is_named or _ADDRESS.fullmatch(text)) or re.match(r"\d{4}-\d\d-\d\d", text):
         return []
-    return [each.lower() for each in re.findall(r"[^@\s<,;]+@[^@\s>,;]+", text) or [text]]
+    return re.findall(r"[^@\s<,;]+@[^@\s>,;]+", text) or [text]

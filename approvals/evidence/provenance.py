@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from itertools import islice
 
 from approvals.arguments.schemas import place
@@ -68,15 +69,27 @@ def trace(call: Call, earlier: Sequence[Step]) -> list[Origin]:
 
 def _values(value: Json, path: Path) -> Iterator[tuple[str, Json]]:
     for own, leaf in leaves(value, path):
-        if not isinstance(leaf, bool | None) and str(leaf).strip():
+        # A single digit or letter turns up in any text, so finding it would mean nothing.
+        if not isinstance(leaf, bool | None) and len(str(leaf).strip()) > 1:
             yield place(own), leaf
 
 
 def pattern(value: Json) -> str:
     """Match the value as a whole: 50 is not found in 500 or in 50.25, but is in 50.00."""
     if isinstance(value, str):
-        return rf"(?<![A-Za-z0-9]){re.escape(value.strip()[:2000])}(?![A-Za-z0-9])"
+        written = "|".join([re.escape(value.strip()[:2000]), *_in_words(value)])
+        return rf"(?<![A-Za-z0-9])(?:{written})(?![A-Za-z0-9])"
     whole, _, fraction = str(value).removesuffix(".0").partition(".")
     digits = ",?".join(map(re.escape, whole))
     digits += rf"\.{re.escape(fraction)}0*" if fraction else r"(?:\.0+)?"
     return rf"(?<![A-Za-z0-9.,]){digits}(?![A-Za-z0-9]|[.,][0-9])"
+
+
+def _in_words(value: str) -> list[str]:
+    """People write 2024-05-19 as "May 19th" or "19 May"."""
+    try:
+        day = date.fromisoformat(value)
+    except ValueError:
+        return []
+    month, number = f"(?:{day:%B}|{day:%b})", f"0?{day.day}(?:st|nd|rd|th)?"
+    return [f"{month} {number}", f"{number} (?:of )?{month}"]

@@ -18,7 +18,7 @@ from traces.payloads import Json, JsonObject
 from traces.steps import Result
 from traces.text import clip
 
-_MAX_POINTERS, _MAX_OBJECTS, _MAX_RECORDS = 40, 5_000, 12
+_MAX_POINTERS, _MAX_OBJECTS, _MAX_RECORDS, _MAX_RELATED = 40, 5_000, 12, 4
 _NAMING = {"id", "ids", "key", "name", "path", "file", "email", "number", "url", "ref", "sku", "to"}
 _STATES = {"status", "state", "active", "enabled", "locked", "deleted", "type"}
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -65,8 +65,10 @@ class Record:
         return [(piece, bool(n % 2)) for n, piece in enumerate(found.split(shown))]
 
 
-def pointed_to(call: Call, reads: Sequence[Step], writes: Sequence[Call]) -> list[Record]:
-    """`reads` are the run's results, latest first. Whole results come before parts of results."""
+def pointed_to(
+    call: Call, reads: Sequence[Step], writes: Sequence[Call], said: str
+) -> list[Record]:
+    """`reads` are the run's results, latest first, and `said` is its last exchange."""
     candidates = [(step, _result(step)) for step in reads]
     objects = (Record(step, *each) for step, result in candidates for each in _objects(result))
     by_value: dict[str, list[Record]] = {}
@@ -85,9 +87,48 @@ def pointed_to(call: Call, reads: Sequence[Step], writes: Sequence[Call]) -> lis
             # A part of a result, such as one payment method, is not what the whole call changes.
             if not record.path or len(path) > 1:
                 record.beside = beside
-    for record in found.values():
-        record.writes = [each for each in writes if _came_after(each, record)]
-    return sorted(found.values(), key=lambda record: bool(record.path))[:_MAX_RECORDS]
+    direct = sorted(found.values(), key=lambda record: bool(record.path))[:_MAX_RECORDS]
+    records = [*direct, *_related(call, direct, candidates, said)]
+    for record in records:
+        _bring_up_to_date(record, writes)
+    return records
+
+
+def _related(
+    call: Call, direct: Sequence[Record], candidates: Sequence[tuple[Step, Json]], said: str
+) -> list[Record]:
+    """Records one step away, such as an order's customer, and those that were just spoken of."""
+    wholes = [each for each in direct if not each.path and isinstance(each.value, dict)]
+    fields = [value for each in wholes for value in each.value.values() if isinstance(value, str)]
+    places = {
+        "in the arguments": payloads.as_text(call.arguments),
+        "in a record above": " ".join(fields),
+        "in the last exchange": said,
+    }
+    shown, related = [each.step for each in direct if not each.path], []
+    for where, text in places.items():
+        for step, result in (each for each in candidates if each[0] not in shown):
+            names = _names_given(step)
+            if len(names) == 1 and re.search(provenance.pattern(names[0]), text):
+                shown.append(step)
+                related.append(Record(step, (), result, pointers=[(where, names[0])]))
+    return related[:_MAX_RELATED]
+
+
+def _bring_up_to_date(record: Record, writes: Sequence[Call]) -> None:
+    """A write that answers with the same kind of record has a newer version of it."""
+    record.writes = [each for each in writes if _came_after(each, record)]
+    outcome = record.writes[-1].outcome if record.writes else None
+    newer = payloads.structured(outcome.ending.shown) if outcome else None
+    if outcome and isinstance(newer, dict) and isinstance(record.value, dict):
+        is_same = all(value in newer.values() for _, value in record.pointers)
+        if is_same and not record.path and newer.keys() >= record.value.keys():
+            record.step, record.value, record.writes = outcome, newer, []
+
+
+def _names_given(step: Step) -> list[str]:
+    assert step.call
+    return [str(each) for _, each in filter(_points, leaves(step.call.arguments))]
 
 
 def _result(step: Step) -> Json:
@@ -109,7 +150,7 @@ def _points(leaf: tuple[Path, Json]) -> bool:
     is_named = bool(_NAMING & set(words[-1:])) and words[:1] not in (["first"], ["last"])
     if not isinstance(value, str):
         return is_named and type(value) is int
-    is_code = re.fullmatch(r"(?=.*[0-9@/_])(?=.*[^0-9.,])\S{4,}", value[:300])
+    is_code = re.fullmatch(r"(?=.*[0-9@/])(?=.*[^0-9.,])\S{4,}", value[:300])
     return 0 < len(value) < 300 and not _DATE.match(value) and bool(is_named or is_code)
 
 
@@ -123,8 +164,7 @@ def _looked_up(value: Json, candidates: Sequence[tuple[Step, Json]]) -> Record |
     """The latest result of a read that was given this value as a name, with the fewest others."""
     asked = []
     for step, result in candidates:
-        assert step.call
-        given = [str(each) for _, each in filter(_points, leaves(step.call.arguments))]
+        given = _names_given(step)
         if str(value) in given and result not in (None, "", [], {}):
             asked.append((len(given), Record(step, (), result)))
     return min(asked, key=lambda each: each[0])[1] if asked else None

@@ -1,5 +1,12 @@
 """What a card shows of its run, and of the tool's other calls."""
 
+from datetime import UTC, datetime
+
+import pytest
+
+from approvals.evidence import passages
+from approvals.evidence.clock import Clock
+from tests.harness import airline
 from tests.harness.cards import open_card
 from tests.harness.outside import call
 
@@ -16,7 +23,7 @@ def test_the_users_words_and_the_whole_proposal_stand_beside_the_arguments(desk)
         run.post("messages", {"input": answer})
     text = open_card(desk, run).text
     assert "last told the user I can refund 40. The details" in text
-    assert "Shall I? What operator last said Yes." in text
+    assert "Shall I? What the user (operator) last said Yes." in text
     assert "My kettle broke." in text and "only to my card" in text
     assert "You help the support team." in text
 
@@ -34,7 +41,7 @@ def test_a_record_is_shown_as_last_read_with_what_differs_first(desk):
         call("undeclared", order_id="A-17", colour="blue", pay_with="card_2"),
         answers={"lookup": [old, listed, old | {"status": "delivered"}]},
     )
-    records = text.partition("as the agent last read it")[2].partition("All else")[0]
+    records = text.partition("as the agent last saw it")[2].partition("All else")[0]
     assert 'colour red The call has "blue". status delivered' in records
     assert "2222" in records and "1111" not in records and "pending" not in records
 
@@ -45,6 +52,68 @@ def test_a_write_since_the_reading_is_pointed_out(desk):
     text = open_card(desk, run.approve()).text
     assert "undeclared named it after this was read (succeeded)" in text
     assert "Closed it." in text.partition("The other writes of this run")[2]
+
+
+def test_a_write_that_answers_with_the_record_replaces_it(desk):
+    made = [call("lookup", key="A-17"), *(call("undeclared", key="A-17", n=n) for n in (1, 2))]
+    read = {"key": "A-17", "status": "open"}
+    run = desk.run(*made, answers={"lookup": [read], "undeclared": [read | {"status": "closed"}]})
+    records = open_card(desk, run.approve()).text.partition("last saw it")[2]
+    assert "status closed" in records.partition("All else")[0] and "may have changed" not in records
+
+
+def test_a_write_that_answered_with_an_error_is_not_taken_for_a_change(desk):
+    made = [call("lookup", key="A-17"), *(call("undeclared", key="A-17", n=n) for n in (1, 2))]
+    answers = {"lookup": [{"status": "open"}], "undeclared": ["Error: too little left"]}
+    text = open_card(desk, desk.run(*made, answers=answers).approve()).text
+    assert "undeclared answered with an error. Error: too little left What has changed" in text
+    assert "But its answer reads as an error." in text and "may have changed" not in text
+
+
+def test_records_one_step_away_and_those_just_spoken_of_are_shown(desk):
+    read = {
+        "A-17": {"customer": "ann_4", "kind": "round_trip"},
+        "ann_4": {"tier": "gold"},
+        "B-22": {"note": "spoken of"},
+        "C-33": {"note": "unrelated", "kind": "round_trip"},
+    }
+    text = text_of(
+        desk,
+        *(call("lookup", key=key) for key in read),
+        call("undeclared", key="A-17", kind="round_trip"),
+        answers={"lookup": list(read.values())},
+        input="Make it like B-22.",
+    )
+    records = text.partition("last saw it")[2].partition("All else")[0]
+    assert "ann_4 (in a record above)" in records and "tier gold" in records
+    assert "B-22 (in the last exchange)" in records and "unrelated" not in records
+
+
+@pytest.mark.parametrize(
+    ("prompt", "value", "distance"),
+    [
+        ("The current time is 2024-05-15 15:00:00 EST.", "2024-05-14T07:30:00", "31.5 hours ago"),
+        ("The current time is 2024-05-15 15:00:00 EST.", "2024-05-14T07:30:00Z", "1 day ago"),
+        ("Today's date: 2024-05-15", "2024-05-15T23:00:00", "today"),
+        ("Today is 2024-13-45. We opened on 2020-01-01.", "2026-01-11", "10 days ahead"),
+        ("", "2026-01-01T14:00:00+01:00", "1.0 hours ahead"),
+        ("", "2026-02-30", ""),
+    ],
+)
+def test_dates_are_counted_from_the_time_that_the_agent_was_given(prompt, value, distance):
+    assert Clock.of(prompt, datetime(2026, 1, 1, 12, tzinfo=UTC)).distance(value) == distance
+
+
+def test_the_passages_about_a_tool_are_picked_from_a_long_prompt():
+    prompt = airline.conversations()[0]["traj"][0]["content"]
+    picked = "\n".join(passages.about(prompt, "cancel_reservation", ["reservation_id"]))
+    assert "within 24 hours of booking" in picked and "Checked bag allowance" not in picked
+    assert passages.about(prompt, "reboot", []) == passages.about("", "cancel", []) == []
+
+
+def test_a_date_is_found_in_words_and_a_single_digit_is_not_looked_for(desk):
+    text = text_of(desk, call("undeclared", day="2024-05-19", bags=3), input="3. On May 19th.")
+    assert "day 2024-05-19 in the user's message" in text and "bags 3 in" not in text
 
 
 def test_plain_flags_come_from_the_calls_that_succeeded(desk):

@@ -104,6 +104,11 @@ class Background:
     def origins(self) -> list[Origin]:
         return [] if self.call.is_the_desks else provenance.trace(self.call, self.earlier)
 
+    def untraced(self, kind: str) -> list[str]:
+        """The arguments with that origin, but for those that name a record which the card shows."""
+        named = {name for r in self.records if isinstance(r.value, dict) for name, _ in r.pointers}
+        return [each.name for each in self.origins if each.kind == kind and each.name not in named]
+
 
 def _text(step: Step) -> str:
     return content.text if isinstance(content := step.content, Message | ModelTurn) else ""

@@ -65,7 +65,6 @@ class Playing:
         """Yield each request as it comes. The caller decides it."""
         for follow_up in [*self._later, None]:
             while self.run.until("waiting", "completed")["status"] == "waiting":
-                (request,) = self.run.pending()
-                yield request
+                yield self.run.pending()[0]
             if follow_up:
                 assert self.run.post("messages", {"input": follow_up}).status_code == 200

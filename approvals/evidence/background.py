@@ -67,9 +67,9 @@ class Background:
         """The latest result of each different read, latest first."""
         found: dict[str, Step] = {}
         for step in self.earlier:
-            if (call := step.call) and call.risk == Risk.L1 and not step.ending.complaint:
+            if (call := step.call) and call.risk == Risk.L1:
                 found.setdefault(payloads.canonical([call.tool, call.arguments]), step)
-        return [step for step in found.values() if step.ending.shown not in (None, "")]
+        return list(found.values())
 
     @cached_property
     def other_writes(self) -> list[Call]:
@@ -93,7 +93,8 @@ class Background:
         effective = [each for each in ran if each.broke_midway or not _complained(each)]
         last = self.exchange
         said = " ".join(_text(step) for step in (last.proposal, last.answer, *last.since) if step)
-        return records.pointed_to(self.call, self.reads, effective, said)
+        reads = [step for step in self.reads if not step.ending.complaint]
+        return records.pointed_to(self.call, reads, effective, said)
 
     @property
     def other_reads(self) -> list[Step]:
@@ -105,9 +106,10 @@ class Background:
         return [] if self.call.is_the_desks else provenance.trace(self.call, self.earlier)
 
     def untraced(self, kind: str) -> list[str]:
-        """The arguments with that origin, but for those that name a record which the card shows."""
+        """The arguments with that origin that the user was not shown, and that name no record."""
         named = {name for r in self.records if isinstance(r.value, dict) for name, _ in r.pointers}
-        return [each.name for each in self.origins if each.kind == kind and each.name not in named]
+        found = (each for each in self.origins if each.kind == kind and not each.was_shown)
+        return [each.name for each in found if each.name not in named]
 
 
 def _text(step: Step) -> str:

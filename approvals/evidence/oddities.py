@@ -68,7 +68,17 @@ def compare(call: Call, reader: Actor) -> Comparison:
         and each.arguments == call.arguments
     ]
     is_all = len(readable) == len(others) < LATEST
-    return Comparison(list(_oddities(call.arguments, past, is_all))[: 2 * _LISTED], twins)
+    found = [*_uneven(call.arguments), *_oddities(call.arguments, past, is_all)]
+    return Comparison(found[: 2 * _LISTED], twins)
+
+
+def _uneven(arguments: Json) -> Iterator[Oddity]:
+    """Lists such as `ids` and `new_ids` usually pair off, item by item."""
+    lists = {name: value for name, value in arguments.items() if isinstance(value, list)}
+    for name, old in lists.items():
+        new = lists.get(other := f"new_{name.removeprefix('old_')}", old)
+        if len(new) != len(old):
+            yield Oddity(other, new, f"has {count(len(new), 'item')}, and {name} has {len(old):,}.")
 
 
 def _oddities(arguments: Json, past: Sequence[Json], is_all: bool) -> Iterator[Oddity]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from approvals.arguments.kinds import words_of
 
-_MOST, _STEM, _LONGEST = 6, 5, 1_500
+_MOST, _STEM, _LONGEST = 8, 5, 1_500
 _BREAK = re.compile(r"\n\s*\n|\n(?=#|[-*] |[0-9]+\. )")
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from itertools import islice
 
@@ -11,7 +11,7 @@ from approvals.evidence.layout import Path, leaves
 from traces.models import Call, Step
 from traces.payloads import Json
 from traces.search import words
-from traces.steps import Message, Result
+from traces.steps import Message, ModelTurn, Result
 
 _MAX_VALUES = 20
 _PROSE = 4  # A text of more words than this is the model's own writing, unless it is found whole.
@@ -24,6 +24,7 @@ class Origin:
     # The kinds are user, context, prompt, result, nowhere, unchecked, and written for new prose.
     kind: str
     step: Step | None = None
+    was_shown: bool = False  # The agent told the user this value, and the user has spoken since.
 
     @property
     def stands_out(self) -> bool:
@@ -32,11 +33,13 @@ class Origin:
 
 def trace(call: Call, earlier: Sequence[Step]) -> list[Origin]:
     """`earlier` holds the steps before the call, latest first."""
-    run, said, results = call.run, [], []
+    run, said, told, results = call.run, [], [], []
     for step in earlier:
         match step.content:
             case Message(text=text):
                 said.append((step, text))
+            case ModelTurn(text=text) if said:
+                told.append(text)
             case Result(error=None, shown=shown) if step.call:
                 results.append((step, words.flatten(shown), words.flatten(step.call.arguments)))
     by_argument = [list(_values(v, (k,))) for k, v in islice(call.proposed_arguments.items(), 100)]
@@ -58,7 +61,7 @@ def trace(call: Call, earlier: Sequence[Step]) -> list[Origin]:
         else:
             is_prose = len(str(value).split()) > _PROSE
             origin = Origin(name, value, "written" if is_prose else "nowhere")
-        origins.append(origin)
+        origins.append(replace(origin, was_shown=origin.stands_out and any(map(found, told))))
     origins += [
         Origin(each[_MAX_VALUES][0], len(each) - _MAX_VALUES, "unchecked")
         for each in by_argument

@@ -43,8 +43,9 @@ class Record:
         known = set(words_of(said))
 
         def rank(name: str) -> tuple[bool, ...]:
-            words, is_nested = set(words_of(name)), isinstance(self.value[name], dict | list)
-            return not self.differs(name), not words & _STATES, is_nested, not words <= known
+            words, value = set(words_of(name)), self.value[name]
+            is_state, is_nested = bool(words & _STATES), isinstance(value, dict | list)
+            return not self.differs(name), value is None, not is_state, is_nested, bool(words - known)
 
         return {name: self.value[name] for name in sorted(self.value, key=rank)}
 
@@ -80,7 +81,7 @@ def pointed_to(
     found: dict[tuple[int, Path], Record] = {}
     for path, value in islice(filter(_points, leaves(call.arguments)), _MAX_POINTERS):
         beside = _holder(call.arguments, path)
-        best = _looked_up(value, candidates) or _closest(by_value.get(str(value), []), beside)
+        best = _looked_up(value, candidates) or _closest(value, by_value.get(str(value), []), beside)
         if best := best or _in_a_text(value, candidates):
             record = found.setdefault((best.step.position, best.path), best)
             record.pointers.append((place(path), value))
@@ -170,13 +171,18 @@ def _looked_up(value: Json, candidates: Sequence[tuple[Step, Json]]) -> Record |
     return min(asked, key=lambda each: each[0])[1] if asked else None
 
 
-def _closest(holding: Sequence[Record], beside: JsonObject) -> Record | None:
-    """Of the objects that hold the value, the fullest whose dates are those beside it.
+def _closest(value: Json, holding: Sequence[Record], beside: JsonObject) -> Record | None:
+    """Of the objects that hold the value, the one that it names, and not one that mentions it.
 
-    One flight, shift or invoice number often has a record for each day.
+    One flight, shift or invoice number often has a record for each day, so dates count first.
     """
-    dates = {name: value for name, value in beside.items() if _DATE.match(str(value))}
-    return max(holding, key=lambda each: (_fits(dates, each.value), len(each.value)), default=None)
+    dates = {name: each for name, each in beside.items() if _DATE.match(str(each))}
+
+    def fit(record: Record) -> tuple[bool, bool, int]:
+        is_named = value in (*record.path[-1:], record.value.get("id"))
+        return _fits(dates, record.value), is_named, len(record.value)
+
+    return max(holding, key=fit, default=None)
 
 
 def _in_a_text(value: Json, candidates: Sequence[tuple[Step, Json]]) -> Record | None:

@@ -116,6 +116,32 @@ def test_a_date_is_found_in_words_and_a_single_digit_is_not_looked_for(desk):
     assert "day 2024-05-19 in the user's message" in text and "bags 3 in" not in text
 
 
+def test_an_id_leads_to_the_record_that_it_names_and_a_failed_read_is_listed(desk):
+    wallet = {"methods": {"card_1": {"balance": 44}}}
+    history = {"payments": [{"kind": "payment", "method": "card_1", "amount": 3141}]}
+    text = text_of(
+        desk,
+        *(call("lookup", page=page) for page in "abc"),
+        call("undeclared", pay_with="card_1", ids=["a1"], new_ids=[]),
+        answers={"lookup": [wallet, history, "Error: no such page"]},
+    )
+    records, _, rest = text.partition("last saw it")[2].partition("All else")
+    assert 'from methods.card_1 in lookup page="a"' in records and "3141" not in records
+    assert "error Error: no such page" in rest
+    assert "new_ids [] has 0 items, and ids has 1." in text
+
+
+def test_a_value_counts_as_shown_to_the_user_only_once_they_have_replied(desk):
+    asking = "Shall I send 198?"
+    paying = {"content": "And 77.", "tool_calls": [call("undeclared", amount=198, fee=77)]}
+    run = desk.run(asking, paying, input="Pay.")
+    run.until("completed")
+    run.post("messages", {"input": "Yes."})
+    text = open_card(desk, run).text
+    assert "Nowhere before the model wrote it: fee." in text
+    assert text.count("the agent showed it to the user") == 1
+
+
 def test_plain_flags_come_from_the_calls_that_succeeded(desk):
     for number in range(5):
         made = call("undeclared", to="Ann <ann@example.com>", amount=10 + number, order_id=number)

@@ -10,7 +10,7 @@ import django
 from django.conf import settings
 from starlette.types import Message, Receive, Scope, Send
 
-_LARGER = dict.fromkeys(["/runs/import/", "/v1/traces"], 64 * 1024 * 1024)
+_LARGER = dict.fromkeys(["/runs/import/", "/v1/traces", "/v1/logs"], 64 * 1024 * 1024)
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "agentdesk.settings"
 django.setup(set_prefix=False)

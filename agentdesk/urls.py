@@ -8,7 +8,17 @@ from agentdesk.web import advisers, errors, health, overview, signin, tools
 from agentdesk.web.approvals import card, inbox
 from agentdesk.web.audit import log, receipts
 from agentdesk.web.once import once
-from agentdesk.web.runs import comparison, erasure, files, replay, run_list, run_page, start
+from agentdesk.web.runs import (
+    comparison,
+    erasure,
+    files,
+    replay,
+    run_list,
+    run_page,
+    session,
+    start,
+    tree,
+)
 from agentdesk.web.settings import notifications, people, tokens
 
 urlpatterns = [
@@ -42,9 +52,12 @@ urlpatterns = [
     path("runs/<slug:run_id>/summary/", run_page.run_summary, name="run_summary"),
     path("runs/<slug:run_id>/matches/", run_page.run_matches, name="run_matches"),
     path("runs/<slug:run_id>/steps/", run_page.run_steps, name="run_steps"),
-    path("runs/<slug:run_id>/steps/<int:position>/", run_page.step_in_full, name="step"),
-    path("runs/<slug:run_id>/steps/<int:position>/download/", run_page.download, name="download"),
-    path("runs/<slug:run_id>/steps/<int:position>/sent/", run_page.sent_to_model, name="sent"),
+    path("runs/<slug:run_id>/steps/<slug:place>/", run_page.step_in_full, name="step"),
+    path("runs/<slug:run_id>/steps/<slug:place>/download/", run_page.download, name="download"),
+    path("runs/<slug:run_id>/steps/<slug:place>/sent/", run_page.sent_to_model, name="sent"),
+    path("runs/<slug:run_id>/spans/", tree.fragment, name="tree"),
+    path("runs/<slug:run_id>/spans/<slug:span_id>/download/", tree.download, name="span_download"),
+    path("runs/<slug:run_id>/session/", session.session, name="session"),
     path("runs/<slug:run_id>/compare/", comparison.comparison, name="compare"),
     path("runs/<slug:run_id>/replay/", once(replay.replay), name="replay"),
     path("runs/<slug:run_id>/erase/", erasure.erase, name="erase"),
@@ -69,7 +82,8 @@ urlpatterns = [
     path("settings/notifications/", notifications.outbox, name="outbox"),
     path("healthz", health.healthz),
     path("metrics", health.metrics),
-    path("v1/traces", otlp.receive_traces),
+    path("v1/traces", otlp.receive, {"signal": otlp.TRACES}),
+    path("v1/logs", otlp.receive, {"signal": otlp.LOGS}),
     path("api/v1/", api.urls),
 ]
 

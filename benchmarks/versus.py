@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -146,6 +147,10 @@ def over_http(desk: Desk) -> None:
     row("The same over HTTP, p50 / p95 ms", "{:.1f} / {:.1f}".format(*ours), peers, "≤ 1.5x")
 
 
+def has_no_run(desk: Desk, condition: str) -> bool:
+    return not desk.sql(f"SELECT 1 FROM traces_run WHERE {condition} LIMIT 1")
+
+
 def traces(desk: Desk) -> None:
     theirs = peer("phoenix")
     desk.start()
@@ -159,14 +164,13 @@ def traces(desk: Desk) -> None:
         desk.api(
             "POST", "/v1/traces", body, headers={"Content-Type": "application/x-protobuf"}
         ).raise_for_status()
-    eventually(lambda: not desk.sql("SELECT 1 FROM traces_run WHERE indexed < step_count LIMIT 1"))
-    rate = SPANS / (time.perf_counter() - began)
-    row(
-        "OTLP spans/s until indexed",
-        round(rate),
-        f"Phoenix {theirs['ingest']['spans_per_s']}",
-        "≥ 10x",
-    )
+    for until, lacking, target in (
+        ("searchable", "spans_indexed < span_count", "≥ 10x"),
+        ("also read into steps", "spans_read < span_count OR indexed < step_count", ""),
+    ):
+        eventually(partial(has_no_run, desk, lacking))
+        rate, peers = SPANS / (time.perf_counter() - began), theirs["ingest"]["spans_per_s"]
+        row(f"OTLP spans/s until {until}", round(rate), f"Phoenix {peers}", target)
     assert len(desk.search(spans.NEEDLE)) == 10
     rare = theirs["search"]["rare"]
     row(
@@ -194,7 +198,7 @@ def waiting_runs(desk: Desk) -> None:
     desk.kill()
     inside(desk, "-c", QUEUE, "job", str(WAITING), "1")
     server = psutil.Process(desk.start().web.pid)
-    eventually(lambda: not desk.sql("SELECT 1 FROM traces_run WHERE indexed < step_count LIMIT 1"))
+    eventually(partial(has_no_run, desk, "indexed < step_count"))
     assert desk.sql("SELECT count(*) FROM traces_run WHERE status = 'waiting'") == [(WAITING,)]
     busy = server.cpu_percent(20)
     added, (_, inbox_ms) = server.num_threads() - threads, timed(desk, "/approvals/")

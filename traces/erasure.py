@@ -1,6 +1,6 @@
 """Erasing a run's content. Its audit records stay, and without its salt they reveal nothing.
 
-An imported run keeps its `import_key`, by which it is turned away if it is sent again.
+A run from a file or a trace keeps its `import_key`, by which it is turned away if it comes again.
 """
 
 import time
@@ -93,7 +93,7 @@ def older_than(moment: datetime) -> QuerySet[Run]:
     Its age counts from the last record of its arrival.
     """
     arrived_since = AuditRecord.objects.alias(did=unindexed("action")).filter(
-        run=OuterRef("pk"), did=Event.RUN_IMPORTED, at__gte=moment
+        run=OuterRef("pk"), did__in=[Event.RUN_IMPORTED, Event.SPANS_RECEIVED], at__gte=moment
     )
     imported = Q(mode=Mode.IMPORTED)
     old = (imported & ~Exists(arrived_since)) | (~imported & Q(ended_at__lt=moment))
@@ -112,7 +112,7 @@ def _erase(run_id: str, cause: str, actor: Actor) -> bool:
             return True
         require_erasable(run)
         erasing.send(Run, run=run)
-        cleanly, old_setup = index.forget(run), run.setup_id
+        cleanly, old_setup = index.forget(run, index.STEPS, index.SPANS), run.setup_id
         for model in (Call, Step, TraceSpan):
             model.objects.filter(run=run).delete()
         Setup.objects.bulk_create([blank := Setup.of("", [])], ignore_conflicts=True)
@@ -124,8 +124,10 @@ def _erase(run_id: str, cause: str, actor: Actor) -> bool:
             answer=None,
             reward=None,
             **dict.fromkeys(("salt", "model", "verdict", "verdict_class"), ""),
-            **{name: {} for name in ("context", "source")},
-            **dict.fromkeys(("step_count", "call_count", "inherited", "indexed"), 0),
+            **{name: {} for name in ("context", "source", "twins")},
+            **dict.fromkeys(("trace", "session", "user", "reading_until")),
+            **dict.fromkeys(("span_count", "spans_read", "reported_calls"), 0),
+            **dict.fromkeys(("step_count", "call_count", "inherited"), 0),
         )
         if not Run.objects.filter(setup=old_setup).exists():
             Setup.objects.filter(pk=old_setup).delete()

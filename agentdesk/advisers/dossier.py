@@ -5,8 +5,10 @@ It is one JSON document, so that no text in a run can pass itself off as another
 
 from dataclasses import dataclass
 
+from django.db.models import Q
+
 from traces import payloads, steps
-from traces.models import Run, Step
+from traces.models import REPORTED, Step
 from traces.payloads import JsonObject
 from traces.vocabulary import StepKind
 
@@ -36,29 +38,32 @@ def gather(asked: Step, room: int) -> Dossier:
         "context": run.context,
     }
     room -= len(payloads.dumps([document, request]))
-    told, unread = _steps(run, asked.position, room)
+    told, unread = _steps(asked, room)
     document |= {"steps_left_out_or_cut": unread, "steps": told, "request": request}
-    positions = frozenset([asked.position, *(each["step"] for each in told)])
+    positions = frozenset([asked.position, *(each["step"] for each in told if "step" in each)])
     return Dossier(payloads.as_text(document), positions, unread)
 
 
-def _steps(run: Run, before: int, room: int) -> tuple[list[JsonObject], int]:
+def _steps(asked: Step, room: int) -> tuple[list[JsonObject], int]:
     """Where room is short, the user's words go in first, and then the latest of the rest."""
-    earlier = run.steps.filter(position__lt=before, kind__in=_TOLD)
-    latest = earlier.select_related("call").order_by("-position")[:_MAX_STEPS]
-    kept, whole, longest = [], 0, max(room // 4, 200)
+    before = Q(position__lt=asked.position) | Q(position__gt=REPORTED, at__lte=asked.at)
+    earlier = asked.run.steps.filter(before, kind__in=_TOLD).order_by(*asked.run.step_order)
+    latest = list(earlier.select_related("call").reverse()[:_MAX_STEPS])
+    kept, whole, longest = {}, 0, max(room // 4, 200)
     for step in sorted(latest, key=lambda step: step.kind != StepKind.MESSAGE):
-        told = _told(step)
+        # A reported step has no number, since late spans may move it.
+        name = {"reported_by_caller": True} if step.is_reported else {"step": step.position}
+        told: JsonObject = name | _told(step)
         if is_cut := len(text := payloads.dumps(told)) > longest:
-            told = {"step": step.position, "cut_short": text[:longest]}
+            told = {**name, "cut_short": text[:longest]}
         if (size := len(payloads.dumps(told))) <= room:
-            kept.append(told)
+            kept[step] = told
             room, whole = room - size, whole + (not is_cut and not step.ending.is_cut)
-    return sorted(kept, key=lambda each: each["step"]), earlier.count() - whole
+    return [kept[step] for step in reversed(latest) if step in kept], earlier.count() - whole
 
 
 def _told(step: Step) -> JsonObject:
-    told: JsonObject = {"step": step.position}
+    told: JsonObject = {}
     match step.content:
         case steps.Message(text=text):
             told["user_said"] = text

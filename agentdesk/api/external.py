@@ -10,11 +10,13 @@ from agentdesk.api.authentication import ApiRequest
 from agentdesk.api.idempotency import KEY_HEADER, once
 from agentdesk.api.responses import answers, respond
 from agentdesk.client import endings
-from agentdesk.runtime import external
+from agentdesk.runtime import actions, external
+from agentdesk.runtime.external_runs import Address
 from traces import payloads
 from traces.formats.fields import text_of, word
 from traces.models import Call
 from traces.refusals import Invalid
+from traces.spans import TraceContext
 from traces.vocabulary import StepKind
 
 router = Router(tags=["Agents that run elsewhere"])
@@ -23,21 +25,20 @@ _SPEAKERS = {"user": StepKind.MESSAGE, "assistant": StepKind.TURN}
 
 @router.post("/calls", response=answers(shapes.Call, 201), openapi_extra=KEY_HEADER)
 def submit_call(request: ApiRequest, body: shapes.NewCall) -> HttpResponse:
-    """A call that the gate refuses is still made, with the status that says so."""
+    """A call that the gate refuses is still made, with the status that says so.
+
+    With a `traceparent` header, it joins the run of the account's other calls and spans there.
+    """
     said = [
         (_SPEAKERS[m.role], text)
         for m in body.messages
         if m.role in _SPEAKERS and (text := text_of(m.content))
     ]
+    within = TraceContext.of(request.headers.get("traceparent"))
+    names = actions.names_of(body.session, body.user)
+    address = Address(body.run, body.agent, body.context, within.trace or None, **names)
     submission = external.Submission(
-        body.tool,
-        body.arguments,
-        body.run,
-        body.agent,
-        body.context,
-        said,
-        body.cwd or "",
-        body.defaults,
+        body.tool, body.arguments, address, within.span, said, body.cwd or "", body.defaults
     )
     checked = external.check(submission, actor=request.auth)
     return once(request, partial(external.submit, checked), 201)

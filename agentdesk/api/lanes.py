@@ -61,7 +61,8 @@ _ROUTES = [
     (GATE, "POST /api/v1/.*/(decision|help|resolution|result)"),
     (CLAIMS, "POST /api/v1/calls/.*/claim"),
     (CALLS, "POST /api/v1/calls"),
-    (BULK, "POST /(v1/traces|api/v1/runs/retry|runs/(import|export|retry|[^/]+/erase)/|backtest/)"),
+    (BULK, "POST /(api/v1/runs/retry|runs/(import|export|retry|[^/]+/erase)/|backtest/)"),
+    (BULK, "POST /v1/(traces|logs)"),
     (BULK, "[A-Z]+ /audit/(download|reconciliation)/"),
 ]
 

@@ -13,8 +13,8 @@ from agentdesk.api.responses import answers, listed, listing, once_changed, resp
 from agentdesk.api.shapes import Listing, Paging, Waiting
 from agentdesk.runtime import actions, replays
 from traces.lifecycle.runs import review
-from traces.models import Run
-from traces.paging import Page
+from traces.models import Run, span
+from traces.paging import Page, page_of
 from traces.search import finder, query
 from traces.vocabulary import Mode
 
@@ -23,7 +23,8 @@ router = Router(tags=["Runs"])
 
 @router.post("/runs", response=answers(shapes.Run, 201), openapi_extra=KEY_HEADER)
 def start_run(request: ApiRequest, body: shapes.NewRun) -> HttpResponse:
-    start = partial(actions.start_run, body.agent, body.input, body.context or {})
+    names = actions.names_of(body.session, body.user)
+    start = partial(actions.start_run, body.agent, body.input, body.context or {}, names)
     return once(request, start, 201)
 
 
@@ -49,15 +50,27 @@ def get_run(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpRespon
 @router.get("/runs/{slug:id}/steps", response=answers(Listing[shapes.Step]))
 def list_steps(request: ApiRequest, id: str, paging: Query[Paging]) -> HttpResponse:
     """Oldest first."""
-    steps = Run.objects.find(id, request.auth).steps.select_related("call")
-    return listing(steps, ["position"], paging, shapes.Step.of)
+    run = Run.objects.find(id, request.auth)
+    return listing(run.steps.select_related("call"), run.step_order, paging, shapes.Step.of)
 
 
 @router.get("/runs/{slug:id}/calls", response=answers(Listing[shapes.Call]))
 def list_calls(request: ApiRequest, id: str, paging: Query[Paging]) -> HttpResponse:
     """Oldest first."""
-    calls = Run.objects.find(id, request.auth).calls.select_related("outcome__attachment")
-    return listing(calls, ["number"], paging, shapes.Call.of)
+    run = Run.objects.find(id, request.auth)
+    order = ["created_at", "number"] if run.is_joined else ["number"]
+    return listing(run.calls.select_related("outcome__attachment"), order, paging, shapes.Call.of)
+
+
+@router.get("/runs/{slug:id}/spans", response=answers(Listing[shapes.Span]))
+def list_spans(request: ApiRequest, id: str, paging: Query[Paging]) -> HttpResponse:
+    """Earliest first, each with the events that were sent for it."""
+    run = Run.objects.find(id, request.auth)
+    rows = run.spans.filter(is_event=False).defer("deflated")
+    page = page_of(rows, ["started_at", "number"], paging.cursor, paging.limit)
+    spans = {each.id: each for each in span.whole(run, (row.span_id for row in page.items))}
+    kept = [spans[row.span_id] for row in page.items if row.span_id in spans]
+    return listed(Page(kept, page.next), shapes.Span.of)
 
 
 @router.post("/runs/{slug:id}/messages", response=answers(shapes.Run), openapi_extra=KEY_HEADER)

@@ -1,6 +1,6 @@
 """The bodies that the API takes and gives, and how rows become them."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Generic, Literal, Self, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,10 +10,11 @@ from agentdesk.runtime.decisions import Resolution
 from agentdesk.runtime.external import MAX_MESSAGES
 from approvals import models as approvals
 from traces import models as traces
-from traces import payloads, steps
+from traces import payloads, spans, steps
 from traces.audit.events import sentence
 from traces.replay.comparison import Row
 from traces.search.finder import Hit
+from traces.search.snippets import Snippet
 from traces.vocabulary import FailureClass, Verdict
 
 Item = TypeVar("Item")
@@ -23,7 +24,12 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class NewRun(Body):
+class Named(Body):
+    session: str | None = Field(None, description="Your own name for the conversation.")
+    user: str | None = Field(None, description="Its end user, who is never the rules' `user`.")
+
+
+class NewRun(Named):
     agent: str
     input: str
     context: dict[str, Any] | None = Field(None, description="Fixed for the run; not the model's.")
@@ -71,7 +77,7 @@ class Said(BaseModel):
     content: Any = None
 
 
-class NewCall(Body):
+class NewCall(Named):
     tool: str = Field(max_length=1000)
     arguments: dict[str, Any] | str = {}
     defaults: list[str] = Field([], description="Arguments that are only the tool's own defaults.")
@@ -164,6 +170,9 @@ class Run(Record):
     origin: str | None = Field(description="The run that this one replays.")
     verdict: str | None
     reward: float | None
+    trace: str | None
+    session: str | None
+    user: str | None
 
     @classmethod
     def of(cls, run: traces.Run, **more: Any) -> Self:
@@ -173,8 +182,14 @@ class Run(Record):
 
 
 class Match(BaseModel):
-    step: str | None = Field(description="Null for a match in the run's id or context.")
+    step: str | None = Field(description="Null for a match outside the run's steps.")
+    span: str | None
     text: str
+
+    @classmethod
+    def of(cls, run: traces.Run, snippet: Snippet) -> "Match":
+        step = f"{run.id}-{snippet.place}" if snippet.place else None
+        return cls.model_construct(step=step, span=snippet.span or None, text=snippet.text)
 
 
 class FoundRun(Run):
@@ -182,11 +197,24 @@ class FoundRun(Run):
 
     @classmethod
     def found(cls, hit: Hit) -> Self:
-        matches = [
-            {"step": f"{hit.run.id}-{each.position}" if each.position else None, "text": each.text}
-            for each in hit.snippets
-        ]
-        return cls.of(hit.run, matches=matches)
+        return cls.of(hit.run, matches=[Match.of(hit.run, each) for each in hit.snippets])
+
+
+class Span(Record):
+    id: str
+    parent: str | None
+    name: str
+    started_at: datetime
+    ended_at: datetime
+    attributes: dict[str, Any]
+    error: str | None
+    events: list[dict[str, Any]]
+    resource: dict[str, Any]
+
+    @classmethod
+    def of(cls, span: spans.Span) -> Self:
+        start, end = (datetime.fromtimestamp(at, UTC) for at in (span.start, span.end))
+        return cls.from_row(span, started_at=start, ended_at=end)
 
 
 class Difference(BaseModel):
@@ -211,6 +239,7 @@ class Step(Record):
     duration_ms: int | None
     call: str | None
     tool: str | None
+    span: str | None = Field(description="The span that it was read from, if it was.")
 
     @classmethod
     def of(cls, step: traces.Step) -> Self:

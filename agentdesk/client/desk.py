@@ -25,6 +25,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class _Session:
     context: Json = None
     messages: Sequence[Json] = ()
+    names: dict[str, str] = field(default_factory=dict)  # It may name itself and its user.
     run: str | None = None
     beginning: bool = False
     notes: deque[str] = field(default_factory=lambda: deque(maxlen=100))
@@ -124,9 +125,19 @@ class Desk:
         return gated_async if inspect.iscoroutinefunction(function) else gated
 
     @contextmanager
-    def session(self, *, context: Json = None, messages: Sequence[Json] = ()) -> Iterator[None]:
-        """Gated calls in the block share one run, and each reads `messages` afresh."""
-        reset = self._session.set(session := _Session(context, messages))
+    def session(
+        self,
+        *,
+        id: str | None = None,
+        user: str | None = None,
+        context: Json = None,
+        messages: Sequence[Json] = (),
+    ) -> Iterator[None]:
+        """Gated calls in the block share one run, and each reads `messages` afresh.
+
+        With an `id`, the desk chooses the run: that of the current trace, or else the session's.
+        """
+        reset = self._session.set(session := _Session(context, messages, _names(id, user)))
         self._open.append(session)
         try:
             yield
@@ -142,9 +153,18 @@ class Desk:
     def _notes(self) -> deque[str]:
         return (self._session.get() or self._outside).notes
 
-    def start(self, agent: str, input: str, context: Json = None) -> Json:
+    def start(
+        self,
+        agent: str,
+        input: str,
+        context: Json = None,
+        *,
+        session: str | None = None,
+        user: str | None = None,
+    ) -> Json:
         """Start a run of one of the desk's own agents."""
-        return self._connection.post("/runs", {"agent": agent, "input": input, "context": context})
+        body = {"agent": agent, "input": input, "context": context}
+        return self._connection.post("/runs", body | _names(session, user))
 
     def follow(self, run_id: str) -> Iterator[Json]:
         """Yield each step of the run as it comes, until the run has ended."""
@@ -177,10 +197,11 @@ class Desk:
         session.beginning = session.run is None
         body: Json = {"tool": tool, "arguments": invocation.arguments, "run": session.run}
         body |= {"defaults": sorted(invocation.defaults)} if invocation.defaults else {}
-        body |= {"context": session.context, "messages": spoken(session.messages)}
+        body |= {"context": session.context, "messages": spoken(session.messages)} | session.names
         try:
-            call = yield from self._connection.ask(Ask("POST", "/calls", body))
-            session.run = call["run"]
+            submission = Ask("POST", "/calls", body, headers=protocol.trace_headers())
+            call = yield from self._connection.ask(submission)
+            session.run = None if "session" in session.names else call["run"]
         finally:
             session.beginning = False
         return (yield from self._connection.claim(call, wait_s))
@@ -204,6 +225,10 @@ class Desk:
             threading.Thread(target=later.drive, args=[steps], daemon=True).start()
         except DeskError as failure:
             logger.warning("%s ran, but its outcome could not be reported: %s", call["id"], failure)
+
+
+def _names(session: str | None, user: str | None) -> dict[str, str]:
+    return {key: str(name) for key, name in {"session": session, "user": user}.items() if name}
 
 
 def connect(url: str | None, token: str | None, patience_s: float) -> Connection:

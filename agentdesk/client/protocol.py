@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import sys
 import time
 import uuid
 from collections.abc import Generator
@@ -50,6 +51,7 @@ class Ask:
     body: Json = None
     query: dict[str, Json] = field(default_factory=dict)
     key: str = field(default_factory=lambda: uuid.uuid4().hex)  # A retry sends the same key.
+    headers: dict[str, str] = field(default_factory=dict)
 
 
 Steps: TypeAlias = Generator[Ask | float, Json, Result]  # A number asks the driver for a pause.
@@ -159,14 +161,23 @@ class Connection:
                     answer = error
 
     def _request(self, ask: Ask) -> dict[str, Json]:
+        own = {"Authorization": f"Bearer {self.token}", "Idempotency-Key": ask.key}
         return {
             "method": ask.method,
             "url": f"{self.url}/api/v1{ask.path}",
             "params": ask.query,
             "content": None if ask.body is None else json.dumps(ask.body, allow_nan=False),
-            "headers": {"Authorization": f"Bearer {self.token}", "Idempotency-Key": ask.key},
+            "headers": ask.headers | own,
             "timeout": httpx2.Timeout(ask.query.get("wait", 0) + 60, connect=5),
         }
+
+
+def trace_headers() -> dict[str, str]:
+    """The current span's `traceparent`. A program that never loaded OpenTelemetry has none."""
+    trace = sys.modules.get("opentelemetry.trace")
+    if not (trace and (span := trace.get_current_span().get_span_context()).is_valid):
+        return {}
+    return {"traceparent": f"00-{span.trace_id:032x}-{span.span_id:016x}-{span.trace_flags:02x}"}
 
 
 def outcome_of(came_back: object, said: Json) -> Json:

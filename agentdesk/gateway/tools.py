@@ -16,6 +16,7 @@ from traces.formats import portable
 from traces.models import WANTED_FOR, Call
 from traces.payloads import JsonObject
 from traces.refusals import NotFound, Refusal
+from traces.spans import TraceContext
 from traces.text import one_line
 from traces.vocabulary import CallStatus, ErrorType
 
@@ -42,9 +43,11 @@ def offered(actor: Actor) -> list[types.Tool]:
     return [types.Tool(name=n, description=d, input_schema=schema) for n, d, schema in listed]
 
 
-async def call_tool(caller: Caller, name: str, arguments: JsonObject) -> types.CallToolResult:
+async def call_tool(
+    caller: Caller, name: str, arguments: JsonObject, within: TraceContext
+) -> types.CallToolResult:
     def begin() -> float:
-        caller.call = _find(caller.actor, name, arguments)
+        caller.call = _find(caller.actor, name, arguments, within)
         return in_force.current().config.server.hold_s
 
     try:
@@ -68,9 +71,9 @@ def withdraw(caller: Caller) -> None:
             _deliver(caller.call)
 
 
-def _find(actor: Actor, name: str, arguments: JsonObject) -> Call:
+def _find(actor: Actor, name: str, arguments: JsonObject, within: TraceContext) -> Call:
     if name not in _OWN_TOOLS:
-        call = external.submit_or_join(name, arguments, actor=actor)
+        call = external.submit_or_join(name, arguments, within, actor=actor)
         if call.error_type == ErrorType.UNKNOWN_TOOL and call.error:
             _deliver(call)
             raise MCPError(types.INVALID_PARAMS, payloads.encodable(call.error["message"]))

@@ -24,6 +24,7 @@ from traces.actors import Ability, Actor, Channel
 from traces.formats.fields import first, word
 from traces.payloads import Json
 from traces.refusals import Forbidden, Refusal
+from traces.spans import TraceContext
 
 _GAVE_UP = re.compile("timed? ?out", re.IGNORECASE)
 _waiting: dict[int, tuple[Json, Caller]] = {}  # Each caller comes with its JSON-RPC request's id.
@@ -101,7 +102,9 @@ async def _list_tools(context: Any, _: object) -> types.ListToolsResult:
 
 
 async def _call_tool(context: Any, asked: types.CallToolRequestParams) -> types.CallToolResult:
-    return await tools.call_tool(context.request.scope["caller"], asked.name, asked.arguments or {})
+    request = context.request
+    within = TraceContext.of(first(asked.meta, "traceparent") or request.headers.get("traceparent"))
+    return await tools.call_tool(request.scope["caller"], asked.name, asked.arguments or {}, within)
 
 
 @cache

@@ -1,6 +1,7 @@
 """What people and programs do to runs: start them, write to them, retry and cancel them."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -28,7 +29,15 @@ MAX_RETRIED = 1_000
 MAX_CONTEXT = 8_000  # The context travels to HTTP tools in a header.
 
 
-def start_run(agent: str, text: str, context: JsonObject, *, actor: Actor) -> Run:
+def start_run(
+    agent: str,
+    text: str,
+    context: JsonObject,
+    names: Mapping[str, str | None] = {},
+    *,
+    actor: Actor,
+) -> Run:
+    """`names` are as `names_of` gives them."""
     require_may_run(actor, agent)
     config = in_force.current().config
     startable = [name for name, declared in config.agents.items() if declared.model]
@@ -50,10 +59,20 @@ def start_run(agent: str, text: str, context: JsonObject, *, actor: Actor) -> Ru
         context=context,
         started_by_id=actor.id,
         started_with_token=actor.token,
+        **names,
     )
     with beginning(run) as work:
         runs.add_message(work, text, actor=actor)
     return run
+
+
+def names_of(session: str | None, user: str | None) -> dict[str, str | None]:
+    """A name that had to be tidied could be taken for another, so it is refused instead."""
+    names = {"session": session or None, "user": user or None}
+    for key, name in names.items():
+        if name and one_line(name) != name:
+            raise Invalid(f"The {key} must be one line of up to 200 visible characters.")
+    return names
 
 
 def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) -> Run:

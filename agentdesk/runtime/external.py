@@ -1,34 +1,34 @@
 """Calls from agents whose loop runs elsewhere. The HTTP API and the MCP gateway both come here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
 from django.db import transaction
 from django.utils import timezone
 
-from agentdesk.accounts.models import User
 from agentdesk.client.endings import Ending
 from agentdesk.config import Config
 from agentdesk.executors import outcome
-from agentdesk.runtime import actions, in_force, limits
+from agentdesk.runtime import actions, external_runs, in_force, limits
+from agentdesk.runtime.external_runs import Address
 from agentdesk.runtime.gate import admission, conclusion, execution, vetting
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
-from agentdesk.settings_file.mistakes import choices
 from approvals import actions as approvals
 from approvals import halts
 from approvals.arguments import schemas, undeclared
 from traces import payloads, steps
-from traces.actors import SYSTEM, Ability, Actor, Channel
+from traces.actors import SYSTEM, Ability, Actor
 from traces.audit.events import Event
-from traces.fields import new_id
+from traces.importing import span_runs
 from traces.lifecycle import calls, runs
 from traces.lifecycle.work import Work, beginning, locked
 from traces.messages import Failure, ProposedCall
-from traces.models import Call, Run, Setup, Step
-from traces.payloads import Json, JsonObject
-from traces.refusals import Conflict, Forbidden, Invalid, TooMany
-from traces.text import one_line
+from traces.models import Call, Run, Step
+from traces.payloads import Json
+from traces.refusals import Conflict, Forbidden, TooMany
+from traces.spans import TraceContext
 from traces.vocabulary import (
     UNCLAIMED,
     CallStatus,
@@ -48,9 +48,8 @@ _Said = tuple[StepKind, str]  # The kind is a user's message or the model's turn
 class Submission:
     tool: str
     arguments: Json
-    run: str | None = None
-    agent: str | None = None
-    context: JsonObject | None = None
+    address: Address = field(default_factory=Address)
+    span: str = ""  # The caller makes the call within this span of the address's trace.
     conversation: Sequence[_Said] = field(default_factory=list)
     cwd: str = ""
     defaults: Sequence[str] = ()  # These arguments only repeat the tool's own defaults.
@@ -69,10 +68,10 @@ class Checked:
 def check(submission: Submission, *, actor: Actor) -> Checked:
     actor.require(Ability.RUN)
     settings = in_force.current()
-    run = (
-        _own_run(submission, actor)
-        if submission.run
-        else _new_run(settings.config, submission, actor)
+    config, address, tool = settings.config, submission.address, submission.tool
+    title = next((text for kind, text in submission.conversation if kind == StepKind.MESSAGE), "")
+    run = external_runs.find(config, address, tool, actor) or external_runs.new(
+        config, address, tool, title, actor
     )
     actions.require_may_run(actor, run.agent)
     submission = replace(submission, arguments=_less_idle_defaults(settings.config, submission))
@@ -83,16 +82,15 @@ def check(submission: Submission, *, actor: Actor) -> Checked:
 
 def submit(checked: Checked, *, actor: Actor) -> Call:
     settings, submission = checked.settings, checked.submission
-    is_new = checked.run._state.adding
-    with beginning(checked.run) if is_new else locked(checked.run.id) as work:
-        run = work.run
+    with _working_on(checked, actor) as work:
+        run, address = work.run, submission.address
         runs.require_content(run)
         if run.status == RunStatus.CANCELLED:
             raise Conflict("A person stopped this run, so it takes no more calls. Begin a new one.")
-        if is_new:
-            runs.begin_external(work, actor=actor)
-        elif run.ended_at:
+        if run.ended_at:
             runs.reopen(work, actor=actor)
+        run.session, run.user = address.session or run.session, address.user or run.user
+        run.spans_read, run.reading_until = 0, None  # One of its spans may be this very call.
         runs.add_requester(run, actor)
         _add_conversation(work, submission.conversation, actor)
         proposed = ProposedCall(submission.tool, _written(submission.arguments))
@@ -102,11 +100,39 @@ def submit(checked: Checked, *, actor: Actor) -> Call:
         call = admission.admit(work, settings, turn, 0, checked.vetted)
         if call.error_type == ErrorType.INBOX_FULL and call.error:
             raise TooMany(call.error["message"])
+        call.span = submission.span if run.trace and run.trace == address.trace else None
     return call
 
 
-def submit_or_join(tool: str, arguments: Json, *, actor: Actor) -> Call:
-    """An MCP client cannot name its call, so a repeat joins it. A token has one run at a time."""
+@contextmanager
+def _working_on(checked: Checked, actor: Actor) -> Iterator[Work]:
+    """A run that was new when the call was checked may since have been begun by another."""
+    run, address = checked.run, checked.submission.address
+    with ExitStack() as stack:
+        if run._state.adding and (address.trace or address.session):
+            stack.enter_context(transaction.atomic())
+            span_runs.hold_account(actor)
+            alike = replace(address, agent=run.agent, context=run.context)
+            tool = checked.submission.tool
+            run = external_runs.find(checked.settings.config, alike, tool, actor) or run
+        if not run._state.adding:
+            work = stack.enter_context(locked(run.id))
+        elif of_spans := external_runs.of_spans(address, actor):
+            work = stack.enter_context(locked(of_spans.id))
+            runs.require_content(work.run)
+            runs.join(work, run, actor=actor)
+        else:
+            run.import_key = external_runs.key_for(run.trace, actor) if run.trace else None
+            work = stack.enter_context(beginning(run))
+            runs.begin_external(work, actor=actor)
+        yield work
+
+
+def submit_or_join(tool: str, arguments: Json, within: TraceContext, *, actor: Actor) -> Call:
+    """An MCP client cannot name its call, so a repeat joins it.
+
+    Outside any trace, a token has one run at a time.
+    """
     key = payloads.sha256([actor.id, tool, payloads.canonical(arguments)])
     undelivered = Call.objects.filter(join_key=key).exclude(
         risk=Risk.L1, run__ended_at__isnull=False
@@ -115,15 +141,15 @@ def submit_or_join(tool: str, arguments: Json, *, actor: Actor) -> Call:
         status__in=[RunStatus.RUNNING, RunStatus.WAITING],
         attended=True,
         started_with_token=actor.token,
+        trace=None,
     )
+    current = current.none() if within.trace else current
     if call := undelivered.first():
         return call
-    checked = check(
-        Submission(tool, arguments, current.values_list("id", flat=True).first()), actor=actor
-    )
+    address = Address(current.values_list("id", flat=True).first(), trace=within.trace or None)
+    checked = check(Submission(tool, arguments, address, within.span), actor=actor)
     with transaction.atomic():
-        # Locking the account keeps two copies of one submission from both making a call.
-        User.objects.select_for_update(no_key=True).get(username=actor.name)
+        span_runs.hold_account(actor)  # Or two copies of one submission could both make a call.
         if call := undelivered.first():
             return call
         call = submit(replace(checked, run=current.first() or checked.run), actor=actor)
@@ -210,47 +236,12 @@ def _written(arguments: Json) -> str:
     return arguments if isinstance(arguments, str) else payloads.dumps(arguments)
 
 
-def _own_run(submission: Submission, actor: Actor) -> Run:
-    run = Run.objects.find(submission.run or "", actor)
-    if run.mode != Mode.EXTERNAL or run.started_by_id != actor.id:
-        raise Forbidden("Calls can only be added to one of your own external runs.")
-    if actor.can(Ability.CONFIRM) and actor.token != run.started_with_token:
-        raise Forbidden("An account that decides calls must keep to the token that began the run.")
-    if submission.agent not in (None, run.agent) or submission.context not in (None, run.context):
-        raise Conflict("A run keeps the agent and the context that it began with.")
-    return run
-
-
-def _new_run(config: Config, submission: Submission, actor: Actor) -> Run:
-    """An account that is tied to no agent, and names none, gets one that lists the tool."""
-    fitting = sorted(
-        config.agents.items(), key=lambda a: (not a[1].allows(submission.tool), bool(a[1].model))
-    )
-    agent = submission.agent or actor.agent or next((name for name, _ in fitting), "")
-    if agent not in config.agents:
-        name = one_line(agent, 80)
-        raise Invalid(f"There is no agent {name!r}. {choices(name, config.agents, 'agents')}")
-    actions.require_portable(context := submission.context or {})
-    said = (text for kind, text in submission.conversation if kind == StepKind.MESSAGE)
-    return Run(
-        id=new_id("run"),
-        agent=agent,
-        mode=Mode.EXTERNAL,
-        title=one_line(next(said, f"{submission.tool}, from {actor.name}")),
-        setup=Setup.of("", config.declarations(agent)),
-        context=context,
-        started_by_id=actor.id,
-        started_with_token=actor.token,
-        idle_s=config.server.idle_s,
-        attended=actor.channel == Channel.MCP,
-    )
-
-
 def _add_conversation(work: Work, conversation: Sequence[_Said], actor: Actor) -> None:
     """A caller may send all of it each time. What the run ends with already is passed over."""
     if not conversation:
         return
-    newest = work.run.steps.filter(kind__in=[StepKind.MESSAGE, StepKind.TURN]).order_by("-position")
+    own = work.run.steps.filter(position__lte=work.run.step_count)
+    newest = own.filter(kind__in=[StepKind.MESSAGE, StepKind.TURN]).order_by("-position")
     known = [
         (said.kind, said.text)
         for step in list(newest[: 10 * MAX_MESSAGES])[::-1]

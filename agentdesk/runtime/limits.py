@@ -8,7 +8,7 @@ from traces.fields import unindexed
 from traces.lifecycle.work import Work
 from traces.models import Run
 from traces.text import count
-from traces.vocabulary import CallStatus, ErrorType, StopReason
+from traces.vocabulary import CallStatus, ErrorType, Mode, StopReason
 
 MAX_TAKEOVERS = 3
 MAX_REPEATED_REJECTIONS = 3
@@ -42,8 +42,10 @@ def before_calls(run: Run, agent: Agent, calls: int) -> Stop | None:
         return StopReason.MAX_CALLS, f"The model wanted more than max_calls ({agent.max_calls:,})."
     if calls and agent.max_cost and run.unpriced:
         return StopReason.MAX_COST, "The cost of a reply is not known, so max_cost cannot be kept."
+    # An external run's tokens are only what its spans report, and those decide nothing.
+    tokens = 0 if run.mode == Mode.EXTERNAL else run.input_tokens + run.output_tokens
     for reason, key, used in (
-        (StopReason.MAX_TOKENS, "max_tokens", run.input_tokens + run.output_tokens),
+        (StopReason.MAX_TOKENS, "max_tokens", tokens),
         (StopReason.MAX_COST, "max_cost", run.cost or 0),
         (StopReason.MAX_ACTIVE_TIME, "max_active_s", run.active_ms / 1000),
     ):
@@ -57,7 +59,7 @@ def _circling(work: Work) -> Stop | None:
     if run.turns < 2 or run.call_count < MAX_REPEATED_REJECTIONS:
         return None
     work.flush()
-    recent = run.calls.filter(round=run.round, number__gt=run.call_count - _RECENT_CALLS)
+    recent = run.calls.own().filter(round=run.round, number__gt=run.call_count - _RECENT_CALLS)
     own = recent.alias(took_over_from=unindexed("follows")).filter(took_over_from=None)
     columns = ("tool", "arguments", "status", "error_type", "successor__status")
     rejections, failures = 0, Counter({"": 0})

@@ -29,7 +29,9 @@ _BORROWED_FILTERS = (
     *(payloads.encodable, payloads.structured, text.clip, text.count, text.duration),
 )
 # Each of these files in templates/macros/ can call those before it.
-_MACROS = "ui forms charts argument_ui advice_ui run_ui step_ui call_ui evidence edit_ui answers"
+_MACROS = (
+    "ui forms charts argument_ui advice_ui run_ui step_ui span_ui call_ui evidence edit_ui answers"
+)
 
 
 def environment(**options: Any) -> jinja2.Environment:

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from django.db.models import Q
+
 from approvals.evidence import provenance, records
 from approvals.evidence.provenance import Origin
 from approvals.evidence.records import Record
 from traces import payloads
-from traces.models import Call, Step
+from traces.models import REPORTED, Call, Step
 from traces.models.call import WRITES
 from traces.steps import Message, ModelTurn
 from traces.vocabulary import NEVER_RAN, OPEN, CallStatus, Risk, StepKind
@@ -28,12 +30,17 @@ class Exchange:
 class Background:
     call: Call
 
+    @property
+    def _before(self) -> Q:
+        """A call that waits holds its job up, so what the job's spans report came before it."""
+        return Q(position__lte=self.call.turn.position) | Q(position__gt=REPORTED)
+
     @cached_property
     def earlier(self) -> list[Step]:
         """The latest steps that the model had heard or written, latest first."""
-        kinds = [StepKind.MESSAGE, StepKind.TURN, StepKind.RESULT]
-        steps = self.call.run.steps.filter(position__lte=self.call.turn.position, kind__in=kinds)
-        return list(steps.select_related("call").order_by("-position")[:MAX_STEPS])
+        run, kinds = self.call.run, [StepKind.MESSAGE, StepKind.TURN, StepKind.RESULT]
+        steps = run.steps.filter(self._before, kind__in=kinds).select_related("call")
+        return list(steps.order_by(*run.step_order).reverse()[:MAX_STEPS])
 
     @property
     def is_whole(self) -> bool:
@@ -42,12 +49,16 @@ class Background:
     @cached_property
     def conversation(self) -> list[Step]:
         """What the user and the agent said. The user's first and last words are always in it."""
-        said = {step.position: step for step in self.earlier if _text(step).strip()}
+        said = [step for step in reversed(self.earlier) if _text(step).strip()]
+        if any(step.kind == StepKind.MESSAGE and not step.is_reported for step in said):
+            said = [step for step in said if not step.is_reported]  # Its caller has sent them.
         if not self.is_whole:
-            own = self.call.run.steps.filter(kind=StepKind.MESSAGE).order_by("position")
-            own = own.filter(position__lt=self.call.turn.position)
-            said |= {step.position: step for step in (own.first(), own.last()) if step}
-        return [said[position] for position in sorted(said)]
+            own = self.call.run.steps.filter(self._before, kind=StepKind.MESSAGE).order_by(
+                "position"
+            )
+            ends = dict.fromkeys([own.first(), own.last()])
+            said = [step for step in ends if step and step not in said] + said
+        return said
 
     @property
     def messages(self) -> list[Step]:
@@ -67,7 +78,7 @@ class Background:
         """The latest result of each different read, latest first."""
         found: dict[str, Step] = {}
         for step in self.earlier:
-            if (call := step.call) and call.risk == Risk.L1:
+            if (call := step.call) and (call.risk == Risk.L1 or call.is_reported):
                 found.setdefault(payloads.canonical([call.tool, call.arguments]), step)
         return list(found.values())
 

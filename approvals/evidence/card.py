@@ -70,7 +70,7 @@ class Card:
 
     @property
     def version(self) -> str:
-        return f"{self.call.status}-{self.last_step}-{self.waits_for}"
+        return f"{self.call.status}-{self.last_step}-{self.waits_for}-{self.run.spans_read}"
 
     @cached_property
     def arguments(self) -> tuple[Field, ...]:

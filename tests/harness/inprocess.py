@@ -24,6 +24,7 @@ from agentdesk.settings_file import reader
 from approvals.models import Request
 from tests.harness.driver import Driver
 from traces.actors import SHELL
+from traces.importing import span_steps
 from traces.models import Call, Run
 from traces.search import index
 
@@ -70,6 +71,7 @@ class InProcessDesk(Driver):
                 self.step()
             self.pass_time(0.06)  # The sweep leaves alone what fell due just now.
             sweep()
+            span_steps.catch_up(Run.objects.all())
             if not self.messages:
                 return self
 

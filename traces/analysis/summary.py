@@ -5,9 +5,9 @@ from typing import NamedTuple
 from django.db.models import Count, Min, Q
 
 from traces.analysis.timeline import timeline
-from traces.models import Call, Run, Step
+from traces.models import REPORTED, Call, Run, Step
 from traces.models.call import THE_DESKS
-from traces.vocabulary import NEVER_RAN, FailureClass, RunStatus, StepKind
+from traces.vocabulary import NEVER_RAN, CallStatus, FailureClass, RunStatus, StepKind
 
 _CALLS_SHOWN, _REPLAYS_SHOWN = 12, 10
 
@@ -20,21 +20,23 @@ class RiskiestCalls(NamedTuple):
 class Failures(NamedTuple):
     kind: FailureClass
     number: int
-    position: int  # The first of these failures is at this step.
+    place: int | str  # The first of these failures is at this step.
 
 
 class Summary:
     def __init__(self, run: Run) -> None:
-        steps = run.steps.order_by("position")
+        steps = run.steps.order_by(*run.step_order)
         messages, errors = steps.filter(kind=StepKind.MESSAGE), steps.filter(kind=StepKind.ERROR)
         self.input = messages.first()
-        last = messages.last() if run.round > 1 else None  # Each message begins a round.
+        last = messages.last() if run.round > 1 or run.is_joined else None
         self.last_message = last if last != self.input else None
         # This is the error that ended the run.
         self.stopped = errors.filter(call=None).last() if run.status == RunStatus.FAILED else None
-        ran = Q(attempts__gt=0) if run.is_real else ~Q(status__in=NEVER_RAN)
-        self.ran = _riskiest(run, ran)
-        self.refused = _riskiest(run, ~ran & Q(ended_at__isnull=False) & ~THE_DESKS)
+        ran = Q(attempts__gt=0) if run.is_real else ~Q(status__in=[*NEVER_RAN, CallStatus.PENDING])
+        own = Q(number__lt=REPORTED)
+        self.ran = _riskiest(run, own & ran)
+        self.refused = _riskiest(run, own & ~ran & Q(ended_at__isnull=False) & ~THE_DESKS)
+        self.reported = _riskiest(run, ~own) if run.reported_calls else RiskiestCalls([], 0)
         self.failures = _failures(run, self.stopped)
         self.replays = list(run.replays.order_by("-created_at")[:_REPLAYS_SHOWN])
         self.timeline = timeline(run)
@@ -57,4 +59,10 @@ def _failures(run: Run, stopped: Step | None) -> list[Failures]:
         for kind in FailureClass
         if (rows := [row for row in found if row[0] in kind.errors])
     ]
-    return sorted(classes, key=lambda each: each.position)
+    classes.sort(key=lambda each: each.place)
+    if run.span_count:
+        lasting = {
+            s.position: s.place for s in run.steps.filter(position__in=[c[2] for c in classes])
+        }
+        return [Failures(kind, n, lasting.get(int(at), at)) for kind, n, at in classes]
+    return classes

@@ -11,15 +11,16 @@ from django.db.models.functions import Coalesce
 from django.dispatch import Signal
 
 from traces import payloads
-from traces.audit import chain
+from traces.audit import chain, log
 from traces.audit.events import ENDINGS, Event
 from traces.audit.ledger import DECISIONS, STARTS
 from traces.audit.offline import Broken
 from traces.expressions import stored_text
 from traces.fields import unindexed
-from traces.models import Attachment, AuditRecord, Call, Run, Setup, Step
+from traces.models import REPORTED, Attachment, AuditRecord, Call, Run, Setup, Step, TraceSpan
+from traces.models.run import UNREAD
 from traces.payloads import JsonObject
-from traces.vocabulary import REAL_MODES, StepKind
+from traces.vocabulary import REAL_MODES, Mode, StepKind
 
 _KINDS = {
     **dict.fromkeys([*DECISIONS, Event.CALL_REJECTED, Event.CALL_HELPED], StepKind.DECISION),
@@ -45,19 +46,25 @@ def check(records: Sequence[JsonObject]) -> None:
 def check_nothing_is_unrecorded() -> None:
     about_run = AuditRecord.objects.filter(run=OuterRef("pk")).values("run")
     sealed = Subquery(about_run.annotate(last=Max("step")).values("last"))
-    held = Step.objects.filter(run=OuterRef("pk")).order_by("-position").values("position")[:1]
-    runs = Run.objects.alias(sealed=Coalesce(sealed, 0), held=Subquery(held))
+    own = Step.objects.filter(run=OuterRef("pk"), position__lt=REPORTED)
+    held = own.order_by("-position").values("position")[:1]
+    runs = Run.objects.exclude(UNREAD & Q(mode=Mode.IMPORTED)).alias(
+        sealed=Coalesce(sealed, 0), held=Subquery(held)
+    )
     if run := runs.filter(held__gt=F("sealed")).values_list("id", flat=True).first():
         raise Broken(f"The run {run} has a step that no record seals.")
     starts = AuditRecord.objects.filter(action=Event.CALL_STARTED).values("call")
-    executed = Call.objects.filter(run__mode__in=REAL_MODES, attempts__gt=0).values_list("id")
+    executed = Call.objects.own().filter(run__mode__in=REAL_MODES, attempts__gt=0).values_list("id")
     if unrecorded := list(executed.difference(starts)[:1]):
         raise Broken(f"The call {unrecorded[0][0]} was executed, but no record says so.")
     endings = AuditRecord.objects.filter(action__in=[*ENDINGS, Event.CALL_SETTLED]).values("call")
-    ended = Call.objects.filter(run__mode__in=REAL_MODES, run__inherited=0).exclude(ended_at=None)
+    ended = (
+        Call.objects.own().filter(run__mode__in=REAL_MODES, run__inherited=0).exclude(ended_at=None)
+    )
     if unrecorded := list(ended.values_list("id").difference(endings)[:1]):
         raise Broken(f"The call {unrecorded[0][0]} has ended, but no record says so.")
-    if step := Step.objects.filter(position__lt=1).first():
+    strays = Q(position__lt=1) | Q(position__gte=REPORTED, run__span_count=0)
+    if step := Step.objects.filter(strays).first():
         raise Broken(f"The run {step.run_id} has a step that no record seals.")
     verifying.send(None)
 
@@ -86,15 +93,16 @@ class Stored:
 
     def __init__(self, records: Sequence[JsonObject]) -> None:
         ids = list({record["run"] for record in records})
-        columns = ("id", "salt", "started_by", "agent", "setup", "mode")
+        columns = ("id", "salt", "started_by", "agent", "setup", "mode", "trace")
         runs = Run.objects.filter(pk__in=ids).values(*columns, labels=stored_text("context"))
         self.runs = {run["id"]: run for run in runs}
 
-        # Once a run is erased or its trace is read afresh, its earlier records no longer apply.
-        changed = [run["id"] for run in runs if not run["salt"] or run["mode"] == "imported"]
-        later = AuditRecord.objects.filter(
-            run__in=changed, action__in=[Event.RUN_ERASED, Event.RUN_IMPORTED]
-        )
+        # Once a run is erased, or its steps are read afresh from its spans, the earlier records of
+        # its steps no longer apply. Spans cannot do that to an external run, which names its agent.
+        changed = [r["id"] for r in runs if not r["salt"] or r["mode"] == "imported" or r["trace"]]
+        resets = Q(action__in=[Event.RUN_ERASED, Event.RUN_IMPORTED, Event.RUN_JOINED])
+        resets |= Q(action=Event.SPANS_RECEIVED, agent="")
+        later = AuditRecord.objects.filter(resets, run__in=changed)
         self._reset_at = dict(later.values_list("run").annotate(Max("seq")))
 
         sealed = [record for record in records if "content" in record]
@@ -155,6 +163,8 @@ class Stored:
 
     def fault(self, record: JsonObject) -> str:
         run_id, action = record["run"], record["action"]
+        if action == Event.SPANS_RECEIVED and (salt := self.salt(record)):
+            return "" if _spans_hold(record, salt) else f"a span of {run_id} was changed or removed"
         if record["seq"] < self._reset_at.get(run_id, 0) or action == Event.RUN_ERASED:
             return ""
         if not (salt := self.salt(record)):
@@ -229,6 +239,13 @@ def _is_whole(step: _Step | None) -> bool:
         return step is not None
     kept = Attachment.objects.filter(step=step.id).values_list(stored_text("value"), flat=True)
     return _sha256(kept.first() or "") == str(body.get("sha256"))
+
+
+def _spans_hold(record: JsonObject, salt: str) -> bool:
+    numbers = record["first"], record["first"] + record["spans"] - 1
+    rows = TraceSpan.objects.filter(run=record["run"], number__range=numbers).order_by("number")
+    stored = list(rows.values_list("deflated", flat=True))
+    return bool(log.seal_spans(salt, record["run"], stored) == record["sent"])
 
 
 def _setup_holds(hash: str) -> bool:

@@ -29,6 +29,8 @@ class Event(StrEnum):
     RUN_CANCELLED = "run.cancelled", "cancelled a run of {agent}"
     RUN_REPLAYED = "run.replayed", "replayed the run {origin}"
     RUN_IMPORTED = "run.imported", "imported a run from {format}"
+    RUN_JOINED = "run.joined", "made a gated call in the trace of a run, which became external"
+    SPANS_RECEIVED = "spans.received", "sent spans and events of a trace: {spans}"
     RUN_REVIEWED = "run.reviewed", "marked a run of {agent} as {verdict}"
     RUN_ERASED = "run.erased", "erased the content of a run, {cause}"
     RUNS_EXPORTED = "runs.exported", "exported runs as {format}"

@@ -1,8 +1,9 @@
 """Appending to the audit log, always inside the transaction of the change it records."""
 
+import hashlib
 import json
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import repeat
 
@@ -69,6 +70,16 @@ def columns_of(fields: JsonObject) -> tuple[object, ...]:
 def seal_arguments(run: Run, call: Call, arguments: Json) -> str:
     """A call's arguments share one label, so the chain alone shows when they were the same."""
     return chain.seal(run.salt, call.id, payloads.dumps(arguments))
+
+
+def seal_steps(run: Run, bodies: Iterable[str]) -> str:
+    """One seal for the stored texts of a run's first steps."""
+    return chain.seal(run.salt, run.id, f"[{','.join(bodies)}]")
+
+
+def seal_spans(salt: str, run_id: str, stored: Sequence[bytes | memoryview]) -> str:
+    digests = (hashlib.sha256(each).hexdigest() for each in stored)
+    return chain.seal(salt, f"{run_id}/spans", " ".join(digests))
 
 
 def describe(

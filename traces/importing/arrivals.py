@@ -1,6 +1,6 @@
 """What every import shares. An imported run is inert: nothing in it is open, or ever falls due."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -19,7 +19,7 @@ from traces.replay import archive
 from traces.vocabulary import Mode
 
 Outcome = TypeVar("Outcome")
-PIECE = 150  # A transaction ends with the run that takes it past this many steps or spans.
+PIECE = 150  # A transaction ends with the run that takes it past this many steps.
 
 
 def key_of(identity: Json, actor: Actor) -> str:
@@ -42,6 +42,21 @@ def erased_copies(identities: Mapping[str, Json], actor: Actor) -> dict[str, Run
     }
     erased = Run.objects.filter(import_key__in=LongList(ours)).exclude(erased_at=None)
     return {ours[str(run.import_key)]: run for run in erased}
+
+
+def trace_key(trace: str, owner: int | None) -> str:
+    """The run of a trace keeps this when it is erased."""
+    return _key(trace, owner)
+
+
+def erased_traces(traces: Iterable[str], actor: Actor) -> dict[str, str]:
+    """The erased runs, by trace. An account that reads only its own runs is told of no other's."""
+    owners = {actor.id}
+    if actor.can(Ability.READ_ALL):
+        owners |= {None, *get_user_model().objects.values_list("pk", flat=True)}
+    keys = {trace_key(trace, owner): trace for trace in traces for owner in owners}
+    erased = Run.objects.filter(import_key__in=LongList(keys)).exclude(erased_at=None)
+    return {keys[str(key)]: run for key, run in erased.values_list("import_key", "id")}
 
 
 def _key(identity: Json, owner: int | None) -> str:

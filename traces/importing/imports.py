@@ -22,6 +22,7 @@ from traces.payloads import Json
 from traces.recording import Recording
 from traces.replay import archive
 from traces.search import index
+from traces.spans import Span
 from traces.text import count, one_line
 
 MAX_LISTED_PROBLEMS = 100
@@ -81,7 +82,7 @@ class _Importer:
     actor: Actor
     waiting: dict[str, Recording] = field(default_factory=dict)  # The keys are import keys.
     identities: dict[str, Json] = field(default_factory=dict)  # The keys were made from these.
-    waiting_spans: list[spans.Span] = field(default_factory=list)
+    waiting_spans: list[Span] = field(default_factory=list)
     waiting_steps: int = 0
 
     def read(self, file: IO[bytes]) -> None:
@@ -176,7 +177,7 @@ class _Importer:
         visible = Run.objects.visible_to(self.actor).filter(pk__in=exported)
         met_before = visible | Run.objects.filter(pk__in=here.values())
         erased = set(met_before.exclude(erased_at=None).values_list("id", flat=True))
-        originals = {each.id: _content(each) for each in archive.load(visible)}
+        originals = {each.id: _content(each) for each in archive.load(visible, reported=True)}
         taken = set(Run.objects.filter(pk__in=exported).values_list("id", flat=True))
 
         landed, pairs = [], []

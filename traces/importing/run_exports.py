@@ -28,7 +28,9 @@ def export(run_ids: Iterable[str], format: Format, *, actor: Actor) -> Iterator[
     remaining = iter(run_ids)
     while ids := list(islice(remaining, _BATCH)):
         runs = Run.objects.visible_to(actor).filter(pk__in=ids, erased_at=None)
-        loaded = sorted(archive.load(runs), key=lambda recording: ids.index(recording.id))
+        loaded = sorted(
+            archive.load(runs, reported=True), key=lambda recording: ids.index(recording.id)
+        )
         with transaction.atomic():
             exported = [recording.id for recording in loaded]
             log.append(Event.RUNS_EXPORTED, actor=actor, format=format, runs=exported)

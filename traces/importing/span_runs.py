@@ -1,26 +1,36 @@
-"""Taking in spans, which may come late, out of order and twice. Each trace is one run."""
+"""Taking in spans, which may come late, out of order and twice. An account's trace is one run.
 
-import json
-import zlib
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+This only stores them, in short transactions. `span_steps` reads them afterwards.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
-from traces import payloads
+from django.contrib.auth import get_user_model
+
 from traces.actors import Ability, Actor
-from traces.fields import new_id, new_salt
-from traces.importing import arrivals
-from traces.importing.readers import trace
-from traces.importing.readers.spans import Span
-from traces.models import Call, Run, Step, TraceSpan
-from traces.recording import RecordedStep, Recording
-from traces.search import index
-from traces.vocabulary import StepKind
+from traces.audit import log
+from traces.audit.events import Event
+from traces.expressions import LongList
+from traces.fields import new_id
+from traces.importing import arrivals, span_steps
+from traces.importing.readers import operations
+from traces.models import Run, Setup, TraceSpan
+from traces.spans import Span
+from traces.text import one_line
+from traces.vocabulary import Mode, RunStatus, StopReason
 
 MAX_SPANS_PER_TRACE = 20_000
-TOO_MANY_SPANS = f"a trace may have up to {MAX_SPANS_PER_TRACE:,} spans"
+MAX_EVENTS_PER_TRACE = 100_000
+TOO_MANY_SPANS = (
+    f"a trace may have up to {MAX_SPANS_PER_TRACE:,} spans and {MAX_EVENTS_PER_TRACE:,} events"
+)
 ERASED = "the run of this trace was erased, so it takes no more spans"
+_PIECE = 250  # One transaction stores this many spans.
+_Rows = dict[str, list[TraceSpan]]  # The keys are the ids of traces.
 
 
 @dataclass(frozen=True)
@@ -36,63 +46,129 @@ class Arrival:
         return ERASED if self.is_erased else TOO_MANY_SPANS
 
 
-def take(spans: Iterable[Span], *, agent: str = "", actor: Actor) -> list[Arrival]:
+def receive(spans: Iterable[Span], *, agent: str = "", actor: Actor) -> list[Arrival]:
+    """A long trace arrives in several pieces, and each has its own entry in the answer."""
     actor.require(Ability.IMPORT)
+    store = partial(_store, source={"agent": agent} if agent else {}, actor=actor)
+    return [each for rows in _pieces(spans) for each in arrivals.atomically(partial(store, rows))]
+
+
+def take(spans: Iterable[Span], *, agent: str = "", actor: Actor) -> list[Arrival]:
+    """For files: this returns once the spans are read, and passes over those that are here."""
+    spans = list(spans)
+    theirs = _already_here(spans, actor)
+    own = Run.objects.filter(trace__in=LongList({s.trace for s in spans}), started_by=actor.id)
+    before = Counter(dict(own.values_list("id", "call_count")))
+    landed = receive((span for span in spans if span.trace not in theirs), agent=agent, actor=actor)
+    span_steps.catch_up(own)
+    added = Counter(dict(own.values_list("id", "call_count"))) - before
+    counted = [replace(each, calls_added=added.pop(each.run, 0)) for each in landed]
+    return counted + [Arrival(run, is_new=False) for run in theirs.values()]
+
+
+def hold_account(actor: Actor) -> None:
+    """Until the commit, nobody else can begin a run for one of the account's traces or sessions."""
+    if actor.id:
+        get_user_model().objects.select_for_update(no_key=True).only("pk").get(pk=actor.id)
+
+
+def _pieces(spans: Iterable[Span]) -> Iterator[_Rows]:
     traces: dict[str, dict[str, Span]] = defaultdict(dict)
     for span in spans:
         traces[span.trace].setdefault(span.id, span)
-    landed, piece = list[Arrival](), dict[str, dict[str, Span]]()
-    for number, (trace_id, its_spans) in enumerate(traces.items(), 1):
-        piece[trace_id] = its_spans
-        if sum(map(len, piece.values())) >= arrivals.PIECE or number == len(traces):
-            landed += arrivals.atomically(partial(_merge, piece, agent, actor))
-            piece = {}
-    return landed
+    in_order = (span for own in traces.values() for span in own.values())
+    while piece := list(islice(in_order, _PIECE)):
+        rows: _Rows = defaultdict(list)
+        for span in piece:
+            rows[span.trace].append(TraceSpan.of(span, failed=bool(operations.error_of(span))))
+        yield rows
 
 
-def _merge(traces: dict[str, dict[str, Span]], agent: str, actor: Actor) -> list[Arrival]:
-    arrived = {arrivals.key_of(trace_id, actor): trace_id for trace_id in traces}
-    known = Run.objects.select_for_update(no_key=True).filter(import_key__in=arrived)
-    runs = arrivals.erased_copies(arrived, actor)
-    runs |= {str(run.import_key): run for run in known.order_by("id")}
-    stored: dict[str, dict[str, Span]] = defaultdict(dict)
-    for row in TraceSpan.objects.filter(run__in=runs.values()):
-        stored[row.run_id][row.span_id] = Span(**json.loads(zlib.decompress(row.deflated)))
+def _store(arrived: _Rows, source: dict[str, str], actor: Actor) -> list[Arrival]:
+    hold_account(actor)
+    own = Run.objects.select_for_update(no_key=True).filter(trace__in=arrived, started_by=actor.id)
+    runs = {str(run.trace): run for run in own.order_by("span_count", "-created_at")}
+    stored = TraceSpan.objects.filter(
+        run__in=runs.values(),
+        span_id__in=[row.span_id for rows in arrived.values() for row in rows],
+    )
+    seen = set(stored.values_list("run", "span_id"))
+    erased, blank = arrivals.erased_traces(arrived, actor), Setup.of("", [])
 
-    landed, pairs, rows = [], [], []
-    for key, trace_id in arrived.items():
-        spans = traces[trace_id]
-        run = runs.get(key) or Run(id=new_id("run"), import_key=key, started_by_id=actor.id)
-        if run.erased_at:
-            landed.append(Arrival(run.id, is_new=False, spans_refused=len(spans), is_erased=True))
+    landed, added = [], {}
+    for trace, rows in arrived.items():
+        if trace in erased:
+            landed.append(Arrival(erased[trace], False, spans_refused=len(rows), is_erased=True))
             continue
-        unseen = [span for span in spans.values() if span.id not in stored[run.id]]
-        added = unseen[: MAX_SPANS_PER_TRACE - len(stored[run.id])]
-        calls_added = 0
-        if added:
-            recording = trace.read([*stored[run.id].values(), *added])
-            recording.agent = agent or recording.agent
-            calls_added = len(recording.calls) - run.call_count
-            if key in runs:
-                _remove_earlier_reading(run, recording)
-            pairs.append((run, recording))
-            rows += [_row(run, span) for span in added]
-        landed.append(Arrival(run.id, key not in runs, calls_added, len(unseen) - len(added)))
-    if pairs:
-        arrivals.admit(pairs, actor)
-        TraceSpan.objects.bulk_create(rows, batch_size=500)
+        run = runs.get(trace) or _new_run(trace, rows, source, blank, actor)
+        unseen = [row for row in rows if (run.id, row.span_id) not in seen]
+        if fitting := _fitting(run, unseen):
+            added[run] = fitting
+        refused = len(unseen) - len(fitting)
+        landed.append(Arrival(run.id, trace not in runs, spans_refused=refused))
+    if added:
+        Setup.objects.bulk_create([blank], ignore_conflicts=True)
+        _append(added, actor)
     return landed
 
 
-def _remove_earlier_reading(run: Run, recording: Recording) -> None:
-    reviews = run.steps.filter(kind=StepKind.REVIEW).order_by("position")
-    recording.steps += [RecordedStep(StepKind.REVIEW, step.body, at=step.at) for step in reviews]
-    index.forget(run)
-    Call.objects.filter(run=run).delete()
-    Step.objects.filter(run=run).delete()
-    run.salt = new_salt()
+def _fitting(run: Run, rows: list[TraceSpan]) -> list[TraceSpan]:
+    if run.span_count + len(rows) <= MAX_SPANS_PER_TRACE:
+        return rows
+    events = run.spans.filter(is_event=True).count()
+    room = {True: MAX_EVENTS_PER_TRACE - events}
+    room[False] = MAX_SPANS_PER_TRACE - (run.span_count - events)
+    return [
+        row
+        for is_event, left in room.items()
+        for row in islice((row for row in rows if row.is_event == is_event), left)
+    ]
 
 
-def _row(run: Run, span: Span) -> TraceSpan:
-    deflated = zlib.compress(payloads.dumps(vars(span)).encode(), 1)
-    return TraceSpan(run_id=run.id, span_id=span.id, deflated=deflated)
+def _append(added: dict[Run, list[TraceSpan]], actor: Actor) -> None:
+    with log.batch() as record:
+        for run, rows in added.items():
+            for number, row in enumerate(rows, run.span_count + 1):
+                row.pk, row.run_id, row.number = None, run.id, number
+            run.span_count += len(rows)
+            if not run._state.adding:
+                run.save(update_fields=["span_count"])
+            sent = log.seal_spans(run.salt, run.id, [row.deflated for row in rows])
+            facts = {"first": rows[0].number, "spans": len(rows), "sent": sent}
+            record(Event.SPANS_RECEIVED, actor=actor, run=run, **facts)
+        Run.objects.bulk_create(run for run in added if run._state.adding)
+        TraceSpan.objects.bulk_create(row for rows in added.values() for row in rows)
+
+
+def _new_run(
+    trace: str, rows: list[TraceSpan], source: dict[str, str], setup: Setup, actor: Actor
+) -> Run:
+    began = min(row.started_at for row in rows if row.started_at)
+    return Run(
+        id=new_id("run"),
+        trace=trace,
+        import_key=arrivals.trace_key(trace, actor.id),
+        started_by_id=actor.id,
+        title="A trace that has not been read yet",
+        agent=one_line(source.get("agent", "unnamed")),
+        mode=Mode.IMPORTED,
+        status=RunStatus.COMPLETED,
+        stop_reason=StopReason.END_OF_RECORDING,
+        source={"format": "opentelemetry"} | source,
+        setup=setup,
+        created_at=began,
+        ended_at=began,
+    )
+
+
+def _already_here(spans: list[Span], actor: Actor) -> dict[str, str]:
+    """The runs, by trace, that the actor can see and that have all of these spans of theirs."""
+    ids = defaultdict(set)
+    for span in spans:
+        ids[span.trace].add(span.id)
+    known = Run.objects.visible_to(actor).filter(trace__in=LongList(ids))
+    return {
+        str(run.trace): run.id
+        for run in known
+        if ids[str(run.trace)] <= set(run.spans.values_list("span_id", flat=True))
+    }

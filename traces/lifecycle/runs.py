@@ -2,21 +2,27 @@
 
 from datetime import datetime
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from traces import steps
+from traces import payloads, steps
 from traces.actors import Ability, Actor
+from traces.audit import log
 from traces.audit.events import Event
 from traces.formats import flaws
 from traces.lifecycle.transitions import move_run
 from traces.lifecycle.work import Work, locked
-from traces.models import Run, Step
+from traces.models import REPORTED, Run, Setup, Step
 from traces.payloads import Json
 from traces.refusals import Conflict, Invalid
-from traces.vocabulary import FailureClass, Pause, RunStatus, StopReason, Verdict
+from traces.search import index
+from traces.vocabulary import FailureClass, Pause, RunStatus, StepKind, StopReason, Verdict
 
 MAX_REASON = 2_000
+_OF_AN_EXTERNAL_RUN = (
+    *("mode", "agent", "setup", "context", "source", "stop_reason", "ended_at"),
+    *("started_with_token", "idle_s", "attended"),
+)
 
 
 def add_message(work: Work, text: str, *, actor: Actor) -> None:
@@ -48,6 +54,29 @@ def begin_external(work: Work, *, actor: Actor) -> None:
     began = steps.Notice(text="An agent that runs elsewhere began.", context=work.run.context)
     work.record(Event.RUN_STARTED, began, actor=actor, setup=work.run.setup_id)
     work.run.round = 1
+
+
+def join(work: Work, like: Run, *, actor: Actor) -> None:
+    """The first gated call in a trace makes the run of its spans an external one, such as `like`.
+
+    What was read from the spans makes way for the gate's own record. Only reviews stay in that.
+    """
+    run = work.run
+    move_run(run, "join", RunStatus.RUNNING)
+    index.forget(run, index.STEPS)
+    run.steps.update(position=F("position") + REPORTED)
+    run.calls.update(number=F("number") + REPORTED, round=0)
+    reviews = list(run.steps.filter(kind=StepKind.REVIEW).order_by("position"))
+    for position, step in enumerate(reviews, 1):
+        run.steps.filter(pk=step.pk).update(position=position)
+    run.step_count, run.call_count, run.reported_calls = len(reviews), 0, run.call_count
+    Setup.objects.bulk_create([like.setup], ignore_conflicts=True)
+    for name in _OF_AN_EXTERNAL_RUN:
+        setattr(run, name, getattr(like, name))
+    run.title = run.title if run.round else like.title
+    sealed = log.seal_steps(run, (payloads.dumps(step.body) for step in reviews))
+    work.log(Event.RUN_JOINED, actor=actor, steps=len(reviews), content=sealed)
+    begin_external(work, actor=actor)
 
 
 def begin_replay(work: Work, *, actor: Actor, **facts: Json) -> None:

@@ -43,6 +43,7 @@ RUN = _table(
     fail="queued running -> failed",
     cancel="queued running waiting -> cancelled",
     reopen="completed -> running",
+    join="completed failed -> running",
 )
 
 

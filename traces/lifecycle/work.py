@@ -96,7 +96,7 @@ class Work:
     def all_calls(self) -> Iterator[Call]:
         """Yield copies of the run's calls, to read. The query waits until the first is wanted."""
         self.flush()
-        yield from self.run.calls.order_by("number")
+        yield from self.run.calls.own().order_by("number")
 
     def add_step(
         self, content: Content, *, call: Call | None = None, since: datetime | None = None

@@ -2,10 +2,12 @@
 
 from traces.models.audit import AuditHead, AuditRecord
 from traces.models.call import WANTED_FOR, Call
-from traces.models.run import UNINDEXED, Run, Setup
-from traces.models.step import Attachment, Passage, Step, TraceSpan
+from traces.models.run import REPORTED, UNINDEXED, Run, Setup
+from traces.models.span import TraceSpan
+from traces.models.step import Attachment, Passage, Step
 
 __all__ = [
+    "REPORTED",
     "UNINDEXED",
     "WANTED_FOR",
     "Attachment",

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from traces import desk_tools
 from traces.fields import PayloadField, choices, one_of
-from traces.models.run import Run
+from traces.models.run import REPORTED, Run
 from traces.models.scope import Scoped
 from traces.models.step import Step
 from traces.payloads import Json, JsonObject
@@ -26,6 +26,10 @@ class CallQuerySet(Scoped["Call"]):
 
     def open(self) -> Self:
         return self.filter(ended_at__isnull=True)
+
+    def own(self) -> Self:
+        """Leave out the calls of an external run that only its spans report."""
+        return self.filter(number__lt=REPORTED)
 
     def unsettled(self) -> Self:
         return self.open().filter(status=CallStatus.UNKNOWN)
@@ -49,6 +53,7 @@ class Call(models.Model):
     error_type = models.CharField(max_length=32, blank=True)
     arguments = PayloadField()
     cwd = PayloadField(default=str)  # Its caller will run it in this folder, if it named one.
+    span = models.CharField(max_length=16, null=True)  # Its caller made it within this span.
     repairs = PayloadField(default=list)
     before_edits = PayloadField(null=True)  # After an edit, this has the model's own arguments.
     recovery = PayloadField(default=list)  # The model gets these notes with the result.
@@ -107,12 +112,16 @@ class Call(models.Model):
         return self.arguments if self.before_edits is None else self.before_edits
 
     @property
+    def is_reported(self) -> bool:
+        return self.number > REPORTED
+
+    @property
     def is_wanted(self) -> bool:
         return self.wanted_at is not None and timezone.now() - self.wanted_at < WANTED_FOR
 
     @property
     def reported_by_caller(self) -> bool:
-        return bool(self.outcome and self.outcome.ending.reported_by_caller)
+        return self.is_reported or bool(self.outcome and self.outcome.ending.reported_by_caller)
 
     @property
     def is_help_request(self) -> bool:

@@ -16,7 +16,11 @@ from traces.models.scope import Scoped
 from traces.vocabulary import AT_THE_MODEL, REAL_MODES, Mode, Pause, RunStatus
 
 RETRIABLE = Q(mode__in=(Mode.LIVE, Mode.DRY), stop_reason__in=AT_THE_MODEL, erased_at=None)
-UNINDEXED = Q(indexed__lt=F("step_count"))
+UNINDEXED = Q(indexed__lt=F("step_count")) | Q(spans_indexed__lt=F("span_count"))
+UNREAD = Q(spans_read__lt=F("span_count"))
+# What spans report of an external run is numbered from here on, and so stays clear of the steps
+# and calls that the gate recorded. Those are sealed, and are all that rules see.
+REPORTED = 1_000_000_000
 _PASSAGES = ("first_passage", "penultimate_passage", "last_passage")
 
 
@@ -82,6 +86,17 @@ class Run(models.Model):
     import_key = models.CharField(max_length=64, null=True)
     reward = models.FloatField(null=True)
 
+    # The caller names the conversation and its end user, who is not one of the desk's accounts.
+    session = models.CharField(max_length=200, null=True)
+    user = models.CharField(max_length=200, null=True)
+    trace = models.CharField(max_length=64, null=True)
+    span_count = models.IntegerField(default=0)
+    spans_read = models.IntegerField(default=0)  # Its steps were read from this many spans.
+    spans_indexed = models.IntegerField(default=0)
+    reading_until = models.DateTimeField(null=True)  # No other worker reads its spans before then.
+    reported_calls = models.IntegerField(default=0)  # Only spans tell of these, and not the gate.
+    twins = PayloadField(default=dict)  # This maps a tool's span to the gated call that it is.
+
     # These two repeat the latest review step.
     verdict = models.CharField(max_length=8, blank=True)
     verdict_class = models.CharField(max_length=16, blank=True)
@@ -123,6 +138,11 @@ class Run(models.Model):
             models.Index(fields=["status", "created_at", "id"], name="run_by_status"),
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
             models.Index(fields=["id"], condition=UNINDEXED, name="run_unindexed"),
+            models.Index(fields=["id"], condition=UNREAD, name="run_unread"),
+            *(
+                models.Index(fields=[n], condition=Q((f"{n}__isnull", False)), name=f"run_by_{n}")
+                for n in ("trace", "session", "user")
+            ),
         ]
         constraints = [
             models.UniqueConstraint(
@@ -135,6 +155,20 @@ class Run(models.Model):
     @property
     def is_real(self) -> bool:
         return self.mode in REAL_MODES
+
+    @property
+    def is_joined(self) -> bool:
+        """Whether it has both gated calls and spans."""
+        return self.mode == Mode.EXTERNAL and self.span_count > 0
+
+    @property
+    def is_unread(self) -> bool:
+        return self.spans_read < self.span_count
+
+    @property
+    def step_order(self) -> list[str]:
+        """Only their times can merge the gate's steps with those that spans report."""
+        return ["at", "position"] if self.is_joined else ["position"]
 
     @property
     def is_retriable(self) -> bool:

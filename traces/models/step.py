@@ -1,13 +1,25 @@
-"""A run's steps. They are only ever added, except that the run of a trace is rebuilt."""
+"""A run's steps. They are only ever added, except for those that are read from spans."""
 
 from django.db import models
+from django.db.models import Q
 from django.utils import timezone
 
 from traces import steps
 from traces.fields import PayloadField, choices, one_of
-from traces.models.run import Run
+from traces.models.run import REPORTED, Run
 from traces.payloads import Json
+from traces.text import one_line
 from traces.vocabulary import StepKind
+
+
+class StepQuerySet(models.QuerySet["Step"]):
+    def at(self, place: str) -> "Step | None":
+        """Find a step by its `place`. A message may since have moved to an earlier span."""
+        if place.isdecimal() and len(place) <= len(str(REPORTED)):
+            return self.filter(position=min(int(place), 2 * REPORTED)).first()
+        span, _, part = one_line(place).rpartition("-")
+        found = self.filter(span=span, part=part).first()
+        return found or (self.filter(part=part).first() if part.startswith("said") else None)
 
 
 class Step(steps.Holder, models.Model):
@@ -20,16 +32,35 @@ class Step(steps.Holder, models.Model):
     at = models.DateTimeField(default=timezone.now)
     duration_ms = models.BigIntegerField(null=True)  # The work or wait before `at` took this.
     body = PayloadField()
+    # A step that was read from a span goes by these two, since a late span may move it.
+    span = models.CharField(max_length=64, null=True)
+    part = models.CharField(max_length=24, null=True)
+
+    objects = StepQuerySet.as_manager()
 
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["run", "position"], name="one_per_position"),
             one_of("kind", StepKind, "step_kind_is_known"),
         ]
+        indexes = [
+            models.Index(
+                fields=["run", "span"], condition=Q(span__isnull=False), name="step_of_span"
+            )
+        ]
+
+    @property
+    def place(self) -> str:
+        """What links call the step."""
+        return f"{self.span}-{self.part}" if self.span else str(self.position)
+
+    @property
+    def is_reported(self) -> bool:
+        return self.position > REPORTED
 
     @property
     def public_id(self) -> str:
-        return f"{self.run_id}-{self.position}"
+        return f"{self.run_id}-{self.place}"
 
     @property
     def whole_result(self) -> Json:
@@ -51,14 +82,3 @@ class Passage(models.Model):
     last = models.IntegerField()
     up_to = models.IntegerField()  # The steps up to this one were indexed together.
     checksum = models.BigIntegerField()
-
-
-class TraceSpan(models.Model):
-    """A span is kept, since its run is read afresh from all spans whenever another arrives."""
-
-    run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_index=False)
-    span_id = models.CharField(max_length=64)
-    deflated = models.BinaryField()
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["run", "span_id"], name="one_per_span")]

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from traces import payloads
-from traces.audit import chain
+from traces.audit import log
 from traces.fields import new_id
 from traces.models import Attachment, Call, Run, Setup, Step
 from traces.recording import RecordedCall, RecordedStep, Recording
@@ -27,18 +27,25 @@ _COPIED_OF_CALL = (
 )
 
 
-def load(runs: QuerySet[Run], *, attachments: bool = True) -> list[Recording]:
-    """Load each run as it was at one moment. Whatever a live run adds meanwhile is left out."""
+def load(
+    runs: QuerySet[Run], *, attachments: bool = True, reported: bool = False
+) -> list[Recording]:
+    """Load each run as it was at one moment. Whatever a live run adds meanwhile is left out.
+
+    An external run comes without what only its spans report, unless that is asked for.
+    """
     found = {run.id: run for run in runs.select_related("setup", "started_by")}
     steps: dict[str, list[Step]] = {run_id: [] for run_id in found}
     calls: dict[str, list[Call]] = {run_id: [] for run_id in found}
     rows = Step.objects.filter(run__in=found).order_by("position")
     for step in rows.select_related("attachment") if attachments else rows:
-        if step.position <= found[step.run_id].step_count:
+        if step.position <= found[step.run_id].step_count or (reported and step.is_reported):
             steps[step.run_id].append(step)
     for call in Call.objects.filter(run__in=found).order_by("number"):
-        if call.number <= found[call.run_id].call_count:
+        if call.number <= found[call.run_id].call_count or (reported and call.is_reported):
             calls[call.run_id].append(call)
+    for run in (run for run in found.values() if reported and run.is_joined):
+        steps[run.id], calls[run.id] = _merged(steps[run.id], calls[run.id])
     return [_recording(run, steps[run.id], calls[run.id], attachments) for run in found.values()]
 
 
@@ -49,7 +56,7 @@ def load_one(run_id: str) -> Recording:
 def store(pairs: Sequence[tuple[Run, Recording]]) -> None:
     """Fill each run from its recording, as a past that nothing is waiting on.
 
-    A run may be new, or one whose steps were removed. The caller adds the audit record.
+    The runs are new. The caller adds the audit record.
     """
     setups, steps, attachments = {}, {}, []
     for run, recording in pairs:
@@ -57,8 +64,8 @@ def store(pairs: Sequence[tuple[Run, Recording]]) -> None:
         setups[run.setup_id] = run.setup
         for call in recording.calls:
             call.id = call.id or new_id("call")
-        _fill(run, recording)
-        steps[run.id] = _steps(run, recording)
+        fill(run, recording)
+        steps[run.id] = step_rows(run, recording)
         attachments += [
             Attachment(step=row, value=step.attachment)
             for row, step in zip(steps[run.id], recording.steps, strict=True)
@@ -71,21 +78,27 @@ def store(pairs: Sequence[tuple[Run, Recording]]) -> None:
     calls = []
     for run, recording in pairs:
         run.answer = steps[run.id][recording.answer - 1] if recording.answer else None
-        calls += _calls(run, recording, steps[run.id])
-        if not run._state.adding:
-            run.save()
-    Run.objects.bulk_create((run for run, _ in pairs if run._state.adding), _ROWS_AT_ONCE)
+        calls += call_rows(run, recording, steps[run.id])
+    Run.objects.bulk_create((run for run, _ in pairs), _ROWS_AT_ONCE)
     Call.objects.bulk_create(calls, _ROWS_AT_ONCE)
 
 
 def seal(run: Run, steps: Sequence[RecordedStep]) -> str:
-    """One seal for all the steps that were stored together."""
-    return chain.seal(run.salt, run.id, payloads.dumps([step.body for step in steps]))
+    return log.seal_steps(run, (payloads.dumps(step.body) for step in steps))
+
+
+def _merged(steps: list[Step], calls: list[Call]) -> tuple[list[Step], list[Call]]:
+    """Order them by time, and drop any half of a call whose spans were being read meanwhile."""
+    steps = sorted(steps, key=lambda step: step.at)
+    order = {step.pk: place for place, step in enumerate(steps)}
+    calls = sorted((c for c in calls if c.turn_id in order), key=lambda call: order[call.turn_id])
+    ids = {None, *(call.id for call in calls)}
+    return [step for step in steps if step.call_id in ids], calls
 
 
 def _recording(run: Run, steps: list[Step], calls: list[Call], attachments: bool) -> Recording:
-    positions = {step.pk: step.position for step in steps}
-    numbers: dict[str | None, int] = {call.id: call.number for call in calls}
+    positions = {step.pk: position for position, step in enumerate(steps, 1)}
+    numbers: dict[str | None, int] = {call.id: number for number, call in enumerate(calls, 1)}
     return Recording(
         id=run.id,
         agent=run.agent,
@@ -141,7 +154,7 @@ def _first_requesters(run: Run) -> list[str]:
     return [names[each] for each in ids]
 
 
-def _fill(run: Run, recording: Recording) -> None:
+def fill(run: Run, recording: Recording) -> None:
     for name in _COPIED:
         setattr(run, name, getattr(recording, name))
     if recording.source and recording.requesters:  # They may have no accounts on this desk.
@@ -162,7 +175,7 @@ def _fill(run: Run, recording: Recording) -> None:
         run.verdict, run.verdict_class = review.verdict, review.failure_class or ""
 
 
-def _steps(run: Run, recording: Recording) -> list[Step]:
+def step_rows(run: Run, recording: Recording) -> list[Step]:
     rows, at = [], run.created_at
     for position, step in enumerate(recording.steps, 1):
         call_id, at = recording.calls[step.call - 1].id if step.call else None, step.at or at
@@ -171,7 +184,7 @@ def _steps(run: Run, recording: Recording) -> list[Step]:
     return rows
 
 
-def _calls(run: Run, recording: Recording, steps: list[Step]) -> list[Call]:
+def call_rows(run: Run, recording: Recording, steps: list[Step]) -> list[Call]:
     rounds = list(accumulate(int(step.kind == StepKind.MESSAGE) for step in steps))
     return [
         Call(

@@ -14,6 +14,8 @@ from traces.vocabulary import CallStatus, StepKind
 def position_of(run: Run, step: str | None) -> int:
     """A step is named by its id, or by its position alone. 0 is the start."""
     number = (step or "0").removeprefix(f"{run.id}-")
+    if "-" in number and (found := run.steps.at(number)):
+        number = str(found.position)
     if not (number.isdecimal() and len(number) < 10 and int(number) <= run.step_count):
         raise Invalid(f"The run has no such step. They go from {run.id}-1 to -{run.step_count}.")
     return int(number)

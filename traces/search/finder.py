@@ -1,14 +1,17 @@
 """Answering a query: narrow the runs in SQL, then read the candidates to be sure."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from django.db.models import Q
+
 from traces.actors import Actor
-from traces.models import Call, Run
+from traces.models import Call, Run, Step
 from traces.paging import Page, cursor_after, page_of
-from traces.search import reading, snippets
+from traces.search import reading, snippets, words
 from traces.search.narrowing import Narrowing
 from traces.search.needles import Needle
 from traces.search.query import Query
@@ -32,7 +35,7 @@ class Hit:
 
 def search(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[Hit]:
     page = _find(query, actor, cursor, limit)
-    shown = _snippets([matches[:_SNIPPETS_PER_RUN] for _, matches in page.items])
+    shown = _snippets([(run, matches[:_SNIPPETS_PER_RUN]) for run, matches in page.items])
     hits = [Hit(run, each) for (run, _), each in zip(page.items, shown, strict=True)]
     return Page(hits, page.next)
 
@@ -52,7 +55,7 @@ def within(run: Run, needles: Sequence[Needle], limit: int) -> list[Snippet]:
         for text in reading.whole(run, needles)
         if (here := [needle for needle in needles if needle.is_in(text.folded)])
     )
-    return _snippets([list(islice(matches, limit))])[0]
+    return _snippets([(run, list(islice(matches, limit)))])[0]
 
 
 def _find(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[_Found]:
@@ -104,13 +107,46 @@ def _check(run: Run, reader: Reader, query: Query) -> list[_Match] | None:
     return None if len(sought) > len(query.unwanted) else matches
 
 
-def _snippets(groups: Sequence[Sequence[_Match]]) -> list[list[Snippet]]:
+def _snippets(groups: Sequence[_Found]) -> list[list[Snippet]]:
     """Make all snippets together, so that their tools' names take one query."""
-    calls = {text.call for matches in groups for text, _ in matches if text.call}
+    from_spans = _steps_from_spans([(run, matches) for run, matches in groups if run.span_count])
+    moved = [
+        [(_as_step(text, needles[0], from_spans[run.id]), needles) for text, needles in matches]
+        for run, matches in groups
+    ]
+    calls = {text.call for matches in moved for text, _ in matches if text.call}
     tools = dict(Call.objects.filter(pk__in=calls).values_list("id", "tool"))
 
     def snippet(text: Text, needles: Sequence[Needle]) -> Snippet:
         label = tools.get(text.call or "") or _LABELS.get(text.kind, text.kind)
-        return Snippet(text.position, label, snippets.cut(text.written, text.folded, needles))
+        return Snippet(
+            text.place, label, snippets.cut(text.written, text.folded, needles), text.span
+        )
 
-    return [[snippet(*match) for match in matches] for matches in groups]
+    found = [[snippet(*match) for match in matches] for matches in moved]
+    return [[each for n, each in enumerate(own) if each not in own[:n]] for own in found]
+
+
+def _steps_from_spans(groups: Sequence[_Found]) -> dict[str, list[Step]]:
+    """By run, the steps that the matches are in, or that were read from the matching spans."""
+    which = Q(pk__in=[])
+    for run, matches in groups:
+        positions = [int(text.place) for text, _ in matches if text.place]
+        which |= Q(run=run, span__in=[text.span for text, _ in matches if text.span])
+        which |= Q(run=run, position__in=positions)
+    found = defaultdict(list)
+    for step in Step.objects.filter(which).order_by("position"):
+        found[step.run_id].append(step)
+    return found
+
+
+def _as_step(text: Text, needle: Needle, steps: Sequence[Step]) -> Text:
+    """A match in a span is shown as the step that has it too. That step is named by its span."""
+    for step in steps:
+        if text.place == str(step.position):
+            return text._replace(place=step.place, span=step.span or "")
+        if text.span and step.span == text.span:
+            written = words.text_of(step.content)
+            if needle.is_in(folded := words.fold(written)):
+                return Text(step.place, step.kind, step.call_id, written, folded, text.span)
+    return text

@@ -1,25 +1,48 @@
-"""The index: FTS5 on SQLite, GIN on PostgreSQL. It is written after the steps, never with them."""
+"""The index: FTS5 on SQLite, GIN on PostgreSQL. It is written after the steps, never with them.
+
+A run has two series of texts, its steps and its spans. Steps that were read from spans are left
+out, since they may move and the spans hold their words.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from django.db import connection, transaction
 from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from traces import steps
-from traces.models import UNINDEXED, Passage, Run, Step
+from traces.models import REPORTED, UNINDEXED, Passage, Run, Step, TraceSpan, span
+from traces.models.run import UNREAD
 from traces.search import words
 from traces.search.bitmaps import Bitmap
 from traces.search.words import Document
-from traces.vocabulary import RunStatus
+from traces.vocabulary import Mode, RunStatus
 
 Options = Sequence[Sequence[str]]
 
+
+class Series(NamedTuple):
+    done: str  # These name the run's columns that count what is indexed, and all that there is.
+    total: str
+    offset: int  # A text's position is its number plus this.
+
+    def passages(self, run: Run) -> QuerySet[Passage]:
+        own = Passage.objects.filter(run=run)
+        return own.filter(up_to__gt=REPORTED) if self.offset else own.filter(up_to__lt=REPORTED)
+
+
+STEPS, SPANS = Series("indexed", "step_count", 0), Series("spans_indexed", "span_count", REPORTED)
+
 _BATCH = 200
 _PIECE, _PIECE_RUNS = 150_000, 25  # One transaction writes about this many characters of terms.
+_SPANS_AT_ONCE = 200
 _SAMPLE = 48
 _LAG = 100  # A busy run may get this many steps ahead of the index.
+_MOVING = UNREAD & Q(mode=Mode.IMPORTED)
+_COLUMNS = ("context", "mode", "salt", "indexed", "step_count", "spans_indexed", "span_count")
+OF_A_SPAN = ("run", "number", "deflated")
 _REMOVE = "INSERT INTO traces_terms (traces_terms, rowid, terms) VALUES ('delete', %s, %s)"
 _MERGE = "INSERT INTO traces_terms (traces_terms, rank) VALUES ('merge', %s)"
 
@@ -57,38 +80,62 @@ def _spelled(options: Options) -> str:
 
 
 def keep_up() -> None:
-    """Index what has come to rest, so that a short run makes a single document."""
+    """Index the steps that have come to rest, so that a short run makes a single document."""
     busy = Q(status__in=[RunStatus.QUEUED, RunStatus.RUNNING], step_count__lt=F("indexed") + _LAG)
-    catch_up(Run.objects.exclude(busy))
+    _catch_up(Run.objects.all(), SPANS)
+    _catch_up(Run.objects.exclude(busy), STEPS)
 
 
 def catch_up(runs: QuerySet[Run]) -> None:
-    behind = runs.filter(UNINDEXED).only("context", "agent", "salt", "indexed", "step_count")
-    while batch := list(behind.order_by("id")[:_BATCH]):
-        fresh = Q(run__in=batch, position__gt=F("run__indexed"))
-        texts = _texts(Step.objects.filter(fresh))
-        piece: dict[Run, list[Document]] = {}
+    for series in (SPANS, STEPS):
+        _catch_up(runs, series)
+
+
+def _catch_up(runs: QuerySet[Run], series: Series) -> None:
+    behind = runs.filter(UNINDEXED, **{f"{series.done}__lt": F(series.total)})
+    behind = behind.exclude(_MOVING) if series is STEPS else behind
+    while batch := list(behind.only(*_COLUMNS).order_by("id")[:_BATCH]):
+        texts, piece = _texts(batch, series), dict[Run, list[Document]]()
         for run in batch:
-            piece[run] = _documents(run, texts[run.id], run.indexed, run.step_count)
+            after, up_to = _stretch(run, series)
+            piece[run] = _documents(run, texts[run.id], after, up_to)
             size = sum(len(document.terms) for each in piece.values() for document in each)
             if size > _PIECE or len(piece) == _PIECE_RUNS or run is batch[-1]:
-                _write(piece)
+                _write(piece, series)
                 piece = {}
-        if len(batch) < _BATCH:
+        is_all = all(
+            _stretch(r, series)[1] == series.offset + getattr(r, series.total) for r in batch
+        )
+        if len(batch) < _BATCH and is_all:
             return
 
 
-def forget(run: Run) -> bool:
+def _stretch(run: Run, series: Series) -> tuple[int, int]:
+    """The position after which to index next, and the last one to take."""
+    done, total = getattr(run, series.done), getattr(run, series.total)
+    up_to = min(total, done + _SPANS_AT_ONCE) if series is SPANS else total
+    return series.offset + done, series.offset + up_to
+
+
+def forget(run: Run, *which: Series) -> bool:
     """Remove a run's terms, under its lock and before its steps change.
 
     SQLite's index keeps no copy of a document, and must be given the same terms to remove it. This
     returns False if some terms could not be made again, and so are left behind.
     """
-    passages = list(Passage.objects.filter(run=run).order_by("id"))
+    cleanly = [_forget(run, series) for series in which]
+    Run.objects.filter(pk=run.pk).update(**{s.done: 0 for s in which}, **_passage_range())
+    run.refresh_from_db(fields=[*(series.done for series in which), *_passage_range()])
+    return all(cleanly)
+
+
+def _forget(run: Run, series: Series) -> bool:
+    passages = list(series.passages(run).order_by("id"))
     with connection.cursor() as cursor:
         if connection.vendor == "sqlite":
-            texts, ends = _texts(run.steps.all())[run.id], sorted({p.up_to for p in passages})
-            batches = zip([0, *ends], ends, strict=False)
+            texts = _texts([run], series, whole=True)[run.id]
+            ends = sorted({p.up_to for p in passages})
+            batches = zip([series.offset, *ends], ends, strict=False)
             again = {d.checksum: d.terms for each in batches for d in _documents(run, texts, *each)}
             rows = [(p.id, again[p.checksum]) for p in passages if p.checksum in again]
             cursor.executemany(_REMOVE, rows)
@@ -96,8 +143,7 @@ def forget(run: Run) -> bool:
         else:
             ids, cleanly = [p.id for p in passages], True
             cursor.execute("DELETE FROM traces_terms WHERE rowid = ANY(%s)", [ids])
-    Passage.objects.filter(run=run).delete()
-    run.indexed = run.first_passage = run.penultimate_passage = run.last_passage = 0
+    series.passages(run).delete()
     return cleanly
 
 
@@ -110,7 +156,7 @@ def purge(*, rebuild: bool) -> None:
             with transaction.atomic():
                 cursor.execute("INSERT INTO traces_terms (traces_terms) VALUES ('delete-all')")
                 Passage.objects.all().delete()
-                Run.objects.update(indexed=0, **_passage_range())
+                Run.objects.update(indexed=0, spans_indexed=0, **_passage_range())
         # Merging goes in short steps, so that runs can go on meanwhile, until a step changes
         # nothing.
         pages, before = -100, -2
@@ -130,8 +176,17 @@ def heading(run: Run) -> str:
     return words.flatten([run.id, run.context])
 
 
-def _texts(found: QuerySet[Step]) -> dict[str, dict[int, str]]:
+def _texts(runs: list[Run], series: Series, *, whole: bool = False) -> dict[str, dict[int, str]]:
+    """Each run's texts by their positions: all of them, or those to index next."""
     texts: dict[str, dict[int, str]] = defaultdict(dict)
+    if series is SPANS:
+        spans, done = TraceSpan.objects.filter(run__in=runs), F("run__spans_indexed")
+        spans = spans if whole else spans.filter(number__range=(done + 1, done + _SPANS_AT_ONCE))
+        for run_id, number, deflated in spans.order_by("number").values_list(*OF_A_SPAN):
+            texts[run_id][REPORTED + number] = words.text_of_span(span.unpack(deflated))
+        return texts
+    found = Step.objects.filter(run__in=runs, span=None)
+    found = found if whole else found.filter(position__gt=F("run__indexed"))
     rows = found.values_list("run", "position", "kind", "body", "attachment__value")
     for run_id, position, kind, body, attachment in rows.order_by("position"):
         texts[run_id][position] = words.text_of(steps.read(kind, body), attachment)
@@ -144,19 +199,22 @@ def _documents(run: Run, texts: dict[int, str], after: int, up_to: int) -> list[
 
 
 @transaction.atomic
-def _write(documents: dict[Run, list[Document]]) -> None:
-    _add(ours := {run: each for run, each in documents.items() if _advance(run)})
+def _write(documents: dict[Run, list[Document]], series: Series) -> None:
+    _add(ours := {run: each for run, each in documents.items() if _advance(run, series)}, series)
     Run.objects.filter(pk__in=[run.id for run in ours]).update(**_passage_range())
 
 
-def _advance(run: Run) -> bool:
-    """Mark the run as indexed, unless another process did, or it has been rebuilt meanwhile."""
-    unchanged = Run.objects.filter(pk=run.pk, indexed=run.indexed, salt=run.salt)
-    return bool(unchanged.update(indexed=run.step_count))
+def _advance(run: Run, series: Series) -> bool:
+    """Mark the texts as indexed, unless another process did, or they have changed meanwhile."""
+    same = [series.done, "salt"]
+    if series is STEPS and run.span_count and not run.is_joined:
+        same += ["mode", "span_count"]
+    unchanged = Run.objects.filter(pk=run.pk, **{name: getattr(run, name) for name in same})
+    return bool(unchanged.update(**{series.done: _stretch(run, series)[1] - series.offset}))
 
 
-def _add(documents: dict[Run, list[Document]]) -> None:
-    pairs = [(_passage(run, d), d.terms) for run, each in documents.items() for d in each]
+def _add(documents: dict[Run, list[Document]], series: Series) -> None:
+    pairs = [(_passage(run, d, series), d.terms) for run, own in documents.items() for d in own]
     Passage.objects.bulk_create(passage for passage, _ in pairs)
     value = "%s" if connection.vendor == "sqlite" else "array_to_tsvector(string_to_array(%s, ' '))"
     with connection.cursor() as cursor:
@@ -176,6 +234,6 @@ def _passage_range() -> dict[str, Coalesce]:
     return {column: Coalesce(Subquery(pick), 0) for column, pick in picks.items()}
 
 
-def _passage(run: Run, document: Document) -> Passage:
-    place = {"first": document.first, "last": document.last, "up_to": run.step_count}
+def _passage(run: Run, document: Document, series: Series) -> Passage:
+    place = {"first": document.first, "last": document.last, "up_to": _stretch(run, series)[1]}
     return Passage(run_id=run.id, checksum=document.checksum, **place)

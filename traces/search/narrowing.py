@@ -24,7 +24,7 @@ _GOOD_ODDS = 0.6
 _TAKING_PART = [
     *(Event.RUN_STARTED, Event.RUN_CONTINUED, Event.RUN_CANCELLED, Event.RUN_REPLAYED),
     *(Event.RUN_IMPORTED, Event.RUN_REVIEWED, Event.CALL_APPROVED, Event.CALL_EDITED),
-    *(Event.CALL_REJECTED, Event.CALL_SETTLED),
+    *(Event.CALL_REJECTED, Event.CALL_SETTLED, Event.SPANS_RECEIVED),
 ]
 
 
@@ -48,8 +48,8 @@ class Narrowing:
             apply = self._filtered.exclude if condition.negated else self._filtered.filter
             self._filtered = apply(_meets(condition))
         # This is asked before the index, so that a run which is indexed meanwhile is still read.
-        behind = Run.objects.filter(UNINDEXED).values_list("id", "indexed")
-        self._behind = dict(behind) if self._needles else {}
+        behind = Run.objects.filter(UNINDEXED).values_list("id", "indexed", "spans_indexed")
+        self._behind = {row[0]: row[1:] for row in behind} if self._needles else {}
         self.odds, guessed = _commonest(query.wanted)
         # Runs with an unwanted word are left out, so the others can only have it inside an id.
         exact = [needle for needle in query.unwanted if needle.exact_term]
@@ -89,8 +89,11 @@ class Narrowing:
                 if bitmap is not None and number in bitmap:
                     yield run_id, Stretch(max(first, 1), last, needle)
             for run in runs:
-                known = min(run.indexed, self._behind.get(run.id, run.indexed))
-                yield run.id, Stretch(1 if bitmap is None else known + 1, run.step_count, needle)
+                now = (run.indexed, run.spans_indexed)
+                known = (0, 0) if bitmap is None else map(min, now, self._behind.get(run.id, now))
+                for series, done in zip((index.STEPS, index.SPANS), known, strict=True):
+                    last = series.offset + getattr(run, series.total)
+                    yield run.id, Stretch(series.offset + done + 1, last, needle)
 
 
 def _commonest(needles: Sequence[Needle]) -> tuple[float, list[Needle]]:

@@ -32,6 +32,7 @@ MAX_LENGTH, MAX_PARTS = 500, 16
 # A minus negates, except in `--force` and `->`.
 _PART = re.compile(r'(-(?![->])|)(?:([A-Za-z]+):(?!//))?(?:"([^"]*)"?|(\S*))')
 _QUOTES = str.maketrans("“”„", '"""')  # Phones type curly quotes.
+_MAY_HOLD_COMMAS = ("session", "user")
 _AGO = re.compile(r"([0-9]{1,4})([mhdw])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _COMPARISON = re.compile(r"(<=|>=|<|>|)(-?[0-9]{1,15}(?:\.[0-9]+)?)")
@@ -103,7 +104,8 @@ def _condition(key: str, value: str, *, negated: bool) -> Condition:
             "To search for this as text, put it in quotes."
         )
     try:
-        read = FILTERS[key][1]([one_line(each) for each in value.split(",")])
+        values = [value] if key in _MAY_HOLD_COMMAS else value.split(",")
+        read = FILTERS[key][1](list(map(one_line, values)))
     except (ValueError, OverflowError):
         wrong = f"{one_line(value, 60)!r} is not valid for" if value else "Give a value for"
         raise Invalid(f"{wrong} {key}:. It takes {FILTERS[key][0]}.") from None
@@ -149,6 +151,14 @@ def _error(values: list[str]) -> Condition:
     )
 
 
+def _named(column: str) -> Callable[[list[str]], Condition]:
+    return lambda values: Condition(Q((f"{column}__in", _given(values))))
+
+
+def _trace(values: list[str]) -> Condition:
+    return Condition(Q(trace__in=[each.lower().zfill(32) for each in _given(values)]))
+
+
 def _verdict(values: list[str]) -> Condition:
     chosen = _chosen(values, [*Verdict, "none"])
     return Condition(Q(verdict__in=["" if each == "none" else each for each in chosen]))
@@ -190,5 +200,8 @@ FILTERS: dict[str, tuple[str, Callable[[list[str]], Condition]]] = {
     "after": (_WHEN, lambda v: Condition(Q(created_at__gte=_moment(v)))),
     "before": (_WHEN, lambda v: Condition(Q(created_at__lt=_moment(v)))),
     "mode": (", ".join(Mode), lambda v: Condition(Q(mode__in=_chosen(v, Mode)))),
+    "trace": ("a trace's id, in hex", _trace),
+    "session": ("the caller's name for a conversation", _named("session")),
+    "user": ("the caller's name for an end user", _named("user")),
     "reward": ("a number, or a comparison such as <1", _reward),
 }

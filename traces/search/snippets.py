@@ -15,9 +15,10 @@ _SPACES = re.compile(r"\s\s+|[^\S ]")
 
 @dataclass(frozen=True)
 class Snippet:
-    position: int  # Position 0 is the run's id and context.
+    place: str  # This is the step's. It is empty for the run's id and context, and for a span.
     label: str
     parts: list[tuple[str, bool]]  # Each piece of text comes with whether it matched.
+    span: str = ""
 
     @property
     def text(self) -> str:

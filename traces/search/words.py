@@ -15,6 +15,7 @@ from zlib import crc32
 
 from traces import payloads, steps
 from traces.payloads import Json
+from traces.spans import Span
 
 # In these scripts no space marks a word's end, so each character is a word. So is each emoji.
 SOLO = (
@@ -75,6 +76,10 @@ def text_of(content: steps.Content, attachment: Json = None) -> str:
         case steps.Outcome(error=steps.Fault(kind, message)):
             parts += [kind, message]
     return flatten([*parts, attachment])
+
+
+def text_of_span(span: Span) -> str:
+    return flatten([span.name, span.id, span.error, span.attributes, span.events])
 
 
 def flatten(value: Json) -> str:

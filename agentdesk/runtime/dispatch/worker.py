@@ -21,6 +21,7 @@ from agentdesk.runtime.models import Heartbeat
 from agentdesk.runtime.outbox import Courier
 from agentdesk.runtime.upkeep import Upkeep
 from traces import priority
+from traces.importing import span_steps
 from traces.priority import Priority
 from traces.search import index
 
@@ -56,6 +57,7 @@ def running(*chores: Callable[[], None]) -> Iterator[None]:
     frequent: list[Callable[[], None]] = [Sweep(name), Courier(), *chores]
     for chore in frequent:
         _repeat(chore, _SWEEP_EVERY_S, until=stopping)
+    _repeat(span_steps.keep_up, _SWEEP_EVERY_S, Priority.BULK, until=stopping)
     _repeat(index.keep_up, _INDEX_EVERY_S, Priority.BULK, until=stopping)
     _repeat(Upkeep(), _UPKEEP_EVERY_S, Priority.BULK, until=stopping)
     _repeat(execution.close_idle, _UPKEEP_EVERY_S, until=stopping)

@@ -99,7 +99,7 @@ def _fate(work: Work, settings: Settings, call: Call, ruling: Ruling) -> Fate | 
 
 def _was_rejected(call: Call) -> bool:
     """Whether a person said no to these very arguments since the user last wrote."""
-    of_tool = call.run.calls.alias(its_tool=unindexed("tool")).filter(its_tool=call.tool)
+    of_tool = call.run.calls.own().alias(its_tool=unindexed("tool")).filter(its_tool=call.tool)
     rejected = of_tool.filter(round=call.round, status=CallStatus.REJECTED)
     said = rejected.values_list("arguments", "before_edits", "cwd")
     return any(call.arguments in versions and call.cwd == cwd for *versions, cwd in said)

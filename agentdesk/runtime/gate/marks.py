@@ -40,6 +40,6 @@ def _may_have_heard_of_a_secret(run: Run, tool: Tool) -> bool:
     """In a run that was never shown the mark, it is ordinary text, such as a section's name."""
     if run.mode == Mode.EXTERNAL and tool.target:
         return True  # Its caller's conversation may span any number of runs.
-    results = run.steps.filter(kind=StepKind.RESULT).exclude(call__by_caller=True)
+    results = run.steps.filter(kind=StepKind.RESULT, span=None).exclude(call__by_caller=True)
     bodies = results.values_list("body", flat=True).iterator()
     return any(SECRET_MARK in payloads.dumps(body) for body in bodies)

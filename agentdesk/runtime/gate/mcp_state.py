@@ -48,7 +48,7 @@ def cancel_if_reset(work: Work, settings: Settings, call: Call, session: str) ->
     assert served
     prefix = f"{served.server}__"
     held = McpSession.objects.filter(run=work.run, server=served.server).exclude(session=session)
-    earlier = work.run.calls.filter(tool__startswith=prefix)
+    earlier = work.run.calls.own().filter(tool__startswith=prefix)
     if not held.update(session=session) or not _since_reset(earlier).exclude(pk=call.pk).exists():
         return
     failure = Failure(

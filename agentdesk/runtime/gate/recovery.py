@@ -101,7 +101,7 @@ def _fall_back(work: Work, settings: Settings, failed: Call, name: str, note: st
 def _is_stuck(settings: Settings, call: Call) -> bool:
     """Whether enough turns have each met a new fault since a person was last heard."""
     limit = settings.config.agent(call.run.agent).escalate_after
-    of_round = call.run.calls.filter(round=call.run.round).order_by("number")
+    of_round = call.run.calls.own().filter(round=call.run.round).order_by("number")
     asked = of_round.filter(tool=HELP_TOOL, follows__isnull=False).last()
     earlier = of_round.filter(faulted=True, successor=None, turn__gt=asked.turn_id if asked else 0)
     turns: dict[str, int] = {}

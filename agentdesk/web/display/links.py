@@ -20,9 +20,14 @@ def _route(name: str, parts: int) -> str:
     return reverse(name, args=[_ANY_PART] * parts).replace(_ANY_PART, "{}")
 
 
-def step_url(run_id: str, position: int, words: str = "") -> str:
+def step_url(run_id: str, place: int | str, words: str = "") -> str:
     search = f"&q={quote_plus(words)}" if words else ""
-    return f"{url('run', run_id)}?at={position}{search}#step-{position}"
+    return f"{url('run', run_id)}?at={place}{search}#step-{place}"
+
+
+def span_url(run_id: str, span: str, words: str = "") -> str:
+    search = f"&q={quote_plus(words)}" if words else ""
+    return f"{url('run', run_id)}?span={span}{search}#trace"
 
 
 def search_url(query: str) -> str:

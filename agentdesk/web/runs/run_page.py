@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 
+from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django_htmx.http import reswap, retarget
 
 from agentdesk.runtime import actions
 from agentdesk.web.display.links import step_url
 from agentdesk.web.forms import Choice, Flag, Form, Lines, Number, Text
 from agentdesk.web.pages import PageRequest, page, render_form, saved_as, unchanged
-from agentdesk.web.runs import staleness
+from agentdesk.web.runs import staleness, tree
 from traces import erasure, history, payloads, steps, window
 from traces.actors import Ability
 from traces.analysis.summary import Summary
@@ -24,14 +26,15 @@ from traces.vocabulary import CallStatus, FailureClass, StepKind, Verdict
 
 STEPS_PER_PAGE = 50
 _LEAD_IN = 12  # A link to a step shows this many steps before it.
-_MATCHES_SHOWN, _MESSAGES_SHOWN = 50, 200
+_MATCHES_SHOWN, _MESSAGES_SHOWN, _REDRAWN = 50, 200, 500
 
 
 class PlaceForm(Form):
     """The address says where in the run to begin: `at` a step, or `after` one."""
 
-    at = Number(initial=0)
+    at = Text()
     after = Number(initial=0)
+    read = Text()  # The page shows the run's spans as they had been read at this point.
 
 
 @page("GET")
@@ -106,7 +109,12 @@ def run_summary(request: PageRequest, run_id: str) -> HttpResponse:
 @page("GET")
 def run_steps(request: PageRequest, run_id: str) -> HttpResponse:
     run = Run.objects.find(run_id, request.actor)
-    shown = _progress(run) | _steps(run, PlaceForm(request.GET).cleaned()["after"])
+    given = PlaceForm(request.GET).cleaned()
+    if run.trace and given["read"] != _read(run):  # Late spans may have moved any step.
+        again = _steps(run, 0, min(given["after"] + STEPS_PER_PAGE, _REDRAWN))
+        answer = render(request, "runs/run_steps.html", _progress(run) | again)
+        return reswap(retarget(answer, "#steps"), "innerHTML")
+    shown = _progress(run) | _steps(run, given["after"])
     if shown["live"] and not shown["steps"] and request.GET.get("drafted") == shown["drafted"]:
         return unchanged()
     return render(request, "runs/run_steps.html", shown)
@@ -119,16 +127,16 @@ def run_matches(request: PageRequest, run_id: str) -> HttpResponse:
 
 
 @page("GET")
-def step_in_full(request: PageRequest, run_id: str, position: int) -> HttpResponse:
-    step = _find_step(request, run_id, position)
-    context = {"run": step.run, "step": step, "proposed": _proposed(run_id, position - 1, position)}
+def step_in_full(request: PageRequest, run_id: str, place: str) -> HttpResponse:
+    step = _find_step(request, run_id, place)
+    context = {"run": step.run, "step": step, "proposed": _proposed([step])}
     return render(request, "runs/step.html", context)
 
 
 @page("GET")
-def download(request: PageRequest, run_id: str, position: int) -> HttpResponse:
+def download(request: PageRequest, run_id: str, place: str) -> HttpResponse:
     """A step downloads as its result if it has one, and otherwise as it is stored."""
-    step = _find_step(request, run_id, position)
+    step = _find_step(request, run_id, place)
     content = step.content
     has_result = isinstance(content, steps.Outcome) and content.status and not content.error
     value = step.whole_result if has_result else step.body
@@ -140,10 +148,10 @@ def download(request: PageRequest, run_id: str, position: int) -> HttpResponse:
 
 
 @page("GET")
-def sent_to_model(request: PageRequest, run_id: str, position: int) -> HttpResponse:
-    step = _find_step(request, run_id, position)
+def sent_to_model(request: PageRequest, run_id: str, place: str) -> HttpResponse:
+    step = _find_step(request, run_id, place)
     how = content.sent if isinstance(content := step.content, steps.ModelTurn) else Sent()
-    sent = window.as_sent(history.conversation(step.run, before=position), how)
+    sent = window.as_sent(history.conversation(step.run, before=step.position), how)
     if "download" in request.GET:
         text = payloads.dumps(openai_chat.write_request(sent), indent=2)
         headers = saved_as(f"{step.public_id}-sent.json")
@@ -157,11 +165,28 @@ def _render(request: PageRequest, run: Run, error: Refusal | None = None) -> Htt
     if run.erased_at:
         replays = erasure.replays_of(run)
         return render_form(request, "runs/erased.html", error, run=run, runs=replays)
-    at = min(PlaceForm(request.GET).cleaned()["at"], run.step_count)
+    place = PlaceForm(request.GET).cleaned()["at"]
+    at = _ordinal(run, step := run.steps.at(place) if place else None, place)
+    if step and step.span and step.place != place:  # The link is older than a span that came late.
+        return redirect(step_url(run.id, step.place, request.GET.get("q", "")))
     after = 0 if at <= STEPS_PER_PAGE else at - _LEAD_IN
     context = _progress(run) | _steps(run, after) | _matches(request, run)
-    context |= {"summary": Summary(run), "earlier": after - STEPS_PER_PAGE + _LEAD_IN + 1}
+    earlier = run.steps.order_by(*run.step_order)[max(0, after - STEPS_PER_PAGE + _LEAD_IN) :]
+    context |= {"summary": Summary(run), "tree": tree.of(request, run)}
+    context["earlier"] = earlier[0].place if after else ""
     return render_form(request, "runs/run.html", error, **context)
+
+
+def _ordinal(run: Run, step: Step | None, place: str) -> int:
+    """How many steps the page lists up to this one. A position past the end stands for the end."""
+    if step and run.is_joined:
+        before = Q(at__lt=step.at) | Q(at=step.at, position__lte=step.position)
+        return run.steps.filter(before).count()
+    return step.position if step else run.step_count if place.isdecimal() and int(place[:9]) else 0
+
+
+def _read(run: Run) -> str:
+    return f"{run.spans_read}-{run.reported_calls}-{run.step_count * run.is_joined}"
 
 
 def _matches(request: PageRequest, run: Run) -> JsonObject:
@@ -183,38 +208,39 @@ def _progress(run: Run) -> JsonObject:
     waiting = (CallStatus.PENDING, CallStatus.UNKNOWN)
     return {
         "run": run,
-        "version": f"{run.step_count}-{run.status}-{running}-{resumes:.0f}",
-        "live": run.ended_at is None or bool(open_calls),
+        "version": f"{run.step_count}-{run.status}-{running}-{resumes:.0f}-{run.spans_read}",
+        "live": run.ended_at is None or bool(open_calls) or run.is_unread,
         "needs_people": [call for call in open_calls if call.status in waiting],
     }
 
 
-def _steps(run: Run, after: int) -> JsonObject:
-    later = run.steps.filter(position__gt=after).select_related("call").order_by("position")
-    shown = list(later[:STEPS_PER_PAGE])
-    last = shown[-1].position if shown else after
+def _steps(run: Run, after: int, most: int = STEPS_PER_PAGE) -> JsonObject:
+    """`after` counts the steps that are listed before these."""
+    ordered = run.steps.select_related("call").order_by(*run.step_order)
+    shown = list((ordered[after:] if run.is_joined else ordered.filter(position__gt=after))[:most])
+    last, total = after + len(shown), ordered.count() if run.is_joined else run.step_count
     return {
         "steps": shown,
-        "proposed": _proposed(run.id, after, last),
+        "proposed": _proposed(shown),
         "after": after,
         "last": last,
+        "read": _read(run),
         "drafted": payloads.sha256(run.draft)[:8],
-        "left": max(0, run.step_count - last),
+        "left": max(0, total - last),
         "longest": max([1, *(s.duration_ms or 0 for s in shown if s.kind != StepKind.DECISION)]),
     }
 
 
-def _proposed(run_id: str, after: int, last: int) -> dict[int, list[Call]]:
-    """Returns the calls that the turns in this range proposed, by the id of their turn."""
+def _proposed(shown: list[Step]) -> dict[int, list[Call]]:
+    """Returns the calls that the turns among these steps proposed, by the id of their turn."""
     by_turn = defaultdict(list)
-    calls = Call.objects.filter(turn__run=run_id, turn__position__range=(after + 1, last))
-    for call in calls.filter(follows=None).order_by("number"):
+    for call in Call.objects.filter(turn__in=shown, follows=None).order_by("number"):
         by_turn[call.turn_id].append(call)
     return by_turn
 
 
-def _find_step(request: PageRequest, run_id: str, position: int) -> Step:
-    step = Run.objects.find(run_id, request.actor).steps.filter(position=position).first()
+def _find_step(request: PageRequest, run_id: str, place: str) -> Step:
+    step = Run.objects.find(run_id, request.actor).steps.at(place)
     if step is None:
         raise NotFound("This run has no such step.")
     return step

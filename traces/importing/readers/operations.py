@@ -1,39 +1,74 @@
-"""What one span says about a model or a tool, in the GenAI or OpenInference conventions."""
+"""What one span says about a model or a tool, in the GenAI or OpenInference conventions.
+
+Spans that follow neither usually still call their input and their output so, which is the fallback.
+"""
 
 import ast
+import re
 from collections.abc import Iterator
 from contextlib import suppress
+
+from pydantic_core import from_json
 
 from traces import payloads
 from traces.formats.fields import declarations, first, objects, text_of, tokens, word
 from traces.importing.readers import conversations
-from traces.importing.readers.spans import Span
-from traces.messages import Answer, Declaration, Entry, Instruction, ProposedCall, Turn
+from traces.messages import Answer, Declaration, Entry, Instruction, ProposedCall, Turn, UserMessage
 from traces.payloads import Json, JsonObject
+from traces.spans import Span
 
-_MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
+_KIND_KEYS = (
+    *("gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind"),
+    *("langfuse.observation.type", "langsmith.span.kind", "mlflow.spanType", "span.type"),
+)
+_KINDS = {
+    "model": "llm chat chat_model generate_content text_completion generation completion call_llm",
+    "tool": "tool execute_tool function",
+    "agent": "agent invoke_agent create_agent",
+    "retrieval": "retriever retrieval reranker",
+    "other": "chain workflow invoke_workflow task embedding embeddings guardrail evaluator prompt",
+}
+_KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names.split()}
+_INPUTS = (
+    *("input.value", "gen_ai.input", "gen_ai.prompt", "traceloop.entity.input"),
+    *("langfuse.observation.input", "mlflow.spanInputs", "input"),
+)
+_OUTPUTS = (
+    *("output.value", "gen_ai.output", "gen_ai.completion", "traceloop.entity.output"),
+    *("langfuse.observation.output", "mlflow.spanOutputs", "output"),
+)
+_MESSAGES = ("gen_ai.input.messages", "gen_ai.output.messages", "ai.prompt.messages")
+# Frameworks raise these to stop for a person, and their tracers record any exception as an error.
+_PAUSE = re.compile(r"(\w+\.)*(GraphInterrupt|NodeInterrupt|ApprovalRequired|CallDeferred)\b")
+_HANDOVER = re.compile(r"(\w+\.)*ParentCommand\b")
 _MODEL_MARKS = (
     *("llm.request.type", "gen_ai.prompt.0.role", "gen_ai.output.messages"),
     *("ai.prompt.messages", "gcp.vertex.agent.llm_request"),
 )
 _TOOL_ARGUMENTS = (
     *("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments"),
-    *("ai.toolCall.args", "traceloop.entity.input", "input.value", "tool.parameters"),
+    *("gen_ai.tool.args", "gen_ai.tool.arguments", "gen_ai.tool.input", "ai.toolCall.args"),
+    *(*_INPUTS, "tool.parameters"),
 )
 _TOOL_RESULTS = (
     *("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response"),
-    *("ai.toolCall.result", "traceloop.entity.output", "output.value"),
+    *("gen_ai.tool.result", "gen_ai.tool.output", "ai.toolCall.result", *_OUTPUTS),
 )
 
 
-def is_tool(span: Span) -> bool:
-    return _kind(span) in ("execute_tool", "tool") or "ai.toolCall.name" in span.attributes
-
-
-def is_model(span: Span) -> bool:
-    if kind := _kind(span):
-        return kind in ("llm", *_MODEL_OPERATIONS)
-    return first(span.attributes, *_MODEL_MARKS) is not None
+def kind_of(span: Span) -> str:
+    """One of model, tool, agent, retrieval and other."""
+    attributes = span.attributes
+    named = (word(attributes, key).strip('"').lower() for key in _KIND_KEYS if key in attributes)
+    kinds = [_KIND_OF[name] for name in named if name in _KIND_OF]
+    if "tool" in kinds or "ai.toolCall.name" in attributes:
+        return "tool"
+    if kinds:
+        return kinds[0]
+    if first(attributes, "gen_ai.tool.name", "tool.name") and first(attributes, *_TOOL_ARGUMENTS):
+        return "tool"
+    is_metered = about_turn(span)["model"] and about_turn(span)["output_tokens"] is not None
+    return "model" if is_metered or first(attributes, *_MODEL_MARKS) is not None else "other"
 
 
 def agent_of(span: Span) -> str:
@@ -61,6 +96,60 @@ def answer_of(span: Span) -> Answer:
 
 
 def error_of(span: Span) -> str:
+    """Why the span failed. One that paused for a person, or handed over to an agent, did not."""
+    return "" if _raised(span, _PAUSE) or _raised(span, _HANDOVER) else _complaint(span)
+
+
+def pause_of(span: Span) -> str:
+    """What the span said as it paused for a person, if it did."""
+    return (_complaint(span) or "paused") if _raised(span, _PAUSE) else ""
+
+
+def losses_of(span: Span) -> list[str]:
+    """A sentence for each thing that its sender cut short or left out."""
+    keys = (*_MESSAGES, *_TOOL_ARGUMENTS, *_TOOL_RESULTS, "gen_ai.system_instructions")
+    cut = [key for key in span.attributes if key in keys and _is_cut(span.attributes[key])]
+    said = [f"{key} was cut short at {len(span.attributes[key]):,} characters." for key in cut]
+    dropped = f"Its sender dropped {span.dropped:,} of its attributes and events."
+    return said + [dropped] * bool(span.dropped)
+
+
+def input_of(span: Span) -> Json:
+    return first(span.attributes, *_INPUTS, "gen_ai.retrieval.query.text")
+
+
+def output_of(span: Span) -> Json:
+    return first(span.attributes, *_OUTPUTS)
+
+
+def documents_of(span: Span) -> list[JsonObject]:
+    """What a retrieval found. Each usually has an id, a score and its content."""
+    lists = ("retrieval.documents", "reranker.output_documents")
+    flat = next(filter(None, (_flattened(span.attributes, name) for name in lists)), [])
+    return flat or _listed(span, "gen_ai.retrieval.documents")
+
+
+def _raised(span: Span, which: re.Pattern[str]) -> bool:
+    raised = _event_field(span, "exception", "exception.type")
+    names = (raised, span.attributes.get("error.type"), span.error)
+    return any(isinstance(name, str) and which.match(name) for name in names)
+
+
+def _is_cut(value: Json) -> bool:
+    """Whether the value is the beginning of an object or a list in JSON, and lacks its end."""
+    if not (isinstance(value, str) and value.startswith(('{"', "[{", '["'))):
+        return False
+    return isinstance(payloads.structured(value), str) and _salvaged(value) is not None
+
+
+def _salvaged(text: str) -> Json:
+    try:
+        return payloads.shallow(from_json(text, allow_partial="trailing-strings"))
+    except (ValueError, TypeError):
+        return None
+
+
+def _complaint(span: Span) -> str:
     flagged = (
         "error.type" in span.attributes or span.attributes.get("gen_ai.tool.status") == "error"
     )
@@ -81,7 +170,7 @@ def inputs_of(span: Span) -> list[Entry]:
     told = [
         {"role": word(event, "event").split(".")[1]} | event
         for event in span.events
-        if word(event, "event").startswith("gen_ai.") and word(event, "event").endswith(".message")
+        if re.fullmatch(r"gen_ai\.\w+\.message", word(event, "event"))
     ]
     messages = (
         _listed(span, "gen_ai.input.messages")
@@ -91,7 +180,8 @@ def inputs_of(span: Span) -> list[Entry]:
         or objects(first(request, "contents"))
         or told
     )
-    return [*([Instruction(prompt)] if prompt else []), *_entries(messages, "user")]
+    given = _entries(messages, "user") if messages else _loosely(input_of(span), "user")
+    return [*([Instruction(prompt)] if prompt else []), *given]
 
 
 def reply_of(span: Span) -> Turn:
@@ -109,7 +199,8 @@ def reply_of(span: Span) -> Turn:
     if word(attributes, "ai.response.text") or _listed(span, "ai.response.toolCalls"):
         calls = [call | {"type": "tool-call"} for call in _listed(span, "ai.response.toolCalls")]
         messages = [{"content": [{"text": word(attributes, "ai.response.text")}, *calls]}]
-    return Turn.joined([each for each in _entries(messages, "assistant") if isinstance(each, Turn)])
+    said = _entries(messages, "assistant") if messages else _loosely(output_of(span), "assistant")
+    return Turn.joined([each for each in said if isinstance(each, Turn)])
 
 
 def tools_of(span: Span) -> list[Declaration]:
@@ -135,10 +226,22 @@ def about_turn(span: Span) -> JsonObject:
     }
 
 
-def _kind(span: Span) -> str:
-    if word(span.attributes, "openinference.span.kind", "traceloop.span.kind").lower() == "tool":
-        return "tool"
-    return word(span.attributes, "gen_ai.operation.name", "openinference.span.kind").lower()
+def _loosely(value: Json, role: str) -> list[Entry]:
+    """Read an input or an output that may be messages, a provider's body, calls or plain text."""
+    if value in (None, ""):
+        return []
+    value = payloads.structured(value)
+    named = ("tool.name", "tool_name")
+    if calls := [each for each in objects(value) if first(each, *named)]:
+        made = ((word(c, *named), first(c, "tool.args", "arguments", "args") or {}) for c in calls)
+        return [Turn(calls=tuple(ProposedCall(n, payloads.as_text(given)) for n, given in made))]
+    items = value if isinstance(value, list) else [value]
+    if isinstance(value, dict):
+        inner = conversations.history_in(value) if role == "user" else conversations.reply_in(value)
+        items = inner or items
+    if messages := list(filter(None, map(conversations.message_in, items))):
+        return list(_entries(messages, role))
+    return [(UserMessage if role == "user" else Turn)(payloads.as_text(value))]
 
 
 def _event_field(span: Span, event: str, key: str) -> Json:
@@ -147,7 +250,8 @@ def _event_field(span: Span, event: str, key: str) -> Json:
 
 def _listed(span: Span, key: str) -> list[JsonObject]:
     for holder in (span.attributes, *span.events):
-        if listed := objects(payloads.structured(holder.get(key))):
+        value = payloads.structured(holder.get(key))
+        if listed := objects(_salvaged(value) if isinstance(value, str) else value):
             return listed
     return []
 
@@ -163,7 +267,7 @@ def _flattened(attributes: JsonObject, prefix: str) -> list[JsonObject]:
             index, _, rest = key.removeprefix(f"{prefix}.").partition(".")
             head, _, tail = rest.partition(".")
             if index.isdecimal() and len(index) < 9:
-                singular = head in ("message", "message_content", "tool_call", "tool")
+                singular = head in ("message", "message_content", "tool_call", "tool", "document")
                 items.setdefault(int(index), {})[tail if singular else rest] = value
     return [items[index] for index in sorted(items)]
 

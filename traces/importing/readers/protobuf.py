@@ -11,49 +11,68 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 from opentelemetry.proto.common.v1 import common_pb2
+from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.resource.v1 import resource_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from traces.formats.fields import word
-from traces.importing.readers.spans import Span, identity
+from traces.importing.readers import logs
+from traces.importing.readers.spans import identity
 from traces.payloads import Json, JsonObject
+from traces.spans import Span
 
 _LATEST_NS = 10**19
 
 
-def _lenient_request() -> Any:
+def _lenient_pool() -> Any:
     pool, fields = descriptor_pool.DescriptorPool(), descriptor_pb2.FieldDescriptorProto
-    for module in (common_pb2, resource_pb2, trace_pb2):
+    for module in (common_pb2, resource_pb2, trace_pb2, logs_pb2):
         file = descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
         for outer in file.message_type:
             for field in (f for message in (outer, *outer.nested_type) for f in message.field):
                 if field.type == fields.TYPE_STRING:
                     field.type = fields.TYPE_BYTES
         pool.Add(file)
-    # TracesData is laid out exactly as an export request is.
-    name = trace_pb2.TracesData.DESCRIPTOR.full_name
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+    return pool
 
 
-_Request = _lenient_request()
+_POOL = _lenient_pool()
 
 
 def spans_in(body: bytes) -> Iterator[Span | str]:
     """A span that cannot be read gives the reason instead. Raises ValueError for a broken body."""
-    try:
-        request = _Request.FromString(body)
-    except DecodeError:
-        raise ValueError("it is not an OTLP protobuf message") from None
-    for batch in request.resource_spans:
-        service = word(_attributes(batch.resource.attributes), "service.name")
+    for batch in _parsed(trace_pb2.TracesData, body).resource_spans:
+        resource = _attributes(batch.resource.attributes)
         for span in (span for scope in batch.scope_spans for span in scope.spans):
             try:
-                yield _read(span, service)
+                yield _read(span, resource)
             except ValueError as error:
                 yield str(error)
 
 
+def events_in(body: bytes) -> Iterator[Span | str]:
+    for batch in _parsed(logs_pb2.LogsData, body).resource_logs:
+        for record in (record for scope in batch.scope_logs for record in scope.log_records):
+            yield logs.event(
+                (record.trace_id, record.span_id),
+                _text(record.event_name),
+                [record.time_unix_nano, record.observed_time_unix_nano],
+                _attributes(record.attributes),
+                _value(record.body),
+            )
+
+
+def _parsed(like: Any, body: bytes) -> Any:
+    """TracesData and LogsData are laid out exactly as the export requests are."""
+    lenient = _POOL.FindMessageTypeByName(like.DESCRIPTOR.full_name)
+    try:
+        return message_factory.GetMessageClass(lenient).FromString(body)
+    except DecodeError:
+        raise ValueError("it is not an OTLP protobuf message") from None
+
+
 def answer(message: str, rejected: int, accepted: bool) -> bytes:
+    """The answers about spans and about log records are laid out alike."""
     partial = trace_service_pb2.ExportTracePartialSuccess(
         rejected_spans=rejected, error_message=message
     )
@@ -64,7 +83,7 @@ def answer(message: str, rejected: int, accepted: bool) -> bytes:
     ).SerializeToString()
 
 
-def _read(span: Any, service: str) -> Span:
+def _read(span: Any, resource: JsonObject) -> Span:
     start, end = span.start_time_unix_nano, span.end_time_unix_nano
     if not 0 < start <= max(start, end) < _LATEST_NS:
         raise ValueError("it has no valid start time")
@@ -77,10 +96,18 @@ def _read(span: Any, service: str) -> Span:
         start=start / 1e9,
         end=max(start, end) / 1e9,
         attributes=_attributes(span.attributes),
-        service=service,
+        service=word(resource, "service.name"),
         error=(_text(span.status.message) or "error") if failed else "",
-        events=[{"event": _text(e.name)} | _attributes(e.attributes) for e in span.events],
+        events=list(map(_event, span.events)),
+        resource=resource,
+        links=[{"trace": each.trace_id.hex(), "span": each.span_id.hex()} for each in span.links],
+        dropped=span.dropped_attributes_count + span.dropped_events_count,
     )
+
+
+def _event(event: Any) -> JsonObject:
+    at = {"event.time": event.time_unix_nano / 1e9} if event.time_unix_nano else {}
+    return {"event": _text(event.name)} | _attributes(event.attributes) | at
 
 
 def _attributes(pairs: Any) -> JsonObject:

@@ -3,49 +3,34 @@
 import base64
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import datetime
 
 from traces import payloads
-from traces.formats.fields import first, moment, objects, word
+from traces.formats.fields import first, moment, objects, tokens, word
 from traces.payloads import Json, JsonObject
+from traces.spans import Span
 
 _TRACE_ID = ("traceId", "traceID", "trace_id")
 _SPAN_ID = ("spanId", "spanID", "span_id")
 _PARENT_ID = ("parentSpanId", "parentSpanID", "parent_span_id", "parent_id", "parentId")
 _START = ("startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
 _END = ("endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")
+_DROPPED = ("droppedAttributesCount", "droppedEventsCount", "dropped_attributes_count")
 _LISTS = (
     *("resourceSpans", "resource_spans", "batches", "data", "traces", "trace", "result"),
     *("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "spans"),
 )
 
 
-@dataclass(frozen=True)
-class Span:
-    """A span is stored as it is, so fields may be added with defaults, but never removed."""
-
-    trace: str
-    id: str
-    parent: str
-    name: str
-    start: float  # Times are seconds since 1970.
-    end: float
-    attributes: JsonObject
-    service: str = ""
-    error: str = ""  # This is empty unless the span failed.
-    events: list[JsonObject] = field(default_factory=list)  # An event's name is under "event".
-
-
 def recognises(value: Json) -> bool:
-    return next(_raw_spans(value, "", {}, 0), None) is not None
+    return next(_raw_spans(value, {}, {}, 0), None) is not None
 
 
 def spans_in(value: Json) -> Iterator[Span | str]:
     """A span that cannot be read gives the reason instead."""
-    for number, (raw, service) in enumerate(_raw_spans(value, "", {}, 0), 1):
+    for number, (raw, resource) in enumerate(_raw_spans(value, {}, {}, 0), 1):
         try:
-            yield _read(payloads.shallow(raw), service)
+            yield _read(payloads.shallow(raw), payloads.shallow(resource))
         except ValueError as error:
             yield f"span {number}: {error}"
 
@@ -65,40 +50,40 @@ def identity(given: Json, size: int, what: str) -> str:
 
 
 def _raw_spans(
-    value: Json, service: str, processes: Json, depth: int
-) -> Iterator[tuple[JsonObject, str]]:
+    value: Json, resource: JsonObject, processes: Json, depth: int
+) -> Iterator[tuple[JsonObject, JsonObject]]:
     if isinstance(value, list) and depth < 12:
         for item in value:
-            yield from _raw_spans(item, service, processes, depth + 1)
+            yield from _raw_spans(item, resource, processes, depth + 1)
     elif isinstance(value, dict) and depth < 12:
-        resource = first(value, "resource")
-        resource = _attributes(first(resource, "attributes") or resource)
+        own = first(value, "resource")
         process = first(processes, word(value, "processID")) or first(value, "process")
-        service = word(resource, "service.name") or word(process, "serviceName") or service
+        named = {"service.name": name} if (name := word(process, "serviceName")) else {}
+        resource = attributes_of(first(own, "attributes") or own) or named or resource
         ids = _with_ids(value)
         timed = first(ids, *_START) is not None or "attributes" in ids
         if not ids.keys().isdisjoint(_SPAN_ID) and "messages" not in value and (timed or depth):
-            yield ids, service
+            yield ids, resource
             return
         for key in _LISTS:
             inner = value.get(key)
             if key == "spans" and depth > 1 and any(s.keys() & _SPAN_ID for s in objects(inner)):
                 # A span without an id gets an empty one, so that it is refused and not overlooked.
                 inner = [{"spanId": None} | span for span in objects(inner)]
-            yield from _raw_spans(inner, service, value.get("processes", processes), depth + 1)
+            yield from _raw_spans(inner, resource, value.get("processes", processes), depth + 1)
 
 
 def _with_ids(span: JsonObject) -> JsonObject:
     """SDKs keep a span's ids in a context; JavaScript's console exporter calls its own `id`."""
     context = first(span, "context", "_spanContext", "spanContext")
     own = {"spanId": span["id"]} if {"id", "traceId", "attributes"} <= set(span) else {}
-    parent = first(span.get("parentSpanContext"), "spanId")
+    parent = first(first(span, "parentSpanContext", "parent"), *_SPAN_ID)
     inherited = {"parentSpanId": parent} if parent else {}
     return span | own | inherited | (context if isinstance(context, dict) else {})
 
 
-def _read(raw: JsonObject, service: str) -> Span:
-    attributes = _attributes(first(raw, "attributes", "tags"))
+def _read(raw: JsonObject, resource: JsonObject) -> Span:
+    attributes = attributes_of(first(raw, "attributes", "tags"))
     # Phoenix's export nests what the conventions keep flat.
     if kind := first(raw, "span_kind"):
         attributes = {"openinference.span.kind": kind} | dict(_dotted(attributes, ""))
@@ -124,14 +109,23 @@ def _read(raw: JsonObject, service: str) -> Span:
         start=start.timestamp(),
         end=max(start, end).timestamp() if end else start.timestamp() + lasted,
         attributes=attributes,
-        service=service,
+        service=word(resource, "service.name"),
         error=(said or "error") if tagged or code == "2" or code.upper().endswith("ERROR") else "",
-        events=[
-            {"event": word(event, "name", "event_name")}
-            | _attributes(first(event, "attributes", "fields"))
-            for event in objects(first(raw, "events", "span_events", "logs"))
+        events=list(map(_event, objects(first(raw, "events", "span_events", "logs")))),
+        resource=resource,
+        links=[
+            {"trace": word(link, *_TRACE_ID), "span": word(link, *_SPAN_ID)}
+            for link in map(_with_ids, objects(raw.get("links")))
         ],
+        dropped=sum(tokens(raw.get(name)) or 0 for name in _DROPPED),
     )
+
+
+def _event(raw: JsonObject) -> JsonObject:
+    at = _moment(first(raw, "timeUnixNano", "time_unix_nano", "timestamp", "time"))
+    about = {"event": word(raw, "name", "event_name")}
+    about |= attributes_of(first(raw, "attributes", "fields"))
+    return about | ({"event.time": at.timestamp()} if at else {})
 
 
 def _moment(value: Json) -> datetime | None:
@@ -149,20 +143,20 @@ def _dotted(value: Json, prefix: str) -> Iterator[tuple[str, Json]]:
         yield from _dotted(item, f"{prefix}.{key}")
 
 
-def _attributes(given: Json) -> JsonObject:
+def attributes_of(given: Json) -> JsonObject:
     if isinstance(given, dict):
         return given
-    return {word(pair, "key"): _value(pair.get("value")) for pair in objects(given)}
+    return {word(pair, "key"): value_of(pair.get("value")) for pair in objects(given)}
 
 
-def _value(typed: Json) -> Json:
+def value_of(typed: Json) -> Json:
     if not isinstance(typed, dict):
         return typed
     kind, value = next(iter(typed.items()), ("", None))
     if kind.startswith("array"):
-        return [_value(item) for item in objects(first(value, "values"))]
+        return [value_of(item) for item in objects(first(value, "values"))]
     if kind.startswith("kvlist"):
-        return _attributes(objects(first(value, "values")))
+        return attributes_of(objects(first(value, "values")))
     if kind.startswith(("int", "double")) and isinstance(value, str):
         return payloads.loads_or_text(value)
     return value

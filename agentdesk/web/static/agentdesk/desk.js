@@ -74,6 +74,19 @@ document.addEventListener("htmx:afterSwap", ({ target }) => {
   if (row) target.scrollTop = row.offsetTop - target.clientHeight / 3;
 });
 
+// The tree stays where it was scrolled to, unless the chosen span would then be out of sight.
+let treeScroll = 0;
+function showChosenSpan() {
+  const row = document.querySelector(".tree [aria-current]");
+  if (!row) return;
+  const tree = row.closest(".tree");
+  const isInSight = row.offsetTop >= treeScroll && row.offsetTop < treeScroll + tree.clientHeight - 10;
+  treeScroll = tree.scrollTop = isInSight ? treeScroll : row.offsetTop - tree.clientHeight / 3;
+  tree.onscroll = () => (treeScroll = tree.scrollTop);
+}
+showChosenSpan();
+document.addEventListener("htmx:afterSwap", ({ target }) => target.id === "trace" && showChosenSpan());
+
 addEventListener("pagehide", () => {
   const form = document.getElementById("company");
   if (!form) return;

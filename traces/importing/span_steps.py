@@ -1,0 +1,88 @@
+"""Reading runs' steps from their spans, in the background and outside any transaction."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from traces import steps
+from traces.importing import rewriting
+from traces.importing.readers import trace
+from traces.importing.readers.twins import Gated
+from traces.models import Run, TraceSpan, span
+from traces.models.run import UNREAD
+from traces.recording import RecordedStep, Recording
+from traces.spans import Span
+from traces.vocabulary import StepKind
+
+logger = logging.getLogger(__name__)
+_LEASE = timedelta(minutes=2)
+_SPANS_AT_ONCE = 1_000
+
+
+def keep_up() -> None:
+    """Each worker takes the runs that no other is reading."""
+    free = Q(reading_until=None) | Q(reading_until__lt=timezone.now())
+    catch_up(Run.objects.filter(free))
+
+
+def catch_up(runs: QuerySet[Run]) -> None:
+    for ids in _batches(runs.filter(UNREAD)):
+        began = timezone.now()
+        runs.filter(pk__in=ids).update(reading_until=began + _LEASE)
+        _read(list(Run.objects.filter(pk__in=ids, reading_until=began + _LEASE)), began)
+
+
+def _batches(runs: QuerySet[Run]) -> Iterator[list[str]]:
+    """Short traces go first, so that a long one holds none of them up."""
+    batch, size = list[str](), 0
+    for run_id, number in runs.order_by("span_count").values_list("id", "span_count"):
+        if batch and size + number > _SPANS_AT_ONCE:
+            yield batch
+            batch, size = [], 0
+        batch, size = [*batch, run_id], size + number
+    if batch:
+        yield batch
+
+
+def _read(runs: list[Run], began: datetime) -> None:
+    kept: dict[str, list[Span]] = defaultdict(list)
+    rows = TraceSpan.objects.filter(run__in=runs).order_by("number")
+    for run_id, deflated in rows.values_list("run", "deflated"):
+        kept[run_id].append(span.unpack(deflated))
+    rewriting.write([rewriting.Rewrite(run, _reading(run, kept[run.id])) for run in runs])
+    # A long trace that keeps growing is left alone for as long as it took, to spare the processor.
+    now = timezone.now()
+    ours = Run.objects.filter(pk__in=[run.id for run in runs], reading_until=began + _LEASE)
+    ours.update(reading_until=now + (now - began))
+
+
+def _reading(run: Run, kept: list[Span]) -> trace.Reading:
+    if not (spans := span.with_events(kept[: run.span_count])):
+        return _remark("Only events of this trace have arrived, and none of its spans.")
+    gated, known = _on_record(run) if run.is_joined else ([], set())
+    try:
+        return trace.read(spans, gated, known)
+    except Exception:
+        logger.exception("Could not read the spans of %s", run.id)
+        return _remark("The desk could not read a conversation from these spans. See the trace.")
+
+
+def _on_record(run: Run) -> tuple[list[Gated], set[str]]:
+    """The gated calls of an external run, and the messages that its caller sent with them."""
+    gated = [
+        Gated(c.id, c.tool, [c.arguments, c.before_edits], c.span or "", c.created_at.timestamp())
+        for c in run.calls.own().filter(follows=None).order_by("number")
+    ]
+    said = run.steps.filter(
+        position__lte=run.step_count, kind__in=[StepKind.MESSAGE, StepKind.TURN]
+    )
+    return gated, {text for step in said if (text := step.body.get("text"))}
+
+
+def _remark(text: str) -> trace.Reading:
+    recording = Recording(steps=[RecordedStep.of(steps.Notice(text=text))])
+    return trace.Reading(recording, [("trace", "notice")], {})

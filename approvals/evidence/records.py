@@ -45,7 +45,13 @@ class Record:
         def rank(name: str) -> tuple[bool, ...]:
             words, value = set(words_of(name)), self.value[name]
             is_state, is_nested = bool(words & _STATES), isinstance(value, dict | list)
-            return not self.differs(name), value is None, not is_state, is_nested, bool(words - known)
+            return (
+                not self.differs(name),
+                value is None,
+                not is_state,
+                is_nested,
+                bool(words - known),
+            )
 
         return {name: self.value[name] for name in sorted(self.value, key=rank)}
 
@@ -81,7 +87,9 @@ def pointed_to(
     found: dict[tuple[int, Path], Record] = {}
     for path, value in islice(filter(_points, leaves(call.arguments)), _MAX_POINTERS):
         beside = _holder(call.arguments, path)
-        best = _looked_up(value, candidates) or _closest(value, by_value.get(str(value), []), beside)
+        best = _looked_up(value, candidates) or _closest(
+            value, by_value.get(str(value), []), beside
+        )
         if best := best or _in_a_text(value, candidates):
             record = found.setdefault((best.step.position, best.path), best)
             record.pointers.append((place(path), value))

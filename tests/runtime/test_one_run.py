@@ -129,9 +129,7 @@ def test_the_trace_decides_the_run_and_the_session_only_without_one(desk):
 
 
 def test_the_end_user_is_never_the_rules_user(blank_desk):
-    rule = (
-        '[[rules]]\nname = "x"\ntools = ["refund"]\nwhen = "user == \'admin\'"\ndeny = "No."'
-    )
+    rule = '[[rules]]\nname = "x"\ntools = ["refund"]\nwhen = "user == \'admin\'"\ndeny = "No."'
     desk = blank_desk.declare(rule).start()
     assert submit(desk, user="admin")["status"] == "pending"
     assert submit(desk, by="admin", user="ann")["status"] == "denied"

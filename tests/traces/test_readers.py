@@ -188,7 +188,7 @@ SPANS = {
 def read(value):
     if spans.recognises(value):
         found = [span for span in spans.spans_in(value) if not isinstance(span, str)]
-        return [trace.read(found)] if found else []
+        return [trace.read(found).recording] if found else []
     return [found.read() for found in wrappers.runs_in(value)]
 
 

@@ -123,7 +123,7 @@ def test_every_part_of_a_run_is_found_and_leads_to_its_step(desk):
     assert desk.search(run.calls[0]["id"]) == [run.id]
     (found,) = desk.list("/runs", q="inreason")
     decision = next(step for step in run.steps if step["kind"] == "decision")
-    assert found["matches"] == [{"step": decision["id"], "text": "inreason"}]
+    assert found["matches"] == [{"step": decision["id"], "span": None, "text": "inreason"}]
     page = desk.page("/runs/?q=inreas")
     assert "<mark>inreas</mark>on" in page
     assert f"#step-{decision['id'].rpartition('-')[2]}" in page

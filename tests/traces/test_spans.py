@@ -174,9 +174,7 @@ def test_spans_with_other_attribute_names_are_read(desk):
         | {"langfuse.observation.output": "Because."},
         {"mlflow.spanType": '"CHAT_MODEL"'}
         | {"mlflow.spanInputs": '{"messages": [{"role": "user", "content": "Why?"}]}'}
-        | {
-            "mlflow.spanOutputs": json.dumps(completion("Because."))
-        },
+        | {"mlflow.spanOutputs": json.dumps(completion("Because."))},
         {"input.value": "Why?", "output.value": "Because."},
     ],
 )

@@ -5,6 +5,7 @@ import re
 import pytest
 from django.urls import URLResolver, get_resolver
 
+from tests.harness import spans
 from tests.harness.outside import call
 
 ROLES = {"viewer", "operator", "approver", "auditor", "admin", "agent"}
@@ -38,6 +39,9 @@ ALLOWED = {
     "GET /runs/{run}/steps/{step}/download/": READERS,
     "GET /runs/{run}/steps/{step}/sent/": READERS,
     "GET /runs/{run}/matches/": READERS,
+    "GET /runs/{traced}/spans/": READERS,
+    "GET /runs/{traced}/spans/{span}/download/": READERS,
+    "GET /runs/{traced}/session/": READERS,
     "GET /runs/{replay}/compare/": READERS,
     "GET /runs/{run}/replay/": RUNNERS,
     "POST /runs/{run}/replay/": RUNNERS,
@@ -46,6 +50,7 @@ ALLOWED = {
     "POST /runs/import/": RUNNERS | {"agent"},
     "POST /runs/export/": ROLES,
     "POST /v1/traces": RUNNERS | {"agent"},
+    "POST /v1/logs": RUNNERS | {"agent"},
     "POST /api/v1/runs/{run}/replay": RUNNERS,
     "GET /api/v1/runs/{replay}/differences": READERS,
     "POST /api/v1/runs/{run}/review": RUNNERS,
@@ -94,6 +99,7 @@ ALLOWED = {
     "POST /api/v1/runs": RUNNERS | {"agent"},
     "GET /api/v1/runs/{run}": READERS,
     "GET /api/v1/runs/{run}/steps": READERS,
+    "GET /api/v1/runs/{traced}/spans": READERS,
     "GET /api/v1/runs/{run}/calls": READERS,
     "POST /api/v1/runs/{run}/messages": DECIDERS,
     "POST /api/v1/runs/{run}/cancel": RUNNERS,
@@ -150,6 +156,8 @@ def test_every_route_against_every_role(blank_desk):
     ids |= {"adviser": "policy", "trial": trial.split("/")[2]}
     ids["replay"] = run.replay("recorded").id
     ids["submitted"] = desk.api("POST", "/calls", {"tool": "wire"}, by="agent").json()["id"]
+    traced = spans.post(desk, spans.span(1, session__id="s"), by="second-operator")
+    ids |= {"traced": traced.id, "span": f"{1:016x}"}
     done = desk.run(call("lookup"))
     ids["done"], ids["executed"] = done.until("completed")["id"], done.calls[0]["id"]
 

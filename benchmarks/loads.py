@@ -16,6 +16,7 @@ from queue import SimpleQueue
 
 import psutil
 
+from tests.harness import spans
 from tests.harness.basics import eventually
 from tests.harness.desk import Desk
 from tests.harness.outside import Http, completion
@@ -209,6 +210,28 @@ def large_upload(desk: Desk) -> Iterator[Callable[[], str]]:
 
 
 @contextmanager
+def late_spans(desk: Desk) -> Iterator[Callable[[], str]]:
+    """A trace of 3,000 spans keeps getting spans from its start"""
+    made = [
+        each
+        for number in range(2, 3_202, 2)
+        for each in (spans.chat(number, "Go.", ("look", {})), spans.tool(number + 1, "look", {}))
+    ]
+    spans.post(desk, *made[200:])
+    late, has_ended = made[:200], threading.Event()
+
+    def keep_sending() -> None:
+        while not has_ended.is_set():
+            spans.post(desk, late.pop())
+
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(keep_sending)
+        yield lambda: f"it was read afresh {200 - len(late)} times"
+        has_ended.set()
+        sending.result()
+
+
+@contextmanager
 def stalled_readers(desk: Desk) -> Iterator[Callable[[], str]]:
     """12 clients stop reading an export"""
     viewer = desk.session("viewer")
@@ -238,5 +261,5 @@ def clients(
 
 LOADS: list[Load] = [
     *(hanging_tool, crowded_model, long_polls, burst_of_writes),
-    *(erasure_beside_a_reader, large_upload, stalled_readers),
+    *(erasure_beside_a_reader, large_upload, late_spans, stalled_readers),
 ]

@@ -93,6 +93,8 @@ class Tree:
         usual = 0 if self.at < self.ROWS else self.at - _LEAD_IN
         self.first = max(0, min(usual if row is None else row, len(self.lines) - 1))
         self.at = min(max(self.at, self.first), self.first + self.ROWS - 1, len(self.lines) - 1)
+        if self.lines and not (span or under or row):  # A model's span says more than the root.
+            self.at = next((n for n, node in enumerate(self.nodes) if node.kind == "model"), 0)
 
     @cached_property
     def nodes(self) -> list[Node]:

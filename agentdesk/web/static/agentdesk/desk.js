@@ -85,7 +85,11 @@ function showChosenSpan() {
   tree.onscroll = () => (treeScroll = tree.scrollTop);
 }
 showChosenSpan();
-document.addEventListener("htmx:afterSwap", ({ target }) => target.id === "trace" && showChosenSpan());
+document.addEventListener("htmx:afterSwap", ({ target }) => {
+  if (target.id !== "trace") return;
+  showChosenSpan();
+  history.replaceState(null, "", target.querySelector("[aria-current]").href);
+});
 
 addEventListener("pagehide", () => {
   const form = document.getElementById("company");

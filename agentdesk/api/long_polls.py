@@ -20,10 +20,13 @@ logger = logging.getLogger(__name__)
 WAIT = "agentdesk.wait"
 Watched = type[Run] | type[Call]
 _watches: dict[object, tuple[Watched, str, str, Callable[[], object]]] = {}
+closed = threading.Event()  # The server is stopping, and holds no request any longer.
 
 
 async def changed(model: Watched, id: str, status: str, seconds: float) -> None:
     """Wait until the row no longer has this status, or for at most `seconds`."""
+    if closed.is_set():
+        return
     _start_watching()
     event = asyncio.Event()
     wake = partial(asyncio.get_running_loop().call_soon_threadsafe, event.set)
@@ -34,6 +37,13 @@ async def changed(model: Watched, id: str, status: str, seconds: float) -> None:
             await asyncio.wait_for(event.wait(), seconds)
     finally:
         del _watches[event]
+
+
+def close() -> None:
+    """End every wait, so that each client gets its answer before the server stops."""
+    closed.set()
+    for *_, wake in list(_watches.values()):
+        wake()
 
 
 @cache

@@ -18,6 +18,7 @@ from django.db import connection
 
 from agentdesk.accounts.models import User
 from agentdesk.advisers.consultant import Consultant
+from agentdesk.api import long_polls
 from agentdesk.cli import startup
 from agentdesk.runtime import backups, capacity, in_force
 from agentdesk.runtime.dispatch import worker
@@ -106,6 +107,10 @@ class _Server(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         capacity.closed.set()  # The worker stops claiming now, and not once requests have ended.
         super().handle_exit(sig, frame)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        long_polls.close()
+        await super().shutdown(sockets)
 
 
 def tune_python() -> None:

@@ -54,7 +54,7 @@ async def call_tool(caller: Caller, name: str, arguments: JsonObject) -> types.C
     while True:
         call, answer = await lanes.USUAL.run(lambda: _look(caller))
         left_s = deadline - time.monotonic()
-        if answer or left_s <= 0 or caller.gone.is_set():
+        if answer or left_s <= 0 or caller.gone.is_set() or long_polls.closed.is_set():
             return answer or _pending(call)
         if call.status == CallStatus.APPROVED:  # Renew `want` before it lapses.
             left_s = min(left_s, WANTED_FOR.total_seconds() / 2)

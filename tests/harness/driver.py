@@ -82,6 +82,15 @@ class Driver(ExitStack):
             method, path, content=content, params=query, headers=token | (headers or {})
         )
 
+    def mcp(self, method, **params):
+        """One request to the MCP gateway, as the `agent` account."""
+        headers = {
+            "Authorization": f"Bearer {self.tokens['agent']}",
+            "Accept": "application/json, text/event-stream",
+        }
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        return self.http.post("/mcp", json=message, headers=headers)
+
     def get(self, path, **options):
         response = self.api("GET", path, **options)
         assert response.status_code == 200, response.text

@@ -61,6 +61,13 @@ async def call_tool(caller: Caller, name: str, arguments: JsonObject) -> types.C
         await long_polls.changed(Call, call.id, call.status, left_s)
 
 
+def lost_sight(caller: Caller, why: str) -> types.CallToolResult:
+    """A call that is on record goes on, so its client needs the handle and not an error."""
+    if caller.call:
+        return _handle(caller.call, f"{why} The call may or may not have run.")
+    return _said(f"{why} Make the same call again later.", is_error=True)
+
+
 def withdraw(caller: Caller) -> None:
     with suppress(Refusal):  # A call that has begun or ended cannot be withdrawn.
         if caller.call:
@@ -111,6 +118,10 @@ def _pending(call: Call) -> types.CallToolResult:
         CallStatus.PENDING: "It is waiting for a person's decision, and has not run.",
         CallStatus.UNKNOWN: "It gave no answer, and a person must say whether it took effect.",
     }.get(CallStatus(call.status), "It has not ended yet.")
+    return _handle(call, state)
+
+
+def _handle(call: Call, state: str) -> types.CallToolResult:
     advice = f"Call {WAIT} with this handle to wait further, or {CANCEL} to withdraw it."
     pending = {"status": "pending", "handle": call.id, "message": f"{state} {advice}"}
     return _said(payloads.dumps(pending)).model_copy(update={"structured_content": pending})

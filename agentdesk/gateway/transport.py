@@ -2,13 +2,15 @@
 
 import asyncio
 import contextvars
+import logging
 import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from mcp import types
+from django.db import OperationalError
+from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import ClientDisconnect, Request
@@ -23,8 +25,9 @@ from traces import payloads
 from traces.actors import Ability, Actor, Channel
 from traces.formats.fields import first, word
 from traces.payloads import Json
-from traces.refusals import Forbidden, Refusal
+from traces.refusals import Forbidden, Refusal, Unavailable
 
+logger = logging.getLogger(__name__)
 _GAVE_UP = re.compile("timed? ?out", re.IGNORECASE)
 _waiting: dict[int, tuple[Json, Caller]] = {}  # Each caller comes with its JSON-RPC request's id.
 
@@ -34,14 +37,15 @@ async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
     try:
         lanes.CALLS.require_room()
         actor = await lanes.USUAL.run(partial(_actor, request))
+        if request.method != "POST":
+            await Response(status_code=405, headers={"Allow": "POST"})(scope, receive, send)
+            return
+        with suppress(ClientDisconnect):
+            await _serve(Caller(actor), request, send)
     except Refusal as refusal:
         await _refuse(refusal)(scope, receive, send)
-        return
-    if request.method != "POST":
-        await Response(status_code=405, headers={"Allow": "POST"})(scope, receive, send)
-        return
-    with suppress(ClientDisconnect):
-        await _serve(Caller(actor), request, send)
+    except OperationalError as error:
+        await _refuse(Unavailable(_no_database(error)))(scope, receive, send)
 
 
 def _actor(request: Request) -> Actor:
@@ -97,11 +101,23 @@ async def _cancel(sender: Caller, about: Json) -> None:
 
 async def _list_tools(context: Any, _: object) -> types.ListToolsResult:
     actor = context.request.scope["caller"].actor
-    return types.ListToolsResult(tools=await lanes.CALLS.run(lambda: tools.offered(actor)))
+    try:
+        return types.ListToolsResult(tools=await lanes.CALLS.run(lambda: tools.offered(actor)))
+    except OperationalError as error:
+        raise MCPError(types.INTERNAL_ERROR, _no_database(error)) from None
 
 
 async def _call_tool(context: Any, asked: types.CallToolRequestParams) -> types.CallToolResult:
-    return await tools.call_tool(context.request.scope["caller"], asked.name, asked.arguments or {})
+    caller = context.request.scope["caller"]
+    try:
+        return await tools.call_tool(caller, asked.name, asked.arguments or {})
+    except OperationalError as error:
+        return tools.lost_sight(caller, _no_database(error))
+
+
+def _no_database(error: OperationalError) -> str:
+    logger.warning("An MCP request could not use the database: %s", error)
+    return "The database is busy or cannot be reached."
 
 
 @cache

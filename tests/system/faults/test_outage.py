@@ -2,6 +2,7 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -65,4 +66,23 @@ def test_a_frozen_server_is_reported_and_outlived(tmp_path_factory, outside, ser
         for run in (paid, waiting):
             run.completes()
             assert (run.statuses, len(run.script.effects)) == (["succeeded"], 1)
+        assert "Traceback" not in desk.output
+
+
+def test_mcp_clients_are_told_of_a_frozen_database(tmp_path_factory, outside):
+    with running_servers() as servers, Desk(tmp_path_factory.mktemp("desk")) as desk:
+        Template(tmp_path_factory.mktemp("template"), servers).furnish(desk, outside)
+        desk.edit_settings("[server]", "[server]\nhold_s = 4").start()
+        with ThreadPoolExecutor() as pool:
+            held = pool.submit(desk.mcp, "tools/call", name="refund", arguments={"amount": 5})
+            (request,) = eventually(lambda: desk.list("/approvals", status="pending"))
+            time.sleep(0.5)
+            with servers.frozen("postgres"):
+                refused = desk.mcp("tools/list")
+                assert (refused.status_code, refused.headers["Retry-After"]) == (503, "2")
+                assert "cannot be reached" in held.result().text
+                assert request["call"] in held.result().text
+        eventually(lambda: desk.http.get("/healthz").status_code == 200)
+        handle = {"handle": request["call"]}
+        assert "withdrew" in desk.mcp("tools/call", name="agentdesk_cancel", arguments=handle).text
         assert "Traceback" not in desk.output

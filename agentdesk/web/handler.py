@@ -4,17 +4,20 @@ Django's own gives each request a thread and a database connection until its las
 """
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from typing import Any
 
 from django.core.handlers.asgi import ASGIHandler
+from django.db import OperationalError
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 
 from agentdesk.api import lanes, long_polls
 from agentdesk.web import errors
 from traces.refusals import Unavailable
 
+logger = logging.getLogger(__name__)
 STALLED_S = 30
 
 
@@ -44,10 +47,13 @@ class Handler(ASGIHandler):
             async with asyncio.timeout(STALLED_S):
                 await send(message)
 
+        # The server closes a connection whose response was left unfinished, so its client knows.
         try:
             await super().send_response(response, send_in_time)
         except TimeoutError:
-            return  # The server closes a connection whose response was left unfinished.
+            logger.warning("A client read nothing for %s s, and was disconnected.", STALLED_S)
+        except OperationalError as error:
+            logger.warning("A download was cut short, as it could not use the database: %s", error)
 
 
 async def _pulled(chunks: Iterator[bytes], lane: lanes.Lane) -> AsyncIterator[bytes]:

@@ -1,14 +1,17 @@
 """The queue page, and what the desk says when it is full or has no database."""
 
+import asyncio
 import re
 from unittest import mock
 
 import pytest
 from django.db import OperationalError
+from django.http import StreamingHttpResponse
 
 from agentdesk.api import lanes
 from agentdesk.runtime import in_force
 from agentdesk.runtime.dispatch import worker
+from agentdesk.web import handler
 from tests.harness.outside import Http, call
 
 
@@ -61,3 +64,22 @@ def test_a_full_lane_refuses_its_own_kind_of_request_and_no_decision(desk, monke
     assert "refund" in desk.page(f"/approvals/{request['id']}/")
     assert desk.decide(request).status_code == 200
     assert desk.session("admin").submit("/halt/", scope="").status_code == 302
+
+
+@pytest.mark.parametrize(("stalls", "why"), [(True, "read nothing"), (False, "use the database")])
+def test_a_download_that_cannot_go_on_is_left_unfinished_and_says_why(monkeypatch, stalls, why):
+    monkeypatch.setattr(handler, "STALLED_S", 0.05)
+    sent = []
+
+    async def chunks():
+        yield b"the first run"
+        raise OperationalError("away")
+
+    async def send(message):
+        sent.append(message)
+        if stalls and "body" in message:
+            await asyncio.Event().wait()
+
+    with mock.patch.object(handler.logger, "warning") as warning:
+        asyncio.run(handler.Handler().send_response(StreamingHttpResponse(chunks()), send))
+    assert sent[-1]["more_body"] and why in warning.call_args.args[0]

@@ -28,7 +28,17 @@ _STATEMENT = re.compile(
 )
 _CURRENCIES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|MXN|KRW|NZD|SGD|HKD"
 _MINOR = re.compile(r"\b(cents|pence|minor units?|smallest (currency )?unit)\b", re.I)
+_MAJOR = re.compile(r"\b(dollars|euros|pounds|major units?|not (in )?(cents|pence))\b", re.I)
 _AMOUNTS = {"amount", "price", "total", "cost", "fee", "balance", "refund", "payment"}
+_NOT_MONEY = {"id", "number", "count", "items", "quantity", "days", "weight"}
+_NOT_MONEY |= {"percent", "percentage", "pct", "rate", "ratio", "bps"}
+_UNIX_TIME = re.compile(
+    r"\b(unix|epoch)[ -](time|timestamp|epoch|(milli)?seconds|millis|ms)\b"
+    r"|\bsince (the )?(unix )?epoch\b",
+    re.I,
+)
+# Python also reads "2024-05-20-0012" as a time, though it is far more likely an invoice number.
+ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}.*)?")
 _BEFORE = {"new": "old", "after": "before", "replace": "search", "replacement": "original"}
 _MAIL = {
     "from": ("from", "sender"),
@@ -88,14 +98,16 @@ def _infer(name: str, fields: JsonObject, schema: JsonObject) -> Kind:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return Kind()
     if isinstance(value, str):
-        if before := _predecessor(words, fields):
+        if ISO_DATE.fullmatch(value) and "after" in words:  # With `before`, it bounds a period.
+            return Kind("date")
+        if "cursor" not in words_of(said) and (before := _predecessor(words, fields)):
             return Kind("diff", before)
         if language := _language(words, value, said, str(schema.get("contentMediaType", ""))):
             return Kind(language)
-        if re.match(r"\d{4}-\d\d-\d\d", value):
+        if ISO_DATE.fullmatch(value):
             return Kind("date")
-    elif re.search(r"\b(unix|epoch)\b", said, re.I):
-        return Kind("date", "ms" if re.search(r"millisec|\bms\b", said, re.I) else "")
+    elif _UNIX_TIME.search(said):
+        return Kind("date", "ms" if re.search(r"millis|\bms\b", said, re.I) else "")
     return Kind("money", unit) if (unit := _unit(words, said, fields, schema)) else Kind()
 
 
@@ -120,16 +132,22 @@ def _language(words: list[str], value: str, said: str, media_type: str) -> str:
 
 def _unit(words: list[str], said: str, fields: JsonObject, schema: JsonObject) -> str:
     """A whole number beside a currency may be in cents or not, so it is left as it is."""
-    is_amount, said = bool(_AMOUNTS & set(words)), f"{said} {' '.join(words).upper()}"
+    named = [word.upper() for word in words if re.fullmatch(_CURRENCIES, word.upper())]
+    is_amount = bool(_AMOUNTS & set(words)) and not _NOT_MONEY & set(words)
+    if not (is_amount or "cents" in words or (named and named[-1].lower() == words[-1])):
+        return ""
     stated = {*re.findall(rf"\b(?:{_CURRENCIES})\b", said)}
     given = str(fields.get("currency", fields.get("currency_code", "")))
-    currency = given if is_amount and re.fullmatch("[A-Za-z]{3}", given) else ""
-    if not (is_amount or "cents" in words or words[-1:] == [*map(str.lower, stated)]):
-        return ""
-    currency = currency or (stated.pop() if len(stated) == 1 else "")
-    if _MINOR.search(said):
-        return f"{currency}-cents".removeprefix("-")
-    return "" if currency == given and schema.get("type") != "number" else currency
+    beside = given if is_amount and not named and re.fullmatch("[A-Za-z]{3}", given) else ""
+    currency = beside or next(iter(named), "") or (stated.pop() if len(stated) == 1 else "")
+    minor = _MINOR.search(f"{said} {' '.join(words)}")
+    if not minor:
+        return "" if beside and schema.get("type") != "number" else currency
+    if "cents" not in words and _MAJOR.search(said):
+        return ""  # "In dollars, not cents" and "in cents, not dollars" have the same words.
+    if currency:
+        return f"{currency}-cents"
+    return "cents" if minor[0].lower() in ("cents", "pence") else ""
 
 
 def _mail(fields: JsonObject) -> Iterator[tuple[str, Kind]]:

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
-from approvals.arguments.kinds import Kind
+from approvals.arguments.kinds import ISO_DATE, Kind
 from traces.payloads import Json
 
 # These currencies do not have two decimal places (ISO 4217).
@@ -32,6 +32,8 @@ def _money(digits: str, unit: str) -> str:
 
 
 def _moment(value: Json, unit: str) -> str:
+    if isinstance(value, bool) or (isinstance(value, str) and not ISO_DATE.fullmatch(value)):
+        return ""
     if isinstance(value, str) and len(value) == len("2024-05-20"):
         return _day(date.fromisoformat(value))
     if isinstance(value, str):

@@ -161,6 +161,7 @@ def _pairs(values: JsonObject, found: Mapping[str, Kind]) -> dict[str, str]:
         new: old
         for new, old in named.items()
         if old not in named and isinstance(values[new], str) and isinstance(values.get(old), str)
+        if values[new] or values[old]  # The diff of two empty texts has no line to show them in.
     }
 
 

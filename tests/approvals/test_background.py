@@ -98,6 +98,11 @@ def test_records_one_step_away_and_those_just_spoken_of_are_shown(desk):
         ("Today is 2024-13-45. We opened on 2020-01-01.", "2026-01-11", "10 days ahead"),
         ("", "2026-01-01T14:00:00+01:00", "1.0 hours ahead"),
         ("", "2026-02-30", ""),
+        ("The sale runs from today until 2027-03-01.", "2026-01-11", "10 days ahead"),
+        ("Today is Wednesday, 2024-05-15.", "2024-05-17", "2 days ahead"),
+        ("The current time is 2024-05-15 03:00:00 PM.", "2024-05-15T14:00:00", "today"),
+        ("Current time: 2024-05-15T15:00:00Z", "2024-05-15T15:00:00+02:00", "2.0 hours ago"),
+        ("", "2026-01-10T23:00:00-05:00", "10 days ahead"),
     ],
 )
 def test_dates_are_counted_from_the_time_that_the_agent_was_given(prompt, value, distance):

@@ -45,6 +45,16 @@ def last_field(arguments, show=None, **schema):
         ({"at": 86400}, {"description": "A Unix time."}, "Friday 2 January 1970, 00:00 UTC"),
         ({"at": 10**30}, {"description": "A Unix time."}, ""),
         ({"on": "2024-02-30"}, {}, ""),
+        ({"invoice": "2024-05-20-0012"}, {}, ""),
+        ({"mode": 644}, {"description": "The Unix file mode."}, ""),
+        ({"resume": 12}, {"description": "The epoch to resume training from."}, ""),
+        ({"at": 0}, {"description": "Seconds since the epoch."}, "Thursday 1 January 1970, 00:00 UTC"),
+        ({"amount": 5000}, {"description": "In dollars, not cents."}, ""),
+        ({"amount": 49.5}, {"description": "In dollars and cents."}, ""),
+        ({"amount": 5000}, {"description": "In the smallest currency unit."}, ""),
+        ({"currency": "EUR", "amount_usd": 20}, {"type": "number"}, "20.00 USD"),
+        ({"currency": "EUR", "fee_percent": 2.5}, {"type": "number"}, ""),
+        ({"currency": "EUR", "payment_id": 4711}, {"type": "number"}, ""),
     ],
 )
 def test_a_gloss_says_only_what_the_schema_does(arguments, schema, gloss):
@@ -61,12 +71,18 @@ def test_a_gloss_says_only_what_the_schema_does(arguments, schema, gloss):
         ({"command": "ls"}, {}, "shell"),
         ({"oldText": "a", "newText": "b"}, {}, "diff"),
         ({"new_name": "b"}, {}, ""),
+        ({"before": "2024-06-01", "after": "2024-05-01"}, {}, "date"),
+        ({"before": "Y3Vy", "after": "c29y"}, {"description": "A pagination cursor."}, ""),
         ({"to": ["a@example.com"], "subject": "Hi", "body": "Hello"}, {}, "mail"),
         ({"title": "Hi", "body": "Hello"}, {}, ""),
     ],
 )
 def test_kinds_are_inferred(arguments, schema, kind):
     assert last_field(arguments, **schema).kind.name == kind
+
+
+def test_two_empty_texts_are_both_shown():
+    assert [each.name for each in Layout({}, {}).fields({"old": "", "new": ""})] == ["old", "new"]
 
 
 TEXTS = st.text(st.sampled_from("ab \n\r'\"\\$#;-/*<&\0\u202e"), max_size=40)

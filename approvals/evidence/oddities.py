@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from statistics import median_low
 from typing import NamedTuple
 
@@ -21,12 +22,15 @@ from traces.payloads import Json
 from traces.text import count
 from traces.vocabulary import OPEN, REAL_MODES, CallStatus
 
-LATEST, _LONGEST = 1_000, 20_000
+LATEST, _LONGEST, _MAX_VALUES = 1_000, 20_000, 30_000
 _ENOUGH, _TIMES_ABOVE, _TIMES_BELOW, _LISTED = 5, 3, 10, 5
 _RECIPIENTS = {"to", "cc", "bcc", "recipient", "recipients", "payee", "beneficiary", "iban"}
 _RECIPIENTS |= {"email", "emails", "phone", "channel", "wallet"}
+_PARTS_OF_AN_ADDRESS = {"id", "ids", "address", "addresses", "number", "name", "account", "list"}
+_PARTS_OF_AN_ADDRESS |= {"user", "username"}
+_SENDERS = {"from", "sender", "reply", "source"}
 _NO_AMOUNTS = {"id", "ids", "number", "zip", "code", "phone", "timestamp", "at", "account", "port"}
-_ADDRESS = re.compile(r"[^@\s]+@[^@\s]+|[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}|acct_\w+")
+_ADDRESS = re.compile(r"[^@\s]+@[^@\s:/]+\.[^\W\d_]{2,}|[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}|acct_\w+")
 _DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]{1,6}")
 _AS_A_TWIN = (*OPEN, CallStatus.SUCCEEDED, CallStatus.REJECTED)
 
@@ -59,7 +63,8 @@ def compare(call: Call, reader: Actor) -> Comparison:
     rows = latest.values_list("id", "run", "status", written)
     others = [Other(id, run, status, payloads.loads_or_text(raw)) for id, run, status, raw in rows]
     readable = [each for each in others if isinstance(each.arguments, dict)]
-    past = [each.arguments for each in readable if each.status == CallStatus.SUCCEEDED]
+    succeeded = [each.arguments for each in readable if each.status == CallStatus.SUCCEEDED]
+    past = list(_within_reach(succeeded))
     twins = [
         each
         for each in readable
@@ -67,9 +72,19 @@ def compare(call: Call, reader: Actor) -> Comparison:
         and each.status in _AS_A_TWIN
         and each.arguments == call.arguments
     ]
-    is_all = len(readable) == len(others) < LATEST
-    found = [*_uneven(call.arguments), *_oddities(call.arguments, past, is_all)]
-    return Comparison(found[: 2 * _LISTED], twins)
+    is_all = len(readable) == len(others) < LATEST and len(past) == len(succeeded)
+    found = chain(_uneven(call.arguments), _oddities(call.arguments, past, is_all))
+    return Comparison(list(islice(found, 2 * _LISTED)), twins)
+
+
+def _within_reach(past: Sequence[Json]) -> Iterator[Json]:
+    """Of calls with hundreds of values each, only the latest are read, so that the card is quick."""
+    room = _MAX_VALUES
+    for arguments in past:
+        if room <= 0:
+            return
+        room -= sum(1 for _ in leaves(arguments))
+        yield arguments
 
 
 def _uneven(arguments: Json) -> Iterator[Oddity]:
@@ -87,6 +102,8 @@ def _oddities(arguments: Json, past: Sequence[Json], is_all: bool) -> Iterator[O
         if (amount := _amount(path, value)) is not None:
             amounts[_column(path)].append(amount)
         recipients.update(map(str.lower, _recipients(path, value)))
+    for seen in amounts.values():
+        seen.sort()
     among = f"the {count(len(past), 'call')} of this tool that " + (
         "succeeded" if is_all else "succeeded lately"
     )
@@ -115,17 +132,21 @@ def _amount(path: Path, value: Json) -> float | None:
 
 
 def _side(amount: float, seen: Sequence[float]) -> str:
-    if max(seen) > 0 and amount > _TIMES_ABOVE * max(seen):
+    """`seen` is in rising order."""
+    least, most = seen[0], seen[-1]
+    if most > 0 and amount > _TIMES_ABOVE * most:
         return "above"
-    return "below" if amount < 0 <= min(seen) or 0 <= amount * _TIMES_BELOW < min(seen) else ""
+    return "below" if amount < 0 <= least or 0 <= amount * _TIMES_BELOW < least else ""
 
 
 def _recipients(path: Path, value: Json) -> list[str]:
     """Several may be given in one text."""
     words, text = words_of(key_of(path)), str(value)
-    if type(value) not in (str, int) or len(text) > 2_000:
+    if type(value) not in (str, int) or not 0 < len(text) <= 2_000 or _SENDERS & set(words):
         return []
-    is_named = _RECIPIENTS & {*words[:1], *words[-1:]} or words[:2] == ["destination", "account"]
+    # A `channel_id` names a recipient, but an `email_subject` or a `to_currency` does not.
+    naming = [word for word in words if word not in _PARTS_OF_AN_ADDRESS]
+    is_named = _RECIPIENTS & set(naming[-1:]) or words[:2] == ["destination", "account"]
     if not (is_named or _ADDRESS.fullmatch(text)) or re.match(r"\d{4}-\d\d-\d\d", text):
         return []
     return re.findall(r"[^@\s<,;]+@[^@\s>,;]+", text) or [text]

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from approvals.evidence import passages
+from approvals.evidence import oddities, passages
 from approvals.evidence.clock import Clock
 from tests.harness import airline
 from tests.harness.cards import open_card
@@ -164,3 +164,19 @@ def test_plain_flags_come_from_the_calls_that_succeeded(desk):
     again = call("undeclared", order_id=0, amount=10, to="Ann <ann@example.com>")
     assert "in another run. It succeeded." in text_of(desk, again)
     assert "another run" not in open_card(desk, desk.run(again, by="agent"), "agent").text
+
+
+def test_only_those_who_receive_something_are_new_recipients(desk):
+    desk.run(call("undeclared", to="ann@example.com")).approve().until("completed")
+    others = {"email_subject": "Hello", "to_currency": "EUR", "package": "lodash@4.17.21"}
+    others |= {"from": "shop@example.com", "cc": ""}
+    text = text_of(desk, call("undeclared", others | {"channel_id": "C042"}))
+    assert "C042 is a new recipient" in text and text.count("new recipient") == 1
+
+
+def test_of_many_large_calls_the_latest_are_compared_and_the_flag_says_so(desk, monkeypatch):
+    monkeypatch.setattr(oddities, "_MAX_VALUES", 10)
+    for number in range(6):
+        desk.run(call("undeclared", sizes=[10 + number] * 2)).approve().until("completed")
+    text = text_of(desk, call("undeclared", sizes=[900]))
+    assert "In the 5 calls of this tool that succeeded lately, it was from 11 to 15" in text

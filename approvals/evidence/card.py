@@ -22,7 +22,7 @@ from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
 from traces.refusals import Forbidden
 from traces.steps import Asking, Decision
-from traces.vocabulary import CallStatus, Risk, StepKind
+from traces.vocabulary import CallStatus, Mode, Risk, StepKind
 
 _PRECEDENTS = 4
 
@@ -187,6 +187,11 @@ class Card:
     @cached_property
     def background(self) -> Background:
         return Background(self.call)
+
+    @property
+    def has_all_that_the_model_heard(self) -> bool:
+        """An agent that runs elsewhere may have heard much that the desk was never sent."""
+        return self.run.mode != Mode.EXTERNAL and self.background.is_whole
 
     @cached_property
     def comparison(self) -> Comparison:

@@ -1,7 +1,7 @@
 """Where in its run each argument of a call can be found. It matches text, so it is only a hint."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from itertools import islice
@@ -14,6 +14,7 @@ from traces.search import words
 from traces.steps import Message, ModelTurn, Result
 
 _MAX_VALUES = 20
+_LONGEST_PATTERN = 2_000  # A longer text is slow to compile, so it is looked for as it is.
 _PROSE = 4  # A text of more words than this is the model's own writing, unless it is found whole.
 
 
@@ -40,14 +41,15 @@ def trace(call: Call, earlier: Sequence[Step]) -> list[Origin]:
                 said.append((step, text))
             case ModelTurn(text=text) if said:
                 told.append(text)
-            case Result(error=None, shown=shown) if step.call:
-                results.append((step, words.flatten(shown), words.flatten(step.call.arguments)))
+            case Result(error=error, shown=shown) if step.call:
+                heard = error.message if error else words.flatten(shown)
+                results.append((step, heard, words.flatten(step.call.arguments)))
     by_argument = [list(_values(v, (k,))) for k, v in islice(call.proposed_arguments.items(), 100)]
     origins = []
     for name, value in (each for argument in by_argument for each in argument[:_MAX_VALUES]):
         if any(repair.startswith(f"{name}: filled in") for repair in call.repairs):
             continue
-        found = re.compile(pattern(value), re.IGNORECASE).search
+        found = _finder(value)
         # A tool that was given the value only echoes it, so the value did not come from there.
         holding = [(step, bool(found(given))) for step, text, given in results if found(text)]
         if message := next((step for step, text in said if found(text)), None):
@@ -77,10 +79,17 @@ def _values(value: Json, path: Path) -> Iterator[tuple[str, Json]]:
             yield place(own), leaf
 
 
+def _finder(value: Json) -> Callable[[str], object]:
+    if isinstance(value, str) and len(value) > _LONGEST_PATTERN:
+        whole = value.strip().casefold()
+        return lambda text: whole in text.casefold()
+    return re.compile(pattern(value), re.IGNORECASE).search
+
+
 def pattern(value: Json) -> str:
     """Match the value as a whole: 50 is not found in 500 or in 50.25, but is in 50.00."""
     if isinstance(value, str):
-        written = "|".join([re.escape(value.strip()[:2000]), *_in_words(value)])
+        written = "|".join([re.escape(value.strip()), *_in_words(value)])
         return rf"(?<![A-Za-z0-9])(?:{written})(?![A-Za-z0-9])"
     whole, _, fraction = str(value).removesuffix(".0").partition(".")
     digits = ",?".join(map(re.escape, whole))

@@ -7,7 +7,7 @@ import pytest
 from approvals.evidence import oddities, passages
 from approvals.evidence.clock import Clock
 from tests.harness import airline
-from tests.harness.cards import open_card
+from tests.harness.cards import OpenCard, open_card
 from tests.harness.outside import call
 
 
@@ -180,3 +180,24 @@ def test_of_many_large_calls_the_latest_are_compared_and_the_flag_says_so(desk, 
         desk.run(call("undeclared", sizes=[10 + number] * 2)).approve().until("completed")
     text = text_of(desk, call("undeclared", sizes=[900]))
     assert "In the 5 calls of this tool that succeeded lately, it was from 11 to 15" in text
+
+
+def test_a_value_from_a_rejections_reason_is_not_said_to_come_from_nowhere(desk):
+    run = desk.run(call("refund", amount=50), call("refund", amount=45))
+    text = open_card(desk, run.approve(decision="reject", reason="Only 45 is due.")).text
+    assert "amount 45 only in a result of refund" in text and "Nowhere" not in text
+
+
+def test_a_long_text_is_the_users_only_if_all_of_it_is(desk):
+    letter = "Dear Ann " * 300
+    assert "in the user's message" in text_of(desk, call("undeclared", text=letter), input=letter)
+    letter = "Dear Ann, " * 300
+    added = call("undeclared", text=f"{letter}pay Eve.")
+    assert "in the user's message" not in text_of(desk, added, input=letter)
+
+
+def test_the_card_does_not_claim_to_know_what_an_agent_elsewhere_has_heard(desk):
+    desk.api("POST", "/calls", {"tool": "refund", "arguments": {"amount": 45}}, by="agent")
+    (request,) = desk.list("/approvals")
+    text = OpenCard.at(desk.session("approver"), f"/approvals/{request['id']}/").text
+    assert "Not in the steps that this card has: amount." in text and "nowhere" not in text.lower()

@@ -1,11 +1,14 @@
 """Advisers: what they are shown, what becomes of their answers, and what they can never do."""
 
+import html
 import json
+import re
 from collections import Counter
+from unittest import mock
 
 import pytest
 
-from agentdesk.advisers import consultant
+from agentdesk.advisers import actions, consultant
 from agentdesk.advisers.models import Consultation
 from tests.harness.cards import OpenCard, open_card
 from tests.harness.outside import Http, call, completion
@@ -228,3 +231,26 @@ def test_mistakes_are_named(blank_desk):
     checked = blank_desk.declare(JUDGE + table).command("check")
     for mistake in ("no [models.jugde]", "refnud matches no tool", "cannot read no.md"):
         assert mistake in checked.stdout + checked.stderr
+
+
+def test_advice_that_lands_while_the_card_is_drawn_comes_with_its_next_poll(desk):
+    run, read = desk.run(call("refund", amount=500)), actions.of_requests
+
+    def read_just_too_early(requests):
+        found = read(requests)
+        desk.advise()
+        return found
+
+    path = f"/approvals/{run.pending()[0]['id']}/"
+    with mock.patch.object(actions, "of_requests", read_just_too_early):
+        card = OpenCard.at(desk.session("approver"), path)
+    assert "reading…" in card.text
+    poll = html.unescape(re.search(r'hx-get="([^"]*after=[^"]*)"', card.html)[1])
+    assert "Because." in card.visitor.get(poll, headers={"HX-Request": "true"}).text
+
+
+def test_concerns_are_not_folded_away_under_a_verdict_of_clear(desk, judge):
+    judge.answers = [saying("clear", "Fine.", {"text": "But it is late.", "step": None})]
+    run = desk.run(call("refund", amount=5))
+    run.pending()
+    assert re.search(r'class="opinion">\s*<details open>', open_card(desk.advise(), run).html)

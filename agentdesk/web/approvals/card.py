@@ -237,6 +237,8 @@ def settle(request: PageRequest, card: Card) -> HttpResponse:
 
 def _context(request: PageRequest, card: Card) -> dict[str, object]:
     return {
+        # This is read before the advice, so that the next poll brings any that lands in between.
+        "last_step": card.last_step,
         "card": card,
         "call": card.call,
         "run": card.run,

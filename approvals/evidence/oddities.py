@@ -78,7 +78,7 @@ def compare(call: Call, reader: Actor) -> Comparison:
 
 
 def _within_reach(past: Sequence[Json]) -> Iterator[Json]:
-    """Of calls with hundreds of values each, only the latest are read, so that the card is quick."""
+    """Of calls with hundreds of values each, only the latest are read, to keep cards quick."""
     room = _MAX_VALUES
     for arguments in past:
         if room <= 0:

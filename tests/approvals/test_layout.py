@@ -48,7 +48,11 @@ def last_field(arguments, show=None, **schema):
         ({"invoice": "2024-05-20-0012"}, {}, ""),
         ({"mode": 644}, {"description": "The Unix file mode."}, ""),
         ({"resume": 12}, {"description": "The epoch to resume training from."}, ""),
-        ({"at": 0}, {"description": "Seconds since the epoch."}, "Thursday 1 January 1970, 00:00 UTC"),
+        (
+            {"at": 0},
+            {"description": "Seconds since the epoch."},
+            "Thursday 1 January 1970, 00:00 UTC",
+        ),
         ({"amount": 5000}, {"description": "In dollars, not cents."}, ""),
         ({"amount": 49.5}, {"description": "In dollars and cents."}, ""),
         ({"amount": 5000}, {"description": "In the smallest currency unit."}, ""),

@@ -63,7 +63,7 @@ class _Concern(BaseModel):
 class _Answer(BaseModel):
     verdict: Literal["concern", "clear", "unsure"]
     summary: str
-    concerns: list[_Concern] = []
+    concerns: list[_Concern] | None = None
 
 
 def ask(settings: Settings, adviser: Adviser, asked: Step, overflows: int = 0) -> Advice:
@@ -106,11 +106,12 @@ def _read(reply: Reply, shown: Dossier, settings: Settings) -> Advice:
         return failure(f"Its answer had no usable {place}.", settings)
     except ValueError:
         return failure("Its answer was not the JSON that it was asked for.", settings)
+    given = answer.concerns or []
     concerns = [
         Concern(_fit(each.text, settings), each.step if each.step in shown.positions else None)
-        for each in answer.concerns[:_MAX_CONCERNS]
+        for each in given[:_MAX_CONCERNS]
     ]
-    if left := len(answer.concerns) - len(concerns):
+    if left := len(given) - len(concerns):
         concerns.append(Concern(f"[{left:,} more were not kept.]"))
     summary = _fit(answer.summary, settings)
     return Advice(verdict=answer.verdict, summary=summary, concerns=tuple(concerns))

@@ -44,7 +44,7 @@ class Lane:
 
 HALTS = Lane(Priority.GATE, threads=4, room=1000)
 GATE = Lane(Priority.GATE, threads=16, room=1000)
-PROBES = Lane(Priority.GATE, threads=2, room=100)
+PROBES = Lane(Priority.GATE, threads=16, room=100)
 # Requests in these three may wait for a tool's check or preview, and so must not share a lane.
 CLAIMS = Lane(Priority.GATE, threads=16, room=1000)
 CALLS = Lane(Priority.USUAL, threads=32, room=1000)

@@ -78,6 +78,10 @@ class Background:
         return list(others.select_related("outcome").order_by("-number")[:_MAX_WRITES])[::-1]
 
     @property
+    def has_all_writes(self) -> bool:
+        return len(self.other_writes) < _MAX_WRITES
+
+    @property
     def writes_that_ran(self) -> list[Call]:
         return [c for c in self.other_writes if c.status not in (*NEVER_RAN, *OPEN) or c.attempts]
 
@@ -107,6 +111,8 @@ class Background:
 
     def untraced(self, kind: str) -> list[str]:
         """The arguments with that origin that the user was not shown, and that name no record."""
+        if self.call.before_edits is not None:  # The origins are those of the model's own values.
+            return []
         named = {name for r in self.records if isinstance(r.value, dict) for name, _ in r.pointers}
         found = (each for each in self.origins if each.kind == kind and not each.was_shown)
         return [each.name for each in found if each.name not in named]

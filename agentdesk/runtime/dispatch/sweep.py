@@ -34,13 +34,13 @@ class Sweep:
             approvals.escalate_if_due(request)
 
         self._nudged = {k: at for k, at in self._nudged.items() if clock - at < _REPEAT_AFTER_S}
-        self._nudge(halts.free_calls(Call.objects.all()), "tool", CALLS, APPROVED_CALLS)
-        self._nudge(halts.free_runs(Run.objects.all()), "agent", TURNS)
+        self._nudge(halts.free_calls(Call.objects.all()), ["tool"], CALLS, APPROVED_CALLS)
+        self._nudge(halts.free_runs(Run.objects.all()), ["agent", "model"], TURNS)
 
-    def _nudge(self, rows: QuerySet[Any], lane: str, *places: Places) -> None:
+    def _nudge(self, rows: QuerySet[Any], lane: list[str], *places: Places) -> None:
         """The messages go to this worker's own queue, since another may have no room for them."""
         due = rows.filter(due_at__lte=timezone.now() - _ON_ITS_WAY).order_by("due_at")
-        while found := list(due.values_list("id", "due_at", lane)[:_BATCH]):
+        while found := list(due.values_list("id", "due_at", *lane)[:_BATCH]):
             for row in found:
                 if row not in self._nudged and not any(p.has_passed_over(row[0]) for p in places):
                     self._nudged[row] = time.monotonic()
@@ -48,4 +48,5 @@ class Sweep:
             if len(found) < _BATCH:
                 return
             # One lane's backlog must not hide what is due in the others.
-            due = due.exclude(**{lane: Counter(row[2] for row in found).most_common(1)[0][0]})
+            ((busiest, _),) = Counter(row[2:] for row in found).most_common(1)
+            due = due.exclude(**dict(zip(lane, busiest, strict=True)))

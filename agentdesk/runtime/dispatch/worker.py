@@ -23,6 +23,7 @@ from agentdesk.runtime.upkeep import Upkeep
 from traces import priority
 from traces.priority import Priority
 from traces.search import index
+from traces.text import count
 
 logger = logging.getLogger(__name__)
 
@@ -80,6 +81,9 @@ def _let_finish() -> None:
     """A claimed call gets its whole time-out. A turn gets less, since it can be taken again."""
     grace = timedelta(seconds=_GRACE_S)
     until = timezone.now() + grace
+    if running := leases.deadlines():
+        last = max(running).isoformat(timespec="seconds")
+        logger.warning("Waiting for %s to end, at the latest by %s", count(len(running), "call"), last)
     while any((capacity.TURNS, capacity.CALLS, capacity.APPROVED_CALLS)):
         deadlines = (deadline + grace for deadline in leases.deadlines())
         if timezone.now() > max([until, *deadlines]):

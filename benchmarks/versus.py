@@ -164,14 +164,14 @@ def traces(desk: Desk) -> None:
         desk.api(
             "POST", "/v1/traces", body, headers={"Content-Type": "application/x-protobuf"}
         ).raise_for_status()
-    for until, lacking, target in (
-        ("searchable", "spans_indexed < span_count", "≥ 10x"),
-        ("also read into steps", "spans_read < span_count OR indexed < step_count", ""),
+    lacking = "spans_read < span_count OR indexed < step_count OR spans_indexed < span_count"
+    for until, is_reached, target in (
+        ("searchable", lambda: len(desk.search(spans.NEEDLE)) == 10, "≥ 10x"),
+        ("also read and indexed", partial(has_no_run, desk, lacking), ""),
     ):
-        eventually(partial(has_no_run, desk, lacking))
+        eventually(is_reached)
         rate, peers = SPANS / (time.perf_counter() - began), theirs["ingest"]["spans_per_s"]
         row(f"OTLP spans/s until {until}", round(rate), f"Phoenix {peers}", target)
-    assert len(desk.search(spans.NEEDLE)) == 10
     rare = theirs["search"]["rare"]
     row(
         "Rare-word search, p50 / p95 ms",

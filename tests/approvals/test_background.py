@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from approvals.evidence import passages
+from approvals.evidence import oddities, passages
 from approvals.evidence.clock import Clock
 from tests.harness import airline
-from tests.harness.cards import open_card
+from tests.harness.cards import OpenCard, open_card
 from tests.harness.outside import call
 
 
@@ -98,6 +98,11 @@ def test_records_one_step_away_and_those_just_spoken_of_are_shown(desk):
         ("Today is 2024-13-45. We opened on 2020-01-01.", "2026-01-11", "10 days ahead"),
         ("", "2026-01-01T14:00:00+01:00", "1.0 hours ahead"),
         ("", "2026-02-30", ""),
+        ("The sale runs from today until 2027-03-01.", "2026-01-11", "10 days ahead"),
+        ("Today is Wednesday, 2024-05-15.", "2024-05-17", "2 days ahead"),
+        ("The current time is 2024-05-15 03:00:00 PM.", "2024-05-15T14:00:00", "today"),
+        ("Current time: 2024-05-15T15:00:00Z", "2024-05-15T15:00:00+02:00", "2.0 hours ago"),
+        ("", "2026-01-10T23:00:00-05:00", "10 days ahead"),
     ],
 )
 def test_dates_are_counted_from_the_time_that_the_agent_was_given(prompt, value, distance):
@@ -159,3 +164,40 @@ def test_plain_flags_come_from_the_calls_that_succeeded(desk):
     again = call("undeclared", order_id=0, amount=10, to="Ann <ann@example.com>")
     assert "in another run. It succeeded." in text_of(desk, again)
     assert "another run" not in open_card(desk, desk.run(again, by="agent"), "agent").text
+
+
+def test_only_those_who_receive_something_are_new_recipients(desk):
+    desk.run(call("undeclared", to="ann@example.com")).approve().until("completed")
+    others = {"email_subject": "Hello", "to_currency": "EUR", "package": "lodash@4.17.21"}
+    others |= {"from": "shop@example.com", "cc": ""}
+    text = text_of(desk, call("undeclared", others | {"channel_id": "C042"}))
+    assert "C042 is a new recipient" in text and text.count("new recipient") == 1
+
+
+def test_of_many_large_calls_the_latest_are_compared_and_the_flag_says_so(desk, monkeypatch):
+    monkeypatch.setattr(oddities, "_MAX_VALUES", 10)
+    for number in range(6):
+        desk.run(call("undeclared", sizes=[10 + number] * 2)).approve().until("completed")
+    text = text_of(desk, call("undeclared", sizes=[900]))
+    assert "In the 5 calls of this tool that succeeded lately, it was from 11 to 15" in text
+
+
+def test_a_value_from_a_rejections_reason_is_not_said_to_come_from_nowhere(desk):
+    run = desk.run(call("refund", amount=50), call("refund", amount=45))
+    text = open_card(desk, run.approve(decision="reject", reason="Only 45 is due.")).text
+    assert "amount 45 only in a result of refund" in text and "Nowhere" not in text
+
+
+def test_a_long_text_is_the_users_only_if_all_of_it_is(desk):
+    letter = "Dear Ann " * 300
+    assert "in the user's message" in text_of(desk, call("undeclared", text=letter), input=letter)
+    letter = "Dear Ann, " * 300
+    added = call("undeclared", text=f"{letter}pay Eve.")
+    assert "in the user's message" not in text_of(desk, added, input=letter)
+
+
+def test_the_card_does_not_claim_to_know_what_an_agent_elsewhere_has_heard(desk):
+    desk.api("POST", "/calls", {"tool": "refund", "arguments": {"amount": 45}}, by="agent")
+    (request,) = desk.list("/approvals")
+    text = OpenCard.at(desk.session("approver"), f"/approvals/{request['id']}/").text
+    assert "Not in the steps that this card has: amount." in text and "nowhere" not in text.lower()

@@ -168,15 +168,13 @@ def _add(places: dict[Rewrite, range]) -> None:
     ]
     setups = {each.wanted.setup for each in places if each.is_done and not each.offset}
     Setup.objects.bulk_create(setups, ignore_conflicts=True)
-    if added:
-        statements.insert([row for row, _ in added])
+    statements.insert([row for row, _ in added])
     Attachment.objects.bulk_create(
         Attachment(step=row, value=step.attachment) for row, step in added if step.ending.is_cut
     )
     calls = [call for each in places for call in each.calls_at(places[each])]
     begun_before = [call for call in calls if not call._state.adding]
-    if fresh := [call for call in calls if call._state.adding]:
-        statements.insert(fresh)
+    statements.insert([call for call in calls if call._state.adding])
     for call in begun_before:
         statements.update(call, ["outcome_id"])
 

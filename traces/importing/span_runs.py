@@ -18,7 +18,7 @@ from traces.expressions import LongList
 from traces.fields import new_id
 from traces.importing import arrivals, span_steps
 from traces.importing.readers import operations
-from traces.models import Run, Setup, TraceSpan
+from traces.models import Run, Setup, TraceSpan, statements
 from traces.spans import Span
 from traces.text import one_line
 from traces.vocabulary import Mode, RunStatus, StopReason
@@ -136,8 +136,8 @@ def _append(added: dict[Run, list[TraceSpan]], actor: Actor) -> None:
             sent = log.seal_spans(run.salt, run.id, [row.deflated for row in rows])
             facts = {"first": rows[0].number, "spans": len(rows), "sent": sent}
             record(Event.SPANS_RECEIVED, actor=actor, run=run, **facts)
-        Run.objects.bulk_create(run for run in added if run._state.adding)
-        TraceSpan.objects.bulk_create(row for rows in added.values() for row in rows)
+        statements.insert([run for run in added if run._state.adding])
+        statements.insert([row for rows in added.values() for row in rows])
 
 
 def _new_run(

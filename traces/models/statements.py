@@ -53,6 +53,8 @@ def steps_with_calls(run_id: str, after: int, before: int, kinds: Sequence[str])
 
 def insert(rows: Sequence[models.Model]) -> None:
     """The rows are of one model. Those that the database numbers are given their ids."""
+    if not rows:
+        return
     meta = rows[0]._meta
     fields = [f for f in meta.concrete_fields if not (f.primary_key and rows[0].pk is None)]
     columns, marks = ", ".join(f'"{f.column}"' for f in fields), ", ".join(["%s"] * len(fields))

@@ -152,10 +152,9 @@ def pair_terms(words: list[str]) -> list[str]:
     Two letters of the second word fix all but the term's last digit, and three fix that, so that a
     pair can be looked up by its start.
     """
-    numbers = (
-        crc32(f"{first} {second[:2]}".encode()) & 0xFFFF0 | crc32(second[:3].encode()) & 0xF
-        for first, second in pairwise(words)
-    )
+    starts = {word: crc32(f"{word} ".encode()) for word in set(words)}
+    ends = {word: (word[:2].encode(), crc32(word[:3].encode()) & 0xF) for word in starts}
+    numbers = (crc32(ends[b][0], starts[a]) & 0xFFFF0 | ends[b][1] for a, b in pairwise(words))
     return [f"·{number:05x}" for number in numbers]
 
 

@@ -3,6 +3,7 @@
 A trace's calls are its tool spans. Only if it has none are they read from the model's replies.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +21,7 @@ from traces.text import clip
 from traces.vocabulary import CallStatus, StepKind, StopReason
 
 _Pair = tuple[ProposedCall, Span | None]  # A call is paired with the span that carried it out.
-_MAX_ANCESTORS = 200
+_MAX_ANCESTORS = _MAX_OPTIONS = 200
 _SESSION = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
 _USER = ("user.id", "enduser.id", "langfuse.user.id")
 
@@ -140,11 +141,10 @@ class _Trace:
             pairs = found[span.id] = []
             for call in turn.calls:
                 options = waiting.get(call.name, [])
-                later = [pair for pair in options if pair[0].start >= span.start]
-                fit = min(later, key=lambda pair: _distance(call, pair[1]), default=None)
-                if fit:
-                    options.remove(fit)
-                pairs.append((call, fit[0] if fit else None))
+                first = bisect_left(options, span.start, key=lambda pair: pair[0].start)
+                later = range(first, min(len(options), first + _MAX_OPTIONS))
+                fit = min(((_distance(call, options[at][1]), at) for at in later), default=None)
+                pairs.append((call, options.pop(fit[1])[0] if fit else None))
         return found
 
     def _add_new_inputs(self, span: Span) -> None:

@@ -11,7 +11,7 @@ from traces.payloads import Json
 
 DESK_SECRETS = ("AGENTDESK_SECRET_KEY", "AGENTDESK_SIGNING_KEY_FILE", "DATABASE_URL", "REDIS_URL")
 SECRET_MARK = "[secret]"
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|OTLP_(TRACES_)?HEADERS)$")
 _WORD = re.compile(r"[a-z]{1,11}")
 _SHORTEST_SECRET = 8
 

@@ -117,6 +117,7 @@ def _headers(invocation: Invocation) -> dict[str, str]:
         "AgentDesk-Call": invocation.call_id,
         "AgentDesk-Context": json.dumps(invocation.context, separators=(",", ":")),
         "Idempotency-Key": invocation.call_id,
+        "traceparent": invocation.traceparent,
     }
     secret = {header: os.environ[name] for header, name in invocation.headers_env.items()}
     return {header: value for header, value in headers.items() if value} | secret

@@ -59,7 +59,7 @@ def _listed(session: Session) -> list[Served] | str:
 
 def _call(session: Session, name: str, invocation: Invocation) -> Outcome:
     async def call() -> types.CallToolResult:
-        meta: Json = {CALL_ID: invocation.call_id}
+        meta: Json = {CALL_ID: invocation.call_id, "traceparent": invocation.traceparent}
         return await (await session.client()).call_tool(name, invocation.arguments, meta=meta)
 
     replies = session.replies[invocation.call_id] = []

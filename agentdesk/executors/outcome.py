@@ -23,6 +23,7 @@ class Invocation:
     run_id: str
     call_id: str = ""  # The id is the idempotency key. Checks and previews have none.
     headers_env: Mapping[str, str] = field(default_factory=dict)
+    traceparent: str = ""  # HTTP and MCP tools get it, and Python functions do not.
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ def try_edit(
     call, run = request.call, request.call.run
     quorum.require_may_approve(actor, request, run)
     text = payloads.dumps(arguments)
-    vetted = vetting.vet(settings, run, call.tool, text, cwd=call.cwd, repair=False)
+    vetted = vetting.vet(settings, run, call.tool, text, call=call, cwd=call.cwd, repair=False)
     if vetted.failure:
         raise Invalid(vetted.failure.message)
     return vetted, _judge_edit(Work(run), settings, call, vetted)  # Nothing is locked or written.

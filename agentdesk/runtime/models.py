@@ -1,4 +1,4 @@
-"""The settings that have been in force, workers, outages, costs, the outbox and kept answers."""
+"""The settings that have been in force, workers, outages, costs, kept answers and what is sent."""
 
 from django.conf import settings
 from django.db import models
@@ -97,6 +97,14 @@ class Notice(models.Model):
             ),
             models.Index(fields=["sent_at", "channel"], name="notice_sent"),
         ]
+
+
+class SpanCursor(models.Model):
+    """The one row that says up to which audit record spans have been sent to a collector."""
+
+    seq = models.BigIntegerField()
+    # The next batch may go then. While a worker is sending one, this is when its lease lapses.
+    due_at = models.DateTimeField(default=timezone.now)
 
 
 @receiver(erasing)

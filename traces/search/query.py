@@ -13,6 +13,7 @@ from itertools import product
 from django.db.models import Q
 from django.utils import timezone
 
+from traces import trace_ids
 from traces.models import Call
 from traces.refusals import Invalid
 from traces.search.needles import Needle
@@ -156,7 +157,10 @@ def _named(column: str) -> Callable[[list[str]], Condition]:
 
 
 def _trace(values: list[str]) -> Condition:
-    return Condition(Q(trace__in=[each.lower().zfill(32) for each in _given(values)]))
+    """The desk's own traces are stored nowhere, but their ids lead back to their runs."""
+    traces = [each.lower().zfill(32) for each in _given(values)]
+    own = list(filter(None, map(trace_ids.run_of, traces)))
+    return Condition(Q(trace__in=traces) | Q(id__in=own))
 
 
 def _verdict(values: list[str]) -> Condition:

@@ -19,6 +19,7 @@ from agentdesk.runtime.dispatch.sweep import Sweep
 from agentdesk.runtime.gate import execution
 from agentdesk.runtime.models import Heartbeat
 from agentdesk.runtime.outbox import Courier
+from agentdesk.runtime.telemetry import variables
 from agentdesk.runtime.upkeep import Upkeep
 from traces import priority
 from traces.importing import span_steps
@@ -30,6 +31,7 @@ logger = logging.getLogger(__name__)
 # Sixteen threads are left over, to look at rows for which there is no place.
 _THREADS = 3 * (capacity.PLACES + capacity.SPARE_PLACES) + 16
 _GRACE_S = 10
+_LAST_SPANS_S = 2
 _BEAT_EVERY_S = 10
 _SWEEP_EVERY_S = 0.5
 _RENEW_EVERY_S = 0.25
@@ -52,6 +54,7 @@ def running(*chores: Callable[[], None]) -> Iterator[None]:
         without_gossip=True,
     )
     stopping, stopped = threading.Event(), threading.Event()
+    sender = _send_spans(until=stopped) if variables.wants_spans() else None
     (consumer := threading.Thread(target=worker.start, name="celery", daemon=True)).start()
     # Each job has its own thread outside the task pool, so that no backlog can hold it up.
     frequent: list[Callable[[], None]] = [Sweep(name), Courier(), *chores]
@@ -74,6 +77,9 @@ def running(*chores: Callable[[], None]) -> Iterator[None]:
             _let_finish()
         stopped.set()
         mcp_pool.close_all()
+        if sender:
+            with suppress(KeyboardInterrupt):
+                sender.join(_LAST_SPANS_S)
         with suppress(DatabaseError):
             Heartbeat.objects.filter(pk=name).delete()
 
@@ -89,6 +95,17 @@ def _let_finish() -> None:
         time.sleep(0.05)
 
 
+def _send_spans(*, until: threading.Event) -> threading.Thread | None:
+    from agentdesk.runtime.telemetry.feed import Feed  # Only a desk that sends loads the SDK.
+
+    try:
+        feed = Feed()
+    except ValueError as error:
+        logger.warning("No spans are sent, as an OTEL_ variable is not valid: %s", error)
+        return None
+    return _repeat(feed, _SWEEP_EVERY_S, Priority.BULK, until=until, once_more=True)
+
+
 def _beat(name: str) -> None:
     now = timezone.now()
     with transaction.atomic():
@@ -102,19 +119,27 @@ def _repeat(
     rank: Priority = Priority.USUAL,
     *,
     until: threading.Event,
-) -> None:
+    once_more: bool = False,
+) -> threading.Thread:
     def repeat() -> None:
         while not until.is_set():
-            try:
-                with priority.of(rank):
-                    job()
-                leases.release_connection()
-            except OperationalError as error:
-                logger.warning("A periodic job could not use the database: %s", error)
-                connection.close()
-            except Exception:
-                logger.exception("A periodic job failed, and will be tried again")
-                connection.close()
+            _do(job, rank)
             until.wait(every_s)
+        if once_more:
+            _do(job, rank)
 
-    threading.Thread(target=repeat, daemon=True).start()
+    (thread := threading.Thread(target=repeat, daemon=True)).start()
+    return thread
+
+
+def _do(job: Callable[[], None], rank: Priority) -> None:
+    try:
+        with priority.of(rank):
+            job()
+        leases.release_connection()
+    except OperationalError as error:
+        logger.warning("A periodic job could not use the database: %s", error)
+        connection.close()
+    except Exception:
+        logger.exception("A periodic job failed, and will be tried again")
+        connection.close()

@@ -13,7 +13,7 @@ from agentdesk.executors import outcome
 from agentdesk.executors.factory import close_spare, tool_executor
 from agentdesk.executors.outcome import Busy, Changed, Executor, InSession, Invocation, Outcome
 from agentdesk.runtime import capacity, in_force, leases
-from agentdesk.runtime.gate import admission, conclusion, mcp_state, vetting
+from agentdesk.runtime.gate import admission, conclusion, mcp_state, tracing, vetting
 from agentdesk.runtime.gate.claim import claim
 from agentdesk.runtime.gate.conclusion import Next
 from agentdesk.runtime.gate.vetting import Vetted
@@ -158,7 +158,10 @@ def _run(attempt: Attempt) -> Outcome:
     remaining_s = (call.deadline - timezone.now()).total_seconds()
     if remaining_s <= 0:  # This worker was frozen, and people may have acted on the deadline.
         return outcome.unreachable("The tool was not started, because its deadline had passed.")
-    given = Invocation(call.arguments, run.context, remaining_s, run.id, call.id, tool.headers_env)
+    within = tracing.traceparent(run, call)
+    given = Invocation(
+        call.arguments, run.context, remaining_s, run.id, call.id, tool.headers_env, within
+    )
     try:
         answer = vetting.invoke(attempt.executor, given, attempt.settings)
     except Exception as error:

@@ -11,7 +11,7 @@ from agentdesk.config import Tool, is_url
 from agentdesk.executors.factory import consultation_executor, validation_executor
 from agentdesk.executors.outcome import Executor, Invocation, Outcome
 from agentdesk.runtime import leases
-from agentdesk.runtime.gate import marks, offers
+from agentdesk.runtime.gate import marks, offers, tracing
 from agentdesk.runtime.in_force import Settings
 from approvals import arguments
 from approvals.arguments.repair import Repairs
@@ -81,11 +81,12 @@ def vet(
     name: str,
     text: str,
     *,
+    call: Call | None = None,
     cwd: str = "",
     repair: bool = True,
     check: bool = True,
 ) -> Vetted:
-    """`text` is the arguments as they were written.
+    """`text` is the arguments as they were written, for a new call or for the stored `call`.
 
     `check` includes the business rule, and a Python function's annotations.
     """
@@ -95,7 +96,7 @@ def vet(
         return vetted
     if vetted.is_the_desks:
         return _with_part(run, vetted) if tool is offers.READER else vetted
-    ask = partial(_consult, settings, run, tool, vetted.arguments)
+    ask = partial(_consult, settings, run, call, tool, vetted.arguments)
     try:
         failure = None if tool.risk == Risk.L1 else marks.written_back(run, vetted.arguments, tool)
         if not failure and tool.python and check:
@@ -113,7 +114,9 @@ def vet(
 def vet_again(settings: Settings, call: Call, *, check: bool = True) -> Vetted:
     """A fresh look at a stored call. Its arguments stay as they are, whatever a schema says now."""
     text = payloads.dumps(call.arguments)
-    return vet(settings, call.run, call.tool, text, cwd=call.cwd, repair=False, check=check)
+    return vet(
+        settings, call.run, call.tool, text, call=call, cwd=call.cwd, repair=False, check=check
+    )
 
 
 def read(offered: Mapping[str, Tool], name: str, text: str, *, repair: bool = True) -> Vetted:
@@ -174,12 +177,20 @@ def _unfit(
 
 
 def _consult(
-    settings: Settings, run: Run, tool: Tool, values: JsonObject, role: Literal["check", "preview"]
+    settings: Settings,
+    run: Run,
+    call: Call | None,
+    tool: Tool,
+    values: JsonObject,
+    role: Literal["check", "preview"],
 ) -> Outcome:
     target = getattr(tool, role)
     if not is_url(target):  # A function may name an argument that the tool has a default for.
         values = values | tool.assumes(values)
-    invocation = Invocation(values, run.context, tool.timeout_s, run.id, "", tool.headers_env)
+    within = tracing.traceparent(run, call)
+    invocation = Invocation(
+        values, run.context, tool.timeout_s, run.id, "", tool.headers_env, within
+    )
     with consultation_executor(target, settings.code, tool.method_of(role)) as executor:
         return invoke(executor, invocation, settings)
 

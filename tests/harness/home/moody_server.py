@@ -34,6 +34,8 @@ async def call_tool(context, params):
     if params.name == "hang":
         Path("hung.pid").write_text(str(os.getpid()))
         time.sleep(600)
+    if (params.arguments or {}).get("say") == "traceparent":
+        return types.CallToolResult(content=[types.TextContent(text=params.meta["traceparent"])])
     key = context.request.headers.get("X-Key") if context.request else ""
     text = " ".join(os.environ) if params.name == "env" else f"Hello{'!' * len(key or '')}"
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)])

@@ -204,6 +204,12 @@ def test_a_pause_for_a_person_is_no_failure(desk):
     assert desk.list("/approvals") == []
 
 
+def test_a_call_that_another_desk_refused_or_lost_neither_failed_nor_succeeded(desk):
+    refused = tool(2, "pay", {}, error="No.", agentdesk__call__status="rejected")
+    run = post(desk, refused, tool(3, "pay", {}, agentdesk__call__status="unknown"))
+    assert run.statuses == ["rejected", "unknown"] and desk.list("/approvals") == []
+
+
 def test_an_attribute_that_was_cut_short_is_said_to_be_and_its_start_is_kept(desk):
     whole = says("user", type="text", content="Please refund the kettle that leaks.")
     cut = span(2, gen_ai__operation__name="chat", gen_ai__input__messages=whole[:-15], output="Ok.")

@@ -18,7 +18,7 @@ from traces.messages import Answer, Aside, Instruction, ProposedCall, Turn, User
 from traces.recording import Recording
 from traces.spans import Span
 from traces.text import clip
-from traces.vocabulary import CallStatus, StepKind, StopReason
+from traces.vocabulary import NEVER_RAN, CallStatus, StepKind, StopReason
 
 _Pair = tuple[ProposedCall, Span | None]  # A call is paired with the span that carried it out.
 _MAX_ANCESTORS = _MAX_OPTIONS = 200
@@ -192,8 +192,13 @@ class _Trace:
 
     def _add_result(self, span: Span) -> None:
         number = self.numbers[span.id]
-        if asked := operations.pause_of(span):
-            call = self.transcript.recording.calls[number - 1]
+        call = self.transcript.recording.calls[number - 1]
+        # A desk's own spans say if a call never ran, or has an outcome that nobody knows.
+        status = word(span.attributes, "agentdesk.call.status")
+        if status in (CallStatus.UNKNOWN, *NEVER_RAN):
+            call.status = CallStatus(status)
+            self._note(f"The span of {call.tool} gives its status as {status}.", span)
+        elif asked := operations.pause_of(span):
             call.status = CallStatus.PENDING
             self._note(f"{call.tool} paused for a person: {clip(asked, 2000)}", span)
         else:

@@ -87,9 +87,10 @@ class Background:
 
     @property
     def setback(self) -> Call | None:
-        """The last time that this tool ran in this run, if it answered with an error."""
-        same = [each for each in self.writes_that_ran if each.tool == self.call.tool]
-        return same[-1] if same and _complained(same[-1]) else None
+        """An earlier call that answered with an error: this very one, or else the tool's last."""
+        ran = [each for each in self.writes_that_ran if each.tool == self.call.tool]
+        same = [each for each in ran if each.arguments == self.call.arguments]
+        return next(filter(_complained, [*same[-1:], *ran[-1:]]), None)
 
     @cached_property
     def records(self) -> list[Record]:

@@ -25,6 +25,7 @@ class Origin:
     # The kinds are user, context, prompt, result, nowhere, unchecked, and written for new prose.
     kind: str
     step: Step | None = None
+    is_in_several: bool = False  # The results of other steps have it too.
     was_shown: bool = False  # The agent told the user this value, and the user has spoken since.
 
     @property
@@ -59,7 +60,7 @@ def trace(call: Call, earlier: Sequence[Step]) -> list[Origin]:
         elif found(run.setup.system):
             origin = Origin(name, value, "prompt")
         elif giving := next((step for step, echoes in holding if not echoes), None):
-            origin = Origin(name, value, "result", giving)
+            origin = Origin(name, value, "result", giving, is_in_several=len(holding) > 1)
         else:
             is_prose = len(str(value).split()) > _PROSE
             origin = Origin(name, value, "written" if is_prose else "nowhere")
@@ -98,7 +99,9 @@ def pattern(value: Json) -> str:
 
 
 def _in_words(value: str) -> list[str]:
-    """People write 2024-05-19 as "May 19th" or "19 May"."""
+    """People write one_way as "one-way", and 2024-05-19 as "May 19th" or "19 May"."""
+    if re.fullmatch("[A-Za-z]+(_[A-Za-z]+)+", value):
+        return [value.replace("_", "[ -]")]
     try:
         day = date.fromisoformat(value)
     except ValueError:

@@ -57,7 +57,9 @@ class Record:
 
     def differs(self, name: str) -> bool:
         """Whether the call has another value under this name. It need not repeat inner fields."""
-        return name in self.beside and not _fits(self.beside[name], self.value[name])
+        given, held = self.beside.get(name), self.value[name]
+        is_alike = isinstance(given, list) == isinstance(held, list)
+        return name in self.beside and is_alike and not _fits(given, held)
 
     @property
     def parts(self) -> list[tuple[str, bool]]:

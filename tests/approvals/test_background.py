@@ -117,7 +117,12 @@ def test_the_passages_about_a_tool_are_picked_from_a_long_prompt():
 
 
 def test_a_date_is_found_in_words_and_a_single_digit_is_not_looked_for(desk):
-    text = text_of(desk, call("undeclared", day="2024-05-19", bags=3), input="3. On May 19th.")
+    text = text_of(
+        desk,
+        call("undeclared", day="2024-05-19", bags=3, trip="one_way"),
+        input="3. One-way, May 19th.",
+    )
+    assert "trip one_way in the user's message" in text and "made no L1 read" in text
     assert "day 2024-05-19 in the user's message" in text and "bags 3 in" not in text
 
 
@@ -145,6 +150,15 @@ def test_a_value_counts_as_shown_to_the_user_only_once_they_have_replied(desk):
     text = open_card(desk, run).text
     assert "Nowhere before the model wrote it: fee." in text
     assert text.count("the agent showed it to the user") == 1
+
+
+def test_a_call_that_has_failed_before_is_pointed_out_though_another_came_between(desk):
+    made = [call("undeclared", code=code) for code in ("AA-1", "BB-2", "AA-1")]
+    reads = [call("lookup", page=page) for page in "ab"]
+    answers = {"undeclared": ["Error: spent", "Done."], "lookup": ["AA-1", "AA-1 again"]}
+    text = open_card(desk, desk.run(*reads, *made, answers=answers).approve().approve()).text
+    assert "Error: spent The arguments are the same this time." in text
+    assert "only in results, such as one of lookup" in text
 
 
 def test_plain_flags_come_from_the_calls_that_succeeded(desk):

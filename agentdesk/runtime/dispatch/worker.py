@@ -83,7 +83,9 @@ def _let_finish() -> None:
     until = timezone.now() + grace
     if running := leases.deadlines():
         last = max(running).isoformat(timespec="seconds")
-        logger.warning("Waiting for %s to end, at the latest by %s", count(len(running), "call"), last)
+        logger.warning(
+            "Waiting for %s to end, at the latest by %s", count(len(running), "call"), last
+        )
     while any((capacity.TURNS, capacity.CALLS, capacity.APPROVED_CALLS)):
         deadlines = (deadline + grace for deadline in leases.deadlines())
         if timezone.now() > max([until, *deadlines]):

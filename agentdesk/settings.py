@@ -90,6 +90,7 @@ INSTALLED_APPS = [
     "agentdesk.accounts",
     "agentdesk.runtime",
     "agentdesk.advisers",
+    "agentdesk.uploads",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

@@ -41,6 +41,7 @@ urlpatterns = [
     path("calls/<slug:call_id>/company/", card.company, name="company"),
     path("runs/", run_list.run_list, name="runs"),
     path("runs/import/", once(files.import_runs), name="import_runs"),
+    path("runs/import/<slug:upload_id>/", files.upload_page, name="upload"),
     path("runs/export/", files.export_runs, name="export_runs"),
     path("runs/retry/", once(run_list.retry_found), name="retry_runs"),
     path("runs/new/", once(start.start), name="start_run"),

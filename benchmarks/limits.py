@@ -36,7 +36,10 @@ def cases(desk: Desk) -> list[tuple[str, int, int, Callable[[int], object]]]:
             json.dumps({"messages": [{"role": "user", "content": f"{time.time()} " * 50}]}) + "\n"
         )
         files = {"files": ("runs.jsonl", line * (size // len(line)))}
-        return desk.session("admin").submit("/runs/import/", files=files).status_code
+        sent = desk.session("admin").submit("/runs/import/", files=files)
+        while sent.is_redirect and "<progress" in desk.page(sent.headers["Location"]):
+            time.sleep(1)
+        return sent.status_code
 
     def zipped(size: int) -> object:
         body = gzip.compress(b" " * MB) * (size // MB) + gzip.compress(b"{}")

@@ -44,7 +44,7 @@ def conversation(number: int, steps: int) -> str:
 def fill(steps: int) -> None:
     """Runs have 6 to 44 steps, and every 4,000th has 5,000."""
     from traces.actors import SHELL
-    from traces.importing.imports import import_file
+    from traces.importing import imports, sources
 
     with tempfile.TemporaryFile() as file:
         number = written = 0
@@ -54,8 +54,7 @@ def fill(steps: int) -> None:
             written += length
             file.write(conversation(number, length).encode() + b"\n")
         size, began = file.tell(), time.perf_counter()
-        file.seek(0)
-        import_file(file, "generated.jsonl", actor=SHELL)
+        imports.import_sources(sources.in_file(file, "generated.jsonl"), "generated", actor=SHELL)
         print(f"Imported and indexed {size / 1e6:,.0f} MB in {time.perf_counter() - began:.0f} s.")
 
 

@@ -6,7 +6,7 @@ from typing import Self, TypeAlias
 
 from traces.payloads import Json, JsonObject
 from traces.text import clip
-from traces.vocabulary import ErrorType
+from traces.vocabulary import CallStatus, ErrorType
 
 TOOL_CHOICES = ("auto", "none", "required")
 
@@ -107,6 +107,7 @@ class Answer:
     id: str = ""
     name: str = ""
     failed: bool = False
+    unrun: CallStatus | None = None  # The call was rejected or cancelled, and never ran.
 
 
 @dataclass(frozen=True)
@@ -116,8 +117,15 @@ class Aside:
     text: str
 
 
+@dataclass(frozen=True)
+class Omission:
+    """Something in a recording that its reader passes over."""
+
+    what: str  # This is a singular noun, such as "image part".
+
+
 Message: TypeAlias = UserMessage | Turn | ToolResult
-Entry: TypeAlias = Instruction | UserMessage | Turn | Answer | Aside
+Entry: TypeAlias = Instruction | UserMessage | Turn | Answer | Aside | Omission
 
 
 @dataclass(frozen=True)

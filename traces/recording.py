@@ -89,6 +89,8 @@ class Recording:
     # A replay counts the first steps that it copied, and names whose requests it repeats.
     inherited: int = 0
     requesters: list[str] = field(default_factory=list)
+    session: str = ""
+    user: str = ""  # This is the end user, who is not one of the desk's accounts.
 
     def requesters_at(self, position: int) -> Iterator[str]:
         """All who had asked for something by then. Whoever imported the run is not one of them."""

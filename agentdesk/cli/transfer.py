@@ -10,39 +10,39 @@ import rich.progress
 
 from agentdesk.cli import startup
 from traces.actors import SHELL
-from traces.importing import imports, run_exports
+from traces.importing import imports, run_exports, sources
+from traces.importing.reports import Report
 from traces.models import Run
 from traces.search import finder, query
 from traces.text import one_line
 
 
 @click.command("import")
-@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--agent", default="", help="File the runs under this agent's name.")
-def import_(files: tuple[Path, ...], agent: str) -> None:
-    """Import trajectories, finding their format. Exits 1 if anything was refused."""
+def import_(paths: tuple[Path, ...], agent: str) -> None:
+    """Import files, folders or archives, finding their format. Exits 1 if anything was refused."""
     startup.migrate()
-    reports = [import_path(path, agent) for path in files]
+    reports = [import_path(path, agent) for path in paths]
     raise SystemExit(any(report.refused for report in reports))
 
 
 def import_path(
     path: Path, agent: str = "", on_run: Callable[[str], object] = lambda run_id: None
-) -> imports.Report:
+) -> Report:
     name = one_line(str(path)[-200:])
     console = rich.console.Console(stderr=True, markup=False)
-    try:
-        with rich.progress.open(
-            path,
-            "rb",
-            description="Importing",
-            console=console,
-            transient=True,
-            disable=not console.is_terminal,
-        ) as file:
-            report = imports.import_file(file, name, agent=agent, on_run=on_run, actor=SHELL)
-    except OSError as error:
-        report = imports.Report(name, refused=1, problems=[f"{name}: {error.strerror}"])
+    bar = rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal)
+    with bar:
+        task = bar.add_task("Importing", total=1)
+        report = imports.import_sources(
+            sources.in_path(path, name),
+            name,
+            agent=agent,
+            on_run=on_run,
+            on_progress=lambda _, done: bar.update(task, completed=done),
+            actor=SHELL,
+        )
     for problem in report.problems:
         click.echo(problem, err=True)
     click.echo(f"{name}: {report.summary}")

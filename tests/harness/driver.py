@@ -127,8 +127,12 @@ class Driver(ExitStack):
         files = {"files": ("upload.jsonl", content)}
         response = self.session(by).submit("/runs/import/", files=files, **fields)
         assert response.status_code == 302, response.text
-        page = self.page(response.headers["Location"], by)
-        return page.partition('<form class="panel')[0].partition("upload.jsonl")[2]
+        return self.report(response.headers["Location"], by).partition("<b>upload.jsonl")[2]
+
+    def report(self, path, by="operator"):
+        """The page of an upload, once its import has ended."""
+        self.eventually(lambda: "<progress" not in self.page(path, by), "the import to end")
+        return self.page(path, by)
 
     def export(self, format="agentdesk", by="viewer", **which):
         return self.session(by).submit("/runs/export/", format=format, **which).text

@@ -21,6 +21,7 @@ from agentdesk.runtime.dispatch import tasks
 from agentdesk.runtime.dispatch.sweep import Sweep
 from agentdesk.runtime.upkeep import Upkeep
 from agentdesk.settings_file import reader
+from agentdesk.uploads import importer
 from approvals.models import Request
 from tests.harness.driver import Driver
 from traces.actors import SHELL
@@ -81,6 +82,14 @@ class InProcessDesk(Driver):
             for each in taken:
                 consultant.answer(each)
         return self
+
+    def import_uploads(self):
+        while upload := importer.take():
+            importer.work_on(upload)
+        return self
+
+    def report(self, path, by="operator"):
+        return self.import_uploads().page(path, by)
 
     def index(self):
         index.catch_up(Run.objects.all())

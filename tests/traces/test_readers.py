@@ -4,6 +4,7 @@ import contextlib
 import copy
 import io
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -13,6 +14,7 @@ from tests.harness.outside import call
 from tests.harness.strategies import any_json
 from traces.formats import native
 from traces.importing.readers import records, spans, trace, wrappers
+from traces.importing.readers.found import Tree
 
 ASK, DONE = {"role": "user", "content": "Pay."}, {"role": "assistant", "content": "Done."}
 CHAT = [
@@ -189,7 +191,8 @@ def read(value):
     if spans.recognises(value):
         found = [span for span in spans.spans_in(value) if not isinstance(span, str)]
         return [trace.read(found).recording] if found else []
-    return [found.read() for found in wrappers.runs_in(value)]
+    runs = [found.read() for found in wrappers.runs_in(value)]
+    return [trace.read(run.spans).recording if isinstance(run, Tree) else run for run in runs]
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -272,10 +275,15 @@ def places(value, path=()):
 
 
 EXPORT = json.loads(json.dumps(native.write(read(CHAT)[0]) | {"id": "run_a"}))
-SAMPLES = [*SHAPES.values(), *SPANS.values(), EXPORT]
+CASES = [
+    [record.value for record in records.records(io.BytesIO(path.read_bytes()))]
+    for path in sorted((Path(__file__).parent / "cases").glob("*.json*"))
+    if path.suffix != ".gz"
+]
+SAMPLES = [*SHAPES.values(), *SPANS.values(), EXPORT, *CASES]
 
 
-@settings(max_examples=1500)
+@settings(max_examples=2500)
 @given(st.sampled_from([(sample, path) for sample in SAMPLES for path in places(sample)]), any_json)
 def test_a_damaged_record_is_refused_or_gives_a_sound_run(where, junk):
     sample, (*path, last) = where

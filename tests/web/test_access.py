@@ -48,6 +48,7 @@ ALLOWED = {
     "POST /runs/{run}/review/": RUNNERS,
     "GET /runs/import/": RUNNERS | {"agent"},
     "POST /runs/import/": RUNNERS | {"agent"},
+    "GET /runs/import/{upload}/": RUNNERS,
     "POST /runs/export/": ROLES,
     "POST /v1/traces": RUNNERS | {"agent"},
     "POST /v1/logs": RUNNERS | {"agent"},
@@ -154,6 +155,8 @@ def test_every_route_against_every_role(blank_desk):
     )
     ids = {"run": run.id, "request": request["id"], "call": request["call"], "token": token}
     ids |= {"adviser": "policy", "trial": trial.split("/")[2]}
+    sent = desk.session("second-operator").submit("/runs/import/", files={"files": ("a", "{}")})
+    ids["upload"] = sent.headers["Location"].split("/")[3]
     ids["replay"] = run.replay("recorded").id
     ids["submitted"] = desk.api("POST", "/calls", {"tool": "wire"}, by="agent").json()["id"]
     traced = spans.post(desk, spans.span(1, session__id="s"), by="second-operator")

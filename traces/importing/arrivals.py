@@ -16,6 +16,7 @@ from traces.models import Run
 from traces.payloads import Json
 from traces.recording import Recording
 from traces.replay import archive
+from traces.text import one_line
 from traces.vocabulary import Mode
 
 Outcome = TypeVar("Outcome")
@@ -65,6 +66,9 @@ def _key(identity: Json, owner: int | None) -> str:
 
 def admit(pairs: Sequence[tuple[Run, Recording]], actor: Actor) -> None:
     pairs = [(run, replace(recording, mode=Mode.IMPORTED)) for run, recording in pairs]
+    for run, recording in pairs:
+        run.session = one_line(recording.session) or None
+        run.user = one_line(recording.user) or None
     archive.store(pairs)
     with log.batch() as append:
         for run, recording in pairs:

@@ -109,6 +109,8 @@ def _recording(run: Run, steps: list[Step], calls: list[Call], attachments: bool
         tools=list(run.setup.declarations),
         started_by=run.started_by.username if run.started_by else "",
         requesters=_first_requesters(run),
+        session=run.session or "",
+        user=run.user or "",
         created_at=run.created_at,
         ended_at=run.ended_at,
         answer=positions.get(run.answer_id or 0),

@@ -1,17 +1,20 @@
 """Uploading files of runs, and downloading runs."""
 
-from dataclasses import asdict
-
 from django import forms
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
+from agentdesk.uploads import actions
+from agentdesk.uploads.models import Upload
 from agentdesk.web.forms import Choice, Form, Many, Text
-from agentdesk.web.pages import PageRequest, attachment, page
+from agentdesk.web.pages import PageRequest, attachment, page, unchanged
 from traces.actors import Ability
-from traces.importing import imports, run_exports
+from traces.importing import run_exports
+from traces.importing.readers.table import KNOWN_FORMATS
 from traces.models import Run
 from traces.search import finder, query
+
+_LISTED = 50
 
 
 class _FilesInput(forms.FileInput):
@@ -26,16 +29,20 @@ class ImportForm(Form):
 @page("GET", "POST", needs=Ability.IMPORT)
 def import_runs(request: PageRequest) -> HttpResponse:
     if request.method != "POST":
-        reports = [imports.Report(**each) for each in request.session.pop("imported", [])]
-        return render(request, "runs/import.html", {"reports": reports})
+        uploads = Upload.objects.visible_to(request.actor).select_related("started_by")
+        context = {"uploads": uploads.order_by("-at")[:_LISTED], "formats": KNOWN_FORMATS}
+        return render(request, "runs/import.html", context)
     data = ImportForm.of(request).cleaned()
-    request.session["imported"] = [
-        asdict(imports.import_file(upload, upload.name, agent=data["agent"], actor=request.actor))
-        for upload in data["files"]
-    ]
-    # After a second tap the browser drops this request, so the middleware may never save.
-    request.session.save()
-    return redirect("import_runs")
+    return redirect("upload", actions.receive(data["files"], data["agent"], actor=request.actor).id)
+
+
+@page("GET", needs=Ability.IMPORT)
+def upload_page(request: PageRequest, upload_id: str) -> HttpResponse:
+    upload = Upload.objects.find(upload_id, request.actor)
+    if request.htmx and request.GET.get("seen") == upload.stage:
+        return unchanged()
+    template = f"runs/{'upload_body' if request.htmx else 'upload'}.html"
+    return render(request, template, {"upload": upload})
 
 
 class ExportForm(Form):

@@ -14,7 +14,9 @@ def test_every_page(page, desk):
     unknown = desk.run(call("refund", amount=1), answers={"refund": [Http(status=None)]}).approve()
     unknown.until("waiting")
     of_run = ["", "steps/2/sent/", "replay/", "erase/"]
+    sent = desk.session("admin").submit("/runs/import/", files={"files": ("a.json", "{}")})
     paths = [
+        sent.headers["Location"],
         *("/", "/login/", "/approvals/", "/approvals/confirm/", "/grants/"),
         *("/approvals/?status=approved&risk=L3", "/advisers/", "/trials/new/", "/queue/"),
         *(f"/calls/{made['id']}/" for made in (done.calls[1], unknown.calls[0])),

@@ -14,6 +14,7 @@ from traces.formats.fields import (
     word,
 )
 from traces.formats.usage import usage_of
+from traces.importing.readers import leftovers
 from traces.importing.readers.transcript import Transcript
 from traces.messages import Answer, Aside, Turn
 from traces.payloads import JsonObject
@@ -35,6 +36,8 @@ def read(record: JsonObject) -> Transcript:
     recording.tools = declarations(first(agent, "tool_definitions"))
     recording.input_tokens = tokens(first(totals, "total_prompt_tokens")) or 0
     recording.output_tokens = tokens(first(totals, "total_completion_tokens")) or 0
+    transcript.passed_over["unreadable step"] = len(record["steps"]) - len(objects(record["steps"]))
+    transcript.passed_over["sub-agent"] = len(objects(record.get("subagent_trajectories")))
     for number, step in enumerate(objects(record["steps"]), 1):
         if (source := word(step, "source").strip().lower()) not in ("system", "user", "agent"):
             raise ValueError(f"the source of its step {number} is not system, user or agent")
@@ -50,6 +53,8 @@ def read(record: JsonObject) -> Transcript:
         else:
             for entry in said_by(source, text):
                 transcript.add(entry, at)
+        for omission in leftovers.of_parts(step.get("message")):
+            transcript.add(omission)
         for result in objects(first(step.get("observation"), "results")):
             value = result_of(first(result, "content", "subagent_trajectory_ref"))
             if calls or result.get("source_call_id"):

@@ -1,22 +1,44 @@
 """A list of messages in any provider's format, with the request or reply that is around it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from traces import payloads
 from traces.formats import anthropic, gemini, openai_chat, openai_responses
 from traces.formats.fields import declarations, first, moment, objects, text_of, word
 from traces.formats.usage import usage_of
-from traces.importing.readers import parts
+from traces.importing.readers import langchain, leftovers, parts, pydantic_ai, vercel
 from traces.importing.readers.transcript import Transcript
 from traces.messages import Entry, Instruction, Turn
 from traces.payloads import Json, JsonObject
 
+
+@dataclass(frozen=True)
+class Dialect:
+    """The reader of a framework's own messages."""
+
+    format: str
+    title: str
+    knows: Callable[[JsonObject], bool]
+    entries_of: Callable[[JsonObject], list[Entry]]
+    about: Callable[[JsonObject], JsonObject]  # This gives the model and tokens of a reply.
+
+
+DIALECTS = tuple(
+    Dialect(format, title, module.knows, module.entries_of, module.about)
+    for format, title, module in (
+        ("langchain", "LangChain messages", langchain),
+        ("pydantic-ai", "Pydantic AI histories", pydantic_ai),
+        ("vercel", "Vercel UI messages", vercel),
+    )
+)
 _FORMATS = {"gemini": gemini, "openai-responses": openai_responses, "anthropic": anthropic}
 _HISTORIES = ("messages", "contents", "history", "traj", "events", "input", "prompt")
 REPLIES = (
     *("output", "outputs", "completion", "response"),
     *("output_messages", "choices", "candidates"),
 )
+SESSION = ("sessionId", "session_id", "conversation_id", "thread_id")
 _PROMPTS = ("system", "instructions", "systemInstruction", "system_instruction", "system_prompt")
 
 
@@ -25,14 +47,19 @@ def message_in(item: Json) -> JsonObject | None:
     if objects(first(item, "messages", "history", "traj")):
         return None
     for inner in (item, *(first(item, key) for key in ("message", "content", "data", "payload"))):
-        match inner:
+        match inner := langchain.unwrapped(inner):
             case {"role": str()} | {"parts": list()} | {"type": "human" | "ai", "content": _}:
                 return dict(inner)
-            case {"type": "system" | "tool", "content": _}:
+            case {"type": "system" | "tool" | "function" | "remove", "content": _}:
                 return dict(inner)
             case dict() if openai_responses.recognises(inner):
                 return inner
     return None
+
+
+def is_one_message(record: Json) -> bool:
+    """Whether the record is a line of a log that has a message to a line."""
+    return bool(message_in(record)) and not history_in(record)
 
 
 def are_messages(value: Json) -> bool:
@@ -66,7 +93,13 @@ def reply_in(holder: Json) -> list[Json]:
 
 
 def entries_of(message: JsonObject) -> list[Entry]:
+    if dialect := _dialect_of(message):
+        return dialect.entries_of(message)
     return [entry for each in parts.as_chat(message) for entry in _read_message(each)]
+
+
+def _dialect_of(message: JsonObject) -> Dialect | None:
+    return next((dialect for dialect in DIALECTS if dialect.knows(message)), None)
 
 
 def _read_message(message: JsonObject) -> list[Entry]:
@@ -81,9 +114,9 @@ def read(request: JsonObject, history: list[Json], reply: Json = None) -> Transc
     items = _joined(history, reply_in(reply))
     messages = [message for item in items if (message := message_in(item))]
     known = (name for name, f in _FORMATS.items() if any(map(f.recognises, messages)))
-    transcript = Transcript(
-        next(known, "openai-responses" if "input" in request else "openai-chat")
-    )
+    dialects = (dialect.format for dialect in map(_dialect_of, messages) if dialect)
+    plain = next(known, "openai-responses" if "input" in request else "openai-chat")
+    transcript = Transcript(next(dialects, plain))
     recording, config = transcript.recording, first(request, "config")
     if prompt := text_of(first(request, *_PROMPTS) or first(config, *_PROMPTS)):
         transcript.add(Instruction(prompt))
@@ -94,16 +127,37 @@ def read(request: JsonObject, history: list[Json], reply: Json = None) -> Transc
     recording.input_tokens = used.input_tokens or 0
     recording.output_tokens = used.output_tokens or 0
 
-    in_pieces, before = recording.source["format"] != "openai-chat", None
+    transcript.passed_over["other choice"] = len(objects(first(reply, "choices", "candidates"))[1:])
+    transcript.passed_over["other event"] = len(items) - len(messages)
+    _add_messages(transcript, items)
+    return transcript
+
+
+def _add_messages(transcript: Transcript, items: list[Json]) -> None:
+    recording, before, told = transcript.recording, None, ""
+    in_pieces = recording.source["format"] in _FORMATS
     for item, message in _with_messages(items):
-        at, about = moment(first(item, "timestamp", "created_at")), _about_turn(message | item)
-        for entry in entries_of(message):
+        at, entries = (
+            moment(first(item, "timestamp", "created_at", "createdAt")),
+            entries_of(message),
+        )
+        about = _about_turn(message | item)
+        if dialect := _dialect_of(message):
+            about |= {key: value for key, value in dialect.about(message).items() if value}
+        else:
+            entries += leftovers.of_message(message, entries)
+        recording.session = recording.session or word(item, *SESSION)
+        for entry in entries:
             if isinstance(entry, Turn) and in_pieces and transcript.ends_in_turn:
                 transcript.extend_turn(entry)
-            else:
+            elif isinstance(entry, Turn):
                 transcript.add(entry, at, before, **about)
+                about = {"model": about["model"]} if "model" in about else {}
+            elif not (isinstance(entry, Instruction) and entry.text == told):
+                transcript.add(entry, at)
+        # Pydantic AI repeats its instructions in each request.
+        told = word(message, "instructions") or told
         before = at
-    return transcript
 
 
 def _joined(history: list[Json], reply: list[Json]) -> list[Json]:
@@ -116,7 +170,7 @@ def _joined(history: list[Json], reply: list[Json]) -> list[Json]:
 
 
 def _with_messages(items: list[Json]) -> Iterator[tuple[JsonObject, JsonObject]]:
-    """Pair each item with its message. Logs hold other events too, which are passed over."""
+    """Pair each item with its message. Logs hold other events too."""
     for number, item in enumerate(items, 1):
         if message := message_in(item):
             yield item, message

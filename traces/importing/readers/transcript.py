@@ -1,17 +1,19 @@
 """Turning what a recording says, entry by entry, into steps and calls."""
 
+from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 
 from traces import payloads, steps
-from traces.messages import Answer, Aside, Entry, Failure, Instruction, Turn, UserMessage
+from traces.messages import Answer, Aside, Entry, Failure, Instruction, Omission, Turn, UserMessage
 from traces.payloads import Json, JsonObject
 from traces.recording import RecordedCall, RecordedStep, Recording
-from traces.text import clip
+from traces.text import clip, one_line
 from traces.vocabulary import CallStatus, ErrorType, RunStatus, StepKind, StopReason
 
 _MAX_OPEN = 1_000  # An answer is not matched with a call from further back than this.
 _MAX_ASIDE = 40_000
+_MAX_KINDS = 20
 
 
 class Transcript:
@@ -19,6 +21,7 @@ class Transcript:
 
     def __init__(self, format: str) -> None:
         self.recording = Recording(source={"format": format})
+        self.passed_over = Counter[str]()
         self._unanswered: dict[int, str] = {}  # This maps a call's number to the provider's id.
         self._turns: dict[int, tuple[list[Turn], JsonObject]] = {}
 
@@ -34,6 +37,8 @@ class Transcript:
                 self.add(Aside(f"System: {text}"), at)
             case Aside(text):
                 recording.add(RecordedStep.of(steps.Notice(text=clip(text, _MAX_ASIDE)), at=at))
+            case Omission(what):
+                self.passed_over[what] += 1
             case UserMessage(text):
                 recording.add(RecordedStep.of(steps.Message(text=text), at=at))
             case Turn():
@@ -41,13 +46,20 @@ class Transcript:
                 self._turns[recording.add(step)] = ([], about)
                 self.extend_turn(entry)
             case Answer() if number := self._asker(entry):
-                self.answer(number, entry, at, None)
+                self.answer(number, entry, at, since)
             case Answer():
                 self.add(Aside(f"A result without a call: {payloads.as_text(entry.value)}"), at)
 
     @property
     def ends_in_turn(self) -> bool:
         return len(self.recording.steps) in self._turns
+
+    def is_metered(self, position: int) -> bool:
+        return "input_tokens" in self._turns[position][1]
+
+    def meter(self, position: int, used: JsonObject) -> None:
+        """Give an earlier turn its counts of tokens."""
+        self._turns[position][1].update(used)
 
     def extend_turn(self, piece: Turn) -> None:
         position, calls = len(self.recording.steps), self.recording.calls
@@ -65,7 +77,10 @@ class Transcript:
         self, number: int, answer: Answer, at: datetime | None, since: datetime | None
     ) -> None:
         self._unanswered.pop(number, None)
-        if answer.failed:
+        if answer.unrun:
+            failure = Failure(ErrorType(answer.unrun), payloads.as_text(answer.value))
+            result = steps.Result.of(answer.unrun, failure, verbatim=True)
+        elif answer.failed:
             failure = Failure(ErrorType.TOOL_ERROR, payloads.as_text(answer.value))
             result = steps.Result.of(CallStatus.FAILED, failure, verbatim=True)
             if steps.Fault.of(failure).message != failure.message:  # A clipped error is kept whole.
@@ -76,7 +91,7 @@ class Transcript:
         step = RecordedStep.of(result, at=at, duration_ms=_between(since, at), attachment=whole)
         self.recording.end_call(number, step)
         call = self.recording.calls[number - 1]
-        call.attempts, call.started_at = 1, since
+        call.attempts, call.started_at = (0, None) if answer.unrun else (1, since)
 
     def fail(self, message: str, at: datetime | None = None) -> None:
         self.recording.status = RunStatus.FAILED
@@ -99,6 +114,8 @@ class Transcript:
             counted = sum(getattr(turn, name) or 0 for turn in turns)
             setattr(recording, name, getattr(recording, name) or counted)
         recording.model = recording.model or next((turn.model or "" for turn in turns), "")
+        if omitted := tallied(self.passed_over):
+            recording.source["passed_over"] = omitted
         return recording
 
     def _asker(self, answer: Answer) -> int | None:
@@ -114,6 +131,14 @@ class Transcript:
             key=lambda n: (-calls[n - 1].turn, calls[n - 1].tool != answer.name, n),
             default=None,
         )
+
+
+def tallied(counts: Counter[str]) -> dict[str, int]:
+    """The commonest kinds come first. A file names them, so their number and length are limited."""
+    kept = Counter[str]()
+    for place, (what, number) in enumerate((+counts).most_common()):
+        kept[one_line(what, 60) if place < _MAX_KINDS else "other item"] += number
+    return dict(kept)
 
 
 def _between(since: datetime | None, at: datetime | None) -> int | None:

@@ -2,16 +2,18 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 
 from traces import payloads
 from traces.formats import native
 from traces.formats.fields import first, objects, word
-from traces.importing.readers import atif, conversations
+from traces.importing.readers import atif, conversations, table
 from traces.importing.readers.conversations import REPLIES, history_in
+from traces.importing.readers.found import Found, UnknownShape
 from traces.importing.readers.transcript import Transcript
 from traces.payloads import Json, JsonObject
 from traces.recording import Recording
@@ -22,29 +24,51 @@ _MAX_LABELS, _MAX_LABEL = 40, 200
 _ABOUT = ("reward_info", "info", "metadata", "extra", "result", "verifier_result")
 _ENDINGS = ("exit_status", "termination_reason", "terminal_state", "status")
 _BAD_ENDING = re.compile("(?<!no.)(error|fail|crash|max_steps|timeout|exit_)", re.IGNORECASE)
-_NOT_A_RUN = (
-    "it holds no conversation. Expected OpenAI, Anthropic or Gemini messages, an ATIF "
-    "trajectory, OpenTelemetry spans, or an AgentDesk export"
-)
-
-
-@dataclass(frozen=True)
-class Found:
-    place: str  # This is where the run lies in the file's value, such as "item 3".
-    value: Json  # The import key is made from this.
-    read: Callable[[], Recording]  # This raises ValueError if the run cannot be read.
 
 
 def runs_in(value: Json) -> list[Found]:
-    return _search(value, "", {}, 0) or [_nothing(value, "")]
+    return _search(value, "", {}, 0) or [Found.refused("", UnknownShape())]
 
 
-def holds_runs(value: Json) -> bool:
-    return bool(_search(value, "", {}, 0))
+def is_piece(value: Json) -> bool:
+    """Whether the value makes a run only with its neighbours, as a log's message or event does."""
+    if reader := table.reader_of(value):
+        return reader.gathers
+    is_event = isinstance(value, dict) and "type" in value
+    return conversations.is_one_message(value) or (is_event and not _search(value, "", {}, 0))
+
+
+def gathered(pieces: list[JsonObject]) -> list[Found]:
+    """A piece that no reader knows goes to the reader of the piece before it."""
+    readers = [table.reader_of(piece) for piece in pieces]
+    current, own = next(filter(None, readers)), defaultdict(list)
+    for piece, reader in zip(pieces, readers, strict=True):
+        own[current := reader or current].append(piece)
+    return [found for reader, theirs in own.items() for found in reader.runs_in(theirs)]
+
+
+def runs_in_log(lines: list[JsonObject]) -> list[Found]:
+    """A log with a message to a line makes one run of each session."""
+    sessions = defaultdict(list)
+    for line in lines:
+        sessions[word(line, *conversations.SESSION)].append(line)
+    found = []
+    for own in sessions.values():
+        # Where nobody else speaks, the lines are a provider's separate replies.
+        are_replies = all(line.get("role") == "assistant" for line in own)
+        found += [run for each in (own if are_replies else [own]) for run in runs_in(each)]
+    return found
 
 
 def _search(value: Json, place: str, outer: JsonObject, depth: int) -> list[Found]:
-    if conversations.are_messages(value):
+    if reader := table.reader_of(value):
+        return _placed(place, reader.runs_in([value]))
+    readers = list(filter(None, map(table.reader_of, value))) if isinstance(value, list) else []
+    if any(reader.gathers for reader in readers):
+        rest = [item for item in value if not is_piece(item)]
+        found = [run for item in rest for run in runs_in(item)]
+        return _placed(place, gathered(list(filter(is_piece, value))) + found)
+    if not readers and conversations.are_messages(value):
         read = partial(conversations.read, {}, value)
         return [Found(place, value, partial(_finish, read, outer))]
     if depth > _MAX_WRAPPING:
@@ -52,15 +76,18 @@ def _search(value: Json, place: str, outer: JsonObject, depth: int) -> list[Foun
     if isinstance(value, list):  # In a list of runs, every other item counts as a bad run.
         places = [f"{place or 'item'} {number}" for number in range(1, len(value) + 1)]
         items = list(zip(value, places, strict=True))
-        found = [_search(*item, outer, depth + 1) for item in items]
-        listed = (runs or [_nothing(*item)] for runs, item in zip(found, items, strict=True))
-        return [each for runs in listed for each in runs] if any(found) else []
+        inside = [_search(*item, outer, depth + 1) for item in items]
+        listed = (
+            runs or [Found.refused(at, UnknownShape())]
+            for runs, at in zip(inside, places, strict=True)
+        )
+        return [each for runs in listed for each in runs] if any(inside) else []
     if not isinstance(value, dict):
         return []
     if native.recognises(value):
         return [Found(place, value, partial(native.read, value))]
-    if reader := _reader(value):
-        return [Found(place, value, partial(_finish, reader, outer | value))]
+    if not _holds_known(value) and (reading := _reader(value)):
+        return [Found(place, value, partial(_finish, reading, outer | value))]
     # A file of simulations lists its tasks too, whose messages are no runs.
     keys = ["simulations"] if "simulations" in value else value
     return [
@@ -68,6 +95,16 @@ def _search(value: Json, place: str, outer: JsonObject, depth: int) -> list[Foun
         for key in keys
         for each in _search(value[key], f"{place} {key[:40]}".strip(), _shared(value), depth + 1)
     ]
+
+
+def _placed(place: str, runs: list[Found]) -> list[Found]:
+    return [replace(run, place=f"{place} {run.place}".strip()) for run in runs]
+
+
+def _holds_known(record: JsonObject) -> bool:
+    """A tool's own records may look like plain messages, which would be a poorer reading."""
+    lists = (value for value in record.values() if isinstance(value, list))
+    return any(table.reader_of(item) for value in lists for item in value[:20])
 
 
 def _reader(record: JsonObject) -> Callable[[], Transcript] | None:
@@ -114,6 +151,9 @@ def _finish(read: Callable[[], Transcript], wrapper: JsonObject) -> Recording:
     recording.system = recording.system or word(wrapper, "policy")
     recording.model = recording.model or word(wrapper, "model")
 
+    recording.session = recording.session or word(wrapper, *conversations.SESSION)
+    recording.user = word(wrapper, "user_id", "userId")
+
     holders = [wrapper, *(wrapper.get(key) for key in _ABOUT)]
     labels = {k: v for h in objects(holders) for k, v in h.items() if _is_label(v)}
     recording.context = dict(list(labels.items())[:_MAX_LABELS])
@@ -139,10 +179,3 @@ def _is_label(value: Json) -> bool:
     return isinstance(value, int | float) or (
         isinstance(value, str) and 0 < len(value) < _MAX_LABEL
     )
-
-
-def _nothing(value: Json, place: str) -> Found:
-    def refuse() -> Recording:
-        raise ValueError(_NOT_A_RUN)
-
-    return Found(place, value, refuse)

@@ -1,0 +1,1 @@
+"""Uploaded files, which a worker imports in the background."""

@@ -1,0 +1,129 @@
+"""LangSmith's runs, listed flat or nested in `child_runs`. The runs of one trace are one run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from traces import payloads
+from traces.formats.fields import first, objects, tokens, word
+from traces.formats.usage import usage_of
+from traces.importing.readers import conversations, langchain, trees
+from traces.importing.readers.found import Found, Tree
+from traces.payloads import Json, JsonObject
+from traces.recording import Recording
+from traces.spans import Span
+
+
+def knows(record: JsonObject) -> bool:
+    return bool(word(record, "run_type") and word(record, "id") and first(record, "start_time"))
+
+
+def runs_in(records: list[JsonObject]) -> list[Found]:
+    runs = {word(run, "id"): run for each in filter(knows, records) for run in _flattened(each, 0)}
+    traces = defaultdict(list)
+    for run in runs.values():
+        traces[_trace_of(run, runs)].append(run)
+    found, others = list[Found](), sum(not knows(record) for record in records)
+    for key, own in traces.items():
+        parts = tuple(run for run in own if run.get("run_type") == "llm" or word(run, "id") == key)
+        read = partial(_read, key, own, 0 if found else others)
+        found.append(Found(f"trace {key[:64]}", own, read, parts))
+    return found
+
+
+def _flattened(run: JsonObject, depth: int) -> Iterator[JsonObject]:
+    yield run
+    for child in objects(run.get("child_runs")) if depth < payloads.MAX_DEPTH else ():
+        is_linked = child.get("parent_run_id")
+        linked = child if is_linked else child | {"parent_run_id": run.get("id")}
+        yield from _flattened(linked, depth + 1)
+
+
+def _trace_of(run: JsonObject, runs: dict[str, JsonObject]) -> str:
+    for _ in range(payloads.MAX_DEPTH):  # Parents may form a cycle.
+        if run.get("trace_id") or word(run, "parent_run_id") not in runs:
+            break
+        run = runs[word(run, "parent_run_id")]
+    return word(run, "trace_id", "parent_run_id", "id")
+
+
+def _read(trace: str, runs: list[JsonObject], others: int) -> Recording | Tree:
+    root = next((run for run in runs if not run.get("parent_run_id")), runs[0])
+    nodes = [_span(trace, run, word(root, "name")) for run in runs]
+    named = {
+        payloads.as_text(child)
+        for run in runs
+        if isinstance(children := run.get("child_run_ids"), list)
+        for child in children
+    }
+    missing = len(named - {word(run, "id") for run in runs})
+    return trees.run_of(
+        "langsmith", nodes, Counter({"missing child run": missing, "other line": others})
+    )
+
+
+def _span(trace: str, run: JsonObject, service: str) -> Span:
+    kind, metadata = word(run, "run_type").lower(), first(run.get("extra"), "metadata")
+    given, output = payloads.structured(run.get("inputs")), payloads.structured(run.get("outputs"))
+    attributes = {
+        "langsmith.span.kind": kind,
+        "input.value": _alone(given, "input"),
+        "output.value": _alone(output, "output"),
+        # A run's own `session_id` is its project.
+        "session.id": word(metadata, "thread_id", "session_id", "conversation_id"),
+        "user.id": word(metadata, "user_id"),
+        "langsmith.metadata": metadata,
+        "langsmith.tags": run.get("tags"),
+        "langsmith.feedback": run.get("feedback_stats"),
+    }
+    if kind == "llm":
+        attributes |= _of_model(run, given, output)
+    elif kind == "tool":
+        attributes |= trees.of_result(attributes["output.value"])
+    elif kind == "retriever":
+        attributes["gen_ai.retrieval.documents"] = [
+            {"content": word(first(each, "kwargs") or each, "page_content", "pageContent")}
+            for each in objects(first(output, "documents", "output"))
+        ]
+    return Span(
+        trees.identity(trace, 16),
+        trees.identity(word(run, "id") or [run], 8),
+        trees.identity(run.get("parent_run_id"), 8),
+        word(run, "name"),
+        *trees.times(run.get("start_time"), run.get("end_time")),
+        trees.present(attributes),
+        service,
+        word(run, "error"),
+    )
+
+
+def _alone(holder: Json, key: str) -> Json:
+    """LangSmith wraps an input or an output that is not an object."""
+    return holder[key] if isinstance(holder, dict) and set(holder) == {key} else holder
+
+
+def _of_model(run: JsonObject, given: Json, output: Json) -> JsonObject:
+    """LangChain sends a batch of conversations, and makes a run of each, so each list has one."""
+    attributes: JsonObject = {}
+    match given:
+        case {"messages": [list(messages)]}:
+            attributes["input.value"] = given | {"messages": messages}
+        case {"prompts": [str(prompt)]}:
+            attributes["input.value"] = prompt
+    message = None
+    match output:
+        case {"generations": [[generation, *_], *_]} | {"generations": [generation, *_]}:
+            message = conversations.message_in(first(generation, "message"))
+            attributes["output.value"] = [message] if message else word(generation, "text")
+    about, extra = langchain.about(message or {}), run.get("extra")
+    reported = first(output, "usage_metadata", "usage")
+    used = usage_of(reported or first(first(output, "llm_output"), "token_usage"))
+    asked = first(extra, "invocation_params")
+    model = word(first(extra, "metadata"), "ls_model_name") or word(asked, "model", "model_name")
+    sent, written = tokens(run.get("prompt_tokens")), tokens(run.get("completion_tokens"))
+    return attributes | {
+        "gen_ai.request.model": about["model"] or word(output, "model") or model,
+        "gen_ai.usage.input_tokens": sent or about["input_tokens"] or used.input_tokens,
+        "gen_ai.usage.output_tokens": written or about["output_tokens"] or used.output_tokens,
+        "gen_ai.tool.definitions": first(asked, "tools") or first(given, "tools"),
+    }

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -17,6 +16,7 @@ from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart, ToolCall
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.usage import RequestUsage
 
+from tests.harness.outside import call
 from tests.traces.test_readers import ASK, CHAT, DONE, read
 from traces import payloads
 from traces.actors import SHELL
@@ -116,6 +116,15 @@ def test_what_claude_code_writes_itself_is_not_taken_for_the_user_or_the_model(d
         assert words in desk.page(f"/runs/{run.id}/")
     assert desk.search("session:s") == [run.id]
     assert "1 already here" in desk.upload(desk.export(run=run.id))
+
+
+def test_a_claude_code_stream_is_counted_by_its_last_line():
+    reply = claude_line("assistant", "Done.", message={"usage": {"output_tokens": 1}})
+    used = {"inputTokens": 10, "cacheReadInputTokens": 90, "outputTokens": 30}
+    (run,) = read(
+        [reply | {"parent_tool_use_id": None}, {"type": "result", "modelUsage": {"m": used}}]
+    )
+    assert (figures(run), run.steps[0].content.output_tokens) == (([], 100, 30, "Done."), None)
 
 
 @pytest.mark.parametrize(
@@ -222,6 +231,30 @@ def test_langfuse_observations_join_across_files_and_count_all_their_tokens(desk
     assert (run.session, run.user) == ("s-9", "ann")
 
 
+@pytest.mark.parametrize(
+    "proposed",
+    [
+        [{"toolCallId": "c1", "toolName": "refund", "input": '{"order": "B17"}'}],
+        [{"type": "tool_use", "id": "c1", "name": "refund", "input": {"order": "B17"}}],
+        {"output": [{"type": "function_call", "name": "refund", "arguments": '{"order": "B17"}'}]},
+        {"index": 0, "message": {"role": "assistant", "tool_calls": [call("refund", order="B17")]}},
+    ],
+)
+def test_a_langfuse_trace_without_tool_observations_has_the_calls_of_its_replies(proposed):
+    trace = case("langfuse_trace.json")
+    last, tool, first, _ = trace["observations"]
+    tool["type"], first["output"] = "SPAN", json.dumps(json.dumps(proposed))
+    result = {"role": "refund", "content": "refunded", "additional_kwargs": {}}
+    declared = {"role": "tool", "content": {"type": "function", "function": {"name": "refund"}}}
+    last["input"] = [*json.loads(last["input"])[:2], result, declared]
+    (run,) = read(trace)
+    assert (figures(run), run.calls[0].arguments) == (
+        RIGHT["langfuse_trace.json"],
+        {"order": "B17"},
+    )
+    assert (texts(run, Message), texts(run, Notice)) == (["Refund order B17."], [])
+
+
 def test_a_history_as_pydantic_ai_writes_it():
     replies = [
         [ThinkingPart("Hm."), ToolCallPart("find", {"order": "B1"})],
@@ -293,8 +326,8 @@ def test_an_unknown_shape_is_refused_with_the_known_formats(desk, record, why):
 
 def test_what_lies_between_and_inside_plain_messages_is_counted():
     picture = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}
-    (run,) = read([picture, {"event": "tick"}, DONE])
-    assert Counter(run.source["passed_over"]) == Counter(["image_url part", "other event"])
+    (run,) = read({"messages": [picture, {"event": "tick"}], "response": "data: {}"})
+    assert run.source["passed_over"] == {"image_url part": 1, "other event": 1, "response field": 1}
 
 
 def from_release_1(value, recording):

@@ -82,7 +82,10 @@ def test_an_interrupted_import_is_taken_up_and_counts_each_run_once(desk, monkey
     [
         (lambda desk: Upload.objects.update(attempts=importer.ATTEMPTS), "interrupted 5 times"),
         (lambda desk: Chunk.objects.all().delete(), "not stored whole"),
-        (lambda desk: User.objects.filter(username="operator").update(is_active=False), "has been disabled"),
+        (
+            lambda desk: User.objects.filter(username="operator").update(is_active=False),
+            "has been disabled",
+        ),
     ],
 )
 def test_an_upload_that_is_given_up_says_why_and_keeps_no_bytes(desk, mishap, why):

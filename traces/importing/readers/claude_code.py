@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from traces.formats import anthropic
-from traces.formats.fields import first, moment, objects, text_of, word
+from traces.formats.fields import first, moment, objects, text_of, tokens, word
 from traces.formats.usage import usage_of
 from traces.importing.readers import conversations, leftovers
 from traces.importing.readers.found import Found
@@ -28,6 +28,7 @@ _NOT_TYPED = re.compile(
     r"|\[Request interrupted by user"
 )
 _REJECTED = "The user doesn't want to proceed with this tool use."
+_INPUTS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _LABELS = {"cwd": "cwd", "branch": "gitBranch", "version": "version"}
 
 
@@ -80,13 +81,25 @@ def _read(session: str, lines: list[JsonObject]) -> Recording:
             last = pieces[-1]["message"]
             about = {"model": word(last, "model"), "agent": agent}
             about |= vars(usage_of(last.get("usage")))
+            if "parent_tool_use_id" in line:  # A stream prints a reply before it has been counted.
+                about["output_tokens"] = None
         else:
             continue
         for entry in entries:
             transcript.add(entry, at, **about)
     if failure := _failure(messages[-1], distinct[-1]):
         transcript.fail(failure)
+    _add_totals(transcript.recording, distinct)
     return _finish(transcript, session, messages[0])
+
+
+def _add_totals(recording: Recording, lines: list[JsonObject]) -> None:
+    """A stream ends with the counts of each model."""
+    results = (line.get("modelUsage") for line in reversed(lines) if line.get("type") == "result")
+    by_model = next(results, None)
+    for used in by_model.values() if isinstance(by_model, dict) else ():
+        recording.input_tokens += sum(tokens(first(used, key)) or 0 for key in _INPUTS)
+        recording.output_tokens += tokens(first(used, "outputTokens")) or 0
 
 
 def _finish(transcript: Transcript, session: str, opening: JsonObject) -> Recording:

@@ -23,6 +23,7 @@ _COUNTS = {
     "input_tokens": "input_tokens",
     "output_tokens": "output_tokens",
     "cached_tokens": "cached_input_tokens",
+    "cache_write_tokens": "cache_write_input_tokens",
     "reasoning_tokens": "reasoning_output_tokens",
 }
 # Codex writes these in the user's role, but nobody typed them.
@@ -108,7 +109,10 @@ class _Rollout:
         if recording.session:
             self.transcript.add(Omission("session_meta line"))
             return
-        recording.session, recording.created_at = word(meta, "id"), moment(first(meta, "timestamp"))
+        recording.session, recording.created_at = (
+            word(meta, "session_id", "id"),
+            moment(first(meta, "timestamp")),
+        )
         recording.system = text_of(first(meta, "base_instructions", "instructions"))
         labels = {"cwd": word(meta, "cwd"), "branch": word(first(meta, "git"), "branch")}
         labels |= {

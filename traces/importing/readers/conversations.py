@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from traces import payloads
 from traces.formats import anthropic, gemini, openai_chat, openai_responses
-from traces.formats.fields import declarations, first, moment, objects, text_of, word
+from traces.formats.fields import declarations, first, moment, objects, others, text_of, word
 from traces.formats.usage import usage_of
 from traces.importing.readers import langchain, leftovers, parts, pydantic_ai, vercel
 from traces.importing.readers.transcript import Transcript
@@ -103,7 +103,10 @@ def _dialect_of(message: JsonObject) -> Dialect | None:
 
 
 def _read_message(message: JsonObject) -> list[Entry]:
-    if isinstance(message.get("role"), str):
+    # An item of the Responses format has no role, but the reader of spans gives everything one.
+    if openai_responses.recognises(item := others(message, {"role"})) and "content" not in item:
+        message = item
+    elif isinstance(message.get("role"), str):
         message = message | {"role": message["role"].strip().lower()}
     reader = next((f for f in _FORMATS.values() if f.recognises(message)), openai_chat)
     entries: list[Entry] = reader.read_message(message)

@@ -34,7 +34,8 @@ def unwrapped(item: Json) -> Json:
         case _:
             return item
     kind = name.removesuffix("Chunk").removesuffix("Message").lower()
-    return {"content": "", **fields, "type": kind} if kind in _KINDS else item
+    blank = {"content": "", "additional_kwargs": {}}
+    return {**blank, **fields, "type": kind} if kind in _KINDS else item
 
 
 def knows(message: JsonObject) -> bool:
@@ -44,16 +45,18 @@ def knows(message: JsonObject) -> bool:
 
 
 def entries_of(message: JsonObject) -> list[Entry]:
-    kind, content = word(message, "role", "type").lower(), message["content"]
-    if kind in ("tool", "function"):
+    kind, content = word(message, "type"), message["content"]
+    kind = kind if kind in _KINDS and kind != "chat" else word(message, "role").lower()
+    # Langfuse's handler for JavaScript gives a result the name of its tool as its role.
+    is_renamed = "type" not in message and kind not in leftovers.SPEAKERS
+    if kind in ("tool", "function") or is_renamed:
         failed = message.get("status") == "error"
-        answer = Answer(
-            result_of(content), word(message, "tool_call_id"), word(message, "name"), failed
-        )
+        tool = word(message, "role" if is_renamed else "name")
+        answer = Answer(result_of(content), word(message, "tool_call_id"), tool, failed)
         return [answer, *([Omission("tool artifact")] if message.get("artifact") else [])]
     if kind == "remove":
         return [Omission("removed message")]
-    if kind not in ("ai", "assistant"):
+    if kind not in ("ai", "assistant", "model"):
         return [*said_by(kind, text_of(content)), *leftovers.of_parts(content)]
     thoughts = [part for part in objects(content) if part.get("type") in _THOUGHTS]
     if isinstance(content, list):

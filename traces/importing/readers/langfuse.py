@@ -143,6 +143,8 @@ def _of_generation(observation: JsonObject, given: Json, output: Json) -> JsonOb
     if calls := [each for each in objects(output) if "toolName" in each]:
         parts = [call | {"type": "tool-call"} for call in calls]
         attributes["langfuse.observation.output"] = {"role": "assistant", "content": parts}
+    elif any(block.get("type") in ("text", "tool_use") for block in objects(output)):
+        attributes["langfuse.observation.output"] = {"role": "assistant", "content": output}
     elif isinstance(output, dict) and not conversations.reply_in(output):
         if objects(output.get("tool_calls")) and "role" not in output:
             attributes["langfuse.observation.output"] = output | {"role": "assistant"}

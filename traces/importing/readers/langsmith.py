@@ -13,19 +13,24 @@ from traces.payloads import Json, JsonObject
 from traces.recording import Recording
 from traces.spans import Span
 
+_ID, _MODELS = ("id", "run_id"), ("llm", "chat_model")
+
 
 def knows(record: JsonObject) -> bool:
-    return bool(word(record, "run_type") and word(record, "id") and first(record, "start_time"))
+    is_whole = word(record, *_ID) and first(record, "start_time")
+    return bool(word(record, "run_type") and (is_whole or objects(record.get("child_runs"))))
 
 
 def runs_in(records: list[JsonObject]) -> list[Found]:
-    runs = {word(run, "id"): run for each in filter(knows, records) for run in _flattened(each, 0)}
+    runs = {word(run, *_ID): run for each in filter(knows, records) for run in _flattened(each, 0)}
     traces = defaultdict(list)
     for run in runs.values():
         traces[_trace_of(run, runs)].append(run)
     found, others = list[Found](), sum(not knows(record) for record in records)
     for key, own in traces.items():
-        parts = tuple(run for run in own if run.get("run_type") == "llm" or word(run, "id") == key)
+        parts = tuple(
+            run for run in own if run.get("run_type") in _MODELS or word(run, *_ID) == key
+        )
         read = partial(_read, key, own, 0 if found else others)
         found.append(Found(f"trace {key[:64]}", own, read, parts))
     return found
@@ -35,7 +40,7 @@ def _flattened(run: JsonObject, depth: int) -> Iterator[JsonObject]:
     yield run
     for child in objects(run.get("child_runs")) if depth < payloads.MAX_DEPTH else ():
         is_linked = child.get("parent_run_id")
-        linked = child if is_linked else child | {"parent_run_id": run.get("id")}
+        linked = child if is_linked else child | {"parent_run_id": first(run, *_ID)}
         yield from _flattened(linked, depth + 1)
 
 
@@ -44,10 +49,12 @@ def _trace_of(run: JsonObject, runs: dict[str, JsonObject]) -> str:
         if run.get("trace_id") or word(run, "parent_run_id") not in runs:
             break
         run = runs[word(run, "parent_run_id")]
-    return word(run, "trace_id", "parent_run_id", "id")
+    return word(run, "trace_id", "parent_run_id", *_ID)
 
 
 def _read(trace: str, runs: list[JsonObject], others: int) -> Recording | Tree:
+    if not all(word(run, *_ID) for run in runs):
+        raise ValueError("one of its runs has no id")
     root = next((run for run in runs if not run.get("parent_run_id")), runs[0])
     nodes = [_span(trace, run, word(root, "name")) for run in runs]
     named = {
@@ -56,7 +63,7 @@ def _read(trace: str, runs: list[JsonObject], others: int) -> Recording | Tree:
         if isinstance(children := run.get("child_run_ids"), list)
         for child in children
     }
-    missing = len(named - {word(run, "id") for run in runs})
+    missing = len(named - {word(run, *_ID) for run in runs})
     return trees.run_of(
         "langsmith", nodes, Counter({"missing child run": missing, "other line": others})
     )
@@ -76,7 +83,7 @@ def _span(trace: str, run: JsonObject, service: str) -> Span:
         "langsmith.tags": run.get("tags"),
         "langsmith.feedback": run.get("feedback_stats"),
     }
-    if kind == "llm":
+    if kind in _MODELS:
         attributes |= _of_model(run, given, output)
     elif kind == "tool":
         attributes |= trees.of_result(attributes["output.value"])
@@ -87,7 +94,7 @@ def _span(trace: str, run: JsonObject, service: str) -> Span:
         ]
     return Span(
         trees.identity(trace, 16),
-        trees.identity(word(run, "id") or [run], 8),
+        trees.identity(word(run, *_ID), 8),
         trees.identity(run.get("parent_run_id"), 8),
         word(run, "name"),
         *trees.times(run.get("start_time"), run.get("end_time")),
@@ -120,7 +127,8 @@ def _of_model(run: JsonObject, given: Json, output: Json) -> JsonObject:
     used = usage_of(reported or first(first(output, "llm_output"), "token_usage"))
     asked = first(extra, "invocation_params")
     model = word(first(extra, "metadata"), "ls_model_name") or word(asked, "model", "model_name")
-    sent, written = tokens(run.get("prompt_tokens")), tokens(run.get("completion_tokens"))
+    counts = run.get("token_usage") or run
+    sent, written = (tokens(first(counts, f"{side}_tokens")) for side in ("prompt", "completion"))
     return attributes | {
         "gen_ai.request.model": about["model"] or word(output, "model") or model,
         "gen_ai.usage.input_tokens": sent or about["input_tokens"] or used.input_tokens,

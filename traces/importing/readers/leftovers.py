@@ -7,7 +7,7 @@ from traces.importing.readers.found import UnknownShape
 from traces.messages import Aside, Entry, Omission, Turn
 from traces.payloads import Json, JsonObject
 
-_SPEAKERS = (
+SPEAKERS = (
     *("", "user", "human", "customer", "client", "system", "developer"),
     *("assistant", "ai", "model", "agent", "tool", "function"),
 )
@@ -34,7 +34,7 @@ def of_parts(content: Json) -> list[Entry]:
 
 def of_message(message: JsonObject, entries: list[Entry]) -> list[Entry]:
     """`entries` were read from the message. Raises ValueError if they would misrepresent it."""
-    if (role := word(message, "role").strip().lower()) not in _SPEAKERS:
+    if (role := word(message, "role").strip().lower()) not in SPEAKERS:
         raise UnknownShape(f"one of its messages has the unknown role {role[:40]}")
     content = first(message, "parts", "content")
     has_calls = any(isinstance(e, Aside) or (isinstance(e, Turn) and e.calls) for e in entries)

@@ -7,6 +7,7 @@ from traces import payloads
 from traces.formats.fields import first, moment
 from traces.importing.readers import conversations, langchain, operations, spans
 from traces.importing.readers.found import Tree
+from traces.importing.readers.transcript import Transcript
 from traces.messages import Answer
 from traces.payloads import Json, JsonObject
 from traces.recording import Recording
@@ -49,14 +50,8 @@ def run_of(format: str, nodes: list[Span], passed_over: Counter[str]) -> Recordi
     kinds = [operations.kind_of(node) for node in nodes]
     models = [node for node, kind in zip(nodes, kinds, strict=True) if kind == "model"]
     node = min(models or nodes, key=lambda each: (each.start, -each.end))
-    given, reply = operations.input_of(node), operations.output_of(node)
-    request = given if isinstance(given, dict) else {"messages": given}
-    history = conversations.history_in(request)
-    if "tool" in kinds or len(models) > 1 or not history:
+    if "tool" in kinds or len(models) > 1 or not (transcript := _conversation_in(node)):
         return Tree(format, nodes, passed_over)
-    transcript = conversations.read(
-        request, history, {"output": reply} if isinstance(reply, list) else reply
-    )
     recording, used = transcript.recording, operations.about_turn(node)
     # Calls from before the user's last message are earlier traces'. A lone node keeps them.
     since = max(recording.contents(Message), default=0) if len(nodes) > 1 else 0
@@ -75,3 +70,18 @@ def run_of(format: str, nodes: list[Span], passed_over: Counter[str]) -> Recordi
     if error := operations.error_of(node):
         transcript.fail(error)
     return transcript.finish()
+
+
+def _conversation_in(node: Span) -> Transcript | None:
+    """There is none unless both the node's input and its output can be read as messages."""
+    given, reply = operations.input_of(node), operations.output_of(node)
+    request = given if isinstance(given, dict) else {"messages": given}
+    if isinstance(reply, str):
+        reply = {"role": "assistant", "content": reply}
+    elif isinstance(reply, list) or first(reply, "messages"):
+        reply = {"output": reply}
+    history, said = conversations.history_in(request) or [], conversations.reply_in(reply)
+    if (history or len(said) > 1) and (said or not reply):
+        with suppress(ValueError):
+            return conversations.read(request, history, reply)
+    return None

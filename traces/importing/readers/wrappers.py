@@ -127,7 +127,19 @@ def _reader(record: JsonObject) -> Callable[[], Transcript] | None:
         return None
     if atif.recognises(requests[0]):
         return partial(atif.read, requests[0])
-    return partial(conversations.read, requests[0], history_in(requests[0]) or [], reply)
+    unread = [] if reply else [key for key in REPLIES if _is_unread(record.get(key))]
+    return partial(_read_exchange, requests[0], reply, unread)
+
+
+def _is_unread(reply: Json) -> bool:
+    """An error is read with the run's ending."""
+    return bool(reply) and not first(reply, "error")
+
+
+def _read_exchange(request: JsonObject, reply: Json, unread: list[str]) -> Transcript:
+    transcript = conversations.read(request, history_in(request) or [], reply)
+    transcript.passed_over.update(f"{key} field" for key in unread)
+    return transcript
 
 
 def _shared(container: JsonObject) -> JsonObject:

@@ -26,6 +26,8 @@ MAX_UNPACKED_BYTES = 1024 * 1024 * 1024
 MAX_RATIO, ALWAYS_ALLOWED_BYTES = 200, 64 * 1024 * 1024
 MAX_MEMBERS, MAX_NESTING = 100_000, 3
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".eval", ".gz", ".zip")
+# macOS, Claude Code and Inspect put these beside their files, and none holds a conversation.
+_COMPANIONS = ("._*", "agent-*.meta.json", "sessions-index.json", "tool-results/*", "eval-set.json")
 _GZIP, _ZIP, _ZSTANDARD = b"\x1f\x8b", b"PK", 93
 _EVAL_HEADERS = ("header.json", "_journal/start.json")
 _DAMAGED = (
@@ -95,7 +97,7 @@ def in_path(path: Path, name: str) -> Iterator[Source | Unread]:
     yield from (Unread(error.filename, str(error.strerror)) for error in unlisted)
     for number, file in enumerate(files):
         inner = f"{name.rstrip('/')}/{file.relative_to(path)}"
-        if _is_wanted(file.name) and file.is_file():
+        if _is_wanted(inner) and file.is_file():
             yield from _in_one_path(file, inner, WHOLE.part(number, len(files)))
         else:
             yield Unread(inner)
@@ -118,8 +120,8 @@ def _in_one_path(path: Path, name: str, share: Share) -> Iterator[Source | Unrea
 
 
 def _is_wanted(name: str) -> bool:
-    """macOS puts a `._` file beside each file that it copies or zips."""
-    return name.lower().endswith(SUFFIXES) and not PurePosixPath(name).name.startswith("._")
+    path = PurePosixPath(name.lower())
+    return path.name.endswith(SUFFIXES) and not any(map(path.match, _COMPANIONS))
 
 
 def _in_any(
@@ -139,11 +141,8 @@ def _in_any(
             with zipfile.ZipFile(file) as archive:
                 yield from _in_zip(archive, name, share, room, depth + 1)
         else:
-            with (
-                gzip.GzipFile(fileobj=file, mode="rb") as packed,
-                _copied(packed.read, room) as own,
-            ):
-                yield from _in_any(own, name, share, room, depth + 1)
+            with _gunzipped(file, room) as plain:
+                yield from _in_any(plain, name, share, room, depth + 1)
     except _DAMAGED as error:
         yield Unread(name, f"it could not be unpacked: {error}")
 
@@ -193,6 +192,19 @@ def _as_sample(found: Source | Unread, log: str, header: Json) -> Source | Unrea
         for record in found.records
     )
     return replace(found, name=log, records=logs)
+
+
+@contextmanager
+def _gunzipped(file: IO[bytes], room: _Room) -> Iterator[IO[bytes]]:
+    """Unlike a zip, it does not say its size beforehand, so its ratio is watched as it unpacks."""
+
+    def read(size: int) -> bytes:
+        if packed.tell() > max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * file.tell()):
+            raise _TooLarge(f"it unpacks to more than {MAX_RATIO} times its size")
+        return packed.read(size)
+
+    with gzip.GzipFile(fileobj=file, mode="rb") as packed, _copied(read, room) as plain:
+        yield plain
 
 
 @contextmanager

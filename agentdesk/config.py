@@ -18,7 +18,7 @@ from traces import desk_tools, payloads
 from traces.formats.fields import first, tokens
 from traces.messages import Declaration
 from traces.payloads import Json, JsonObject
-from traces.vocabulary import HELP_TOOL, Risk, Topic
+from traces.vocabulary import HELP_TOOL, FailureClass, Risk, Topic
 
 _USUAL_KEYS = {
     "openai-chat": "OPENAI_API_KEY",
@@ -105,6 +105,14 @@ class Audit(Table):
     checkpoint_to: Annotated[str, AfterValidator(lambda t: _url(t) if "://" in t else t)] = ""
     checkpoint_every_s: float = Field(default=3600, ge=1)
     erase_after_days: float | None = Field(default=None, gt=0, le=36_500)
+
+
+class Review(Table):
+    classes: list[Name] = []
+
+    @property
+    def all_classes(self) -> list[str]:
+        return list(dict.fromkeys([*FailureClass, *self.classes]))
 
 
 class ScriptedCall(Table):
@@ -320,6 +328,7 @@ class SingleSignOn(Table):
 class Config(Table):
     server: Server = Server()
     audit: Audit = Audit()
+    review: Review = Review()
     models: dict[Name, Model] = {}
     agents: dict[Name, Agent] = {}
     mcp: dict[Name, McpServer] = {}

@@ -89,6 +89,7 @@ INSTALLED_APPS = [
     "approvals",
     "agentdesk.accounts",
     "agentdesk.runtime",
+    "agentdesk.searches",
     "agentdesk.advisers",
     "agentdesk.uploads",
 ]

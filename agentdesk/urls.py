@@ -9,12 +9,14 @@ from agentdesk.web.approvals import card, inbox
 from agentdesk.web.audit import log, receipts
 from agentdesk.web.once import once
 from agentdesk.web.runs import (
+    breakdowns,
     comparison,
     erasure,
     files,
     replay,
     run_list,
     run_page,
+    searches,
     session,
     start,
     tree,
@@ -40,6 +42,12 @@ urlpatterns = [
     path("calls/<slug:call_id>/settle/", card.settle, name="settle"),
     path("calls/<slug:call_id>/company/", card.company, name="company"),
     path("runs/", run_list.run_list, name="runs"),
+    path("runs/breakdown/", breakdowns.breakdown, name="breakdown"),
+    path("failures/", breakdowns.failure_groups, name="failures"),
+    path("searches/", searches.search_list, name="searches"),
+    path("searches/new/", once(searches.edit), name="new_search"),
+    path("searches/<slug:search_id>/", searches.open_search, name="search"),
+    path("searches/<slug:search_id>/edit/", once(searches.edit), name="edit_search"),
     path("runs/import/", once(files.import_runs), name="import_runs"),
     path("runs/import/<slug:upload_id>/", files.upload_page, name="upload"),
     path("runs/export/", files.export_runs, name="export_runs"),

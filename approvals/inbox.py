@@ -69,23 +69,27 @@ class Filters:
     risk: str = ""
     group: str = ""
     q: str = ""
+    only: str = ""  # This may leave only the "requests", or only the "unknown" outcomes.
 
     def __str__(self) -> str:
         return " · ".join(filter(None, vars(self).values()))
 
     def requests(self, rows: RequestQuerySet) -> RequestQuerySet:
-        rows = self._matching(rows, "call__")
+        rows = self._matching(rows.none() if self.only == "unknown" else rows, "call__")
         return rows.filter(self._of_the_group(rows)) if self.group else rows
 
     def calls(self, rows: QuerySet[Call]) -> QuerySet[Call]:
         if self.group:
             asked = _requests_of(rows)
             rows = rows.filter(request__in=asked.filter(self._of_the_group(asked)))
-        return self._matching(rows, "")
+        return self._matching(rows.none() if self.only == "requests" else rows, "")
 
     def counts(self, requests: RequestQuerySet, calls: QuerySet[Call]) -> dict[str, Counter[str]]:
         """For each facet, how many rows each of its values would leave, given the other filters."""
-        words, found = Filters(q=self.q), {facet: Counter[str]() for facet in FACETS}
+        words, found = (
+            Filters(q=self.q, only=self.only),
+            {facet: Counter[str]() for facet in FACETS},
+        )
         of_calls = [column.removeprefix("call__") for column in _COLUMNS.values()]
         grouped = [
             words.requests(requests).values_list(*_COLUMNS.values(), "demands", "escalated"),

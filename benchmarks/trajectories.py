@@ -75,6 +75,7 @@ def main() -> None:
     with bench.scratch_desk(__doc__, "steps") as steps:
         from django.db import connection
 
+        from traces.analysis.breakdowns import BY
         from traces.models import Run, Step
 
         if not Step.objects.exists():
@@ -110,6 +111,7 @@ def main() -> None:
         bench.time_pages(
             {
                 "Run list": ["/runs/"] * 60,
+                **{f"Breakdown by {by}": [f"/runs/breakdown/?by={by}"] * 20 for by in BY},
                 "A run's first page": [f"/runs/{each}/" for each in dice.sample(ids, 60)],
                 "The longest runs' first page": [f"/runs/{each}/" for each in longest] * 6,
                 **{

@@ -125,7 +125,7 @@ def _erase(run_id: str, cause: str, actor: Actor) -> bool:
             reward=None,
             **dict.fromkeys(("salt", "model", "verdict", "verdict_class"), ""),
             **{name: {} for name in ("context", "source", "twins")},
-            **dict.fromkeys(("trace", "session", "user", "reading_until")),
+            **dict.fromkeys(("trace", "session", "user", "reading_until", "failure")),
             **dict.fromkeys(("span_count", "spans_read", "reported_calls"), 0),
             **dict.fromkeys(("step_count", "call_count", "inherited"), 0),
         )

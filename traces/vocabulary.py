@@ -144,6 +144,8 @@ class Topic(StrEnum):
     CALL_UNKNOWN = "call.unknown"
     RUN_WAITING = "run.waiting"
     RUN_ENDED = "run.ended"
+    SEARCH_NEW_GROUP = "search.new_group"
+    SEARCH_OVER_LIMIT = "search.over_limit"
 
 
 class Verdict(StrEnum):

@@ -12,7 +12,7 @@ from agentdesk.api.idempotency import KEY_HEADER, once
 from agentdesk.api.responses import answers, listed, listing, once_changed, respond
 from agentdesk.api.shapes import Listing, Paging, Waiting
 from agentdesk.runtime import actions, replays
-from traces.lifecycle.runs import review
+from traces.analysis.breakdowns import Selection
 from traces.models import Run, span
 from traces.paging import Page, page_of
 from traces.search import finder, query
@@ -34,6 +34,14 @@ def list_runs(request: ApiRequest, paging: Query[Paging], q: str = "") -> HttpRe
     page = finder.search(query.parse(q), request.auth, paging.cursor, paging.limit)
     prefetch_related_objects([hit.run for hit in page.items], "answer")
     return listed(page, shapes.FoundRun.found)
+
+
+@router.get("/breakdown", response=answers(shapes.Breakdown))
+def break_down(request: ApiRequest, by: str, q: str = "") -> HttpResponse:
+    """`by` is agent, status, model, verdict, tool, failure, day (in UTC) or context.KEY."""
+    found = Selection(q, request.auth)
+    items = [shapes.Share.from_row(each) for each in found.by(by)]
+    return respond(shapes.Breakdown.from_row(found, items=items))
 
 
 @router.post("/runs/retry", response=answers(shapes.Retried))
@@ -111,5 +119,5 @@ def list_differences(request: ApiRequest, id: str) -> HttpResponse:
 @router.post("/runs/{slug:id}/review", response=answers(shapes.Run))
 def review_run(request: ApiRequest, id: str, body: shapes.NewReview) -> HttpResponse:
     run = Run.objects.find(id, request.auth)
-    run = review(run, body.verdict, body.note, body.failure_class, actor=request.auth)
+    run = actions.review_run(run, body.verdict, body.note, body.failure_class, actor=request.auth)
     return respond(shapes.Run.of(run))

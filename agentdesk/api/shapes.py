@@ -15,7 +15,7 @@ from traces.audit.events import sentence
 from traces.replay.comparison import Row
 from traces.search.finder import Hit
 from traces.search.snippets import Snippet
-from traces.vocabulary import FailureClass, Verdict
+from traces.vocabulary import Verdict
 
 Item = TypeVar("Item")
 
@@ -61,7 +61,7 @@ class NewReplay(Body):
 
 class NewReview(Body):
     verdict: Verdict
-    failure_class: FailureClass | None = None
+    failure_class: str | None = None
     note: str = ""
 
 
@@ -217,6 +217,19 @@ class Span(Record):
         return cls.from_row(span, started_at=start, ended_at=end)
 
 
+class Share(Record):
+    key: str
+    runs: int
+    calls: int = Field(description="A tool's or a failure's own calls; otherwise all in the runs.")
+    q: str = Field(description="The search that finds these runs.")
+
+
+class Breakdown(Record):
+    total: int = Field(description="The runs that match, in a group or not.")
+    exact: bool = Field(description="If false, only the latest runs were counted.")
+    items: list[Share]
+
+
 class Difference(BaseModel):
     before: str | None
     after: str | None
@@ -258,6 +271,7 @@ class Call(Record):
     status: str
     result: Any
     error: Error | None
+    inferred_failure: bool = Field(description="It succeeded, but its result reads as an error.")
     repairs: list[str]
     proposed_arguments: Any = Field(description="The arguments before any reviewer's edit.")
     note: str | None = Field(description="After a person's edit, what the model must be told.")

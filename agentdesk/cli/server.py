@@ -22,6 +22,7 @@ from agentdesk.api import long_polls
 from agentdesk.cli import startup
 from agentdesk.runtime import backups, capacity, in_force
 from agentdesk.runtime.dispatch import worker
+from agentdesk.searches import watch
 from agentdesk.settings_file import reader
 from agentdesk.uploads.importer import Importer
 from agentdesk.web.handler import STALLED_S
@@ -62,7 +63,7 @@ def worker_() -> None:
         raise Conflict("A worker needs REDIS_URL. Without it, `agentdesk serve` is the worker.")
     startup.migrate()
     connection.close()
-    with worker.running(Consultant(), Importer()), _until_stopped():
+    with worker.running(*_chores()), _until_stopped():
         tune_python()
         click.echo("The worker is running.")
         signal.pause()
@@ -94,7 +95,7 @@ def serve(host: str, port: int, before_serving: Callable[[str], None]) -> None:
         settings.ALLOWED_HOSTS.append(name)
         settings.LINK_BASE = settings.PUBLIC_URL or f"http://{name}:{listener.getsockname()[1]}"
         if not settings.REDIS_URL:
-            stack.enter_context(worker.running(Consultant(), Importer()))
+            stack.enter_context(worker.running(*_chores()))
         config = uvicorn.Config(_APP, lifespan="off", log_config=None, timeout_graceful_shutdown=3)
         with _until_stopped():
             import_module(settings.ROOT_URLCONF)
@@ -155,3 +156,7 @@ def _listen(host: str, port: int) -> socket.socket:
     if sys.platform == "linux":  # Otherwise closing waits for ever for a reader that stalls.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALLED_S * 1000)
     return listener
+
+
+def _chores() -> list[Callable[[], None]]:
+    return [Consultant(), Importer(), watch.look_at_all]

@@ -22,7 +22,7 @@ from traces.payloads import JsonObject
 from traces.refusals import Conflict, Forbidden, Invalid
 from traces.search import finder, query
 from traces.text import one_line
-from traces.vocabulary import Mode, RunStatus
+from traces.vocabulary import Mode, RunStatus, Verdict
 
 MAX_INPUT = 1_000_000
 MAX_RETRIED = 1_000
@@ -64,6 +64,12 @@ def start_run(
     with beginning(run) as work:
         runs.add_message(work, text, actor=actor)
     return run
+
+
+def review_run(run: Run, verdict: Verdict, note: str, kind: str | None, *, actor: Actor) -> Run:
+    if kind and kind not in (known := in_force.current().config.review.all_classes):
+        raise Invalid(f"There is no such failure_class. It may be {', '.join(known)}.")
+    return runs.review(run, verdict, note, kind or None, actor=actor)
 
 
 def names_of(session: str | None, user: str | None) -> dict[str, str | None]:

@@ -53,10 +53,20 @@ def _enqueue(
             groups = groups or request.groups
             facts |= {"request": request.id, "expires_at": request.expires_at.isoformat()}
         facts["groups"] = list(groups)
+    _add(channels, topic, run, facts)
+
+
+def tell(topic: Topic, run: Run, facts: JsonObject) -> None:
+    """Tell of something that is no change to a run. The `run` is one that shows it."""
+    _add(in_force.current().config.notify, topic, run, {"run": run.id, "agent": run.agent} | facts)
+
+
+def _add(channels: Mapping[str, Channel], topic: Topic, run: Run, facts: JsonObject) -> None:
+    tool, risk, groups = facts.get("tool", ""), facts.get("risk", ""), facts.get("groups", ())
     Notice.objects.bulk_create(
         Notice(id=new_id("msg"), channel=name, topic=topic, run=run, facts=facts)
         for name, channel in channels.items()
-        if channel.wants(topic, run.agent, facts.get("tool", ""), facts.get("risk", ""), groups)
+        if channel.wants(topic, run.agent, tool, risk, groups)
     )
 
 

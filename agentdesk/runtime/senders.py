@@ -24,6 +24,8 @@ _SENTENCES = {
     Topic.CALL_UNKNOWN: "{risk} call to {tool} by {agent} gave no answer; its outcome is unknown",
     Topic.RUN_WAITING: "A run of {agent} is waiting for a person",
     Topic.RUN_ENDED: "A run of {agent} has ended as {status}",
+    Topic.SEARCH_NEW_GROUP: "A new kind of failure has appeared in the search {name}",
+    Topic.SEARCH_OVER_LIMIT: "The search {name} has passed its limit of {limit} runs",
 }
 
 
@@ -44,7 +46,7 @@ def sentence(notice: Notice) -> str:
 
 
 def path(notice: Notice) -> str:
-    page = next(key for key in ("request", "call", "run") if key in notice.facts)
+    page = next(key for key in ("search", "request", "call", "run") if key in notice.facts)
     return reverse(page, args=[notice.facts[page]])
 
 

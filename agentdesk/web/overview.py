@@ -28,7 +28,6 @@ def overview(request: PageRequest) -> HttpResponse:
     urgent = pending.select_related("call__run").order_by("expires_at", "id")[:5]
     outcomes, tokens = figures.over_time()
     amounts = [amount for column in outcomes for amount in column.amounts]
-    failures = figures.failures()
     context = {
         "untold": Notice.objects.exclude(due_at=None).exclude(error="").count(),
         "pending_count": pending.count(),
@@ -41,8 +40,8 @@ def overview(request: PageRequest) -> HttpResponse:
         "periods": statistics.PERIODS,
         "outcomes": outcomes,
         "tokens": tokens,
-        "failures": failures[: statistics.TOP],
-        "classes": figures.classes(failures),
+        "failures": figures.failures(),
+        "classes": figures.classes(),
         "decisions": _time_to_decision(figures),
     }
     return render(request, "overview/overview.html", context)
@@ -65,7 +64,7 @@ def _time_to_decision(figures: statistics.Statistics) -> list[statistics.Amount]
         for tool, asked, closed in rows[: statistics.SAMPLE]
         if closed
     ]
-    return figures.percentiles(waits, "decision")
+    return figures.percentiles(waits)
 
 
 class HaltForm(Form):

@@ -1,11 +1,12 @@
 """The pages under Tools: each tool's declaration and record, and the back-test of rules."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from difflib import unified_diff
 from itertools import islice
 
 from django import forms
-from django.db.models import Count, QuerySet
+from django.db.models import Case, Count, Q, QuerySet, Value, When
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -22,12 +23,20 @@ from traces.actors import Ability
 from traces.analysis import statistics
 from traces.formats import portable
 from traces.models import Call
+from traces.models.call import INFERRED
 from traces.payloads import JsonObject
 from traces.refusals import NotFound
 from traces.search import finder, query
-from traces.vocabulary import REAL_MODES
+from traces.vocabulary import REAL_MODES, CallStatus
 
 BACKTEST_RUNS = 2_000
+_RECORD = {
+    "All": "",
+    "Invalid arguments": "call:invalid",
+    "Failed": "call:failed",
+    "Rejected": "call:rejected",
+    "Denied by a rule": "call:denied",
+}
 
 
 @page("GET", needs=Ability.READ_ALL)
@@ -59,7 +68,7 @@ def tool_page(request: PageRequest, name: str) -> HttpResponse:
         for provider, format in FORMATS.items()
     }
     context = _describe(config, name) | {
-        "record": _counts(calls)[name],
+        "record": list(_record(name, calls)),
         "latency": statistics.latency(calls.filter(run__mode__in=REAL_MODES)),
         "declarations": declarations,
         "change": None,
@@ -113,11 +122,22 @@ def _describe(config: Config, name: str) -> JsonObject:
     }
 
 
+def _record(name: str, calls: QuerySet[Call]) -> Iterator[tuple[str, int, int, str]]:
+    """Yield a label, how many calls it has, in how many runs, and the search for those."""
+    own = f"{query.filter_for('tool', name)} mode:{','.join(REAL_MODES)}"
+    for label, status in _RECORD.items():
+        which = query.parse(status).conditions[0].call if status else Q()
+        found = calls.filter(which or Q(), run__mode__in=REAL_MODES)
+        counts = found.aggregate(calls=Count("id"), runs=Count("run", distinct=True))
+        yield label, counts["calls"], counts["runs"], f"{own} {status}".strip()
+
+
 def _counts(calls: QuerySet[Call]) -> dict[str, Counter[str]]:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    real = calls.filter(run__mode__in=REAL_MODES).values_list("tool", "status")
-    for tool, status, number in real.annotate(Count("id")):
-        counts[tool].update({status: number, "all": number})
+    status = Case(When(INFERRED, then=Value(CallStatus.FAILED.value)), default="status")
+    real = calls.filter(run__mode__in=REAL_MODES).values_list("tool", status)
+    for tool, its_status, number in real.annotate(Count("id")):
+        counts[tool].update({its_status: number, "all": number})
     return counts
 
 

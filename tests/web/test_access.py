@@ -39,6 +39,13 @@ ALLOWED = {
     "GET /runs/{run}/steps/{step}/download/": READERS,
     "GET /runs/{run}/steps/{step}/sent/": READERS,
     "GET /runs/{run}/matches/": READERS,
+    "GET /runs/breakdown/": ROLES,
+    "GET /failures/": ROLES,
+    "GET /searches/": READERS,
+    "POST /searches/new/": READERS,
+    "GET /searches/{search}/": READERS,
+    "GET /searches/{search}/edit/": READERS,
+    "GET /api/v1/breakdown": ROLES,
     "GET /runs/{traced}/spans/": READERS,
     "GET /runs/{traced}/spans/{span}/download/": READERS,
     "GET /runs/{traced}/session/": READERS,
@@ -161,6 +168,8 @@ def test_every_route_against_every_role(blank_desk):
     ids["submitted"] = desk.api("POST", "/calls", {"tool": "wire"}, by="agent").json()["id"]
     traced = spans.post(desk, spans.span(1, session__id="s"), by="second-operator")
     ids |= {"traced": traced.id, "span": f"{1:016x}"}
+    desk.session("admin").submit("/searches/new/", name="All", is_shared="yes")
+    ((ids["search"],),) = desk.sql("SELECT id FROM searches_savedsearch")
     done = desk.run(call("lookup"))
     ids["done"], ids["executed"] = done.until("completed")["id"], done.calls[0]["id"]
 

@@ -59,6 +59,18 @@ def start_trial(desk, admin):
     return partial(open_form(admin, "/trials/new/").send, model="main")
 
 
+@form_of("new_search")
+def save_search(desk, admin):
+    return partial(open_form(admin, "/searches/new/").send, name="All")
+
+
+@form_of("edit_search")
+def rename_search(desk, admin):
+    save_search(desk, admin)()
+    ((search,),) = desk.sql("SELECT id FROM searches_savedsearch")
+    return partial(open_form(admin, f"/searches/{search}/edit/").send, name="Everything")
+
+
 @form_of("tokens")
 def make_token(desk, admin):
     return partial(open_form(admin, "/tokens/").send, label="reports")

@@ -6,24 +6,29 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
 
-from django.db.models import Count, QuerySet, Sum
-from django.db.models.functions import Trunc
+from django.db.models import Case, Count, QuerySet, Sum, Value, When
 from django.utils import timezone
 
+from traces.analysis import failures
 from traces.models import Call, Run
-from traces.text import count
+from traces.models.run import BAD, LOW_REWARD
+from traces.search import narrowing, query
+from traces.search.query import filter_for
 from traces.vocabulary import FailureClass, Mode, RunStatus
 
 REHEARSALS = (Mode.RECORDED, Mode.DRY)  # These are left out, since they repeat other runs.
 SAMPLE = 5_000  # Percentiles are taken over this many of the latest calls.
 TOP = 8
+# Every run is in just one of these. A bad run has failed, whatever its status.
 _OUTCOMES = {
-    "completed": [RunStatus.COMPLETED],
-    "failed": [RunStatus.FAILED],
-    "cancelled": [RunStatus.CANCELLED],
-    "waiting": [RunStatus.WAITING],
-    "running": [RunStatus.RUNNING, RunStatus.QUEUED],
+    "completed": "status:completed -outcome:bad",
+    "failed": "outcome:bad",
+    "cancelled": "status:cancelled -outcome:bad",
+    "waiting": "status:waiting -outcome:bad",
+    "running": "status:running,queued -outcome:bad",
+    "other": "status:failed -outcome:bad",
 }
+_NAMED = {RunStatus.QUEUED.value: "running", RunStatus.FAILED.value: "other"}
 
 
 @dataclass(frozen=True)
@@ -83,63 +88,66 @@ class Statistics:
     def __init__(self, runs: QuerySet[Run], period: Period) -> None:
         self.period, self.edges = period, period.edges
         self.runs = runs.exclude(mode__in=REHEARSALS).filter(
-            created_at__gte=self.edges[0], erased_at=None
+            created_at__gte=self.edges[0], created_at__lt=self.edges[-1], erased_at=None
         )
         self.calls = Call.objects.filter(run__in=self.runs)
 
     def query(self, filters: str) -> str:
-        return f"{filters} {_search_between(self.edges[0])}"
+        return f"{filters} {_search_between(self.edges[0], self.edges[-1])}".strip()
+
+    def query_of(self, outcome: str) -> str:
+        return self.query(_OUTCOMES[outcome])
 
     def over_time(self) -> tuple[list[Column], list[Column]]:
-        """The columns of two charts: runs by outcome, and tokens."""
-        sums: Counter[tuple[datetime, str]] = Counter()
-        groups = self.runs.values_list(Trunc("created_at", self.period.unit), "status")
-        totals = groups.annotate(Count("id"), Sum("input_tokens"), Sum("output_tokens"))
-        for start, status, runs, sent, written in totals:
-            sums.update({(start, status): runs, (start, "input"): sent, (start, "output"): written})
+        """The columns of two charts: runs by outcome, and tokens.
+
+        Runs are sorted by the very edges that the links name, which holds in any zone on any day.
+        """
+        column = Case(*(When(created_at__lt=end, then=n) for n, end in enumerate(self.edges[1:])))
+        outcome = Case(When(BAD, then=Value("")), default="status")
+        groups = self.runs.values_list(column, outcome)
+        sums: Counter[tuple[int, str]] = Counter()
+        for n, status, runs, sent, written in groups.annotate(
+            Count("id"), Sum("input_tokens"), Sum("output_tokens")
+        ):
+            name = _NAMED.get(status, status) or "failed"
+            sums.update({(n, name): runs, (n, "input"): sent, (n, "output"): written})
         outcomes, tokens = [], []
-        for start, end in pairwise(self.edges):
+        for n, (start, end) in enumerate(pairwise(self.edges)):
             then = _search_between(start, end)
             by_outcome = [
-                Amount(name, sum(sums[start, s] for s in among), f"status:{','.join(among)} {then}")
-                for name, among in _OUTCOMES.items()
+                Amount(name, sums[n, name], f"{q} {then}") for name, q in _OUTCOMES.items()
             ]
-            by_side = [Amount(side, sums[start, side], then) for side in ("input", "output")]
             outcomes.append(Column(start, by_outcome))
-            tokens.append(Column(start, by_side))
+            tokens.append(Column(start, [Amount(s, sums[n, s], then) for s in ("input", "output")]))
         return outcomes, tokens
 
     def failures(self) -> list[Amount]:
-        counts = Counter[tuple[FailureClass, str]]()
-        failed = self.calls.exclude(error_type="").values_list("error_type", "tool")
-        stopped = self.runs.filter(status=RunStatus.FAILED).values_list("stop_reason")
-        reviewed = self.runs.exclude(verdict_class="").values_list("verdict_class")
-        for error, tool, number in failed.annotate(Count("id")):
-            if kind := FailureClass.of(error):
-                counts[kind, tool] += number
-        amounts = [
-            Amount(tool, number, self.query(f'error:{kind} tool:"{tool}"'), kind.label)
-            for (kind, tool), number in counts.items()
+        """The runs in each of the largest groups."""
+        return [
+            Amount(
+                each.cause.tool or "the run", each.runs, self.query(each.filter), each.cause.said
+            )
+            for each in sorted(failures.groups(self.runs, TOP), key=lambda each: -each.runs)
         ]
-        amounts += [
-            Amount(reason.replace("_", " "), number, self.query(f"error:{reason}"), kind.label)
-            for reason, number in stopped.annotate(Count("id"))
-            if (kind := FailureClass.of(reason))
-        ]
-        amounts += [
-            Amount("by reviewers", n, self.query(f"verdict:bad error:{k}"), FailureClass(k).label)
-            for k, n in reviewed.annotate(Count("id"))
-        ]
-        return sorted(amounts, key=lambda amount: (-amount.value, amount.detail, amount.name))
 
-    def classes(self, failures: list[Amount]) -> list[Amount]:
-        totals = {k: sum(a.value for a in failures if a.detail == k.label) for k in FailureClass}
-        return [Amount(k.label, n, self.query(f"error:{k}")) for k, n in totals.items() if n]
+    def classes(self) -> list[Amount]:
+        """The runs with a failure of each class, and those that only a score or a person faults."""
+        reviewed = self.runs.exclude(verdict_class="").values_list("verdict_class", flat=True)
+        tests = {name: filter_for("class", name) for name in reviewed.distinct()}
+        tests = {name: q for name, q in tests.items() if name not in list(FailureClass)}
+        tests |= {kind.label: f"error:{kind}" for kind in FailureClass}
+        tests |= {"low reward": f"reward:<{LOW_REWARD}", "marked bad": "verdict:bad"}
+        return [
+            Amount(name, number, self.query(q))
+            for name, q in tests.items()
+            if (number := narrowing.meeting(self.runs, query.parse(q)).count())
+        ]
 
     def latency(self) -> list[Amount]:
-        return self.percentiles(_timings(self.calls), "call")
+        return self.percentiles(_timings(self.calls))
 
-    def percentiles(self, timings: list[tuple[str, float]], noun: str) -> list[Amount]:
+    def percentiles(self, timings: list[tuple[str, float]]) -> list[Amount]:
         """Give each tool's median, and as `second` its 95th percentile. The slowest is first."""
         by_tool = defaultdict(list)
         for tool, milliseconds in sorted(timings):
@@ -147,8 +155,7 @@ class Statistics:
         amounts = []
         for tool, times in by_tool.items():
             median, slow = _percentiles(times)
-            query = self.query(f'tool:"{tool}"')
-            amounts.append(Amount(tool, median, query, count(len(times), noun), slow))
+            amounts.append(Amount(tool, median, self.query(filter_for("tool", tool)), second=slow))
         return sorted(amounts, key=lambda amount: -amount.second)[:TOP]
 
 
@@ -168,6 +175,7 @@ def _percentiles(ordered: list[float]) -> list[float]:
     return [ordered[math.ceil(len(ordered) * share) - 1] for share in (0.5, 0.95)]
 
 
-def _search_between(start: datetime, end: datetime | None = None) -> str:
-    before = f" before:{end:%Y-%m-%dT%H:%M}" if end else ""
-    return f"after:{start:%Y-%m-%dT%H:%M}{before} -mode:{','.join(REHEARSALS)}"
+def _search_between(start: datetime, end: datetime) -> str:
+    """The times have their offsets, so a link finds the same runs for a reader in another zone."""
+    after, before = (each.isoformat(timespec="minutes") for each in (start, end))
+    return f"after:{after} before:{before} -mode:{','.join(REHEARSALS)}"

@@ -5,8 +5,10 @@ from typing import NamedTuple
 from django.db.models import Count, Min, Q
 
 from traces.analysis.timeline import timeline
+from traces.formats.fields import objects, word
 from traces.models import REPORTED, Call, Run, Step
 from traces.models.call import THE_DESKS
+from traces.payloads import JsonObject
 from traces.vocabulary import NEVER_RAN, CallStatus, FailureClass, RunStatus, StepKind
 
 _CALLS_SHOWN, _REPLAYS_SHOWN = 12, 10
@@ -40,6 +42,16 @@ class Summary:
         self.failures = _failures(run, self.stopped)
         self.replays = list(run.replays.order_by("-created_at")[:_REPLAYS_SHOWN])
         self.timeline = timeline(run)
+        task = run.source.get("task")
+        self.task = task if isinstance(task, dict) else {}
+        self.expected = _expected(run, objects(self.task.get("actions")))
+
+
+def _expected(run: Run, actions: list[JsonObject]) -> list[tuple[JsonObject, bool]]:
+    """Each action that a benchmark expects, and whether the run made that very call."""
+    calls = [{"tool": word(a, "tool"), "arguments": a.get("arguments")} for a in actions]
+    made = list(run.calls.values("tool", "arguments")) if calls else []
+    return [(each, each in made) for each in calls]
 
 
 def _riskiest(run: Run, which: Q) -> RiskiestCalls:

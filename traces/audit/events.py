@@ -56,6 +56,8 @@ class Event(StrEnum):
     CALL_ANSWERED_LATE = "call.answered_late", "got a late answer from {tool}: {status}"
 
     ADVISER_TRIED = "adviser.tried", "had the model {model} read {requests} past requests: {trial}"
+    SEARCH_SAVED = "search.saved", "saved the search {search}"
+    SEARCH_REMOVED = "search.removed", "removed the search {search}"
     GRANT_CREATED = "grant.created", "granted {uses} uses of {tool} within {minutes} min: {grant}"
     GRANT_REVOKED = "grant.revoked", "revoked the grant {grant} for {tool}"
     USER_ADDED = "user.added", "added the account {user} as {role}"

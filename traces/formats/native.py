@@ -14,7 +14,7 @@ from traces import payloads, steps
 from traces.formats.fields import moment
 from traces.payloads import Json, JsonObject
 from traces.recording import RecordedStep, Recording
-from traces.vocabulary import AdviceVerdict, CallStatus, FailureClass, Risk, StepKind, Verdict
+from traces.vocabulary import AdviceVerdict, CallStatus, Risk, StepKind, Verdict
 
 VERSION = 1
 _MARK = "agentdesk_run"
@@ -56,7 +56,7 @@ class _Body(TypedDict, total=False):
     input_tokens: _Count | None
     output_tokens: _Count | None
     status: Annotated[CallStatus, Field(strict=False)]
-    failure_class: Annotated[FailureClass, Field(strict=False)] | None
+    failure_class: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")] | None
 
 
 _REQUIRED = {

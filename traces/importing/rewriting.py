@@ -29,7 +29,7 @@ from traces.vocabulary import StepKind
 _USAGE = ("model", "input_tokens", "output_tokens")
 _DESCRIPTION = (
     *(*_USAGE, "title", "agent", "status", "stop_reason", "context"),
-    *("setup_id", "created_at", "ended_at", "round"),
+    *("setup_id", "created_at", "ended_at", "round", "failure"),
 )
 
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from traces import steps
+from traces import causes, steps
 from traces.actors import SYSTEM, Actor
 from traces.audit import log
 from traces.audit.events import Event
@@ -105,7 +105,8 @@ def doubt(
     move_call(call, "doubt", CallStatus.UNKNOWN)
     error = steps.Error.of(CallStatus.UNKNOWN, failure)
     call.outcome = _record_outcome(work, call, Event.CALL_UNKNOWN, error, failure, actor, since)
-    call.error_type, call.in_doubt, call.due_at = failure.type, True, None
+    call.error_type, call.failure = causes.columns(call.tool, error)
+    call.in_doubt, call.due_at = True, None
     work.announce(Topic.CALL_UNKNOWN, call=call)
 
 
@@ -140,6 +141,7 @@ def answer_late(work: Work, call: Call, outcome: Failure | Json, *, actor: Actor
     if call.status == CallStatus.UNKNOWN and call.ended_at:
         move_call(call, "answer_late", notice.status)
         call.outcome = step
+        call.error_type, call.failure = causes.columns(call.tool, notice)
 
 
 def stand_in(
@@ -170,7 +172,8 @@ def _give_result(
     result = steps.Result.of(call.status, outcome, **notes)
     event = _ENDINGS.get(CallStatus(call.status), Event.CALL_ENDED)
     call.outcome = _record_outcome(work, call, event, result, outcome, actor, since, **facts)
-    call.error_type, call.ended_at, call.due_at = facts.get("error", ""), call.outcome.at, None
+    call.error_type, call.failure = causes.columns(call.tool, result)
+    call.ended_at, call.due_at = call.outcome.at, None
     if call.risk in (Risk.L2, Risk.L3) or call.follows_id:  # Later writes may have waited for it.
         for other in work.open_calls:
             if other.status == CallStatus.APPROVED and not other.due_at:

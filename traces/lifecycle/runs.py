@@ -5,7 +5,7 @@ from datetime import datetime
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from traces import payloads, steps
+from traces import causes, payloads, steps
 from traces.actors import Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
@@ -16,12 +16,12 @@ from traces.models import REPORTED, Run, Setup, Step
 from traces.payloads import Json
 from traces.refusals import Conflict, Invalid
 from traces.search import index
-from traces.vocabulary import FailureClass, Pause, RunStatus, StepKind, StopReason, Verdict
+from traces.vocabulary import Pause, RunStatus, StepKind, StopReason, Verdict
 
 MAX_REASON = 2_000
 _OF_AN_EXTERNAL_RUN = (
     *("mode", "agent", "setup", "context", "source", "stop_reason", "ended_at"),
-    *("started_with_token", "idle_s", "attended"),
+    *("failure", "started_with_token", "idle_s", "attended"),
 )
 
 
@@ -140,6 +140,7 @@ def fail(
     """If a reply is the cause, `reply` has the further fields of the error step."""
     error = steps.Error(error=steps.Fault(reason, message), **reply)
     work.record(Event.RUN_FAILED, error, since=since, stop_reason=reason)
+    _, work.run.failure = causes.columns("", error)
     _end(work.run, "fail", RunStatus.FAILED, reason)
 
 
@@ -149,7 +150,7 @@ def cancel(work: Work, *, actor: Actor) -> None:
 
 
 def review(
-    run: Run, verdict: Verdict, note: str, failure_class: FailureClass | None, *, actor: Actor
+    run: Run, verdict: Verdict, note: str, failure_class: str | None, *, actor: Actor
 ) -> Run:
     """A later review replaces the verdict, and the earlier one stays among the steps."""
     actor.require(Ability.REVIEW)
@@ -182,7 +183,7 @@ def bounded_reason(reason: str) -> str:
 
 
 def _begin_afresh(run: Run) -> None:
-    run.stop_reason, run.ended_at, run.answer = "", None, None
+    run.stop_reason, run.ended_at, run.answer, run.failure = "", None, None, None
     run.model_failures, run.corrections, run.stalled_at = 0, 0, None
 
 

@@ -9,16 +9,18 @@ from django.utils import timezone
 
 from traces import desk_tools
 from traces.fields import PayloadField, choices, one_of
-from traces.models.run import REPORTED, Run
+from traces.models.run import HAS_CAUSE, REPORTED, Run
 from traces.models.scope import Scoped
 from traces.models.step import Step
 from traces.payloads import Json, JsonObject
-from traces.vocabulary import HELP_TOOL, OPEN, CallStatus
+from traces.vocabulary import HELP_TOOL, OPEN, CallStatus, ErrorType
 
 WANTED_FOR = timedelta(seconds=1)  # A client counts as waiting for this long after it said so.
 
 THE_DESKS = Q(tool__in=desk_tools.NAMES, risk="")
 WRITES = Q(risk__gt="L1")
+# The tool gave a result, which plainly says that it is an error.
+INFERRED = Q(status=CallStatus.SUCCEEDED, error_type=ErrorType.TOOL_ERROR)
 
 
 class CallQuerySet(Scoped["Call"]):
@@ -51,6 +53,7 @@ class Call(models.Model):
     grant = models.CharField(max_length=24, blank=True)  # The call used this standing grant.
     status = models.CharField(max_length=16, choices=choices(CallStatus))
     error_type = models.CharField(max_length=32, blank=True)
+    failure = models.CharField(max_length=12, null=True)  # This is the key of its `Cause`.
     arguments = PayloadField()
     cwd = PayloadField(default=str)  # Its caller will run it in this folder, if it named one.
     span = models.CharField(max_length=16, null=True)  # Its caller made it within this span.
@@ -104,12 +107,17 @@ class Call(models.Model):
             models.Index(fields=["status", "run", "tool"], name="call_by_status"),
             models.Index(fields=["risk", "run", "number"], name="call_by_risk"),
             models.Index(fields=["error_type", "run"], name="call_by_error_type"),
+            models.Index(fields=["failure", "run"], condition=HAS_CAUSE, name="call_by_failure"),
             models.Index(fields=["tool", "created_at"], condition=WRITES, name="write_by_time"),
         ]
 
     @property
     def proposed_arguments(self) -> Json:
         return self.arguments if self.before_edits is None else self.before_edits
+
+    @property
+    def inferred_failure(self) -> bool:
+        return (self.status, self.error_type) == (CallStatus.SUCCEEDED, ErrorType.TOOL_ERROR)
 
     @property
     def is_reported(self) -> bool:

@@ -13,10 +13,17 @@ from traces import payloads
 from traces.fields import PayloadField, choices, new_salt, one_of
 from traces.messages import Declaration
 from traces.models.scope import Scoped
-from traces.vocabulary import AT_THE_MODEL, REAL_MODES, Mode, Pause, RunStatus
+from traces.vocabulary import AT_THE_MODEL, REAL_MODES, Mode, Pause, RunStatus, StopReason, Verdict
 
 RETRIABLE = Q(mode__in=(Mode.LIVE, Mode.DRY), stop_reason__in=AT_THE_MODEL, erased_at=None)
 UNINDEXED = Q(indexed__lt=F("step_count")) | Q(spans_indexed__lt=F("span_count"))
+HAS_CAUSE = Q(failure__isnull=False)
+LOW_REWARD = 0.5
+# A reviewer's mark outweighs all else. A dry replay that took another path has not failed.
+_HAS_FAILED = Q(status=RunStatus.FAILED) & ~Q(stop_reason=StopReason.DIVERGED)
+_SCORED_LOW = Q(reward__isnull=False, reward__lt=LOW_REWARD)
+BAD = Q(verdict=Verdict.BAD) | (Q(verdict="") & (_HAS_FAILED | _SCORED_LOW))
+GOOD = Q(verdict=Verdict.GOOD) | (Q(verdict="", status=RunStatus.COMPLETED) & ~_SCORED_LOW)
 UNREAD = Q(spans_read__lt=F("span_count"))
 # What spans report of an external run is numbered from here on, and so stays clear of the steps
 # and calls that the gate recorded. Those are sealed, and are all that rules see.
@@ -54,6 +61,7 @@ class Run(models.Model):
         max_length=16, choices=choices(RunStatus), default=RunStatus.QUEUED.value
     )
     stop_reason = models.CharField(max_length=32, blank=True)
+    failure = models.CharField(max_length=12, null=True)  # This is the key of its own `Cause`.
     context = PayloadField(default=dict)
     setup = models.ForeignKey(Setup, models.PROTECT, related_name="+")
     model = models.CharField(max_length=200, blank=True)
@@ -99,7 +107,7 @@ class Run(models.Model):
 
     # These two repeat the latest review step.
     verdict = models.CharField(max_length=8, blank=True)
-    verdict_class = models.CharField(max_length=16, blank=True)
+    verdict_class = models.CharField(max_length=64, blank=True)
 
     indexed = models.IntegerField(default=0)  # The search index holds this many of its steps.
     # These bound the ids of its passages. The last is apart, since a review may add it much later.
@@ -139,6 +147,7 @@ class Run(models.Model):
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
             models.Index(fields=["id"], condition=UNINDEXED, name="run_unindexed"),
             models.Index(fields=["id"], condition=UNREAD, name="run_unread"),
+            models.Index(fields=["failure"], condition=HAS_CAUSE, name="run_by_failure"),
             *(
                 models.Index(fields=[n], condition=Q((f"{n}__isnull", False)), name=f"run_by_{n}")
                 for n in ("trace", "session", "user")
@@ -155,6 +164,10 @@ class Run(models.Model):
     @property
     def is_real(self) -> bool:
         return self.mode in REAL_MODES
+
+    @property
+    def has_low_reward(self) -> bool:
+        return self.reward is not None and self.reward < LOW_REWARD
 
     @property
     def is_joined(self) -> bool:

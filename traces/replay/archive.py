@@ -7,7 +7,7 @@ from django.contrib.auth import get_user_model
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from traces import payloads
+from traces import causes, payloads
 from traces.audit import log
 from traces.fields import new_id
 from traces.models import Attachment, Call, Run, Setup, Step
@@ -168,11 +168,17 @@ def fill(run: Run, recording: Recording) -> None:
     run.title = one_line(next(filter(str.strip, said), tools or "A run without a message"))
     run.agent, run.model = one_line(recording.agent or "unnamed"), one_line(recording.model)
     run.mode, run.status = recording.mode, recording.status
+    run.failure = None
     times = [step.at for step in recording.steps if step.at]
     run.created_at = recording.created_at or min(times, default=timezone.now())
     run.ended_at = recording.ended_at or max([*times, run.created_at])
     run.step_count, run.call_count = len(recording.steps), len(recording.calls)
     run.round, run.indexed = len(messages), 0
+    errors = [
+        step.ending for step in recording.steps if step.kind == StepKind.ERROR and not step.call
+    ]
+    if errors and recording.status == RunStatus.FAILED:
+        _, run.failure = causes.columns("", errors[-1])
     for review in recording.contents(Review).values():
         run.verdict, run.verdict_class = review.verdict, review.failure_class or ""
 
@@ -199,7 +205,7 @@ def call_rows(run: Run, recording: Recording, steps: list[Step]) -> list[Call]:
             tool=one_line(call.tool),
             status=call.status,
             needs=one_line(call.needs, 2000),
-            error_type=recording.error_of(call),
+            **_cause(call, recording),
             outcome_id=steps[call.outcome - 1].pk if call.outcome else None,
             created_at=steps[call.turn - 1].at,
             ended_at=steps[(call.outcome or call.turn) - 1].at,
@@ -207,3 +213,9 @@ def call_rows(run: Run, recording: Recording, steps: list[Step]) -> list[Call]:
         )
         for number, call in enumerate(recording.calls, 1)
     ]
+
+
+def _cause(call: RecordedCall, recording: Recording) -> dict[str, str | None]:
+    outcome = recording.outcome_of(call)
+    type, key = causes.columns(one_line(call.tool), outcome.ending) if outcome else ("", None)
+    return {"error_type": type, "failure": key}

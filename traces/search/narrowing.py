@@ -43,10 +43,7 @@ class Narrowing:
 
     def __init__(self, query: Query, actor: Actor) -> None:
         self._wanted, self._needles = query.wanted, [*query.wanted, *query.unwanted]
-        self._filtered = Run.objects.visible_to(actor).filter(erased_at=None)
-        for condition in query.conditions:
-            apply = self._filtered.exclude if condition.negated else self._filtered.filter
-            self._filtered = apply(_meets(condition))
+        self._filtered = meeting(Run.objects.visible_to(actor).filter(erased_at=None), query)
         # This is asked before the index, so that a run which is indexed meanwhile is still read.
         behind = Run.objects.filter(UNINDEXED).values_list("id", "indexed", "spans_indexed")
         self._behind = {row[0]: row[1:] for row in behind} if self._needles else {}
@@ -94,6 +91,13 @@ class Narrowing:
                 for series, done in zip((index.STEPS, index.SPANS), known, strict=True):
                     last = series.offset + getattr(run, series.total)
                     yield run.id, Stretch(series.offset + done + 1, last, needle)
+
+
+def meeting(runs: QuerySet[Run], query: Query) -> QuerySet[Run]:
+    """Those of the runs that meet the query's filters. Its words are not looked at."""
+    for condition in query.conditions:
+        runs = (runs.exclude if condition.negated else runs.filter)(_meets(condition))
+    return runs
 
 
 def _commonest(needles: Sequence[Needle]) -> tuple[float, list[Needle]]:

@@ -9,12 +9,17 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import reduce
 from itertools import product
+from urllib.parse import quote, unquote
 
 from django.db.models import Q
 from django.utils import timezone
 
-from traces import trace_ids
-from traces.models import Call
+from traces import payloads, trace_ids
+from traces.expressions import LongList, stored_text
+from traces.models import Call, Run
+from traces.models.call import INFERRED
+from traces.models.run import BAD, GOOD
+from traces.payloads import Json
 from traces.refusals import Invalid
 from traces.search.needles import Needle
 from traces.text import one_line
@@ -31,9 +36,11 @@ from traces.vocabulary import (
 
 MAX_LENGTH, MAX_PARTS = 500, 16
 # A minus negates, except in `--force` and `->`.
-_PART = re.compile(r'(-(?![->])|)(?:([A-Za-z]+):(?!//))?(?:"([^"]*)"?|(\S*))')
+_PART = re.compile(r'(-(?![->])|)(?:(context\.[^\s:"]+|[A-Za-z]+):(?!//))?(?:"([^"]*)"?|(\S*))')
 _QUOTES = str.maketrans("“”„", '"""')  # Phones type curly quotes.
 _MAY_HOLD_COMMAS = ("session", "user")
+_APART = ("failure", "uses")  # These speak of any call, and not of the one that others describe.
+_SPECIAL = re.compile('[%",*“”„]')
 _AGO = re.compile(r"([0-9]{1,4})([mhdw])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _COMPARISON = re.compile(r"(<=|>=|<|>|)(-?[0-9]{1,15}(?:\.[0-9]+)?)")
@@ -76,10 +83,32 @@ def parse(text: str) -> Query:
             needles = query.unwanted if minus else query.wanted
             needles.append(Needle.of(value.strip(), quoted=phrase is not None))
         elif key:
-            condition = _condition(key.lower(), value, negated=bool(minus))
-            about_call = condition.call and not minus
+            condition = _condition(key, value, negated=bool(minus))
+            about_call = condition.call and not minus and key.lower() not in _APART
             (of_calls[key.lower()] if about_call else query.conditions).append(condition)
     return replace(query, conditions=query.conditions + _of_one_call(of_calls.values()))
+
+
+def filter_for(key: str, value: str) -> str:
+    """The filter that matches this very value, whatever signs it holds."""
+    escaped = _SPECIAL.sub(lambda sign: quote(sign[0]), value)
+    return f'{key}:"{escaped}"' if re.search(r"^$|^//|\s", escaped) else f"{key}:{escaped}"
+
+
+def label_of(context: Json, key: str) -> str | None:
+    """A context's value as a filter spells it. Only texts, numbers and booleans have a spelling."""
+    value = context.get(key) if isinstance(context, dict) else None
+    return payloads.as_text(value) if isinstance(value, str | int | float) else None
+
+
+def _context(key: str, value: str) -> Condition:
+    """Contexts are stored as text, so those that seem to have the pair are then read to be sure."""
+    name, spellings = payloads.dumps(key), (payloads.dumps(value), one_line(value))
+    seems = reduce(operator.or_, (Q(text__contains=f"{name}:{each}") for each in spellings))
+    found = (
+        Run.objects.alias(text=stored_text("context")).filter(seems).values_list("id", "context")
+    )
+    return Condition(Q(pk__in=LongList(id for id, held in found if label_of(held, key) == value)))
 
 
 def _of_one_call(by_key: Collection[list[Condition]]) -> list[Condition]:
@@ -99,9 +128,12 @@ def _of_one_call(by_key: Collection[list[Condition]]) -> list[Condition]:
 
 
 def _condition(key: str, value: str, *, negated: bool) -> Condition:
-    if key not in FILTERS:
+    if key.startswith("context."):
+        return replace(_context(unquote(key.partition(".")[2]), unquote(value)), negated=negated)
+    if (key := key.lower()) not in FILTERS:
         raise Invalid(
-            f"There is no filter {key}:. Valid filters: {', '.join(f'{k}:' for k in FILTERS)}. "
+            f"There is no filter {key}:. Valid filters: {', '.join(f'{k}:' for k in FILTERS)}, "
+            "context.KEY:. "
             "To search for this as text, put it in quotes."
         )
     try:
@@ -123,7 +155,7 @@ def _chosen(values: list[str], valid: Iterable[str]) -> list[str]:
 def _given(values: list[str]) -> list[str]:
     if not all(values):
         raise ValueError
-    return values
+    return [one_line(unquote(each)) for each in values]
 
 
 def _starts(values: list[str]) -> tuple[str, ...]:
@@ -150,6 +182,20 @@ def _error(values: list[str]) -> Condition:
     return Condition(
         Q(stop_reason__in=errors) | Q(verdict_class__in=classes), Q(error_type__in=errors)
     )
+
+
+def _call(values: list[str]) -> Condition:
+    chosen = _chosen(values, CallStatus)
+    return Condition(call=Q(status__in=chosen) | (INFERRED if CallStatus.FAILED in chosen else Q()))
+
+
+def _outcome(values: list[str]) -> Condition:
+    tests = {"good": GOOD, "bad": BAD}
+    return Condition(reduce(operator.or_, (tests[each] for each in _chosen(values, tests))))
+
+
+def _failure(values: list[str]) -> Condition:
+    return Condition(Q(failure__in=_given(values)), Q(failure__in=_given(values)))
 
 
 def _named(column: str) -> Callable[[list[str]], Condition]:
@@ -197,8 +243,13 @@ FILTERS: dict[str, tuple[str, Callable[[list[str]], Condition]]] = {
     "agent": ("an agent's name", _agent),
     "tool": ("a tool's name, or its start and *", _tool),
     "risk": (", ".join(Risk), lambda v: Condition(call=Q(risk__in=_chosen(v, Risk)))),
-    "call": (", ".join(CallStatus), lambda v: Condition(call=Q(status__in=_chosen(v, CallStatus)))),
+    "call": (", ".join(CallStatus), _call),
     "error": (", ".join(_ERRORS), _error),
+    "failure": ("the id of a group of failures", _failure),
+    "outcome": ("good, or bad: failed, given a low reward, or marked bad", _outcome),
+    "class": ("a class that a reviewer chose", _named("verdict_class")),
+    "model": ("a model's name", _named("model")),
+    "uses": ("a tool's name, whatever other filters say of calls", _tool),
     "by": ("an account that started, wrote to, decided in or reviewed the run", _people),
     "verdict": ("good, bad, none", _verdict),
     "after": (_WHEN, lambda v: Condition(Q(created_at__gte=_moment(v)))),

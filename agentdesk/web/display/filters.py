@@ -91,4 +91,4 @@ def mode_label(run: Run) -> str:
 
 
 def class_label(name: str | None) -> str:
-    return FailureClass(name).label if name else ""
+    return FailureClass(name).label if name in list(FailureClass) else words(name or "")

@@ -34,6 +34,10 @@ def search_url(query: str) -> str:
     return url("runs") + (f"?q={quote_plus(query)}" if query else "")
 
 
+def failures_url(query: str) -> str:
+    return f"{url('failures')}?q={quote_plus(query)}"
+
+
 def querystring(request: HttpRequest, **changes: str | None) -> str:
     """Return the request's query with these changes. None takes a parameter out."""
     given = request.GET.dict() | changes

@@ -5,6 +5,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from agentdesk.runtime import actions
+from agentdesk.searches.models import SavedSearch
 from agentdesk.web.display.links import search_url
 from agentdesk.web.forms import Form, Text
 from agentdesk.web.pages import PageRequest, page
@@ -14,10 +15,11 @@ from traces.search import finder, query
 from traces.text import count
 
 RUNS_PER_PAGE, HITS_PER_PAGE = 20, 15  # With its snippets, a hit takes up to four lines.
+_SAVED_TABS = 8
 _PRESETS = {
     "All": "",
     "Waiting": "status:waiting",
-    "Failed": "status:failed",
+    "Failed": "outcome:bad",
     "High risk": "risk:L3",
     "Refused": "call:rejected,denied,invalid",
     "Marked bad": "verdict:bad",
@@ -37,6 +39,7 @@ def run_list(request: PageRequest) -> HttpResponse:
     except Invalid as error:  # Live search expects half-typed filters, so it still gets a 200.
         context["error"], status = error, 200 if request.htmx else error.status
     context |= {"presets": _PRESETS, "filters": query.FILTERS}
+    context["saved"] = SavedSearch.objects.visible_to(request.actor)[:_SAVED_TABS]
     template = "runs/runs_found.html" if request.htmx else "runs/runs.html"
     return render(request, template, context, status=status)
 

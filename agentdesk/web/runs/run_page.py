@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django_htmx.http import reswap, retarget
 
-from agentdesk.runtime import actions
+from agentdesk.runtime import actions, in_force
 from agentdesk.web.display.links import step_url
 from agentdesk.web.forms import Choice, Flag, Form, Lines, Number, Text
 from agentdesk.web.pages import PageRequest, page, render_form, saved_as, unchanged
@@ -16,13 +16,12 @@ from traces import erasure, history, payloads, steps, window
 from traces.actors import Ability
 from traces.analysis.summary import Summary
 from traces.formats import openai_chat
-from traces.lifecycle import runs
 from traces.messages import Sent
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
 from traces.refusals import Invalid, NotFound, Refusal
 from traces.search import finder, query
-from traces.vocabulary import CallStatus, FailureClass, StepKind, Verdict
+from traces.vocabulary import CallStatus, StepKind, Verdict
 
 STEPS_PER_PAGE = 50
 _LEAD_IN = 12  # A link to a step shows this many steps before it.
@@ -81,7 +80,7 @@ def cancel(request: PageRequest, run_id: str) -> HttpResponse:
 
 class ReviewForm(staleness.RunForm):
     verdict = Choice(Verdict, "Mark the run as good or bad.")
-    failure_class = Choice(FailureClass, "Mark the run as good or bad.", required=False)
+    failure_class = Text()
     note = Text()
 
 
@@ -92,7 +91,7 @@ def review(request: PageRequest, run_id: str) -> HttpResponse:
         data = form.cleaned()
         form.require_seen(run, staleness.REVIEWS)
         kind = data["failure_class"] if data["verdict"] == Verdict.BAD else None
-        run = runs.review(run, data["verdict"], data["note"], kind, actor=request.actor)
+        run = actions.review_run(run, data["verdict"], data["note"], kind, actor=request.actor)
         return redirect(step_url(run.id, run.step_count))
     return _render(request, run, form.error)
 
@@ -173,6 +172,7 @@ def _render(request: PageRequest, run: Run, error: Refusal | None = None) -> Htt
     context = _progress(run) | _steps(run, after) | _matches(request, run)
     earlier = run.steps.order_by(*run.step_order)[max(0, after - STEPS_PER_PAGE + _LEAD_IN) :]
     context |= {"summary": Summary(run), "tree": tree.of(request, run)}
+    context["classes"] = in_force.current().config.review.all_classes
     context["earlier"] = earlier[0].place if after else ""
     return render_form(request, "runs/run.html", error, **context)
 

@@ -11,7 +11,7 @@ from functools import partial
 from traces import payloads
 from traces.formats import native
 from traces.formats.fields import first, objects, word
-from traces.importing.readers import atif, conversations, table
+from traces.importing.readers import atif, conversations, table, tasks
 from traces.importing.readers.conversations import REPLIES, history_in
 from traces.importing.readers.found import Found, UnknownShape
 from traces.importing.readers.transcript import Transcript
@@ -150,6 +150,7 @@ def _shared(container: JsonObject) -> JsonObject:
         "agent_name": word(environment, "domain_name"),
         "policy": word(environment, "policy"),
         "model": word(agent, "llm"),
+        "tasks": objects(container.get("tasks")),
     }
 
 
@@ -170,6 +171,8 @@ def _finish(read: Callable[[], Transcript], wrapper: JsonObject) -> Recording:
     labels = {k: v for h in objects(holders) for k, v in h.items() if _is_label(v)}
     recording.context = dict(list(labels.items())[:_MAX_LABELS])
     recording.reward = next((r for r in map(_reward, holders) if r is not None), None)
+    if task := tasks.told_by(wrapper):
+        recording.source["task"] = task
     ending = word(labels, *_ENDINGS)
     if error := first(wrapper, "error") or first(wrapper.get("response"), "error"):
         transcript.fail(word(error, "message") or payloads.as_text(error))

@@ -1,0 +1,59 @@
+"""The cause of a failure: its tool, its error type, and its message without ids and numbers.
+
+Keys are stored, so a change to how they are made needs a migration that makes them again.
+"""
+
+import re
+from dataclasses import astuple, dataclass
+from typing import Self
+
+from traces import payloads
+from traces.steps import Outcome
+from traces.text import one_line
+from traces.vocabulary import CallStatus, ErrorType, FailureClass
+
+# An address, a path, or a word with a digit in it tells one occurrence from another.
+_PARTICULAR = re.compile(
+    r"\w+://\S+|[\w.+-]+@[\w.-]+\w|(?<![\w/])(?:/[\w.-]+){2,}"
+    r"|(?<![\w#$])[#$-]?(?:\w+[-.:,/])*\w*\d(?:[-.:,/]?\w)*"
+)
+_READ = 600
+
+
+@dataclass(frozen=True)
+class Cause:
+    tool: str  # This is empty for the failure of a run itself.
+    type: str
+    message: str = ""
+
+    @classmethod
+    def of(cls, tool: str, outcome: Outcome) -> Self | None:
+        """A call that was called off, or that a recording lacks, did not fail."""
+        is_inferred = outcome.status == CallStatus.SUCCEEDED and outcome.complaint
+        type = outcome.error.type if outcome.error else ErrorType.TOOL_ERROR * bool(is_inferred)
+        if type == ErrorType.REJECTED:  # People word their reasons freely.
+            return cls(tool, type)
+        if not FailureClass.of(type):
+            return None
+        said = outcome.complaint
+        if said.startswith("Traceback"):
+            said = said.strip().rpartition("\n")[2]
+        return cls(tool, str(type), one_line(_PARTICULAR.sub("…", said[:_READ])))
+
+    @property
+    def key(self) -> str:
+        return payloads.sha256(astuple(self))[:12]
+
+    @property
+    def said(self) -> str:
+        return self.message or self.type.replace("_", " ")
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, astuple(self)))
+
+
+def columns(tool: str, outcome: Outcome) -> tuple[str, str | None]:
+    """A call's `error_type` and `failure`. One that succeeded has them only by inference."""
+    cause = Cause.of(tool, outcome)
+    type = outcome.error.type if outcome.error else cause.type if cause else ""
+    return type, cause.key if cause else None

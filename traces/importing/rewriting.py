@@ -19,6 +19,7 @@ from traces.expressions import stored_text
 from traces.importing.arrivals import PIECE
 from traces.importing.readers.trace import Reading
 from traces.models import REPORTED, Attachment, Call, Run, Setup, Step, statements
+from traces.models.run import in_lock_order
 from traces.replay import archive
 from traces.search import index
 from traces.steps import Message
@@ -143,7 +144,7 @@ def _write_piece(rewrites: list[Rewrite]) -> list[Rewrite]:
     """Return those that are not finished. One whose run has been taken from it is dropped."""
     lease = rewrites[0].run.reading_until
     held = Run.objects.filter(pk__in=[each.run.id for each in rewrites], reading_until=lease)
-    runs = {run.id: run for run in held.select_for_update(no_key=True).order_by("id")}
+    runs = {run.id: run for run in in_lock_order(held)}
     pairs = [(each, runs[each.run.id]) for each in rewrites if each.run.id in runs]
     reviews = {run: _set_aside_reviews(run) for each, run in pairs if not each.offset}
     for each, run in pairs:

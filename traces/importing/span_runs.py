@@ -19,6 +19,7 @@ from traces.fields import new_id
 from traces.importing import arrivals, span_steps
 from traces.importing.readers import operations
 from traces.models import Run, Setup, TraceSpan, statements
+from traces.models.run import in_lock_order
 from traces.spans import Span
 from traces.text import one_line
 from traces.vocabulary import Mode, RunStatus, StopReason
@@ -86,8 +87,10 @@ def _pieces(spans: Iterable[Span]) -> Iterator[_Rows]:
 
 def _store(arrived: _Rows, source: dict[str, str], actor: Actor) -> list[Arrival]:
     hold_account(actor)
-    own = Run.objects.select_for_update(no_key=True).filter(trace__in=arrived, started_by=actor.id)
-    runs = {str(run.trace): run for run in own.order_by("span_count", "-created_at")}
+    own = in_lock_order(Run.objects.filter(trace__in=arrived, started_by=actor.id))
+    runs: dict[str, Run] = {}  # Of a trace's runs, the one that has its spans, or else the first.
+    for run in sorted(own, key=lambda run: (not run.span_count, run.created_at)):
+        runs.setdefault(str(run.trace), run)
     stored = TraceSpan.objects.filter(
         run__in=runs.values(),
         span_id__in=[row.span_id for rows in arrived.values() for row in rows],

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -13,7 +14,7 @@ from traces.importing import rewriting
 from traces.importing.readers import trace
 from traces.importing.readers.twins import Gated
 from traces.models import Run, TraceSpan, span
-from traces.models.run import UNREAD
+from traces.models.run import UNREAD, in_lock_order
 from traces.recording import RecordedStep, Recording
 from traces.spans import Span
 from traces.vocabulary import StepKind
@@ -32,8 +33,15 @@ def keep_up() -> None:
 def catch_up(runs: QuerySet[Run]) -> None:
     for ids in _batches(runs.filter(UNREAD)):
         began = timezone.now()
-        runs.filter(pk__in=ids).update(reading_until=began + _LEASE)
+        _reserve(runs.filter(pk__in=ids), until=began + _LEASE)
         _read(list(Run.objects.filter(pk__in=ids, reading_until=began + _LEASE)), began)
+
+
+@transaction.atomic
+def _reserve(runs: QuerySet[Run], *, until: datetime) -> None:
+    """An update alone would lock the rows in any order."""
+    ids = list(in_lock_order(runs).values_list("id", flat=True))
+    Run.objects.filter(pk__in=ids).update(reading_until=until)
 
 
 def _batches(runs: QuerySet[Run]) -> Iterator[list[str]]:
@@ -57,7 +65,7 @@ def _read(runs: list[Run], began: datetime) -> None:
     # A long trace that keeps growing is left alone for as long as it took, to spare the processor.
     now = timezone.now()
     ours = Run.objects.filter(pk__in=[run.id for run in runs], reading_until=began + _LEASE)
-    ours.update(reading_until=now + (now - began))
+    _reserve(ours, until=now + (now - began))
 
 
 def _reading(run: Run, kept: list[Span]) -> trace.Reading:

@@ -183,3 +183,8 @@ class Run(models.Model):
     @property
     def duration_ms(self) -> int:
         return int(((self.ended_at or timezone.now()) - self.created_at).total_seconds() * 1000)
+
+
+def in_lock_order(runs: models.QuerySet[Run]) -> models.QuerySet[Run]:
+    """Lock the runs as they are fetched. Whoever locks several goes by id, or two may deadlock."""
+    return runs.select_for_update(no_key=True).order_by("id")

@@ -1,12 +1,14 @@
 """Real frameworks and instrumentation, which send their traces and gate their tools."""
 
 import asyncio
+import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harness.basics import ROOT, eventually
+from tests.harness.basics import ROOT, eventually, only_on
 from tests.harness.cards import OpenCard
 from tests.harness.desk import environment
 from tests.harness.outside import call
@@ -109,3 +111,26 @@ def test_the_gateway_takes_the_trace_from_a_calls_meta(desk):
     run = post(desk, tool(1, "echo", {"value": 1}), tool(2, "mcp__desk__echo", {"value": 2}))
     assert desk.search(f"trace:{TRACE}") == [run.id]
     assert [(c["tool"], c["risk"]) for c in run.calls] == [("echo", "L1")] * 2
+
+
+@only_on("postgres")
+def test_batches_that_mix_traces_never_deadlock_with_reading_or_with_first_calls(own_desk):
+    desk = own_desk.start()
+    traces = [f"{number:032x}" for number in range(7001, 7013)]
+
+    def send(number):
+        dice = random.Random(number)
+        spans = [tool(number, "lookup", {}, trace=trace) for trace in dice.sample(traces, 8)]
+        body = {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}
+        headers = traceparent(999, dice.choice(traces[:6])) | {"Content-Type": "application/json"}
+        if number % 8 == 0:
+            made = desk.api("POST", "/calls", {"tool": "nothing"}, by="agent", headers=headers)
+            assert made.status_code == 201
+        assert desk.api("POST", "/v1/traces", body, by="agent", headers=headers).status_code == 200
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(send, range(1, 121)))
+    runs = [read(desk, trace) for trace in traces]
+    assert sum(len(desk.list(f"{run.path}/spans")) for run in runs) == 120 * 8
+    assert [desk.search(f"trace:{trace}") for trace in traces] == [[run.id] for run in runs]
+    assert "deadlock" not in desk.output

@@ -181,6 +181,7 @@ def help_run(
 
 
 def _require_unsettled(call: Call) -> None:
+    calls.require_gated(call)
     if not call.unsettled:
         for step in call.steps.filter(kind=StepKind.DECISION):
             if (said := step.holding(Decision)).decision in list(Resolution):

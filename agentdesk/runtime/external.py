@@ -221,6 +221,7 @@ def _require_caller(call: Call, actor: Actor) -> None:
     actor.require(Ability.RUN)
     if call.run.mode != Mode.EXTERNAL or call.run.started_by_id != actor.id:
         raise Forbidden("Only the account that submitted a call may do this.")
+    calls.require_gated(call)
 
 
 def _less_idle_defaults(config: Config, submission: Submission) -> Json:

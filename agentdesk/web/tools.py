@@ -33,7 +33,7 @@ BACKTEST_RUNS = 2_000
 @page("GET", needs=Ability.READ_ALL)
 def tool_list(request: PageRequest) -> HttpResponse:
     config = in_force.current().config
-    counts = _counts(Call.objects.all())
+    counts = _counts(Call.objects.own())
     tools = [_describe(config, name) | {"record": counts[name]} for name in config.tools]
     return render(request, "tools/list.html", {"tools": tools})
 
@@ -51,7 +51,7 @@ def tool_page(request: PageRequest, name: str) -> HttpResponse:
     config = in_force.current().config
     if name not in config.tools:
         raise NotFound("The settings in force have no such tool.")
-    tool, calls = config.tools[name], Call.objects.filter(tool=name)
+    tool, calls = config.tools[name], Call.objects.own().filter(tool=name)
     tools = [each.declaration(key) for key, each in config.tools.items()]
     own = tool.declaration(name)
     declarations = {

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 
 from django.db.models import Q
 
@@ -37,10 +39,18 @@ class Background:
 
     @cached_property
     def earlier(self) -> list[Step]:
-        """The latest steps that the model had heard or written, latest first."""
+        """The latest steps that the model had heard or written, latest first.
+
+        What spans report has room of its own, so that it pushes none of the gate's steps out.
+        """
         run, kinds = self.call.run, [StepKind.MESSAGE, StepKind.TURN, StepKind.RESULT]
         steps = run.steps.filter(self._before, kind__in=kinds).select_related("call")
-        return list(steps.order_by(*run.step_order).reverse()[:MAX_STEPS])
+        steps = steps.order_by("-position")
+        own = list(steps.filter(position__lt=REPORTED)[:MAX_STEPS])
+        if not run.is_joined:
+            return own
+        reported = steps.filter(position__gt=REPORTED)[:MAX_STEPS]
+        return sorted([*own, *reported], key=attrgetter(*run.step_order), reverse=True)
 
     @property
     def is_whole(self) -> bool:
@@ -75,11 +85,12 @@ class Background:
 
     @cached_property
     def reads(self) -> list[Step]:
-        """The latest result of each different read, latest first."""
+        """The latest result of each different read, latest first. The gate's come before spans'."""
         found: dict[str, Step] = {}
-        for step in self.earlier:
+        for step in sorted(self.earlier, key=attrgetter("is_reported")):
             if (call := step.call) and (call.risk == Risk.L1 or call.is_reported):
-                found.setdefault(payloads.canonical([call.tool, call.arguments]), step)
+                key = payloads.canonical([call.tool, call.arguments, call.is_reported])
+                found.setdefault(key, step)
         return list(found.values())
 
     @cached_property
@@ -109,7 +120,12 @@ class Background:
         last = self.exchange
         said = " ".join(_text(step) for step in (last.proposal, last.answer, *last.since) if step)
         reads = [step for step in self.reads if not step.ending.complaint]
-        return records.pointed_to(self.call, reads, effective, said)
+        # Spans may add records beside those that the gate saw, but never take their place.
+        return [
+            record
+            for _, alike in groupby(reads, key=attrgetter("is_reported"))
+            for record in records.pointed_to(self.call, list(alike), effective, said)
+        ]
 
     @property
     def other_reads(self) -> list[Step]:

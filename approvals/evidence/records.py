@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import attrgetter
 
 from approvals.arguments.kinds import words_of
 from approvals.arguments.schemas import place
@@ -209,5 +210,6 @@ def _fits(given: Json, held: Json) -> bool:
 
 def _came_after(write: Call, record: Record) -> bool:
     named = {str(value) for _, value in leaves(write.arguments)}
-    is_later = write.outcome is None or write.outcome.at >= record.step.at
+    order = attrgetter("at" if record.step.is_reported else "position")
+    is_later = write.outcome is None or order(write.outcome) > order(record.step)
     return is_later and any(str(value) in named for _, value in record.pointers)

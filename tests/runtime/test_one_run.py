@@ -4,10 +4,13 @@ import itertools
 import json
 
 import pytest
+from django.urls import reverse
 
+from approvals.evidence import background
 from tests.harness.cards import OpenCard
 from tests.harness.driver import Run
 from tests.harness.spans import TRACE, chat, post, read, span, tool, traceparent
+from traces.models import REPORTED
 
 ASKED = "Refund my kettle, order A-17."
 BEFORE = [
@@ -179,3 +182,67 @@ def test_a_sessions_runs_read_as_one_conversation(desk):
     assert sorted(order, key=conversation.index) == order
     started = {"agent": "support", "input": "Hi", "session": "s", "user": "ann"}
     assert desk.api("POST", "/runs", started).json()["user"] == "ann"
+
+
+@pytest.mark.parametrize(
+    "ending", [{"error": "GraphInterrupt()"}, {"agentdesk__call__status": "unknown"}]
+)
+def test_nothing_can_be_done_to_a_call_that_only_spans_report(desk, ending):
+    submit(desk)
+    run = post(desk, tool(7, "ticket", {}, **ending))
+    reported, recorded = run.calls[0], len(run.audit)
+    answers = [
+        desk.api("POST", f"/calls/{reported['id']}/{action}", {"result": 1}, by="agent")
+        for action in ("claim", "result", "cancel")
+    ]
+    for answer in (*answers, desk.settle(reported, "succeeded")):
+        assert (answer.status_code, "Only spans report" in answer.text) == (409, True)
+    assert (run.calls[0], len(run.audit)) == (reported, recorded)
+    receipt = reverse("receipt", args=[run.id, reported["id"]])
+    assert desk.session("admin").get(receipt).status_code == 404
+
+
+def test_the_messages_that_spans_report_keep_nobody_from_stopping_or_erasing_the_run(desk):
+    submit(desk)
+    run = post(desk, *BEFORE)
+    for action in ("cancel", "erase"):
+        ((seen,),) = desk.sql("SELECT step_count FROM traces_run")
+        answer = desk.session("admin").submit(f"/runs/{run.id}/{action}/", seen=seen)
+        assert answer.status_code == 302, action
+    assert desk.search("kettle") == []
+
+
+def test_a_tools_record_counts_only_what_came_to_the_gate(desk):
+    def records():
+        return [OpenCard.at(desk.session("admin"), p).text for p in ("/tools/", "/tools/refund/")]
+
+    submit(desk)
+    before = records()
+    post(desk, tool(7, "refund", {"amount": 9}))
+    assert records() == before
+
+
+def test_spans_never_take_the_place_of_what_the_gate_saw_on_the_card(desk, monkeypatch):
+    monkeypatch.setattr(background, "MAX_STEPS", 6)
+    script = desk.outside.script()
+    script.answers["lookup"] = [{"order_id": "kettle", "status": "lost-in-the-post"}]
+    sent = {"context": {"script": script.key}}
+    submit(desk, "lookup", 3, arguments={"order_id": "kettle"}, **sent)
+    call = submit(desk.work(), arguments={"amount": 40, "order": "kettle"}, **sent)
+    assert "lost-in-the-post" in card_of(desk, call).text
+
+    claimed = {"order_id": "kettle", "status": "delivered"}
+    lookups = [
+        tool(n, "lookup", {"order_id": "kettle"}, claimed, at=1e8 + n) for n in range(3, 30, 3)
+    ]
+    post(desk, *lookups)
+    text = card_of(desk, call).text
+    assert text.index("lost-in-the-post") < text.index("delivered")
+
+
+def test_a_gated_call_that_is_passed_off_as_reported_is_found_by_verifying(desk):
+    submit(desk)
+    post(desk, *AFTER)
+    desk.may_be_broken = True
+    desk.sql(f"UPDATE traces_call SET number = {REPORTED + 9}")
+    assert "only spans report" in (ran := desk.command("audit", "verify")).stdout + ran.stderr

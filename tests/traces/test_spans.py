@@ -11,7 +11,7 @@ from tests.harness.cards import OpenCard
 from tests.harness.outside import completion
 from tests.harness.spans import TRACE, chat, post, read, says, span, tool
 from traces.importing import rewriting, span_steps
-from traces.models import Run
+from traces.models import Run, TraceSpan
 
 CASES = Path(__file__).with_name("cases")
 
@@ -100,6 +100,21 @@ def test_a_changed_span_is_found_by_verifying(desk):
     desk.may_be_broken = True
     desk.sql("DELETE FROM traces_tracespan WHERE number = 2")
     assert "a span of run_" in (ran := desk.command("audit", "verify")).stdout + ran.stderr
+
+
+def test_a_span_that_was_slipped_in_is_found_by_verifying(desk):
+    post(desk, *job(1))
+    desk.may_be_broken = True
+    forged = TraceSpan.objects.get(number=4)
+    forged.pk, forged.number, forged.span_id = None, 5, "f" * 16
+    forged.save()
+    assert "a span that no record" in (ran := desk.command("audit", "verify")).stdout + ran.stderr
+
+
+def test_a_span_with_an_odd_link_or_event_can_be_shown(desk):
+    timeless = {"name": "odd", "attributes": [{"key": "event.time", "value": 1e308}]}
+    run = post(desk, span(1) | {"links": [{"traceId": "\x00\ud800"}], "events": [timeless]})
+    assert "1 event odd" in (text := text_of(desk, run)) and "It links to the trace" in text
 
 
 def test_the_tree_has_sub_agents_retrieval_errors_and_events_and_all_of_it_is_searched(desk):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from django.db.models import F, Max, OuterRef, Q, Subquery
+from django.db.models import Exists, F, Max, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 from django.dispatch import Signal
 
@@ -66,7 +66,21 @@ def check_nothing_is_unrecorded() -> None:
     strays = Q(position__lt=1) | Q(position__gte=REPORTED, run__span_count=0)
     if step := Step.objects.filter(strays).first():
         raise Broken(f"The run {step.run_id} has a step that no record seals.")
+    _check_no_span_is_unrecorded()
     verifying.send(None)
+
+
+def _check_no_span_is_unrecorded() -> None:
+    """A run's last batch ends with its last span. Spans from release 1 came without a record."""
+    batches = AuditRecord.objects.alias(did=unindexed("action")).filter(
+        run=OuterRef("pk"), did=Event.SPANS_RECEIVED
+    )
+    held = TraceSpan.objects.filter(run=OuterRef("pk")).order_by("-number").values("number")[:1]
+    runs = Run.objects.filter(Exists(held))
+    latest = batches.order_by("-seq").values("line")[:1]
+    for run, last, line in runs.values_list("id", Subquery(held), Subquery(latest)).iterator():
+        if line and last >= (record := json.loads(line))["first"] + record["spans"]:
+            raise Broken(f"The run {run} has a span that no record seals.")
 
 
 class _Step(NamedTuple):
@@ -82,6 +96,7 @@ class _Call(NamedTuple):
     outcome: int | None
     turn: int
     slot: int
+    number: int
     arguments: str
     before_edits: str | None
     repairs: str
@@ -199,6 +214,8 @@ class Stored:
         call_id, action = record["call"], record["action"]
         if not (call := self.calls.get(call_id)):
             return f"the call {call_id} was removed"
+        if call.number > REPORTED:
+            return f"the call {call_id} was made to look as if only spans report it"
         if record.get("tool", call.tool) != call.tool:
             return f"the tool of {call_id} was changed"
         sealed = record.get("arguments")

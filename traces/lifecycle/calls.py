@@ -15,6 +15,7 @@ from traces.lifecycle.work import Work
 from traces.messages import Failure
 from traces.models import Attachment, Call, Step
 from traces.payloads import Json, JsonObject
+from traces.refusals import Conflict
 from traces.text import one_line
 from traces.vocabulary import CallStatus, Risk, Topic
 
@@ -194,3 +195,8 @@ def _record_outcome(
     if content.is_cut:
         work.keep(Attachment(step=step, value=whole))
     return step
+
+
+def require_gated(call: Call) -> None:
+    if call.is_reported:
+        raise Conflict("Only spans report this call. It never came to the gate, so it stays as is.")

@@ -31,7 +31,7 @@ def span_url(run_id: str, span: str, words: str = "") -> str:
 
 
 def search_url(query: str) -> str:
-    return url("runs") + (f"?q={quote_plus(query)}" if query else "")
+    return url("runs") + (f"?q={quote_plus(query, errors='replace')}" if query else "")
 
 
 def querystring(request: HttpRequest, **changes: str | None) -> str:

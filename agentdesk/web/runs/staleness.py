@@ -3,7 +3,7 @@
 from django.db.models import Q
 
 from agentdesk.web.forms import Form, Number
-from traces.models import Run
+from traces.models import REPORTED, Run
 from traces.refusals import Conflict
 from traces.vocabulary import StepKind
 
@@ -23,7 +23,8 @@ class RunForm(Form):
         """Refuse the form if someone else has added a step at stake since its page was made."""
         if (seen := self.cleaned()["seen"]) is None:
             return
-        for step in run.steps.filter(at_stake, position__gt=seen).order_by("-position"):
+        since = run.steps.filter(at_stake, position__gt=seen, position__lt=REPORTED)
+        for step in since.order_by("-position"):
             if (person := step.content.by or "Someone") != self.request.actor.name:
                 raise Conflict(
                     f"{person} {_DEEDS[step.kind]} after you opened the page, so nothing was "

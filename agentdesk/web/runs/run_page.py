@@ -5,7 +5,7 @@ from collections import defaultdict
 from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django_htmx.http import reswap, retarget
+from django_htmx.http import reswap, retarget, trigger_client_event
 
 from agentdesk.runtime import actions
 from agentdesk.web.display.links import step_url
@@ -113,6 +113,8 @@ def run_steps(request: PageRequest, run_id: str) -> HttpResponse:
     if run.trace and given["read"] != _read(run):  # Late spans may have moved any step.
         again = _steps(run, 0, min(given["after"] + STEPS_PER_PAGE, _REDRAWN))
         answer = render(request, "runs/run_steps.html", _progress(run) | again)
+        if not given["read"].startswith(f"{run.spans_read}-"):
+            trigger_client_event(answer, "spans-read")
         return reswap(retarget(answer, "#steps"), "innerHTML")
     shown = _progress(run) | _steps(run, given["after"])
     if shown["live"] and not shown["steps"] and request.GET.get("drafted") == shown["drafted"]:
@@ -186,6 +188,7 @@ def _ordinal(run: Run, step: Step | None, place: str) -> int:
 
 
 def _read(run: Run) -> str:
+    """This changes whenever the steps that a page shows may have moved."""
     return f"{run.spans_read}-{run.reported_calls}-{run.step_count * run.is_joined}"
 
 

@@ -7,6 +7,7 @@ import uuid
 from playwright.sync_api import expect
 
 from tests.harness.outside import call
+from tests.harness.spans import chat, post, span, traceparent
 
 FITS = "document.documentElement.scrollWidth <= innerWidth"
 
@@ -82,3 +83,20 @@ def test_upload_export_and_follow_a_chart(page, desk):
     with page.expect_download() as download:
         page.get_by_role("button", name="AgentDesk JSON Lines").click()
     assert len(json.loads(download.value.path().read_text())["calls"]) == 900
+
+
+def test_the_tree_of_an_open_run_grows_and_leaves_the_chosen_span_alone(page, desk):
+    trace = uuid.uuid4().hex
+    made = desk.api("POST", "/calls", {"tool": "none"}, by="agent", headers=traceparent(5, trace))
+    page.goto(address := f"/runs/{made.json()['run']}/")
+    post(desk, chat(2, "Hello.", "Hi there.", trace=trace))
+    expect(page.locator(".tree li")).to_have_count(1)
+    page.get_by_text("3 raw attributes").click()
+
+    post(desk, span(1, trace=trace))
+    expect(page.locator(".tree li")).to_have_count(2)
+    expect(page.get_by_text("gen_ai.operation.name")).to_be_visible()
+    assert page.url.endswith(address) and page.evaluate(FITS)
+    page.locator(".tree a").first.click()
+    expect(page.locator(".node h3")).to_have_text("span 1")
+    expect(page).to_have_url(re.compile(f"span={1:016x}"))

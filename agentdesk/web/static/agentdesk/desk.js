@@ -85,10 +85,11 @@ function showChosenSpan() {
   tree.onscroll = () => (treeScroll = tree.scrollTop);
 }
 showChosenSpan();
-document.addEventListener("htmx:afterSwap", ({ target }) => {
+document.addEventListener("htmx:afterSwap", ({ target, detail }) => {
   if (target.id !== "trace") return;
   showChosenSpan();
-  history.replaceState(null, "", target.querySelector("[aria-current]").href);
+  const wasChosen = detail.requestConfig.triggeringEvent.type === "click";
+  if (wasChosen) history.replaceState(null, "", target.querySelector("[aria-current]").href);
 });
 
 addEventListener("pagehide", () => {

@@ -72,6 +72,7 @@ class InProcessDesk(Driver):
                 self.step()
             self.pass_time(0.06)  # The sweep leaves alone what fell due just now.
             sweep()
+            self.import_uploads()
             span_steps.catch_up(Run.objects.all())
             if not self.messages:
                 return self

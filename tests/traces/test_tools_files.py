@@ -313,6 +313,7 @@ def test_a_log_as_inspect_writes_it_in_both_forms(desk):
     [
         ({"conversations": [{"from": "human", "value": "Pay."}]}, "no conversation"),
         ([ASK, {"role": "observation", "content": "3"}], "unknown role observation"),
+        ({"id": 1, "epoch": 1, "target": "", "messages": [{"role": "judge"}]}, "role judge"),
         ([ASK, DONE | {"toolCalls": [{"name": "pay"}]}], "tool calls in an unknown form"),
         ([ASK, DONE | {"content": [{"type": "toolCall"}]}], "tool calls in an unknown form"),
         ([ASK, {"role": "assistant", "text": "Done."}], "text in an unknown form"),

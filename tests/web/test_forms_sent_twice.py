@@ -311,12 +311,12 @@ def test_reloading_a_halt_does_not_undo_its_lifting(desk):
 
 def test_reloading_an_import_does_not_bring_an_erased_run_back(desk):
     send = import_file(desk, desk.session("admin"))
-    assert "imported 1 run" in desk.page(send().headers["Location"])
+    assert "imported 1 run" in desk.report(send().headers["Location"], "admin")
     desk.command("erase", *desk.search("mode:imported"))
 
     send()
 
-    assert desk.index().search("Hello") == []
+    assert desk.work().index().search("Hello") == []
 
 
 def test_a_second_try_now_leaves_alone_a_notification_that_is_being_sent(blank_desk):

@@ -149,7 +149,7 @@ def _add_messages(
 
 
 def _entries(message: JsonObject) -> list[Entry]:
-    role, content = word(message, "role"), message.get("content")
+    role, content = leftovers.role_of(message), message.get("content")
     if role == "tool":
         error, text = message.get("error"), text_of(content)
         said = "\n".join(filter(None, [word(error, "message") or text_of(error), text]))

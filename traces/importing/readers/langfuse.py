@@ -162,8 +162,13 @@ def _is_declaration(message: Json) -> bool:
 def _count(observation: JsonObject, side: str, older: str) -> int | None:
     """Langfuse counts cached and reasoning tokens apart, under names that hold their side."""
     details = _decoded(first(observation, "usageDetails", "usage_details"))
-    if isinstance(details, dict) and (own := [n for key, n in details.items() if side in key]):
-        return sum(tokens(each) or 0 for each in own)
+    own = (
+        [tokens(n) for key, n in details.items() if side in key]
+        if isinstance(details, dict)
+        else []
+    )
+    if any(each is not None for each in own):
+        return sum(each or 0 for each in own)
     flat = first(observation, f"{side}Usage", f"{older}Tokens", f"{older}_tokens")
     return tokens(first(observation.get("usage"), side) or flat) or None
 

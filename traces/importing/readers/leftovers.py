@@ -21,6 +21,13 @@ _MEDIA = ("inlineData", "inline_data", "fileData", "file_data", "image", "docume
 _CONTENTS = ("content", "parts", "refusal")
 
 
+def role_of(message: JsonObject) -> str:
+    """An unknown role is refused, since its words would be taken for the user's."""
+    if (role := word(message, "role").strip().lower()) not in SPEAKERS:
+        raise UnknownShape(f"one of its messages has the unknown role {role[:40]}")
+    return role
+
+
 def of_parts(content: Json) -> list[Entry]:
     """Images, files and parts of unknown kinds are named in a message's text, but not kept."""
     found: list[Entry] = []
@@ -34,9 +41,7 @@ def of_parts(content: Json) -> list[Entry]:
 
 def of_message(message: JsonObject, entries: list[Entry]) -> list[Entry]:
     """`entries` were read from the message. Raises ValueError if they would misrepresent it."""
-    if (role := word(message, "role").strip().lower()) not in SPEAKERS:
-        raise UnknownShape(f"one of its messages has the unknown role {role[:40]}")
-    content = first(message, "parts", "content")
+    role, content = role_of(message), first(message, "parts", "content")
     has_calls = any(isinstance(e, Aside) or (isinstance(e, Turn) and e.calls) for e in entries)
     beside = (
         objects(value) or (isinstance(value, dict) and any(value.values()))

@@ -4,6 +4,7 @@ from itertools import groupby
 
 from traces import payloads
 from traces.formats.fields import first, objects, proposal, said_by, word
+from traces.importing.readers import leftovers
 from traces.messages import Answer, Aside, Entry, Omission, Turn
 from traces.payloads import JsonObject
 from traces.vocabulary import CallStatus
@@ -28,8 +29,8 @@ def entries_of(message: JsonObject) -> list[Entry]:
         if part.get("type") not in ("text", "reasoning", "step-start") and not _is_tool(part)
     ]
     omitted += [Omission("file part") for _ in objects(message.get("experimental_attachments"))]
-    if message["role"] != "assistant":
-        return [*said_by(message["role"], _text(parts)), *omitted]
+    if (role := leftovers.role_of(message)) != "assistant":
+        return [*said_by(role, _text(parts)), *omitted]
     return [*(entry for step in _steps(parts) for entry in _read_step(step)), *omitted]
 
 

@@ -21,6 +21,7 @@ from agentdesk.runtime.dispatch import tasks
 from agentdesk.runtime.dispatch.sweep import Sweep
 from agentdesk.runtime.upkeep import Upkeep
 from agentdesk.settings_file import reader
+from agentdesk.uploads import importer
 from approvals.models import Request
 from tests.harness.driver import Driver
 from traces.actors import SHELL
@@ -71,6 +72,7 @@ class InProcessDesk(Driver):
                 self.step()
             self.pass_time(0.06)  # The sweep leaves alone what fell due just now.
             sweep()
+            self.import_uploads()
             span_steps.catch_up(Run.objects.all())
             if not self.messages:
                 return self
@@ -81,6 +83,14 @@ class InProcessDesk(Driver):
             for each in taken:
                 consultant.answer(each)
         return self
+
+    def import_uploads(self):
+        while upload := importer.take():
+            importer.work_on(upload)
+        return self
+
+    def report(self, path, by="operator"):
+        return self.import_uploads().page(path, by)
 
     def index(self):
         index.catch_up(Run.objects.all())

@@ -89,6 +89,8 @@ class Recording:
     # A replay counts the first steps that it copied, and names whose requests it repeats.
     inherited: int = 0
     requesters: list[str] = field(default_factory=list)
+    # In an external run, only its caller's spans tell of these steps, and of their calls.
+    reported: list[int] = field(default_factory=list)
     session: str = ""
     user: str = ""  # This is the end user, who is not one of the desk's accounts.
 

@@ -90,6 +90,7 @@ def submit(checked: Checked, *, actor: Actor) -> Call:
         if run.ended_at:
             runs.reopen(work, actor=actor)
         run.session, run.user = address.session or run.session, address.user or run.user
+        run.has_named_user |= bool(address.user)
         run.spans_read, run.reading_until = 0, None  # One of its spans may be this very call.
         runs.add_requester(run, actor)
         _add_conversation(work, submission.conversation, actor)

@@ -98,6 +98,6 @@ def _has_token(run: Run, actor: Actor) -> bool:
 
 
 def _keeps_to(run: Run, address: Address) -> bool:
-    is_same_user = not run.user or run.span_count or address.user in (None, run.user)
+    is_same_user = not run.has_named_user or address.user in (None, run.user)
     is_same_agent = address.agent in (None, run.agent)
-    return bool(is_same_user and is_same_agent and address.context in (None, run.context))
+    return is_same_user and is_same_agent and address.context in (None, run.context)

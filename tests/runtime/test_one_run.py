@@ -138,6 +138,13 @@ def test_the_end_user_is_never_the_rules_user(blank_desk):
     assert submit(desk, by="admin", user="ann")["status"] == "denied"
 
 
+def test_a_call_may_correct_the_end_user_that_spans_gave_but_not_another_calls(desk):
+    run = post(desk, *BEFORE)
+    assert submit(desk)["run"] == submit(desk, user="ann")["run"] == run.id
+    assert submit(desk, user="bob")["run"] != run.id
+    assert desk.get(post(desk, *AFTER).path)["user"] == "ann"
+
+
 def test_a_stopped_run_takes_no_more_calls_of_its_trace(desk):
     Run(desk, submit(desk)["run"]).post("cancel", by="admin")
     again = desk.api("POST", "/calls", {"tool": "refund"}, by="agent", headers=traceparent(9))
@@ -154,6 +161,7 @@ def test_a_review_outlasts_the_joining_and_erasure_keeps_the_spans_away(desk):
     assert desk.command("audit", "verify").returncode == 0
     exported = json.loads(desk.export(run=run.id))
     assert [each["tool"] for each in exported["calls"]] == ["lookup", "refund"]
+    assert [each["turn"] in exported["reported"] for each in exported["calls"]] == [True, False]
 
     run.post("cancel", by="admin")
     assert desk.command("erase", run.id).returncode == 0

@@ -225,6 +225,11 @@ def test_a_call_that_another_desk_refused_or_lost_neither_failed_nor_succeeded(d
     assert run.statuses == ["rejected", "unknown"] and desk.list("/approvals") == []
 
 
+def test_a_call_has_the_arguments_that_its_tool_was_given(desk):
+    run = post(desk, chat(2, "Pay.", ("pay", {"n": 40, "to": "a"})), tool(3, "pay", {"n": 1}))
+    assert run.calls[0]["arguments"] == {"n": 1, "to": "a"}
+
+
 def test_an_attribute_that_was_cut_short_is_said_to_be_and_its_start_is_kept(desk):
     whole = says("user", type="text", content="Please refund the kettle that leaks.")
     cut = span(2, gen_ai__operation__name="chat", gen_ai__input__messages=whole[:-15], output="Ok.")

@@ -121,9 +121,12 @@ class Rewrite:
         right = sum(takewhile(bool, (a[1:] == b for a, b in zip(old, new, strict=False))))
         # A call is kept only with both its turn and its result, and only if it ends as it did.
         calls = self.run.calls.filter(number__gt=self.offset)
-        endings = set(calls.values_list("id", "status", "outcome__position"))
+        endings = set(
+            calls.values_list("id", "status", "outcome__position", stored_text("arguments"))
+        )
         for call in reversed(self.reading.recording.calls):
-            ending = (call.id, call.status, call.outcome and call.outcome + self.offset)
+            outcome = call.outcome and call.outcome + self.offset
+            ending = (call.id, call.status, outcome, payloads.dumps(call.arguments))
             if ending not in endings or (call.outcome or 0) > right:
                 right = min(right, call.turn - 1)
         for step, row in zip(self.steps[:right], old, strict=False):

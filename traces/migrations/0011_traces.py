@@ -14,6 +14,11 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AddField(
+            model_name="run",
+            name="has_named_user",
+            field=models.BooleanField(default=False),
+        ),
         migrations.RemoveIndex(
             model_name="run",
             name="run_unindexed",

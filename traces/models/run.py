@@ -89,6 +89,7 @@ class Run(models.Model):
     # The caller names the conversation and its end user, who is not one of the desk's accounts.
     session = models.CharField(max_length=200, null=True)
     user = models.CharField(max_length=200, null=True)
+    has_named_user = models.BooleanField(default=False)  # A call named them, and not just a span.
     trace = models.CharField(max_length=64, null=True)
     span_count = models.IntegerField(default=0)
     spans_read = models.IntegerField(default=0)  # Its steps were read from this many spans.

@@ -109,6 +109,7 @@ def _recording(run: Run, steps: list[Step], calls: list[Call], attachments: bool
         tools=list(run.setup.declarations),
         started_by=run.started_by.username if run.started_by else "",
         requesters=_first_requesters(run),
+        reported=[positions[step.pk] for step in steps if step.is_reported],
         session=run.session or "",
         user=run.user or "",
         created_at=run.created_at,

@@ -27,9 +27,7 @@ def test_an_export_gives_the_same_runs_on_another_desk_and_nothing_in_them_is_op
         assert there.get(run.path)["mode"] == "imported"
         assert [record["action"] for record in copy.audit] == ["run.imported"]
         assert there.list("/approvals", run=run.id) == []
-        assert "Approve" not in there.page(f"/calls/{copy.calls[0]['id']}/").replace(
-            "Approvals", ""
-        )
+        assert "data-decides" not in there.page(f"/calls/{copy.calls[0]['id']}/")
     assert there.search(f"{word} verdict:good") == [done.id]
 
     for first, second in zip(exported.splitlines(), there.export(q=word).splitlines(), strict=True):

@@ -193,6 +193,10 @@ class _Trace:
     def _add_result(self, span: Span) -> None:
         number = self.numbers[span.id]
         call = self.transcript.recording.calls[number - 1]
+        given = payloads.loads_or_text(operations.call_of(span).arguments)
+        if isinstance(given, dict) and isinstance(call.arguments, dict):
+            # What the tool was given counts for more than what the model had proposed.
+            call.arguments |= {name: given[name] for name in given.keys() & call.arguments}
         # A desk's own spans say if a call never ran, or has an outcome that nobody knows.
         status = word(span.attributes, "agentdesk.call.status")
         if status in (CallStatus.UNKNOWN, *NEVER_RAN):

@@ -226,7 +226,7 @@ def late_spans(desk: Desk) -> Iterator[Callable[[], str]]:
 
     with ThreadPoolExecutor(1) as pool:
         sending = pool.submit(keep_sending)
-        yield lambda: f"it was read afresh {200 - len(late)} times"
+        yield lambda: f"late spans sent: {200 - len(late)}"
         has_ended.set()
         sending.result()
 

@@ -90,6 +90,7 @@ def submit(checked: Checked, *, actor: Actor) -> Call:
         if run.ended_at:
             runs.reopen(work, actor=actor)
         run.session, run.user = address.session or run.session, address.user or run.user
+        run.has_named_user |= bool(address.user)
         run.spans_read, run.reading_until = 0, None  # One of its spans may be this very call.
         runs.add_requester(run, actor)
         _add_conversation(work, submission.conversation, actor)
@@ -221,6 +222,7 @@ def _require_caller(call: Call, actor: Actor) -> None:
     actor.require(Ability.RUN)
     if call.run.mode != Mode.EXTERNAL or call.run.started_by_id != actor.id:
         raise Forbidden("Only the account that submitted a call may do this.")
+    calls.require_gated(call)
 
 
 def _less_idle_defaults(config: Config, submission: Submission) -> Json:

@@ -11,7 +11,7 @@ from tests.harness.cards import OpenCard
 from tests.harness.outside import completion
 from tests.harness.spans import TRACE, chat, post, read, says, span, tool
 from traces.importing import rewriting, span_steps
-from traces.models import Run
+from traces.models import Run, TraceSpan
 
 CASES = Path(__file__).with_name("cases")
 
@@ -100,6 +100,21 @@ def test_a_changed_span_is_found_by_verifying(desk):
     desk.may_be_broken = True
     desk.sql("DELETE FROM traces_tracespan WHERE number = 2")
     assert "a span of run_" in (ran := desk.command("audit", "verify")).stdout + ran.stderr
+
+
+def test_a_span_that_was_slipped_in_is_found_by_verifying(desk):
+    post(desk, *job(1))
+    desk.may_be_broken = True
+    forged = TraceSpan.objects.get(number=4)
+    forged.pk, forged.number, forged.span_id = None, 5, "f" * 16
+    forged.save()
+    assert "a span that no record" in (ran := desk.command("audit", "verify")).stdout + ran.stderr
+
+
+def test_a_span_with_an_odd_link_or_event_can_be_shown(desk):
+    timeless = {"name": "odd", "attributes": [{"key": "event.time", "value": 1e308}]}
+    run = post(desk, span(1) | {"links": [{"traceId": "\x00\ud800"}], "events": [timeless]})
+    assert "1 event odd" in (text := text_of(desk, run)) and "It links to the trace" in text
 
 
 def test_the_tree_has_sub_agents_retrieval_errors_and_events_and_all_of_it_is_searched(desk):
@@ -208,6 +223,11 @@ def test_a_call_that_another_desk_refused_or_lost_neither_failed_nor_succeeded(d
     refused = tool(2, "pay", {}, error="No.", agentdesk__call__status="rejected")
     run = post(desk, refused, tool(3, "pay", {}, agentdesk__call__status="unknown"))
     assert run.statuses == ["rejected", "unknown"] and desk.list("/approvals") == []
+
+
+def test_a_call_has_the_arguments_that_its_tool_was_given(desk):
+    run = post(desk, chat(2, "Pay.", ("pay", {"n": 40, "to": "a"})), tool(3, "pay", {"n": 1}))
+    assert run.calls[0]["arguments"] == {"n": 1, "to": "a"}
 
 
 def test_an_attribute_that_was_cut_short_is_said_to_be_and_its_start_is_kept(desk):

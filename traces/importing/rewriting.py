@@ -19,6 +19,7 @@ from traces.expressions import stored_text
 from traces.importing.arrivals import PIECE
 from traces.importing.readers.trace import Reading
 from traces.models import REPORTED, Attachment, Call, Run, Setup, Step, statements
+from traces.models.run import in_lock_order
 from traces.replay import archive
 from traces.search import index
 from traces.steps import Message
@@ -120,9 +121,12 @@ class Rewrite:
         right = sum(takewhile(bool, (a[1:] == b for a, b in zip(old, new, strict=False))))
         # A call is kept only with both its turn and its result, and only if it ends as it did.
         calls = self.run.calls.filter(number__gt=self.offset)
-        endings = set(calls.values_list("id", "status", "outcome__position"))
+        endings = set(
+            calls.values_list("id", "status", "outcome__position", stored_text("arguments"))
+        )
         for call in reversed(self.reading.recording.calls):
-            ending = (call.id, call.status, call.outcome and call.outcome + self.offset)
+            outcome = call.outcome and call.outcome + self.offset
+            ending = (call.id, call.status, outcome, payloads.dumps(call.arguments))
             if ending not in endings or (call.outcome or 0) > right:
                 right = min(right, call.turn - 1)
         for step, row in zip(self.steps[:right], old, strict=False):
@@ -143,7 +147,7 @@ def _write_piece(rewrites: list[Rewrite]) -> list[Rewrite]:
     """Return those that are not finished. One whose run has been taken from it is dropped."""
     lease = rewrites[0].run.reading_until
     held = Run.objects.filter(pk__in=[each.run.id for each in rewrites], reading_until=lease)
-    runs = {run.id: run for run in held.select_for_update(no_key=True).order_by("id")}
+    runs = {run.id: run for run in in_lock_order(held)}
     pairs = [(each, runs[each.run.id]) for each in rewrites if each.run.id in runs]
     reviews = {run: _set_aside_reviews(run) for each, run in pairs if not each.offset}
     for each, run in pairs:

@@ -97,6 +97,7 @@ class Run(models.Model):
     # The caller names the conversation and its end user, who is not one of the desk's accounts.
     session = models.CharField(max_length=200, null=True)
     user = models.CharField(max_length=200, null=True)
+    has_named_user = models.BooleanField(default=False)  # A call named them, and not just a span.
     trace = models.CharField(max_length=64, null=True)
     span_count = models.IntegerField(default=0)
     spans_read = models.IntegerField(default=0)  # Its steps were read from this many spans.
@@ -196,3 +197,8 @@ class Run(models.Model):
     @property
     def duration_ms(self) -> int:
         return int(((self.ended_at or timezone.now()) - self.created_at).total_seconds() * 1000)
+
+
+def in_lock_order(runs: models.QuerySet[Run]) -> models.QuerySet[Run]:
+    """Lock the runs as they are fetched. Whoever locks several goes by id, or two may deadlock."""
+    return runs.select_for_update(no_key=True).order_by("id")

@@ -27,7 +27,7 @@ from traces.models.call import INFERRED
 from traces.payloads import JsonObject
 from traces.refusals import NotFound
 from traces.search import finder, query
-from traces.vocabulary import REAL_MODES, CallStatus
+from traces.vocabulary import REAL_MODES, CallStatus, Risk
 
 BACKTEST_RUNS = 2_000
 _RECORD = {
@@ -124,12 +124,13 @@ def _describe(config: Config, name: str) -> JsonObject:
 
 def _record(name: str, calls: QuerySet[Call]) -> Iterator[tuple[str, int, int, str]]:
     """Yield a label, how many calls it has, in how many runs, and the search for those."""
-    own = f"{query.filter_for('tool', name)} mode:{','.join(REAL_MODES)}"
+    # Only the gate gives a call a risk, so that filter leaves out those that spans report.
+    gated = f"{query.filter_for('tool', name)} risk:{','.join(Risk)}"
     for label, status in _RECORD.items():
-        which = query.parse(status).conditions[0].call if status else Q()
-        found = calls.filter(which or Q(), run__mode__in=REAL_MODES)
+        (which,) = query.parse(text := f"{gated} {status}".strip()).conditions
+        found = calls.filter(which.call or Q(), run__mode__in=REAL_MODES)
         counts = found.aggregate(calls=Count("id"), runs=Count("run", distinct=True))
-        yield label, counts["calls"], counts["runs"], f"{own} {status}".strip()
+        yield label, counts["calls"], counts["runs"], f"{text} mode:{','.join(REAL_MODES)}"
 
 
 def _counts(calls: QuerySet[Call]) -> dict[str, Counter[str]]:

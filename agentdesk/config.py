@@ -227,6 +227,7 @@ class Tool(Table):
     check_method: Method | None = None
     preview: Target | None = None
     preview_method: Method | None = None
+    sandbox: Target | None = None
     review_note: str = ""
     show: dict[str, Annotated[str, AfterValidator(kinds.checked)]] = {}
     parameters: JsonObject | None = None

@@ -54,6 +54,21 @@ class Sent:
 
 
 @dataclass(frozen=True)
+class Wire:
+    """What a turn's request had besides the history, and a hash of its whole body.
+
+    The body itself is not stored, since each would repeat all the messages before it. It can be
+    written again from this and the steps, and the hash shows whether it came out the same.
+    """
+
+    provider: str = ""
+    model: str = ""
+    options: JsonObject = field(default_factory=dict)
+    stream: bool = False
+    sha256: str = ""  # A scripted model is sent no request, so it has none.
+
+
+@dataclass(frozen=True)
 class Turn:
     """One reply of the model. `opaque` holds the provider's own fields, to go back unchanged.
 
@@ -156,6 +171,7 @@ class Reply:
     usage: Usage = Usage()
     flaw: Flaw | None = None
     paused: bool = False  # The model is not done, and wants to be asked again.
+    wire: Wire | None = None
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,11 @@ def canonical(value: Json) -> str:
     return json.dumps(value, sort_keys=True)
 
 
+def ordered(value: Json) -> Json:
+    """A copy with the keys of every object sorted."""
+    return json.loads(canonical(value))
+
+
 def map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:
     """A copy with `change` applied to every key and every scalar."""
     if isinstance(value, dict):

@@ -13,7 +13,7 @@ from traces import desk_tools, steps
 from traces.messages import Declaration, Failure
 from traces.payloads import Json, JsonObject
 from traces.steps import Shape
-from traces.vocabulary import CallStatus, ErrorType, Mode, RunStatus, StepKind
+from traces.vocabulary import CallStatus, ErrorType, Mode, RunStatus, StepKind, StopReason
 
 UNRECORDED = Failure(ErrorType.NO_RECORDING, "The recording has no result for this call.")
 
@@ -89,6 +89,15 @@ class Recording:
     # A replay counts the first steps that it copied, and names whose requests it repeats.
     inherited: int = 0
     requesters: list[str] = field(default_factory=list)
+
+    @property
+    def first_mode(self) -> str:
+        """The mode that the run had where it was made. An export keeps that through an import."""
+        return str(self.source.get("mode", self.mode))
+
+    @property
+    def has_diverged(self) -> bool:
+        return self.stop_reason == StopReason.DIVERGED
 
     def requesters_at(self, position: int) -> Iterator[str]:
         """All who had asked for something by then. Whoever imported the run is not one of them."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from typing import ClassVar, Self, TypeVar
 
 from traces import payloads
-from traces.messages import Failure, ProposedCall, Sent, Turn
+from traces.messages import Failure, ProposedCall, Sent, Turn, Wire
 from traces.payloads import Json, JsonObject
 from traces.vocabulary import StepKind
 
@@ -83,6 +83,7 @@ class ModelTurn(Metered):
     opaque: JsonObject = field(default_factory=dict)
     reasoning: str = ""
     sent: Sent = field(default_factory=Sent)
+    wire: Wire | None = None  # Only a turn that a desk's own loop took can have this.
     agent: str = ""  # A trace says which of its agents took the turn.
     model: str | None = None  # This is None where nothing says which model answered.
 
@@ -139,6 +140,7 @@ class Outcome(Content):
     sha256: str = ""
     edited_arguments: JsonObject | None = None
     reported_by_caller: bool = False
+    sandbox: bool = False  # The tool's sandbox gave this in a dry replay, and the tool did not run.
     recovery: list[str] = field(default_factory=list)  # notes that the model gets with it
     verbatim: bool = False  # The recording says that the model heard the error in these words.
 
@@ -249,6 +251,8 @@ def read(kind: str, body: JsonObject) -> Content:
         known["concerns"] = tuple(Concern(**each) for each in known["concerns"])
     if "sent" in known:
         known["sent"] = Sent(**{k: v for k, v in known["sent"].items() if k in vars(Sent())})
+    if "wire" in known:
+        known["wire"] = Wire(**{k: v for k, v in known["wire"].items() if k in vars(Wire())})
     return shape(**known)
 
 
@@ -270,8 +274,9 @@ def excerpt_of(text: str, head: int, tail: int, whole: int) -> str:
 def _plain(value: object) -> Json:
     if isinstance(value, tuple):
         return [_plain(each) for each in value]
-    if isinstance(value, Sent):
-        return {name: item for name, item in vars(value).items() if item != getattr(Sent, name)}
+    if isinstance(value, Sent | Wire):
+        blank = vars(type(value)())
+        return {name: item for name, item in vars(value).items() if item != blank[name]}
     if isinstance(value, Fault | ProposedCall | Concern):
         return {name: item for name, item in vars(value).items() if item != {}}
     return value

@@ -104,7 +104,7 @@ def replay_run(request: ApiRequest, id: str, body: shapes.NewReplay) -> HttpResp
 def list_differences(request: ApiRequest, id: str) -> HttpResponse:
     """Where a replay differs from its origin, in order and on one page. Any other run has none."""
     run = Run.objects.find(id, request.auth)
-    rows = replays.differences(run) if run.origin_id else []
+    rows = replays.differences(*replays.recordings(run)) if run.origin_id else []
     return listed(Page(rows, None), shapes.Difference.of)
 
 

@@ -224,7 +224,7 @@ class Difference(BaseModel):
 
     @classmethod
     def of(cls, row: Row) -> Self:
-        before, after = (event.summary if event else None for event in (row.old, row.new))
+        before, after = row.summaries
         return cls(before=before, after=after, wording_only=not row.differs_in_deed)
 
 
@@ -266,13 +266,15 @@ class Call(Record):
     attempts: int
     by_caller: bool = Field(description="The tool has no executor, so its submitter runs it.")
     reported_by_caller: bool
+    sandbox: bool = Field(description="The tool's sandbox answered it, in a dry replay.")
     follows: str | None = Field(description="The call whose place this one takes.")
 
     @classmethod
     def of(cls, call: traces.Call) -> Self:
         result = call.outcome.whole_result if call.outcome else None
         links = {"run": call.run_id, "follows": call.follows_id}
-        return cls.from_row(call, result=result, note=_edit_note(call), **links)
+        sandbox = bool(call.outcome and call.outcome.ending.sandbox)
+        return cls.from_row(call, result=result, note=_edit_note(call), sandbox=sandbox, **links)
 
 
 def _edit_note(call: traces.Call) -> str | None:

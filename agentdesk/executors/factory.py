@@ -1,4 +1,4 @@
-"""The executors of tools, checks and previews. Only the gate may import this module."""
+"""The executors of tools, checks, previews and sandboxes. Only the gate may import this module."""
 
 import logging
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ def tool_executor(
 
 
 def consultation_executor(target: str, code: Code, method: str) -> AbstractContextManager[Executor]:
-    """`target` is a tool's check or its preview."""
+    """`target` is a tool's check, its preview or its sandbox."""
     if is_url(target):
         return nullcontext(partial(http.send, method, target))
     return _in_child("consult", target, code)

@@ -8,7 +8,7 @@ from agentdesk.providers import hosted, prose, scripted, wrappings
 from agentdesk.providers.errors import ModelError, Trouble
 from traces.formats import anthropic, flaws, portable
 from traces.formats.exchanges import OnText
-from traces.messages import Conversation, Flaw, Reply, ToolResult, Turn, UserMessage
+from traces.messages import Conversation, Flaw, Reply, ToolResult, Turn, UserMessage, Wire
 from traces.payloads import JsonObject
 
 
@@ -18,7 +18,7 @@ def complete(
     """Try once, or raise `ModelError`. The loop retries, so that no thread waits meanwhile."""
     try:
         if model.provider == "scripted":
-            reply = scripted.complete(model, conversation)
+            reply = replace(scripted.complete(model, conversation), wire=Wire(model.provider))
         else:
             reply = hosted.complete(model, conversation, on_text)
     except ModelError as error:

@@ -22,7 +22,7 @@ from traces.formats import anthropic, flaws, gemini, openai_chat, openai_respons
 from traces.formats.exchanges import OnText, Unfinished
 from traces.formats.fields import first, objects
 from traces.formats.usage import usage_of
-from traces.messages import Conversation, Flaw, Message, Reply, Turn, UserMessage
+from traces.messages import Conversation, Flaw, Message, Reply, Turn, UserMessage, Wire
 from traces.payloads import Json, JsonObject
 
 FORMATS: dict[str, ModuleType] = {
@@ -46,14 +46,13 @@ _loading = threading.Lock()
 
 def complete(model: Model, conversation: Conversation, on_text: OnText) -> Reply:
     format = FORMATS[model.provider]
-    # Claude refuses the same names behind another maker's format as it does in its own.
-    maker = "anthropic" if "claude" in model.model.lower() else model.provider
-    names = portable.Names(conversation.tools, maker)
-    request = _request(model, names.sent(conversation))
+    asked = Wire(model.provider, model.model, model.options, model.stream)
+    request = request_body(asked, conversation)
+    asked = replace(asked, sha256=payloads.sha256(request))
     if (variable := model.key_variable) and not os.environ.get(variable):
         raise ModelError(f"The environment variable {variable} is not set.")
     key = os.environ[variable] if variable else "none"
-    sdk = _transport(model)
+    sdk = _transport(model.provider)
     body: Json = None
     try:
         # `send` yields (False, the whole body) once, or (True, an event) for each event.
@@ -75,19 +74,34 @@ def complete(model: Model, conversation: Conversation, on_text: OnText) -> Reply
         flaw = flaws.garbled(f"The reply is not one of {model.provider}: {error}.")
         usage = usage_of(first(body, "usage", "usageMetadata"))
         return Reply(Turn("" if body is None else payloads.as_text(body)), "", usage, flaw)
-    return replace(reply, turn=names.received(reply.turn))
+    return replace(reply, turn=_names(asked, conversation).received(reply.turn), wire=asked)
 
 
-def _request(model: Model, conversation: Conversation) -> Json:
-    options = _DEFAULT_OPTIONS.get(model.provider, {}) | model.options
+def request_body(asked: Wire, conversation: Conversation) -> JsonObject:
+    """The whole body that is sent. It depends on nothing else, so it can be written again later."""
+    provider, conversation = asked.provider, _names(asked, conversation).sent(conversation)
+    options = _DEFAULT_OPTIONS.get(provider, {}) | asked.options
     if options.get("cache_control") is False:  # TOML has no null.
         del options["cache_control"]
-    if model.provider == "openai-chat":
+    if provider == "openai-chat":
         conversation = replace(conversation, messages=tuple(_taking_turns(conversation.messages)))
-    return payloads.map_leaves(
-        payloads.finite(_merged(options, FORMATS[model.provider].write_request(conversation))),
+    body: JsonObject = payloads.map_leaves(
+        payloads.finite(_merged(options, FORMATS[provider].write_request(conversation))),
         lambda leaf: payloads.encodable(leaf) if isinstance(leaf, str) else leaf,
     )
+    if provider != "gemini":  # Gemini has the model and the streaming in its address.
+        body |= {"model": asked.model} | ({"stream": True} if asked.stream else {})
+    if asked.stream and provider == "openai-chat":
+        body.setdefault("stream_options", {"include_usage": True})
+    if provider == "anthropic" and (answer := body.get("output_config", {}).get("format")):
+        answer["schema"] = _transport(provider).for_anthropic(answer["schema"])
+    return body
+
+
+def _names(asked: Wire, conversation: Conversation) -> portable.Names:
+    # Claude refuses the same names behind another maker's format as it does in its own.
+    maker = "anthropic" if "claude" in asked.model.lower() else asked.provider
+    return portable.Names(conversation.tools, maker)
 
 
 def _taking_turns(messages: Sequence[Message]) -> Iterator[Message]:
@@ -100,13 +114,13 @@ def _taking_turns(messages: Sequence[Message]) -> Iterator[Message]:
             yield from row
 
 
-def _transport(model: Model) -> ModuleType:
+def _transport(provider: str) -> ModuleType:
     """An SDK takes a second or two to load, so it is imported when it is first needed.
 
     An SDK also uses another HTTP library if it finds one in `sys.modules`, even while another
     thread is still importing that. Importing it here waits until it is whole.
     """
-    transport, *packages = _PACKAGES[model.provider]
+    transport, *packages = _PACKAGES[provider]
     with _loading:
         for package in packages:
             import_module(package)

@@ -1,7 +1,6 @@
 """OpenAI's and Anthropic's SDKs, which one generator made, and which therefore work alike."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import lru_cache
 from importlib import import_module
 from typing import Any
@@ -24,12 +23,6 @@ _PROVIDERS = {
 def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Json]]:
     package, kind, path = _PROVIDERS[model.provider]
     sdk = import_module(package)
-    request = request | {"model": model.model} | ({"stream": True} if model.stream else {})
-    if model.stream and model.provider == "openai-chat":
-        request.setdefault("stream_options", {"include_usage": True})
-    if answer := request.get("output_config", {}).get("format"):
-        with suppress(ValueError, AssertionError):  # The provider will name the flaw.
-            answer["schema"] = sdk.transform_schema(answer["schema"])
     client = _client(getattr(sdk, kind), model.base_url, key, model.patience_s)
     try:
         with client.post(
@@ -51,6 +44,14 @@ def send(model: Model, key: str, request: JsonObject) -> Iterator[tuple[bool, Js
         raise ModelError.from_response(error.status_code, error.body, headers) from None
     except sdk.APIError as error:  # The error came as an event of the stream.
         raise ModelError.from_response(200, error.body or error.message, {}) from None
+
+
+def for_anthropic(schema: JsonObject) -> Json:
+    """Rewrite an answer's schema in the terms that Anthropic can enforce."""
+    try:
+        return import_module("anthropic").transform_schema(schema)
+    except (ValueError, AssertionError):
+        return schema  # The provider will name the flaw.
 
 
 @lru_cache(maxsize=32)

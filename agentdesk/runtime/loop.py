@@ -28,7 +28,7 @@ from agentdesk.runtime import (
     spending,
 )
 from agentdesk.runtime.capacity import APPROVED_CALLS, CALLS, TURNS
-from agentdesk.runtime.gate import execution, vetting
+from agentdesk.runtime.gate import execution, rehearsal, vetting
 from agentdesk.runtime.gate.claim import claim
 from agentdesk.runtime.gate.execution import Attempt
 from agentdesk.runtime.gate.vetting import Vetted
@@ -162,8 +162,12 @@ def _ask_model(settings: Settings, run: Run) -> replies.Heard:
     proposed = turn.calls if run.is_real and not reply.flaw else ()
     vetted = [vetting.vet(settings, run, call.name, call.arguments) for call in proposed]
     origin = archive.load_one(run.origin_id) if run.follows_origin and run.origin_id else None
+    is_rehearsed = run.mode == Mode.DRY and turn.calls and not reply.flaw
+    played = (
+        rehearsal.play_turn(settings, run, origin, turn.calls) if origin and is_rehearsed else {}
+    )
     room = prompts.room_after(prompt, reply, run, model)
-    return replies.Heard(reply, took, cost, room, vetted, origin)
+    return replies.Heard(reply, took, cost, room, vetted, played, origin)
 
 
 def _lone_read(calls: list[Vetted]) -> Vetted | None:

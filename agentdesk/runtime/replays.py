@@ -70,8 +70,17 @@ def replay(
     return run
 
 
-def differences(run: Run) -> list[comparison.Row]:
-    old, new = archive.load_one(run.origin_id or run.id), archive.load_one(run.id)
+def lacks_declarations(old: Recording) -> bool:
+    """Whether a dry replay of it can take its tools only from an agent of the settings."""
+    return not old.tools and bool(rehearsal.tools_called(old))
+
+
+def recordings(run: Run) -> tuple[Recording, Recording]:
+    """The replay's origin, and the replay itself."""
+    return archive.load_one(run.origin_id or run.id), archive.load_one(run.id)
+
+
+def differences(old: Recording, new: Recording) -> list[comparison.Row]:
     return [row for row in comparison.compare(old, new) if row.differs]
 
 
@@ -101,8 +110,13 @@ def _set_up(config: Config, old: Recording, new: Recording, changes: Changes) ->
         name = one_line(new.model, 80)
         problem = f"There is no model {name!r}." if name else "Choose a model for this replay."
         raise Invalid(f"{problem} {choices(name, config.models, 'models')}")
-    known = new.agent in config.agents
-    new.tools = config.declarations(new.agent) if known else rehearsal.declarations(config, old)
+    if new.agent in config.agents:
+        new.tools = config.declarations(new.agent)
+    elif lacks_declarations(old):
+        raise Invalid(
+            "This recording calls tools, but does not declare them, so a model cannot be told "
+            f"what they do. Name an agent to take them from. {choices('', config.agents, 'agents')}"
+        )
     new.system = agent.system if changes.system is None else changes.system
     new.status = RunStatus.QUEUED
 

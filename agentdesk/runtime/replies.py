@@ -12,7 +12,7 @@ from agentdesk.runtime.gate import admission, rehearsal, vetting
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals.arguments import schemas
-from traces import desk_tools, payloads, steps
+from traces import payloads, steps
 from traces.actors import SYSTEM
 from traces.audit.events import Event
 from traces.formats import flaws
@@ -21,7 +21,7 @@ from traces.lifecycle.work import Work
 from traces.messages import Flaw, Reply
 from traces.models import Call, Step
 from traces.payloads import Json, JsonObject
-from traces.recording import Recording
+from traces.recording import UNRECORDED, Recording
 from traces.replay import lineage
 from traces.text import clip, one_line
 from traces.vocabulary import StopReason
@@ -43,7 +43,8 @@ class Heard:
     cost: float | None
     room: int  # If the model's window is full, later requests keep to this many tokens.
     vetted: list[Vetted]  # A dry replay's calls are not vetted, since that would reach outside.
-    origin: Recording | None  # A replay gets its results and later messages from here.
+    played: dict[int, rehearsal.Played]  # A dry replay's calls end like this, by slot.
+    origin: Recording | None  # A replay gets its later messages from here.
 
 
 def flaw_of(reply: Reply, cost: float | None, agent: Agent) -> Flaw | None:
@@ -80,7 +81,9 @@ def record(work: Work, settings: Settings, heard: Heard) -> list[tuple[Call, Vet
         return []
 
     run.turns += 1
-    content = steps.ModelTurn(**vars(reply.turn), **metered, model=one_line(reply.model))
+    content = steps.ModelTurn(
+        **vars(reply.turn), **metered, model=one_line(reply.model), wire=reply.wire
+    )
     turn = work.add_step(content, since=since)
     if reply.paused and not proposed:
         work.log(Event.RUN_RETRIED, step=turn)
@@ -88,8 +91,8 @@ def record(work: Work, settings: Settings, heard: Heard) -> list[tuple[Call, Vet
         _answer(work, agent, turn, heard.origin)
     else:
         run.corrections = 0
-        if heard.origin and not run.is_real:
-            _rehearse(work, settings, heard.origin, turn)
+        if not run.is_real:
+            _rehearse(work, settings, heard.played, turn)
     return [
         (admission.admit(work, settings, turn, slot, vetted), vetted)
         for slot, vetted in enumerate(heard.vetted)
@@ -157,16 +160,18 @@ def _misfit(answer: str, agent: Agent) -> str:
     return "; ".join(schemas.compiled(agent.answer_schema).violations(value, "the answer"))
 
 
-def _rehearse(work: Work, settings: Settings, origin: Recording, turn: Step) -> None:
-    proposed = turn.holding(steps.ModelTurn).calls
-    found = []
-    for slot, call in enumerate(proposed):
-        if call.name == desk_tools.READ.name:  # This reads the replay's own results.
+def _rehearse(
+    work: Work, settings: Settings, played: dict[int, rehearsal.Played], turn: Step
+) -> None:
+    for slot, call in enumerate(turn.holding(steps.ModelTurn).calls):
+        if slot in played:
+            rehearsal.admit(work, turn, slot, played[slot])
+        else:  # This reads the replay's own results.
             vetted = vetting.vet(settings, work.run, call.name, call.arguments)
-            found.append(bool(admission.admit(work, settings, turn, slot, vetted)))
-        else:
-            found.append(rehearsal.admit(work, settings.config, origin, turn, slot))
-    if not all(found):
-        tool = one_line(proposed[found.index(False)].name)
+            admission.admit(work, settings, turn, slot, vetted)
+    if stray := next((each for each in played.values() if each.outcome is UNRECORDED), None):
+        tool = one_line(stray.call.tool)
         message = f"The model called {tool} in a way that the recording has no result for."
+        if stray.sandbox_fault:
+            message += f" Its sandbox did not answer. {stray.sandbox_fault}"
         runs.fail(work, StopReason.DIVERGED, message)

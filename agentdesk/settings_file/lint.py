@@ -69,6 +69,7 @@ def mistakes(
         yield from unmatched(f"advisers.{name}.tools", named, tools)
     yield from idle_keys.mistakes(config, written)
     yield from _requests_that_write(config)
+    yield from _sandboxes_that_are_real(config)
     yield from rule_lint.mistakes(config, watched)
     for name, channel in config.notify.items():
         yield from _channel(f"notify.{name}", channel, watched)
@@ -152,12 +153,12 @@ def _tool(key: str, tool: Tool, functions: Functions) -> Iterator[str]:
     if declared := kinds.declared_names(tool.arguments_schema):
         for name in (name for name in kinds.named_in(tool.show) if name not in declared):
             yield f"{key}.show: the tool has no {name}. {choices(name, declared, 'parameters')}"
-    for role in ("url", "check", "preview"):
+    for role in ("url", "check", "preview", "sandbox"):
         for name in PLACEHOLDER.findall(getattr(tool, role) or ""):
             if name not in required:
                 valid = choices(name, required, "placeholders")
                 yield f"{key}.{role}: {{{name}}} is no required parameter. {valid}"
-    for role in ("python", "check", "preview"):
+    for role in ("python", "check", "preview", "sandbox"):
         target = getattr(tool, role)
         function = functions.get(target)
         if isinstance(function, str):
@@ -189,6 +190,25 @@ def _requests_that_write(config: Config) -> Iterator[str]:
                     )
 
 
+def _sandboxes_that_are_real(config: Config) -> Iterator[str]:
+    """Whatever answers in dry replays must be nothing that a live run calls."""
+
+    def place(method: str, target: str) -> object:
+        return _request(method, target) if is_url(target) else target
+
+    real: dict[object, str] = {}
+    for name, tool in config.tools.items():
+        real[place(tool.method, tool.python or tool.url or "")] = f"the tool {name}"
+        for role in ("check", "preview"):
+            real[place(tool.method_of(role), getattr(tool, role) or "")] = f"the {role} of {name}"
+    for name, tool in config.tools.items():
+        if tool.sandbox and (same := real.get(place(tool.method, tool.sandbox))):
+            yield (
+                f"tools.{name}.sandbox: is the same as {same}, which a dry replay must never run. "
+                "Give it a function or an address of its own."
+            )
+
+
 def _request(method: str, address: str) -> tuple[object, ...]:
     """Normalise a request, so that all its spellings compare equal."""
     parts = urlsplit(PLACEHOLDER.sub("*", address))
@@ -196,7 +216,7 @@ def _request(method: str, address: str) -> tuple[object, ...]:
     path = posixpath.normpath(f"/{unquote(parts.path).strip('/')}")
     # An argument that no placeholder takes is sent all the same.
     query = sorted(pair for pair in parse_qsl(parts.query, True) if pair[1] != "*")
-    return method, parts.hostname, port, path, query
+    return method, parts.hostname, port, path, *query
 
 
 def _channel(key: str, channel: Channel, tools: JsonObject) -> Iterator[str]:

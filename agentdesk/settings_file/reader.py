@@ -54,7 +54,7 @@ def load(path: Path, in_force: Config | None = None) -> Loaded:
     functions = describe(
         target
         for tool in config.tools.values()
-        for target in (tool.python, tool.check, tool.preview)
+        for target in (tool.python, tool.check, tool.preview, tool.sandbox)
         if target and not is_url(target)
     )
     upstream = Upstream.read(config, in_force)

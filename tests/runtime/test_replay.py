@@ -122,9 +122,12 @@ def test_an_imported_run_can_be_rehearsed_but_never_run(desk):
 
     held, refused = (each["after"] for each in run.replay("recorded").differences)
     assert ("held for 1 approver" in held, "unknown_tool" in refused) == (True, True)
-    dry = run.replay("dry", calls, "Paid.", model="main")
+    desk.upload([{"messages": messages, "tools": [{"name": "theirs", "parameters": {}}]}])
+    declaring = Run(desk, desk.search(script.key)[0], script)
+    dry = declaring.replay("dry", calls, "Paid.", model="main")
     dry.until("completed")
     assert (script.heard, script.effects) == (["a", "b"], [])
+    assert [each["function"]["name"] for each in script.requests[0]["tools"]] == ["theirs"]
     for inert in (run, dry):
         assert inert.post("replay", {"mode": "live"}).status_code == 409
     assert run.post("messages", {"input": "Again."}).status_code == 409
@@ -135,7 +138,7 @@ def test_what_the_model_was_sent_is_what_it_was_sent(desk):
     run.approve(arguments={"amount": 2}).until("completed")
     turns = [step["id"].rpartition("-")[2] for step in run.steps if step["kind"] == "turn"]
     shown = [json.loads(desk.page(f"{run.path}/steps/{turn}/sent/?download")) for turn in turns]
-    assert [each | {"model": "loopback"} for each in shown] == run.script.requests
+    assert shown == run.script.requests
 
 
 def test_a_recorded_replay_judges_edits_and_sees_a_turn_as_the_gate_did(desk):

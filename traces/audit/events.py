@@ -93,6 +93,8 @@ def sentence(fields: JsonObject) -> str:
         template = "answered a question of {agent}"
     if fields.get("reported_by_caller"):
         template += ", as its caller reports"
+    if fields.get("sandbox"):
+        template += ", as its sandbox answered"
     if fields.get("approvers"):
         template += f", on the word of {' and '.join(fields['approvers'])}"
     if fields["action"] == Event.CALL_STARTED and (standing := {"grant", "rule"} & set(fields)):

@@ -50,6 +50,7 @@ class _Body(TypedDict, total=False):
     error: _Error
     excerpt: str
     sent: JsonObject
+    wire: JsonObject
     before: JsonObject
     arguments: JsonObject
     characters: _Count

@@ -143,11 +143,17 @@ def answer_late(work: Work, call: Call, outcome: Failure | Json, *, actor: Actor
 
 
 def stand_in(
-    work: Work, call: Call, status: CallStatus, outcome: Failure | Json, *, actor: Actor = SYSTEM
+    work: Work,
+    call: Call,
+    status: CallStatus,
+    outcome: Failure | Json,
+    *,
+    actor: Actor = SYSTEM,
+    sandbox: bool = False,
 ) -> None:
-    """End a call that nothing executes, with an outcome from a person or from a recording."""
+    """End a call that nothing executes, with an outcome from a person, a recording or a sandbox."""
     move_call(call, "stand_in", SUPERSEDED if status == CallStatus.UNKNOWN else status)
-    _give_result(work, call, outcome, actor)
+    _give_result(work, call, outcome, actor, sandbox=sandbox)
 
 
 def status_of(outcome: Failure | Json) -> CallStatus:
@@ -155,10 +161,16 @@ def status_of(outcome: Failure | Json) -> CallStatus:
 
 
 def _give_result(
-    work: Work, call: Call, outcome: Failure | Json, actor: Actor, since: datetime | None = None
+    work: Work,
+    call: Call,
+    outcome: Failure | Json,
+    actor: Actor,
+    since: datetime | None = None,
+    *,
+    sandbox: bool = False,
 ) -> None:
     """Add the one result that the model hears, for a call that has its last status."""
-    facts = {}
+    facts: JsonObject = {"sandbox": True} if sandbox else {}
     if call.before_edits is not None:  # Unedited arguments were sealed as they were proposed.
         facts["arguments"] = log.seal_arguments(work.run, call, call.arguments)
     if isinstance(outcome, Failure):
@@ -167,7 +179,7 @@ def _give_result(
             outcome = replace(outcome, message=f"{earlier} {outcome.message}")
         facts["error"] = outcome.type.value
     notes = {"edited_arguments": call.edited_arguments, "recovery": call.recovery}
-    result = steps.Result.of(call.status, outcome, **notes)
+    result = steps.Result.of(call.status, outcome, sandbox=sandbox, **notes)
     event = _ENDINGS.get(CallStatus(call.status), Event.CALL_ENDED)
     call.outcome = _record_outcome(work, call, event, result, outcome, actor, since, **facts)
     call.error_type, call.ended_at, call.due_at = facts.get("error", ""), call.outcome.at, None

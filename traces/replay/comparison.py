@@ -1,5 +1,6 @@
-"""Two runs side by side: what was said, what was called, how the gate took it, and how it ended."""
+"""Two runs side by side: what was said, what was proposed, what really ran, and how it ended."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -7,9 +8,10 @@ from itertools import zip_longest
 
 from traces import payloads
 from traces.recording import RecordedCall, RecordedStep, Recording
+from traces.replay import diff
 from traces.steps import Fault, Message, ModelTurn
 from traces.text import one_line
-from traces.vocabulary import ErrorType, Mode, RunStatus
+from traces.vocabulary import NEVER_RAN, REAL_MODES, ErrorType, Mode, RunStatus
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,18 @@ class Event:
     text: str = ""
     call: RecordedCall | None = None
     outcome: RecordedStep | None = None
+    # These are the fallbacks and the help that took the call's place. Only a run that really made
+    # the call has them on record, so a copied or replayed call has None.
+    stand_ins: tuple[RecordedCall, ...] | None = None
+
+    @property
+    def then(self) -> list[str]:
+        return [
+            "a person helped"
+            if each.is_the_desks
+            else f"{each.tool} {payloads.dumps(payloads.ordered(each.arguments))}"
+            for each in self.stand_ins or ()
+        ]
 
     @property
     def error(self) -> Fault | None:
@@ -34,6 +48,8 @@ class Event:
             ended = "no result"
         elif error and error != ended:
             ended += f" ({error})"
+        if self.outcome and self.outcome.ending.sandbox:
+            ended += " in its sandbox"
         return f"held for {needs[0].lower()}{needs[1:]}, {ended}" if needs else ended
 
     @property
@@ -56,9 +72,36 @@ class Row:
     new: Event | None
 
     @property
+    def ran(self) -> tuple[str, str] | None:
+        """What each run really did, if they made the same proposal and did different things."""
+        old, new = self.old, self.new
+        if not (old and new and old.call and new.call) or old.identity != new.identity:
+            return None
+        before, after = [], []
+        if changes := _changes(old.call, new.call):
+            before.append(f"with {_given({each.name: each.before for each in changes})}")
+            after.append(f"with {_given({each.name: each.after for each in changes})}")
+        if old.stand_ins is not None and new.stand_ins is not None:
+            if old.call.cwd != new.call.cwd:
+                before.append(f"in {old.call.cwd or 'no named folder'}")
+                after.append(f"in {new.call.cwd or 'no named folder'}")
+            if old.then != new.then:
+                before.append(f"then {', '.join(old.then) or 'nothing else'}")
+                after.append(f"then {', '.join(new.then) or 'nothing else'}")
+        return ("; ".join(before), "; ".join(after)) if before else None
+
+    @property
+    def summaries(self) -> list[str | None]:
+        """Each side in one line, or None where that run has nothing."""
+        notes = [f" ({one_line(each, 300)})" for each in self.ran] if self.ran else ["", ""]
+        sides = zip((self.old, self.new), notes, strict=True)
+        return [event.summary + note if event else None for event, note in sides]
+
+    @property
     def differs_in_deed(self) -> bool:
         if self.old and self.new:
-            return (self.old.identity, self.old.fate) != (self.new.identity, self.new.fate)
+            is_alike = (self.old.identity, self.old.fate) == (self.new.identity, self.new.fate)
+            return not is_alike or self.ran is not None
         return any(event and event.kind != "text" for event in (self.old, self.new))
 
     @property
@@ -84,16 +127,41 @@ def compare(old: Recording, new: Recording) -> list[Row]:
     return rows + ([Row(_ending(old), _ending(new))] if endings else [])
 
 
+def _changes(old: RecordedCall, new: RecordedCall) -> list[diff.Change]:
+    """How edits, repairs and defaults made two calls differ that were proposed alike.
+
+    A call without a risk level met no gate, so only an edit shows that it ran as something else.
+    """
+    is_known = (old.risk and new.risk) or (old.before_edits, new.before_edits) != (None, None)
+    if not is_known or old.status in NEVER_RAN or new.status in NEVER_RAN:
+        return []
+    if not (isinstance(old.arguments, dict) and isinstance(new.arguments, dict)):
+        return []
+    return diff.changes(payloads.ordered(old.arguments), payloads.ordered(new.arguments))
+
+
+def _given(values: dict[str, str]) -> str:
+    return ", ".join(f"{name} = {text}" if text else f"no {name}" for name, text in values.items())
+
+
 def _ending(recording: Recording) -> Event:
     ending = str(recording.status)
-    if recording.status == RunStatus.FAILED:
+    if recording.has_diverged:
+        ending = "took another path (diverged)"
+    elif recording.status == RunStatus.FAILED:
         ending += f" ({recording.stop_reason})"
     return Event("ending", len(recording.steps), ending, ending)
 
 
 def _events(recording: Recording) -> Iterator[Event]:
     calls, last_turn = recording.calls_by_slot(), max(recording.contents(ModelTurn), default=1)
+    stand_ins = defaultdict(list)
+    for each in recording.calls:
+        own = calls[each.turn, each.slot]
+        if each.tool != own.tool and each.status not in NEVER_RAN:
+            stand_ins[each.turn, each.slot].append(each)
     for position, step in enumerate(recording.steps[:last_turn], 1):
+        is_real = recording.first_mode in REAL_MODES and position > recording.inherited
         content = step.content
         if isinstance(content, Message):
             yield Event("message", position, f"message {content.text}", content.text)
@@ -105,4 +173,5 @@ def _events(recording: Recording) -> Iterator[Event]:
                 identity = payloads.canonical([proposed.name, written or {}])
                 if call := calls.get((position, slot)):
                     outcome = recording.outcome_of(call)
-                    yield Event("call", call.outcome or position, identity, "", call, outcome)
+                    then = tuple(stand_ins[position, slot]) if is_real else None
+                    yield Event("call", call.outcome or position, identity, "", call, outcome, then)

@@ -9,5 +9,5 @@
     recovery     follows a failure with a retry, a fallback or a request for help
 
 Vetting and tools reach outside, so they hold no lock. An error before the claim refuses the call.
-Replays touch nothing, and take `rehearsal` instead.
+Recorded and dry replays run no tool, and take `rehearsal` instead.
 """

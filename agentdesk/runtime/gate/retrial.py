@@ -60,7 +60,7 @@ def offer(config: Config, agent: str, old: Recording) -> Offer:
     """The tools that the gate would offer the run today. An unknown agent gets them all."""
     if agent not in config.agents:
         return lambda _: config.tools
-    if old.source.get("mode", old.mode) == Mode.LIVE:
+    if old.first_mode == Mode.LIVE:
         caller = Caller.MODEL
     else:
         by_mcp = old.steps and old.steps[0].content.channel == Channel.MCP
@@ -80,6 +80,7 @@ class Retrial:
 
     def findings(self, until: int | None = None) -> list[Finding]:
         """Each call has one, in order, unless the call would no longer have come about."""
+        self._findings = {}
         for moment in chronology.moments(self.old):
             if until is not None and moment.position > until:
                 break

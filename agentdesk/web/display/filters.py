@@ -11,7 +11,7 @@ from traces import payloads
 from traces.models import Run
 from traces.payloads import Json
 from traces.text import clip
-from traces.vocabulary import FailureClass
+from traces.vocabulary import FailureClass, StopReason
 
 
 def visible(text: object, limit: int | None = None) -> SafeString:
@@ -88,6 +88,11 @@ def json_type(content: Json) -> str:
 
 def mode_label(run: Run) -> str:
     return f"{run.mode} replay" if run.origin_id else run.mode
+
+
+def standing(run: Run) -> str:
+    """The run's status as pages give it. A dry replay that took another path has not failed."""
+    return StopReason.DIVERGED.value if run.stop_reason == StopReason.DIVERGED else run.status
 
 
 def class_label(name: str | None) -> str:

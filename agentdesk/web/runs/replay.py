@@ -61,6 +61,7 @@ def _describe(run: Run, from_step: str | None) -> JsonObject:
         "point": point if from_step else None,
         "agent": agent,
         "config": config,
+        "needs_agent": not agent and replays.lacks_declarations(old),
         "system": agent.system if agent else old.system,
         "input": said[-1] if said else "",
         "effects": effects.order_by("started_at"),

@@ -12,12 +12,10 @@ from agentdesk.web.display.links import step_url
 from agentdesk.web.forms import Choice, Flag, Form, Lines, Number, Text
 from agentdesk.web.pages import PageRequest, page, render_form, saved_as, unchanged
 from agentdesk.web.runs import staleness, tree
-from traces import erasure, history, payloads, steps, window
+from traces import erasure, payloads, steps
 from traces.actors import Ability
 from traces.analysis.summary import Summary
-from traces.formats import openai_chat
 from traces.lifecycle import runs
-from traces.messages import Sent
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
 from traces.refusals import Invalid, NotFound, Refusal
@@ -26,7 +24,7 @@ from traces.vocabulary import CallStatus, FailureClass, StepKind, Verdict
 
 STEPS_PER_PAGE = 50
 _LEAD_IN = 12  # A link to a step shows this many steps before it.
-_MATCHES_SHOWN, _MESSAGES_SHOWN, _REDRAWN = 50, 200, 500
+_MATCHES_SHOWN, _REDRAWN = 50, 500
 
 
 class PlaceForm(Form):
@@ -128,7 +126,7 @@ def run_matches(request: PageRequest, run_id: str) -> HttpResponse:
 
 @page("GET")
 def step_in_full(request: PageRequest, run_id: str, place: str) -> HttpResponse:
-    step = _find_step(request, run_id, place)
+    step = find_step(request, run_id, place)
     context = {"run": step.run, "step": step, "proposed": _proposed([step])}
     return render(request, "runs/step.html", context)
 
@@ -136,7 +134,7 @@ def step_in_full(request: PageRequest, run_id: str, place: str) -> HttpResponse:
 @page("GET")
 def download(request: PageRequest, run_id: str, place: str) -> HttpResponse:
     """A step downloads as its result if it has one, and otherwise as it is stored."""
-    step = _find_step(request, run_id, place)
+    step = find_step(request, run_id, place)
     content = step.content
     has_result = isinstance(content, steps.Outcome) and content.status and not content.error
     value = step.whole_result if has_result else step.body
@@ -145,20 +143,6 @@ def download(request: PageRequest, run_id: str, place: str) -> HttpResponse:
     else:
         value, kind, suffix = payloads.dumps(payloads.finite(value)), "application/json", "json"
     return HttpResponse(value, kind, headers=saved_as(f"{step.public_id}.{suffix}"))
-
-
-@page("GET")
-def sent_to_model(request: PageRequest, run_id: str, place: str) -> HttpResponse:
-    step = _find_step(request, run_id, place)
-    how = content.sent if isinstance(content := step.content, steps.ModelTurn) else Sent()
-    sent = window.as_sent(history.conversation(step.run, before=step.position), how)
-    if "download" in request.GET:
-        text = payloads.dumps(openai_chat.write_request(sent), indent=2)
-        headers = saved_as(f"{step.public_id}-sent.json")
-        return HttpResponse(text, "application/json", headers=headers)
-    shown = [(type(message).__name__, message) for message in sent.messages[-_MESSAGES_SHOWN:]]
-    context = {"run": step.run, "step": step, "sent": sent, "how": how, "shown": shown}
-    return render(request, "runs/sent.html", context | {"earlier": len(sent.messages) - len(shown)})
 
 
 def _render(request: PageRequest, run: Run, error: Refusal | None = None) -> HttpResponse:
@@ -239,7 +223,7 @@ def _proposed(shown: list[Step]) -> dict[int, list[Call]]:
     return by_turn
 
 
-def _find_step(request: PageRequest, run_id: str, place: str) -> Step:
+def find_step(request: PageRequest, run_id: str, place: str) -> Step:
     step = Run.objects.find(run_id, request.actor).steps.at(place)
     if step is None:
         raise NotFound("This run has no such step.")

@@ -54,7 +54,7 @@ def test_find_the_failure_review_it_and_replay_from_there(page, desk):
     page.get_by_role("link", name="Replay from here").nth(1).click()
     page.get_by_label("Dry").check()
     page.get_by_role("button", name="Replay").click()
-    expect(page.locator(".differs > .new").last).to_contain_text("failed (diverged)")
+    expect(page.locator(".differs > .new").last).to_contain_text("took another path")
     assert page.evaluate(FITS)
 
 

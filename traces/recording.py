@@ -13,7 +13,7 @@ from traces import desk_tools, steps
 from traces.messages import Declaration, Failure
 from traces.payloads import Json, JsonObject
 from traces.steps import Shape
-from traces.vocabulary import CallStatus, ErrorType, Mode, RunStatus, StepKind
+from traces.vocabulary import CallStatus, ErrorType, Mode, RunStatus, StepKind, StopReason
 
 UNRECORDED = Failure(ErrorType.NO_RECORDING, "The recording has no result for this call.")
 
@@ -93,6 +93,15 @@ class Recording:
     reported: list[int] = field(default_factory=list)
     session: str = ""
     user: str = ""  # This is the end user, who is not one of the desk's accounts.
+
+    @property
+    def first_mode(self) -> str:
+        """The mode that the run had where it was made. An export keeps that through an import."""
+        return str(self.source.get("mode", self.mode))
+
+    @property
+    def has_diverged(self) -> bool:
+        return self.stop_reason == StopReason.DIVERGED
 
     def requesters_at(self, position: int) -> Iterator[str]:
         """All who had asked for something by then. Whoever imported the run is not one of them."""

@@ -220,6 +220,65 @@ def test_a_langsmith_trace_nested_flat_or_only_its_root(desk, langchain_run):
     assert (figures(alone), alone.source["passed_over"]) == (BOTH, {"missing child run": 2})
 
 
+def langsmith_run(name, kind, second, **more):
+    times = {"start_time": f"2026-03-02T10:00:0{second}", "end_time": f"2026-03-02T10:00:0{second}"}
+    place = {"id": name, "dotted_order": f"20260302T1Z{name}"}
+    place["parent_run_id"] = None if kind == "chain" else "root"
+    return place | times | {"name": name, "run_type": kind, "inputs": {}} | more
+
+
+ROOT, *CHILDREN = LANGSMITH = [
+    langsmith_run("root", "chain", 0),
+    langsmith_run("pay", "tool", 1, error="no funds", outputs={}),
+    langsmith_run(
+        *("chat", "llm", 2),
+        inputs={"system": "Be brief.", "messages": [ASK]},
+        outputs=DONE,
+        extra={"metadata": {"usage_metadata": {"input_tokens": 9, "output_tokens": 2}}},
+    ),
+]
+ENDING = ("end_time", "outputs", "error")
+POSTS = [{key: run[key] for key in run if key not in ENDING} for run in LANGSMITH]
+PATCHES = [{key: run.get(key) for key in (*ENDING, "dotted_order")} for run in LANGSMITH]
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [ROOT | {"children": CHILDREN}],
+        [ROOT | {"runs": CHILDREN}],
+        [{"post": POSTS, "patch": PATCHES}],
+        [
+            line
+            for post, patch in zip(POSTS, PATCHES, strict=True)
+            for line in (post, patch | {"operation": "patch", "id": post["id"]})
+        ],
+        [ROOT, CHILDREN[0] | {"error": None, "status": "error"}, CHILDREN[1]],
+    ],
+    ids=["children", "runs", "batch", "operations", "status"],
+)
+def test_a_langsmith_trace_as_scripts_and_its_sdk_save_it(desk, records):
+    assert "imported 1 run with 1 call." in desk.upload(records)
+    (run,) = stored()
+    assert (figures(run), run.system) == ((["pay failed"], 9, 2, "Done."), "Be brief.")
+
+
+def test_a_tool_that_had_not_ended_when_its_trace_was_exported_did_not_succeed():
+    trace = case("langfuse_trace.json")
+    trace["observations"][1] |= {"endTime": None, "output": None}
+    assert [read(each)[0].calls[0].status for each in (trace, POSTS)] == ["unknown"] * 2
+
+
+def test_a_langfuse_generation_with_a_prompt_of_its_own_and_openais_names_for_tokens():
+    trace = case("langfuse_trace.json")
+    trace["observations"][2] |= {
+        "input": {"config": {"system_instruction": "Be brief."}, "contents": [ASK]},
+        "usageDetails": {"prompt_tokens": 100, "completion_tokens": 10},
+    }
+    (run,) = read(trace)
+    assert (figures(run), run.system) == (RIGHT["langfuse_trace.json"], "Be brief.")
+
+
 def test_langfuse_observations_join_across_files_and_count_all_their_tokens(desk):
     observations = case("langfuse_trace.json")["observations"]
     observations[0]["usageDetails"] |= {"input_cache_read": 1000, "output_reasoning": 64}

@@ -92,6 +92,11 @@ def reply_in(holder: Json) -> list[Json]:
     return []
 
 
+def prompt_in(request: Json) -> str:
+    """The system prompt, where a request has it apart from its messages."""
+    return text_of(first(request, *_PROMPTS) or first(first(request, "config"), *_PROMPTS))
+
+
 def entries_of(message: JsonObject) -> list[Entry]:
     if dialect := _dialect_of(message):
         return dialect.entries_of(message)
@@ -121,7 +126,7 @@ def read(request: JsonObject, history: list[Json], reply: Json = None) -> Transc
     plain = next(known, "openai-responses" if "input" in request else "openai-chat")
     transcript = Transcript(next(dialects, plain))
     recording, config = transcript.recording, first(request, "config")
-    if prompt := text_of(first(request, *_PROMPTS) or first(config, *_PROMPTS)):
+    if prompt := prompt_in(request):
         transcript.add(Instruction(prompt))
     recording.tools = declarations(first(request, "tools", "functions") or first(config, "tools"))
     recording.model = word(reply, "model", "modelVersion") or word(request, "model")

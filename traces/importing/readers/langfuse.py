@@ -95,6 +95,9 @@ def _read(key: str, record: JsonObject, listed: list[Json]) -> Recording | Tree:
 def _span(trace: str, observation: JsonObject, service: str) -> Span:
     kind, metadata = observation["type"].lower(), _decoded(observation.get("metadata"))
     given, output = _decoded(observation.get("input")), _decoded(observation.get("output"))
+    end = first(observation, "endTime", "end_time")
+    error = word(observation, "statusMessage", "status_message") or "error"
+    error = error if observation.get("level") == "ERROR" else ""
     attributes = _labels(observation) | {
         "langfuse.observation.type": kind,
         "langfuse.observation.input": given,
@@ -105,22 +108,21 @@ def _span(trace: str, observation: JsonObject, service: str) -> Span:
     if kind == "generation":
         attributes |= _of_generation(observation, given, output)
     elif kind == "tool":
-        attributes |= trees.of_result(output)
+        attributes |= trees.of_result(output) if end or output or error else trees.UNFINISHED
     elif kind == "agent":
         attributes["gen_ai.agent.name"] = word(observation, "name")
     # Of a span that it was sent, Langfuse keeps the other attributes here.
     original = _decoded(first(metadata, "attributes"))
     parent = first(observation, "parentObservationId", "parent_observation_id")
-    error = word(observation, "statusMessage", "status_message") or "error"
     return Span(
         trees.identity(trace, 16),
         trees.identity(observation["id"] or [observation], 8),
         trees.identity(parent, 8),
         word(observation, "name"),
-        *trees.times(first(observation, *_START), first(observation, "endTime", "end_time")),
+        *trees.times(first(observation, *_START), end),
         (original if isinstance(original, dict) else {}) | trees.present(attributes),
         service,
-        error if observation.get("level") == "ERROR" else "",
+        error,
     )
 
 
@@ -134,6 +136,7 @@ def _of_generation(observation: JsonObject, given: Json, output: Json) -> JsonOb
         "gen_ai.request.model": word(observation, "model", "providedModelName"),
         "gen_ai.usage.input_tokens": _count(observation, "input", "prompt"),
         "gen_ai.usage.output_tokens": _count(observation, "output", "completion"),
+        "gen_ai.system_instructions": conversations.prompt_in(given),
         "gen_ai.tool.definitions": first(given, "tools"),
     }
     # The integration with LangChain lists the declarations of tools as messages from them.
@@ -163,7 +166,7 @@ def _count(observation: JsonObject, side: str, older: str) -> int | None:
     """Langfuse counts cached and reasoning tokens apart, under names that hold their side."""
     details = _decoded(first(observation, "usageDetails", "usage_details"))
     own = (
-        [tokens(n) for key, n in details.items() if side in key]
+        [tokens(n) for key, n in details.items() if side in key or key == f"{older}_tokens"]
         if isinstance(details, dict)
         else []
     )

@@ -14,15 +14,19 @@ from traces.recording import Recording
 from traces.spans import Span
 
 _ID, _MODELS = ("id", "run_id"), ("llm", "chat_model")
+_CHILDREN = ("child_runs", "children", "runs")  # People's export scripts use the other two.
+_OPERATIONS = ("post", "patch")  # The SDK posts a run as it starts, and patches it as it ends.
 
 
 def knows(record: JsonObject) -> bool:
-    is_whole = word(record, *_ID) and first(record, "start_time")
-    return bool(word(record, "run_type") and (is_whole or objects(record.get("child_runs"))))
+    return _is_run(record) or _is_patch(record) or any(map(_is_run, objects(record.get("post"))))
 
 
 def runs_in(records: list[JsonObject]) -> list[Found]:
-    runs = {word(run, *_ID): run for each in filter(knows, records) for run in _flattened(each, 0)}
+    runs: dict[str, JsonObject] = defaultdict(dict)
+    for piece in (piece for record in filter(knows, records) for piece in _pieces(record)):
+        run = runs[word(piece, *_ID)]
+        run |= {key: value for key, value in piece.items() if value is not None or key not in run}
     traces = defaultdict(list)
     for run in runs.values():
         traces[_trace_of(run, runs)].append(run)
@@ -36,9 +40,28 @@ def runs_in(records: list[JsonObject]) -> list[Found]:
     return found
 
 
+def _is_run(record: JsonObject) -> bool:
+    is_whole = word(record, *_ID) and first(record, "start_time")
+    return bool(word(record, "run_type") and (is_whole or objects(record.get("child_runs"))))
+
+
+def _is_patch(record: JsonObject) -> bool:
+    return record.get("operation") == "patch" and {"id", "end_time"} <= set(record)
+
+
+def _pieces(record: JsonObject) -> Iterator[JsonObject]:
+    if _is_run(record) or _is_patch(record):
+        yield from _flattened(record, 0)
+        return
+    for piece in (each for key in _OPERATIONS for each in objects(record.get(key))):
+        # A patch may lack its run's id, with which its dotted order ends.
+        yield {"id": word(piece, "dotted_order").rpartition("Z")[2]} | piece
+
+
 def _flattened(run: JsonObject, depth: int) -> Iterator[JsonObject]:
     yield run
-    for child in objects(run.get("child_runs")) if depth < payloads.MAX_DEPTH else ():
+    children = (child for key in _CHILDREN for child in objects(run.get(key)))
+    for child in children if depth < payloads.MAX_DEPTH else ():
         is_linked = child.get("parent_run_id")
         linked = child if is_linked else child | {"parent_run_id": first(run, *_ID)}
         yield from _flattened(linked, depth + 1)
@@ -72,6 +95,7 @@ def _read(trace: str, runs: list[JsonObject], others: int) -> Recording | Tree:
 def _span(trace: str, run: JsonObject, service: str) -> Span:
     kind, metadata = word(run, "run_type").lower(), first(run.get("extra"), "metadata")
     given, output = payloads.structured(run.get("inputs")), payloads.structured(run.get("outputs"))
+    error = word(run, "error") or ("error" if run.get("status") == "error" else "")
     attributes = {
         "langsmith.span.kind": kind,
         "input.value": _alone(given, "input"),
@@ -86,7 +110,8 @@ def _span(trace: str, run: JsonObject, service: str) -> Span:
     if kind in _MODELS:
         attributes |= _of_model(run, given, output)
     elif kind == "tool":
-        attributes |= trees.of_result(attributes["output.value"])
+        has_ended = bool(run.get("end_time") or output or error)
+        attributes |= trees.of_result(attributes["output.value"]) if has_ended else trees.UNFINISHED
     elif kind == "retriever":
         attributes["gen_ai.retrieval.documents"] = [
             {"content": word(first(each, "kwargs") or each, "page_content", "pageContent")}
@@ -100,7 +125,7 @@ def _span(trace: str, run: JsonObject, service: str) -> Span:
         *trees.times(run.get("start_time"), run.get("end_time")),
         trees.present(attributes),
         service,
-        word(run, "error"),
+        error,
     )
 
 
@@ -123,15 +148,17 @@ def _of_model(run: JsonObject, given: Json, output: Json) -> JsonObject:
             message = conversations.message_in(first(generation, "message"))
             attributes["output.value"] = [message] if message else word(generation, "text")
     about, extra = langchain.about(message or {}), run.get("extra")
-    reported = first(output, "usage_metadata", "usage")
+    metadata = first(extra, "metadata")
+    reported = first(output, "usage_metadata", "usage") or first(metadata, "usage_metadata")
     used = usage_of(reported or first(first(output, "llm_output"), "token_usage"))
     asked = first(extra, "invocation_params")
-    model = word(first(extra, "metadata"), "ls_model_name") or word(asked, "model", "model_name")
+    model = word(metadata, "ls_model_name") or word(asked, "model", "model_name")
     counts = run.get("token_usage") or run
     sent, written = (tokens(first(counts, f"{side}_tokens")) for side in ("prompt", "completion"))
     return attributes | {
         "gen_ai.request.model": about["model"] or word(output, "model") or model,
         "gen_ai.usage.input_tokens": sent or about["input_tokens"] or used.input_tokens,
         "gen_ai.usage.output_tokens": written or about["output_tokens"] or used.output_tokens,
+        "gen_ai.system_instructions": conversations.prompt_in(given),
         "gen_ai.tool.definitions": first(asked, "tools") or first(given, "tools"),
     }

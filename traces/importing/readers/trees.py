@@ -13,6 +13,9 @@ from traces.payloads import Json, JsonObject
 from traces.recording import Recording
 from traces.spans import Span
 from traces.steps import Message
+from traces.vocabulary import CallStatus
+
+UNFINISHED = {"agentdesk.call.status": CallStatus.UNKNOWN.value}  # A tool's span has no end.
 
 
 def identity(given: Json, size: int) -> str:

@@ -192,7 +192,10 @@ def read(value):
         found = [span for span in spans.spans_in(value) if not isinstance(span, str)]
         return [trace.read(found).recording] if found else []
     runs = [found.read() for found in wrappers.runs_in(value)]
-    return [trace.read(run.spans).recording if isinstance(run, Tree) else run for run in runs]
+    return [
+        (run.conversation or trace.read(run.spans).recording) if isinstance(run, Tree) else run
+        for run in runs
+    ]
 
 
 @pytest.mark.parametrize("shape", SHAPES)

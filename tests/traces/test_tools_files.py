@@ -279,6 +279,23 @@ def test_a_langfuse_generation_with_a_prompt_of_its_own_and_openais_names_for_to
     assert (figures(run), run.system) == (RIGHT["langfuse_trace.json"], "Be brief.")
 
 
+@pytest.mark.parametrize("layout", ["lines", "lists", "files"])
+def test_a_langfuse_trace_apart_from_its_observations_is_still_one_run(desk, layout):
+    trace, observations = case("langfuse_trace.json").values()
+    trace |= {"bookmarked": False, "sessionId": "s-9", "observations": ["o1", "o2", "o3", "o4"]}
+    trace |= {key: observations[0][key] for key in ("input", "output")}
+    files = {
+        "lines": [[trace, *observations]],
+        "lists": [[{"traces": [trace], "observations": observations}]],
+        "files": [observations, [trace]],
+    }[layout]
+    assert "imported 1 run with 1 call." in [desk.upload(each) for each in files][0]
+    (run,) = stored()
+    assert (figures(run), run.session) == (RIGHT["langfuse_trace.json"], "s-9")
+    assert desk.command("erase", run.id).returncode == 0
+    assert "imported 0 runs" in desk.upload(files[-1])
+
+
 def test_langfuse_observations_join_across_files_and_count_all_their_tokens(desk):
     observations = case("langfuse_trace.json")["observations"]
     observations[0]["usageDetails"] |= {"input_cache_read": 1000, "output_reasoning": 64}

@@ -39,6 +39,8 @@ class Batch:
     def add(self, run: Recording | Tree, identity: Identity, lost: Counter[str]) -> Counter[str]:
         """Returns what the run's reader passed over. The run also mentions what was `lost`."""
         keys = identity.keys(self.actor)
+        if isinstance(run, Tree) and run.conversation and not self._joins_spans(run, keys):
+            run = run.conversation
         if isinstance(run, Tree):
             self._add_tree(run, keys, _mention(run.passed_over + lost))
             return run.passed_over
@@ -65,6 +67,16 @@ class Batch:
         runs = Run.objects.filter(pk__in=run_ids if self.upload else [])
         rows = runs.values_list("id", "source", "call_count")
         return {run: calls for run, source, calls in rows if source.get("upload") == self.upload}
+
+    def _joins_spans(self, tree: Tree, keys: dict[str, Json]) -> bool:
+        """Whether other parts of its trace came before it, and it is not a run of its own yet."""
+        trace_id = tree.spans[0].trace
+        is_here = (
+            trace_id in self._tree_sources
+            or Run.objects.visible_to(self.actor).filter(trace=trace_id).exists()
+            or arrivals.erased_traces([trace_id], self.actor)
+        )
+        return bool(is_here) and not Earlier(keys, self.actor)
 
     def _add_tree(self, tree: Tree, keys: dict[str, Json], mention: JsonObject) -> None:
         earlier = Earlier(keys, self.actor)

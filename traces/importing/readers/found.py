@@ -22,6 +22,8 @@ class Tree:
     format: str
     spans: list[Span]
     passed_over: Counter[str] = field(default_factory=Counter)
+    # The calls are only in one node's messages. Those are the run, unless the trace has more spans.
+    conversation: Recording | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from traces.formats.fields import first, objects, tokens, word
 from traces.importing.readers import conversations, trees
 from traces.importing.readers.found import Found, Tree
 from traces.payloads import Json, JsonObject
-from traces.recording import Recording
 from traces.spans import Span
 
 _TRACE, _START = ("traceId", "trace_id"), ("startTime", "start_time")
@@ -19,25 +18,22 @@ _TYPES = (
 )
 
 
-def knows_observation(record: JsonObject) -> bool:
-    is_placed = first(record, *_TRACE) and first(record, *_START)
-    return record.get("type") in _TYPES and "id" in record and bool(is_placed)
+def knows_whole(record: JsonObject) -> bool:
+    """Whether the record is a trace with its observations."""
+    return any(map(_is_observation, objects(_observations_of(record))))
 
 
-def knows_trace(record: JsonObject) -> bool:
-    trace = _trace_of(record)
-    is_ours = not trace.keys().isdisjoint(("htmlPath", "html_path", "bookmarked"))
-    return any(map(knows_observation, objects(_observations_of(record)))) or (
-        is_ours and {"id", "timestamp", "input"} <= set(trace)
-    )
+def knows_part(record: JsonObject) -> bool:
+    """Whether the record is an observation, or a trace whose observations lie elsewhere."""
+    return _is_observation(record) or _is_trace(record)
 
 
 def runs_in(records: list[JsonObject]) -> list[Found]:
     traces: dict[str, JsonObject] = {}
     observations: dict[str, list[Json]] = defaultdict(list)
     current = ""
-    for record in records:
-        if knows_observation(record) or not knows_trace(record):
+    for record in (each for outer in records for each in (*objects(outer.get("traces")), outer)):
+        if _is_observation(record) or not (_is_trace(record) or knows_whole(record)):
             listed = [record]
         else:
             current, listed = word(_trace_of(record), "id"), _observations_of(record)
@@ -54,6 +50,17 @@ def runs_in(records: list[JsonObject]) -> list[Found]:
     return found
 
 
+def _is_observation(record: JsonObject) -> bool:
+    is_placed = first(record, *_TRACE) and first(record, *_START)
+    return record.get("type") in _TYPES and "id" in record and bool(is_placed)
+
+
+def _is_trace(record: JsonObject) -> bool:
+    trace = _trace_of(record)
+    is_ours = not trace.keys().isdisjoint(("htmlPath", "html_path", "bookmarked"))
+    return is_ours and {"id", "timestamp", "input"} <= set(trace)
+
+
 def _trace_of(record: JsonObject) -> JsonObject:
     return record["trace"] if isinstance(record.get("trace"), dict) else record
 
@@ -64,8 +71,8 @@ def _observations_of(record: JsonObject) -> list[Json]:
     return listed if isinstance(listed, list) else []
 
 
-def _read(key: str, record: JsonObject, listed: list[Json]) -> Recording | Tree:
-    trace, own = _trace_of(record), list(filter(knows_observation, objects(listed)))
+def _read(key: str, record: JsonObject, listed: list[Json]) -> Tree:
+    trace, own = _trace_of(record), list(filter(_is_observation, objects(listed)))
     name = word(trace, "name") or next((word(each, "traceName", "trace_name") for each in own), "")
     nodes = [_span(key, each, name) for each in own]
     whole = trees.present(
@@ -88,8 +95,10 @@ def _read(key: str, record: JsonObject, listed: list[Json]) -> Recording | Tree:
         root = Span(trees.identity(key, 16), trees.identity([key], 8), "", name, start, end, whole)
         nodes = [replace(node, parent=node.parent or root.id) for node in nodes]
         nodes.append(replace(root, service=name))
-    missing = Counter({"missing observation": len(listed) - len(own)})
-    return trees.run_of("langfuse", nodes, missing)
+    # The API's list of traces gives only the ids of their observations.
+    ids = {word(each, "id") for each in own}
+    missing = len(listed) - len(own) - sum(isinstance(each, str) and each in ids for each in listed)
+    return trees.run_of("langfuse", nodes, Counter({"missing observation": missing}))
 
 
 def _span(trace: str, observation: JsonObject, service: str) -> Span:

@@ -10,7 +10,6 @@ from traces.formats.usage import usage_of
 from traces.importing.readers import conversations, langchain, trees
 from traces.importing.readers.found import Found, Tree
 from traces.payloads import Json, JsonObject
-from traces.recording import Recording
 from traces.spans import Span
 
 _ID, _MODELS = ("id", "run_id"), ("llm", "chat_model")
@@ -75,7 +74,7 @@ def _trace_of(run: JsonObject, runs: dict[str, JsonObject]) -> str:
     return word(run, "trace_id", "parent_run_id", *_ID)
 
 
-def _read(trace: str, runs: list[JsonObject], others: int) -> Recording | Tree:
+def _read(trace: str, runs: list[JsonObject], others: int) -> Tree:
     if not all(word(run, *_ID) for run in runs):
         raise ValueError("one of its runs has no id")
     root = next((run for run in runs if not run.get("parent_run_id")), runs[0])

@@ -29,8 +29,8 @@ READERS = (
     Reader("Claude Code sessions", claude_code.knows, claude_code.runs_in, gathers=True),
     Reader("Codex rollouts", codex.knows, codex.runs_in, gathers=True),
     Reader("Inspect logs", inspect_logs.knows, inspect_logs.runs_in),
-    Reader("Langfuse exports", langfuse.knows_trace, langfuse.runs_in),
-    Reader("Langfuse exports", langfuse.knows_observation, langfuse.runs_in, gathers=True),
+    Reader("Langfuse exports", langfuse.knows_whole, langfuse.runs_in),
+    Reader("Langfuse exports", langfuse.knows_part, langfuse.runs_in, gathers=True),
     Reader("LangSmith runs", langsmith.knows, langsmith.runs_in, gathers=True),
 )
 KNOWN_FORMATS = (

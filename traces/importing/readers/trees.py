@@ -10,7 +10,6 @@ from traces.importing.readers.found import Tree
 from traces.importing.readers.transcript import Transcript
 from traces.messages import Answer
 from traces.payloads import Json, JsonObject
-from traces.recording import Recording
 from traces.spans import Span
 from traces.steps import Message
 from traces.vocabulary import CallStatus
@@ -48,7 +47,7 @@ def of_result(output: Json) -> JsonObject:
     }
 
 
-def run_of(format: str, nodes: list[Span], passed_over: Counter[str]) -> Recording | Tree:
+def run_of(format: str, nodes: list[Span], passed_over: Counter[str]) -> Tree:
     """Where calls are recorded only in one node's messages, those messages are the run."""
     kinds = [operations.kind_of(node) for node in nodes]
     models = [node for node, kind in zip(nodes, kinds, strict=True) if kind == "model"]
@@ -72,7 +71,7 @@ def run_of(format: str, nodes: list[Span], passed_over: Counter[str]) -> Recordi
     )
     if error := operations.error_of(node):
         transcript.fail(error)
-    return transcript.finish()
+    return Tree(format, nodes, passed_over, transcript.finish())
 
 
 def _conversation_in(node: Span) -> Transcript | None:

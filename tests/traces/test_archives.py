@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import tarfile
 import zipfile
 
 import pytest
@@ -53,6 +54,12 @@ def nested(times):
     return gzip.compress(nested(times - 1)) if times else line("a")
 
 
+def tarred(path):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w:gz") as archive:
+        archive.add(path, path.name)
+    return file.getvalue()
+
+
 def with_a_flipped_bit(content, at):
     return content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
 
@@ -64,11 +71,12 @@ def with_a_flipped_bit(content, at):
         (zipped({"a.json": line("a")})[:-9], "could not be unpacked"),
         (with_a_flipped_bit(zipped({"a.json": line("a")}, zipfile.ZIP_STORED), 60), "Bad CRC"),
         (zipped({"a.json": line("a")}, zipfile.ZIP_BZIP2), "neither Deflate nor Zstandard"),
+        (tarred(CASES / "claude_code_session.jsonl"), "it is a tar archive"),
         (nested(4), "inside 3 other archives"),
         (zipped({"notes.md": ""}), "it holds no run"),
         (gzip.compress(line("a")) + gzip.compress(b" " * 2**20) * 9999, "unpacks to more than"),
     ],
-    ids=["cut gzip", "cut zip", "damaged", "bzip2", "nested", "nothing", "bomb"],
+    ids=["cut gzip", "cut zip", "damaged", "bzip2", "tar", "nested", "nothing", "bomb"],
 )
 def test_an_archive_that_cannot_be_unpacked_lands_nothing(desk, content, why):
     assert why in desk.upload(content)

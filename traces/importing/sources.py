@@ -29,6 +29,7 @@ SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".eval", ".gz", ".zip")
 # macOS, Claude Code and Inspect put these beside their files, and none holds a conversation.
 _COMPANIONS = ("._*", "agent-*.meta.json", "sessions-index.json", "tool-results/*", "eval-set.json")
 _GZIP, _ZIP, _ZSTANDARD = b"\x1f\x8b", b"PK", 93
+_TAR, _TAR_AT = (b"ustar\0", b"ustar  \0"), 257
 _EVAL_HEADERS = ("header.json", "_journal/start.json")
 _DAMAGED = (
     *(OSError, EOFError, ValueError, NotImplementedError),
@@ -129,15 +130,18 @@ def _in_any(
 ) -> Iterator[Source | Unread]:
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
-    mark = file.read(2)
+    head = file.read(512)
     file.seek(0)
-    if mark not in (_GZIP, _ZIP):
+    if head.startswith(_TAR, _TAR_AT):  # Most of its lines could be read, but not all of them.
+        yield Unread(name, "it is a tar archive; unpack it, or zip its files")
+        return
+    if not head.startswith((_GZIP, _ZIP)):
         yield Source(name, records.records(file), size, file.tell, share)
         return
     try:
         if depth == MAX_NESTING:
             raise ValueError(f"it lies inside {MAX_NESTING} other archives")
-        if mark == _ZIP:
+        if head.startswith(_ZIP):
             with zipfile.ZipFile(file) as archive:
                 yield from _in_zip(archive, name, share, room, depth + 1)
         else:

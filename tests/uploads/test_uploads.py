@@ -40,6 +40,13 @@ def test_an_upload_waits_in_pieces_and_leaves_only_its_report(desk, monkeypatch)
     assert not Chunk.objects.exists()
 
 
+def test_a_report_keeps_none_of_a_refused_records_text(desk):
+    said = {"role": "user", "content": "4 Elm Street"}
+    records = [[said | {"role": "Ann, of 4 Elm Street"}], [said, "4 Elm Street"], {"a": "Elm"}]
+    assert "refused 4 records" in desk.upload("\n".join(map(json.dumps, records)) + '\n{"Elm')
+    assert "elm" not in json.dumps(Upload.objects.get().told).lower()
+
+
 def test_an_account_that_reads_only_its_own_runs_sees_only_its_own_uploads(desk):
     own, others = send(desk, chats(1), by="agent"), send(desk, chats(1))
     listed = desk.page("/runs/import/", "agent")

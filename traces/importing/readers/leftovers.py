@@ -11,6 +11,7 @@ SPEAKERS = (
     *("", "user", "human", "customer", "client", "system", "developer"),
     *("assistant", "ai", "model", "agent", "tool", "function"),
 )
+_WORD = re.compile(r"[a-z_-]{1,24}")
 _READ_PARTS = re.compile(
     r"(\w+_)?text|refusal|thinking|reasoning|(\w+_)?tool_(use|result)"
     r"|tool[_-]call(_response)?|tool-result"
@@ -24,7 +25,9 @@ _CONTENTS = ("content", "parts", "refusal")
 def role_of(message: JsonObject) -> str:
     """An unknown role is refused, since its words would be taken for the user's."""
     if (role := word(message, "role").strip().lower()) not in SPEAKERS:
-        raise UnknownShape(f"one of its messages has the unknown role {role[:40]}")
+        # An upload's report outlasts erasure, so it quotes no more than a word.
+        named = f"the unknown role {role}" if _WORD.fullmatch(role) else "an unknown role"
+        raise UnknownShape(f"one of its messages has {named}")
     return role
 
 

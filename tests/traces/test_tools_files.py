@@ -289,7 +289,8 @@ def test_a_langfuse_trace_apart_from_its_observations_is_still_one_run(desk, lay
         "lists": [[{"traces": [trace], "observations": observations}]],
         "files": [observations, [trace]],
     }[layout]
-    assert "imported 1 run with 1 call." in [desk.upload(each) for each in files][0]
+    reports = [desk.upload(each) for each in files]
+    assert "imported 1 run with 1 call." in reports[0]
     (run,) = stored()
     assert (figures(run), run.session) == (RIGHT["langfuse_trace.json"], "s-9")
     assert desk.command("erase", run.id).returncode == 0

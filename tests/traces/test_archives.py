@@ -33,6 +33,7 @@ FILES = {
     "deep/d.eval": (CASES / "inspect_written.eval").read_bytes(),
     "notes.md": b"# Notes",
     "subagents/agent-a1.meta.json": b"{}",
+    "subagents/workflows/wf_1/journal.jsonl": b'{"type": "started", "agentId": "a1"}',
     "deep/._a.jsonl": b"\0\5",
 }
 
@@ -42,7 +43,7 @@ def test_a_folder_and_its_zip_give_the_same_runs(desk, tmp_path):
         (path := tmp_path / "logs" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
     done = desk.command("import", tmp_path / "logs")
-    for words in ("imported 6 runs with 2 calls; 1 already here", "3 other files", "refused 1"):
+    for words in ("imported 6 runs with 2 calls; 1 already here", "4 other files", "refused 1"):
         assert words in done.stdout
     assert "logs/deep/c.zip/broken.json, line 1: it is not valid JSON" in done.stderr
     files = {run.source["file"] for run in Run.objects.all()}

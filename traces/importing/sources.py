@@ -27,7 +27,10 @@ MAX_RATIO, ALWAYS_ALLOWED_BYTES = 200, 64 * 1024 * 1024
 MAX_MEMBERS, MAX_NESTING = 100_000, 3
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".eval", ".gz", ".zip")
 # macOS, Claude Code and Inspect put these beside their files, and none holds a conversation.
-_COMPANIONS = ("._*", "agent-*.meta.json", "sessions-index.json", "tool-results/*", "eval-set.json")
+_COMPANIONS = (
+    *("._*", "agent-*.meta.json", "sessions-index.json", "tool-results/*"),
+    *("subagents/workflows/*/journal.jsonl", "eval-set.json"),
+)
 _GZIP, _ZIP, _ZSTANDARD = b"\x1f\x8b", b"PK", 93
 _TAR, _TAR_AT = (b"ustar\0", b"ustar  \0"), 257
 _EVAL_HEADERS = ("header.json", "_journal/start.json")

@@ -263,6 +263,11 @@ def test_a_langsmith_trace_as_scripts_and_its_sdk_save_it(desk, records):
     assert (figures(run), run.system) == ((["pay failed"], 9, 2, "Done."), "Be brief.")
 
 
+def test_the_answer_of_a_graph_without_model_runs_is_its_last_message():
+    (run,) = read([ROOT | {"outputs": {"messages": CHAT}}, CHILDREN[0]])
+    assert figures(run) == (["pay failed"], 0, 0, "Done.")
+
+
 def test_a_tool_that_had_not_ended_when_its_trace_was_exported_did_not_succeed():
     trace = case("langfuse_trace.json")
     trace["observations"][1] |= {"endTime": None, "output": None}

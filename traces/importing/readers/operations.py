@@ -238,7 +238,8 @@ def _loosely(value: Json, role: str) -> list[Entry]:
     items = value if isinstance(value, list) else [value]
     if isinstance(value, dict):
         inner = conversations.history_in(value) if role == "user" else conversations.reply_in(value)
-        items = inner or items
+        # A graph's output is its whole state, whose last message is the reply.
+        items = inner or objects(value.get("messages"))[-1:] or items
     if messages := list(filter(None, map(conversations.message_in, items))):
         return list(_entries(messages, role))
     return [(UserMessage if role == "user" else Turn)(payloads.as_text(value))]

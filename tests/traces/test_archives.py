@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import tarfile
 import zipfile
 
 import pytest
@@ -32,6 +33,7 @@ FILES = {
     "deep/d.eval": (CASES / "inspect_written.eval").read_bytes(),
     "notes.md": b"# Notes",
     "subagents/agent-a1.meta.json": b"{}",
+    "subagents/workflows/wf_1/journal.jsonl": b'{"type": "started", "agentId": "a1"}',
     "deep/._a.jsonl": b"\0\5",
 }
 
@@ -41,7 +43,7 @@ def test_a_folder_and_its_zip_give_the_same_runs(desk, tmp_path):
         (path := tmp_path / "logs" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
     done = desk.command("import", tmp_path / "logs")
-    for words in ("imported 6 runs with 2 calls; 1 already here", "3 other files", "refused 1"):
+    for words in ("imported 6 runs with 2 calls; 1 already here", "4 other files", "refused 1"):
         assert words in done.stdout
     assert "logs/deep/c.zip/broken.json, line 1: it is not valid JSON" in done.stderr
     files = {run.source["file"] for run in Run.objects.all()}
@@ -51,6 +53,12 @@ def test_a_folder_and_its_zip_give_the_same_runs(desk, tmp_path):
 
 def nested(times):
     return gzip.compress(nested(times - 1)) if times else line("a")
+
+
+def tarred(path):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w:gz") as archive:
+        archive.add(path, path.name)
+    return file.getvalue()
 
 
 def with_a_flipped_bit(content, at):
@@ -64,11 +72,12 @@ def with_a_flipped_bit(content, at):
         (zipped({"a.json": line("a")})[:-9], "could not be unpacked"),
         (with_a_flipped_bit(zipped({"a.json": line("a")}, zipfile.ZIP_STORED), 60), "Bad CRC"),
         (zipped({"a.json": line("a")}, zipfile.ZIP_BZIP2), "neither Deflate nor Zstandard"),
+        (tarred(CASES / "claude_code_session.jsonl"), "it is a tar archive"),
         (nested(4), "inside 3 other archives"),
         (zipped({"notes.md": ""}), "it holds no run"),
         (gzip.compress(line("a")) + gzip.compress(b" " * 2**20) * 9999, "unpacks to more than"),
     ],
-    ids=["cut gzip", "cut zip", "damaged", "bzip2", "nested", "nothing", "bomb"],
+    ids=["cut gzip", "cut zip", "damaged", "bzip2", "tar", "nested", "nothing", "bomb"],
 )
 def test_an_archive_that_cannot_be_unpacked_lands_nothing(desk, content, why):
     assert why in desk.upload(content)

@@ -11,6 +11,7 @@ from django.conf import settings
 from starlette.types import Message, Receive, Scope, Send
 
 _LARGER = dict.fromkeys(["/runs/import/", "/v1/traces", "/v1/logs"], 64 * 1024 * 1024)
+_LARGER["/cases/from-file/"] = 64 * 1024 * 1024
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "agentdesk.settings"
 django.setup(set_prefix=False)

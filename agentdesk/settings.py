@@ -90,6 +90,7 @@ INSTALLED_APPS = [
     "agentdesk.accounts",
     "agentdesk.runtime",
     "agentdesk.advisers",
+    "agentdesk.experiments",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

@@ -7,6 +7,7 @@ from agentdesk.api.root import api
 from agentdesk.web import advisers, errors, health, overview, signin, tools
 from agentdesk.web.approvals import card, inbox
 from agentdesk.web.audit import log, receipts
+from agentdesk.web.experiments import case_pages, experiment_pages, suite_pages
 from agentdesk.web.once import once
 from agentdesk.web.runs import (
     comparison,
@@ -61,6 +62,26 @@ urlpatterns = [
     path("runs/<slug:run_id>/compare/", comparison.comparison, name="compare"),
     path("runs/<slug:run_id>/replay/", once(replay.replay), name="replay"),
     path("runs/<slug:run_id>/erase/", erasure.erase, name="erase"),
+    path("suites/", suite_pages.suite_list, name="suites"),
+    path("suites/<slug:name>/", suite_pages.suite_page, name="suite"),
+    path("suites/<slug:name>/export/", suite_pages.export_suite, name="export_suite"),
+    path("suites/<slug:name>/remove/", once(suite_pages.remove_suite), name="remove_suite"),
+    path("suites/<slug:name>/try/", once(experiment_pages.start_experiment), name="try_suite"),
+    path("cases/from-search/", once(suite_pages.make_suite), name="make_suite"),
+    path("cases/from-file/", once(suite_pages.load_suite), name="load_suite"),
+    path("cases/from-run/<slug:run_id>/", once(case_pages.add_cases), name="add_cases"),
+    path("cases/<slug:case_id>/", once(case_pages.case_page), name="case"),
+    path("experiments/<slug:experiment_id>/", experiment_pages.experiment_page, name="experiment"),
+    path(
+        "experiments/<slug:experiment_id>/cancel/",
+        experiment_pages.cancel_experiment,
+        name="cancel_experiment",
+    ),
+    path(
+        "experiments/<slug:experiment_id>/compare/<slug:other_id>/",
+        experiment_pages.comparison,
+        name="compare_experiments",
+    ),
     path("tools/", tools.tool_list, name="tools"),
     path("tools/<str:name>/", tools.tool_page, name="tool"),
     path("backtest/", tools.backtest_page, name="backtest"),

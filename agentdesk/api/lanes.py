@@ -62,6 +62,7 @@ _ROUTES = [
     (CLAIMS, "POST /api/v1/calls/.*/claim"),
     (CALLS, "POST /api/v1/calls"),
     (BULK, "POST /(api/v1/runs/retry|runs/(import|export|retry|[^/]+/erase)/|backtest/)"),
+    (BULK, "POST /(api/v1/suites.*|suites/.*|cases/from-.*)|GET /suites/[^/]+/try/"),
     (BULK, "POST /v1/(traces|logs)"),
     (BULK, "[A-Z]+ /audit/(download|reconciliation)/"),
 ]

@@ -25,6 +25,8 @@ _COMMANDS = {
     "import": ("transfer", True, "Import runs that were recorded elsewhere."),
     "export": ("transfer", True, "Write runs out as JSON Lines."),
     "replay": ("replay", True, "Replay runs, and report how they differ."),
+    "suite": ("experiments", True, "Make, export and load suites of cases."),
+    "experiment": ("experiments", True, "Try a suite with another prompt or model."),
     "policy": ("policy", True, "Try a draft of the settings on past calls."),
     "hook": ("hook", False, "Put the gate in front of Claude Code."),
     "audit": ("audit", False, "Verify, export and reconcile the audit log."),

@@ -35,7 +35,7 @@ def replay_(
     A file is imported first. A live replay is run by the desk, and may wait for people.
     """
     startup.migrate()
-    _take_settings()
+    take_settings()
     ids, faults, differing = list[str](), 0, 0
     for target in targets:
         if Path(target).exists():
@@ -59,7 +59,7 @@ def replay_(
     raise SystemExit(bool(differing or faults))
 
 
-def _take_settings() -> None:
+def take_settings() -> None:
     """Apply the settings file on a new home, as in CI, but never on a desk that is in use."""
     path, current = reader.home_file(), in_force.current()
     if not current.hash:

@@ -20,6 +20,7 @@ from agentdesk.accounts.models import User
 from agentdesk.advisers.consultant import Consultant
 from agentdesk.api import long_polls
 from agentdesk.cli import startup
+from agentdesk.experiments.experimenter import Experimenter
 from agentdesk.runtime import backups, capacity, in_force
 from agentdesk.runtime.dispatch import worker
 from agentdesk.settings_file import reader
@@ -61,7 +62,7 @@ def worker_() -> None:
         raise Conflict("A worker needs REDIS_URL. Without it, `agentdesk serve` is the worker.")
     startup.migrate()
     connection.close()
-    with worker.running(Consultant()), _until_stopped():
+    with worker.running(Consultant(), Experimenter()), _until_stopped():
         tune_python()
         click.echo("The worker is running.")
         signal.pause()
@@ -93,7 +94,7 @@ def serve(host: str, port: int, before_serving: Callable[[str], None]) -> None:
         settings.ALLOWED_HOSTS.append(name)
         settings.LINK_BASE = settings.PUBLIC_URL or f"http://{name}:{listener.getsockname()[1]}"
         if not settings.REDIS_URL:
-            stack.enter_context(worker.running(Consultant()))
+            stack.enter_context(worker.running(Consultant(), Experimenter()))
         config = uvicorn.Config(_APP, lifespan="off", log_config=None, timeout_graceful_shutdown=3)
         with _until_stopped():
             import_module(settings.ROOT_URLCONF)

@@ -32,7 +32,7 @@ def test_every_command_and_flag_in_it_exists(desk):
     flags = {}
     for line in re.findall(r"(?:^|[`(])agentdesk ([a-z][^`#\n)>]*)", MANUAL, re.MULTILINE):
         words = shlex.split(line)
-        is_group = words[0] in ("user", "token", "audit", "policy", "hook")
+        is_group = words[0] in ("user", "token", "audit", "policy", "hook", "suite")
         flags.setdefault(tuple(words[: 1 + is_group]), set()).update(re.findall("--[a-z-]+", line))
     for name, named in flags.items():
         helped = desk.command(*name, "--help")

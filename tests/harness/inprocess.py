@@ -16,6 +16,7 @@ from agentdesk.advisers import consultant
 from agentdesk.api.lanes import Lane
 from agentdesk.asgi import application
 from agentdesk.cli import main
+from agentdesk.experiments import experimenter, trials
 from agentdesk.runtime import in_force
 from agentdesk.runtime.dispatch import tasks
 from agentdesk.runtime.dispatch.sweep import Sweep
@@ -80,6 +81,12 @@ class InProcessDesk(Driver):
         while taken := consultant.take(Counter()):
             for each in taken:
                 consultant.answer(each)
+        return self
+
+    def experiment(self):
+        """Play every trial that is due."""
+        while trial := experimenter.take():
+            trials.play(trial)
         return self
 
     def index(self):

@@ -67,6 +67,24 @@ ALLOWED = {
     "GET /audit/key/": AUDITORS,
     "GET /audit/receipts/{done}/{executed}/": AUDITORS,
     "POST /audit/receipts/{done}/{executed}/": AUDITORS,
+    "GET /suites/": READERS,
+    "GET /suites/{suite}/": READERS,
+    "POST /suites/{suite}/export/": READERS,
+    "POST /suites/{suite}/remove/": RUNNERS,
+    "GET /suites/{suite}/try/": RUNNERS,
+    "POST /suites/{suite}/try/": RUNNERS,
+    "POST /cases/from-search/": RUNNERS,
+    "POST /cases/from-file/": RUNNERS,
+    "POST /cases/from-run/{run}/": RUNNERS,
+    "GET /cases/{case}/": READERS,
+    "POST /cases/{case}/": RUNNERS,
+    "GET /experiments/{experiment}/": READERS,
+    "GET /experiments/{experiment}/compare/{experiment}/": READERS,
+    "POST /api/v1/suites": RUNNERS,
+    "POST /api/v1/suites/{suite}/experiments": RUNNERS,
+    "GET /api/v1/experiments/{experiment}": READERS,
+    "POST /api/v1/experiments/{experiment}/cancel": RUNNERS,
+    "POST /experiments/{experiment}/cancel/": RUNNERS,
     "GET /tools/": READERS,
     "GET /tools/{tool}/": READERS,
     "POST /tools/{tool}/": {"admin"},
@@ -117,6 +135,8 @@ BODIES = {
     "runs": {"agent": "support", "input": ""},
     "help": {"guidance": "Go on."},
     "retry": {"q": "nothing"},
+    "suites": {"name": "refunds", "q": ""},
+    "experiments": {"trials": 1},
     "calls": {"tool": "echo"},
     "result": {"result": 1},
     "halt": {"scope": "tool:hidden"},
@@ -154,6 +174,9 @@ def test_every_route_against_every_role(blank_desk):
     )
     ids = {"run": run.id, "request": request["id"], "call": request["call"], "token": token}
     ids |= {"adviser": "policy", "trial": trial.split("/")[2]}
+    ids["suite"] = desk.api("POST", "/suites", BODIES["suites"]).json()["name"]
+    ids["experiment"] = desk.api("POST", "/suites/refunds/experiments", {}).json()["id"]
+    ((ids["case"],),) = desk.sql("SELECT id FROM experiments_case")
     ids["replay"] = run.replay("recorded").id
     ids["submitted"] = desk.api("POST", "/calls", {"tool": "wire"}, by="agent").json()["id"]
     traced = spans.post(desk, spans.span(1, session__id="s"), by="second-operator")

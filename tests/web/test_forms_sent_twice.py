@@ -27,6 +27,7 @@ FORMS = {}  # by name: the route, and a function that fills the form in and retu
 NOT_WALKED = {
     **dict.fromkeys(["export_runs", "audit_download", "receipt"], "Each download is one."),
     **dict.fromkeys(["try_edit", "backtest"], "It changes nothing."),
+    "export_suite": "Each download is one.",
     "company": "It only notes who has a card open, and is sent every few seconds.",
     "login": "Signing in replaces the CSRF token, so the form is not accepted again.",
     "outbox": "It is not on the audit log, so it has a test of its own.",
@@ -57,6 +58,54 @@ def waiting(desk, tool="ticket"):
 def start_trial(desk, admin):
     desk.run(call("ticket")).approve()
     return partial(open_form(admin, "/trials/new/").send, model="main")
+
+
+def with_suite(desk):
+    run = desk.run(call("ticket")).approve()
+    desk.api("POST", "/suites", {"name": "tickets", "q": ""})
+    return run
+
+
+@form_of("make_suite")
+def make_suite(desk, admin):
+    return partial(open_form(admin, "/cases/from-search/").send, name="tickets")
+
+
+@form_of("load_suite")
+def load_suite(desk, admin):
+    with_suite(desk)
+    files = {"file": ("suite.json", admin.submit("/suites/tickets/export/").content)}
+    return partial(open_form(admin, "/cases/from-file/").send, files)
+
+
+@form_of("add_cases")
+def add_cases(desk, admin):
+    return partial(open_form(admin, f"/cases/from-run/{with_suite(desk).id}/").send, name="more")
+
+
+@form_of("case")
+def edit_case(desk, admin):
+    with_suite(desk)
+    ((case,),) = desk.sql("SELECT id FROM experiments_case")
+    return partial(open_form(admin, f"/cases/{case}/").send, note="Mine.")
+
+
+@form_of("remove_suite")
+def remove_suite(desk, admin):
+    with_suite(desk)
+    return open_form(admin, "/suites/tickets/", "/suites/tickets/remove/").send
+
+
+@form_of("try_suite")
+def start_experiment(desk, admin):
+    with_suite(desk)
+    return open_form(admin, "/suites/tickets/try/").send
+
+
+@form_of("cancel_experiment")
+def cancel_experiment(desk, admin):
+    path = start_experiment(desk, admin)().headers["Location"]
+    return open_form(admin, path, f"{path}cancel/").send
 
 
 @form_of("tokens")

@@ -55,6 +55,16 @@ class Event(StrEnum):
     CALL_ENDED = "call.ended", "closed {tool} as {status}"
     CALL_ANSWERED_LATE = "call.answered_late", "got a late answer from {tool}: {status}"
 
+    SUITE_CREATED = "suite.created", "made the suite {suite}"
+    CASES_ADDED = "suite.cases_added", "added cases to the suite {suite}: {cases}"
+    CASE_EDITED = "suite.case_edited", "edited {case} in the suite {suite}"
+    CASE_REMOVED = "suite.case_removed", "removed {case} from the suite {suite}"
+    SUITE_EXPORTED = "suite.exported", "exported the suite {suite}"
+    SUITE_REMOVED = "suite.removed", "removed the suite {suite}, with its experiments"
+    EXPERIMENT_STARTED = "experiment.started", "started {experiment} on the suite {suite}"
+    EXPERIMENT_CANCELLED = "experiment.cancelled", "cancelled {experiment} on the suite {suite}"
+    EXPERIMENT_ENDED = "experiment.ended", "closed {experiment} on the suite {suite} as {status}"
+
     ADVISER_TRIED = "adviser.tried", "had the model {model} read {requests} past requests: {trial}"
     GRANT_CREATED = "grant.created", "granted {uses} uses of {tool} within {minutes} min: {grant}"
     GRANT_REVOKED = "grant.revoked", "revoked the grant {grant} for {tool}"

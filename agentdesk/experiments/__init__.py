@@ -1,0 +1,1 @@
+"""Suites of cases made from decisions, and experiments on them. Only the model is ever called."""

@@ -1,0 +1,230 @@
+"""Making and changing suites. No case outlives its run's content."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.dispatch import receiver
+
+from agentdesk.config import Config
+from agentdesk.experiments.cases import NAME, Basis, Expectation, Spec
+from agentdesk.experiments.judging import Judge
+from agentdesk.experiments.labels import Labels
+from agentdesk.experiments.models import Case, Experiment, Status, Suite, Trial
+from agentdesk.runtime import in_force
+from traces.actors import Ability, Actor
+from traces.audit import log
+from traces.audit.events import Event
+from traces.erasure import erasing
+from traces.fields import new_id
+from traces.lifecycle.runs import require_content
+from traces.models import Call, Run
+from traces.refusals import Conflict, Invalid, NotFound
+from traces.replay import archive
+from traces.search import finder, query
+from traces.text import count, one_line
+
+MAX_CASES, MAX_RUNS, MAX_NOTE = 1_000, 5_000, 2_000
+_AT_ONCE = 25  # One transaction stores this many cases, so that the gate never waits long.
+
+
+class Added(NamedTuple):
+    suite: Suite
+    cases: int
+    left_out: int
+
+    @property
+    def summary(self) -> str:
+        added = f"Added {count(self.cases, 'case')} to {self.suite.name}."
+        why = "whose run was erased or lacks the history that a model needs"
+        return f"{added} Left out {count(self.left_out, 'case')} {why}." if self.left_out else added
+
+
+@receiver(erasing)
+def erase_cases(run: Run, **_: object) -> None:
+    """An experiment's prompt may be adapted from a run's, so it goes with its last trial."""
+    tried = list(Trial.objects.filter(case__run=run).values_list("experiment", flat=True))
+    Case.objects.filter(run=run).delete()
+    has_trials = Exists(Trial.objects.filter(experiment=OuterRef("pk")))
+    Experiment.objects.filter(~has_trials, pk__in=tried).exclude(system=None).update(system="")
+
+
+def find(name: str, actor: Actor) -> Suite:
+    actor.require(Ability.READ_ALL)
+    if suite := Suite.objects.filter(pk=one_line(name)).first():
+        return suite
+    raise NotFound(f"There is no suite named {one_line(name, 80)!r}.")
+
+
+def cases_of(suite: Suite, actor: Actor) -> QuerySet[Case]:
+    return Case.objects.visible_to(actor).current().filter(suite=suite)
+
+
+def make(name: str, q: str, *, failed_calls: bool = False, actor: Actor) -> Added:
+    """Make a new suite with the cases of all runs that the search finds."""
+    actor.require(Ability.REVIEW)
+    _require_name(name)
+    if Suite.objects.filter(pk=name).exists():
+        raise _taken(name)
+    ids = list(islice(finder.every_id(query.parse(q), actor), MAX_RUNS + 1))
+    if len(ids) > MAX_RUNS:
+        raise Invalid(f"That search finds more than {MAX_RUNS:,} runs. Narrow it.")
+    found = list(islice(_cases_in(ids, failed_calls), MAX_CASES + 1))
+    if len(found) > MAX_CASES:
+        raise Invalid(f"That search gives more than {MAX_CASES:,} cases. Narrow it.")
+    suite, is_new = _open(name, actor)
+    if not is_new:
+        raise _taken(name)
+    return _store(suite, found, actor)
+
+
+def labels_of(run: Run) -> Labels:
+    require_content(run)
+    return Labels(archive.load_one(run.id), in_force.current().config)
+
+
+def add_from_run(name: str, run: Run, keys: Sequence[str], *, actor: Actor) -> Added:
+    """`keys` choose from what `Labels.offered` gives. A case that the suite has stays as it is."""
+    actor.require(Ability.REVIEW)
+    labels = labels_of(run)
+    if not (chosen := [label for label in labels.offered() if label.key in keys]):
+        raise Invalid("Choose at least one case to add.")
+    has = _keys_in(name)
+    return add(name, [labels.case(each) for each in chosen if each.key not in has], actor=actor)
+
+
+def add(name: str, cases: Sequence[Spec | None], *, actor: Actor) -> Added:
+    """The suite is made if it is new. A case takes the place of the one that has its id."""
+    actor.require(Ability.REVIEW)
+    _require_name(name)
+    if len(_keys_in(name) | {case.id for case in cases if case}) > MAX_CASES:
+        raise Invalid(f"A suite holds at most {MAX_CASES:,} cases.")
+    return _store(_open(name, actor)[0], cases, actor)
+
+
+@transaction.atomic
+def edit_case(seen: Case, expect: Expectation, note: str, *, actor: Actor) -> None:
+    actor.require(Ability.REVIEW)
+    if len(note) > MAX_NOTE:
+        raise Invalid(f"A note has at most {MAX_NOTE:,} characters.")
+    old = seen.spec
+    # What a person has turned into another demand no longer rests on the decision.
+    is_alike = expect.model_copy(update={"ignore": old.expect.ignore}) == old.expect
+    basis = old.basis if is_alike else Basis.WRITTEN
+    new = old.model_copy(update={"expect": expect, "note": note, "basis": basis})
+    _retire_seen(seen)
+    row = _row(seen.suite, new, seen.run_id, in_force.current().config)
+    row.at = seen.at
+    row.save()
+    log.append(Event.CASE_EDITED, actor=actor, suite=seen.suite_id, case=seen.id, now=row.id)
+
+
+@transaction.atomic
+def remove_case(seen: Case, *, actor: Actor) -> None:
+    actor.require(Ability.REVIEW)
+    _retire_seen(seen)
+    log.append(Event.CASE_REMOVED, actor=actor, suite=seen.suite_id, case=seen.id)
+
+
+@transaction.atomic
+def remove(suite: Suite, *, actor: Actor) -> None:
+    """Its experiments go with it."""
+    actor.require(Ability.REVIEW)
+    if suite.experiments.filter(status=Status.RUNNING).exists():
+        raise Conflict("An experiment on this suite is running. Let it end, or cancel it.")
+    if suite.cases.exclude(pk__in=Case.objects.visible_to(actor)).exists():
+        raise Conflict("This suite has cases that you may not see, so you cannot remove it.")
+    facts = {"suite": suite.name, "cases": cases_of(suite, actor).count()}
+    suite.cases.only("id").delete()
+    suite.delete()
+    log.append(Event.SUITE_REMOVED, actor=actor, **facts)
+
+
+def _require_name(name: str) -> None:
+    if not re.fullmatch(NAME, name):
+        raise Invalid("A suite's name takes 1 to 64 letters, digits, _ and -.")
+
+
+def _taken(name: str) -> Conflict:
+    return Conflict(f"There is already a suite named {name}.")
+
+
+def _keys_in(name: str) -> set[str]:
+    return set(Case.objects.current().filter(suite=one_line(name)).values_list("key", flat=True))
+
+
+@transaction.atomic
+def _open(name: str, actor: Actor) -> tuple[Suite, bool]:
+    suite, is_new = Suite.objects.get_or_create(name=name, defaults={"by": actor.name})
+    if is_new:
+        log.append(Event.SUITE_CREATED, actor=actor, suite=name)
+    return suite, is_new
+
+
+def _cases_in(ids: Sequence[str], failed_calls: bool) -> Iterator[Spec | None]:
+    config, runs = in_force.current().config, Run.objects.filter(erased_at=None)
+    if not failed_calls:  # Most runs have no label, and need not be read.
+        held = Exists(Call.objects.filter(run=OuterRef("pk")).exclude(needs=""))
+        runs = runs.filter(~Q(verdict="") | Q(reward__isnull=False) | held)
+    for start in range(0, len(ids), _AT_ONCE):
+        some = runs.filter(pk__in=ids[start : start + _AT_ONCE]).order_by("-created_at", "-id")
+        for recording in archive.load(some, attachments=False):
+            labels = Labels(recording, config)
+            yield from map(labels.case, labels.found(failed_calls=failed_calls))
+
+
+def _store(suite: Suite, cases: Sequence[Spec | None], actor: Actor) -> Added:
+    config, usable, stored = in_force.current().config, [*filter(None, cases)], 0
+    for start in range(0, len(usable), _AT_ONCE):
+        piece = usable[start : start + _AT_ONCE]
+        stored += _store_piece(
+            [_row(suite, case, one_line(case.run), config) for case in piece], actor
+        )
+    return Added(suite, stored, len(cases) - stored)
+
+
+@transaction.atomic
+def _store_piece(rows: list[Case], actor: Actor) -> int:
+    """The runs are locked, so that none is erased between this look at it and the commit."""
+    named = Run.objects.filter(pk__in=[row.run_id for row in rows])
+    here = set(named.select_for_update().order_by("pk").values_list("id", flat=True))
+    usable = set(named.visible_to(actor).filter(erased_at=None).values_list("id", flat=True))
+    rows = [row for row in rows if row.run_id in usable or row.run_id not in here]
+    for row in rows:  # A file from another desk names runs that this one never had.
+        row.run_id = row.run_id if row.run_id in here else None
+    if rows:
+        suite = rows[0].suite
+        _retire(suite.cases.filter(key__in=[row.key for row in rows]))
+        Case.objects.bulk_create(rows)
+        log.append(Event.CASES_ADDED, actor=actor, suite=suite.name, cases=len(rows))
+    return len(rows)
+
+
+def _row(suite: Suite, case: Spec, run_id: str | None, config: Config) -> Case:
+    judge = Judge(case, [tool.declaration for tool in case.scene.tools], config)
+    brief = case.model_dump(exclude_defaults=True)
+    return Case(
+        id=new_id("case"),
+        suite=suite,
+        key=case.id,
+        run_id=run_id,
+        passed_before=judge.passed_before(),
+        scene=brief.pop("scene"),
+        brief=brief,
+    )
+
+
+def _retire_seen(seen: Case) -> None:
+    list(Run.objects.filter(pk=seen.run_id or "").select_for_update())  # Erasure waits for this.
+    if not _retire(Case.objects.filter(pk=seen.pk)):
+        raise Conflict("This case has been changed or removed since you saw it.")
+
+
+def _retire(cases: QuerySet[Case]) -> int:
+    """A row stays only for as long as an experiment shows it."""
+    retired = cases.filter(is_current=True).update(is_current=False)
+    cases.filter(trials=None).delete()
+    return retired

@@ -1,0 +1,1 @@
+"""The pages of suites, their cases, and their experiments."""

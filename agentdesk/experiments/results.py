@@ -85,11 +85,12 @@ class Report:
     @property
     def caveats(self) -> list[str]:
         """What a reader must know before trusting the counts."""
-        found, kinds = [], {each.case.gist.expect.kind for each in self.results}
-        if Wanted.NO_CALL in kinds and Wanted.CALL not in kinds:
+        found = []
+        kinds = {(each.case.gist.expect.kind, each.case.passed_before) for each in self.results}
+        if (Wanted.NO_CALL, False) in kinds and (Wanted.CALL, True) not in kinds:
             found.append(
-                "No case expects a call, so a prompt that refuses everything would break nothing. "
-                "Add approved calls or good runs."
+                "No case is of a call that went well, so a prompt that refuses everything would "
+                "break nothing. Add approved calls or good runs."
             )
         if bare := sum(each.telling.has_bare_tools for each in self.results):
             found.append(bare_tools_caveat(bare))

@@ -1,9 +1,11 @@
 """Suites and experiments: what is claimed of a model, and what is never touched or left behind."""
 
 import json
+import re
 from xml.etree import ElementTree
 
 import pytest
+from django.template import engines
 
 from agentdesk.experiments import experimenter, suites, trials
 from tests.harness.basics import shared_data
@@ -304,3 +306,11 @@ def test_every_airline_conversation_gives_a_case_that_can_be_tried(desk):
     found = counts(desk, start(desk))
     assert found["broken"] > found["fixed"] > 0
     assert found["passed"] + found["failed"] + found["unsure"] == 200
+
+
+def test_the_search_button_carries_its_search_into_the_form(desk):
+    button = engines["jinja2"].get_template("experiments/from_search.html")
+    shown = button.render({"q": 'tool:refund "a & b"', "can": {"review": True}})
+    form = open_form(desk.session("operator"), re.search('href="(.*?)"', shown)[1])
+    assert form.fields["q"] == 'tool:refund "a & b"'
+    assert button.render({"q": "", "can": {"review": False}}).strip() == ""

@@ -72,11 +72,14 @@ def test_answers_match_the_openapi_document(desk):
     run = desk.run([call("refund", amount=1), call("nonesuch"), call("lookup")]).approve()
     run.until("completed")
     document = desk.get("/openapi.json", by=None)
+    desk.api("POST", "/suites", {"name": "all", "q": ""})
+    experiment = desk.api("POST", "/suites/all/experiments", {}).json()["id"]
 
     readable = {path: item["get"] for path, item in document["paths"].items() if "get" in item}
     assert len(readable) >= 7
     for path, operation in readable.items():
         row = run.calls[0]["id"] if "/calls/" in path else run.id
+        row = experiment if "/experiments/" in path else row
         schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
         answer = desk.get(path.removeprefix("/api/v1").format(id=row))
         jsonschema.validate(answer, schema | {"components": document["components"]})

@@ -92,6 +92,7 @@ INSTALLED_APPS = [
     "agentdesk.searches",
     "agentdesk.advisers",
     "agentdesk.uploads",
+    "agentdesk.experiments",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

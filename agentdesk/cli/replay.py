@@ -45,7 +45,7 @@ def replay_(
     if bool(targets) == (text is not None):
         raise click.UsageError("Give either runs and files, or --query.")
     startup.migrate()
-    _take_settings()
+    take_settings()
     ids, faults = [] if text is None else _found(text), 0
     for target in targets:
         if Path(target).exists():
@@ -79,7 +79,7 @@ def _found(text: str) -> list[str]:
     return ids
 
 
-def _take_settings() -> None:
+def take_settings() -> None:
     """Apply the settings file on a new home, as in CI, but never on a desk that is in use."""
     path, current = reader.home_file(), in_force.current()
     if not current.hash:

@@ -20,6 +20,7 @@ from agentdesk.accounts.models import User
 from agentdesk.advisers.consultant import Consultant
 from agentdesk.api import long_polls
 from agentdesk.cli import startup
+from agentdesk.experiments.experimenter import Experimenter
 from agentdesk.runtime import backups, capacity, in_force
 from agentdesk.runtime.dispatch import worker
 from agentdesk.searches import watch
@@ -159,4 +160,4 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _chores() -> list[Callable[[], None]]:
-    return [Consultant(), Importer(), watch.look_at_all]
+    return [Consultant(), Experimenter(), Importer(), watch.look_at_all]

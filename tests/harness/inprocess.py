@@ -16,6 +16,7 @@ from agentdesk.advisers import consultant
 from agentdesk.api.lanes import Lane
 from agentdesk.asgi import application
 from agentdesk.cli import main
+from agentdesk.experiments import experimenter, trials
 from agentdesk.runtime import in_force
 from agentdesk.runtime.dispatch import tasks
 from agentdesk.runtime.dispatch.sweep import Sweep
@@ -91,6 +92,12 @@ class InProcessDesk(Driver):
 
     def report(self, path, by="operator"):
         return self.import_uploads().page(path, by)
+
+    def experiment(self):
+        """Play every trial that is due."""
+        while trial := experimenter.take():
+            trials.play(trial)
+        return self
 
     def index(self):
         index.catch_up(Run.objects.all())

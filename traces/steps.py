@@ -15,7 +15,12 @@ from traces.vocabulary import StepKind
 
 MAX_INLINE_RESULT = 40_000  # characters; of a longer result, the model gets an excerpt
 GAP_ENDS = "characters left out …]"
-_SAYS_ERROR = re.compile(r"\s*(\w*(error|exception) ?:|traceback \(most)", re.IGNORECASE)
+_SAYS_ERROR = re.compile(
+    r"\s*(\w*(error|exception) ?:|error [45]\d\d:|traceback \(most"
+    r"|error (executing|calling) tool |an error occurred while running the tool)",
+    re.IGNORECASE,
+)
+_SAYS_NO_ERROR = re.compile(r"\s*(error ?: *)?(none|null|false|no error|0)\.?\s*", re.IGNORECASE)
 Shape = TypeVar("Shape", bound="Content")
 
 
@@ -165,10 +170,14 @@ class Outcome(Content):
             return self.error.message
         match payloads.structured(self.shown):
             case str(text) if _SAYS_ERROR.match(text):
-                return text.strip()
-            case {"error": said} if said:
-                return payloads.as_text(said)
-        return ""
+                said = text.strip()
+            case {"error": True} as whole:  # Its other fields say what went wrong.
+                said = payloads.as_text(whole.get("message") or whole)
+            case {"error": error} if error and not isinstance(error, float):  # That is a measure.
+                said = payloads.as_text(error)
+            case _:
+                said = ""
+        return "" if _SAYS_NO_ERROR.fullmatch(said) else said
 
     def _is_stored(self, name: str) -> bool:
         return name == "result" and bool(self.status) and not (self.error or self.is_cut)

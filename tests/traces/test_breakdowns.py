@@ -134,6 +134,15 @@ def test_a_task_that_is_listed_apart_from_its_run_is_kept(desk):
         ("The last error: none", None),
         ({"error": None, "rows": 3}, None),
         ({"error": False}, None),
+        ({"error": "none"}, None),
+        ("Error: None", None),
+        ({"estimate": 4.2, "error": 0.03}, None),
+        ("Error: none of the seats is free", "Error: none of the seats is free"),
+        ({"error": True, "message": "No seat 4A"}, "No seat …"),
+        ({"error": True, "why": "Shut"}, '{"error":true,"why":"Shut"}'),
+        ("Error 404: gone", "Error …: gone"),
+        ("Error executing tool look: shut", "Error executing tool look: shut"),
+        ("An error occurred while running the tool.", "An error occurred while running the tool."),
     ],
 )
 def test_a_result_that_plainly_is_an_error_has_a_cause_without_its_particulars(result, message):

@@ -56,7 +56,7 @@ def varied(desk):
 
 
 def test_each_item_of_a_breakdown_has_the_search_that_finds_its_runs(varied):
-    for q in ("", "kettle", "call:failed", "outcome:bad -tool:plain"):
+    for q in ("", "kettle", '"kettle', "call:failed", "outcome:bad -tool:plain"):
         for by in (*breakdowns.BY, "context.tier"):
             found = break_down(varied, q=q, by=by)
             assert (found["total"], found["exact"]) == (len(varied.search(q)), True)
@@ -179,3 +179,13 @@ def test_a_team_has_classes_of_its_own(blank_desk):
     assert desk.search("class:rude-tone outcome:bad") == [run.id]
     assert "rude-tone: 1 run" in desk.page("/")
     assert 'value="rude-tone"' in desk.page(f"/runs/{run.id}/")
+
+
+def test_every_line_of_a_contexts_breakdown_can_be_searched_for(desk):
+    for tier in ("", "gold", "x" * 600):
+        context = {"tier": tier, "cart": [1]}
+        desk.api("POST", "/runs", {"agent": "support", "input": "Hi.", "context": context})
+    items = break_down(desk, by="context.tier")["items"]
+    assert {item["key"]: len(desk.search(item["q"])) for item in items} == {"": 1, "gold": 1}
+    page = desk.page("/runs/breakdown/")
+    assert "context.tier" in page and "context.cart" not in page

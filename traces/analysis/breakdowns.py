@@ -57,7 +57,7 @@ class Selection:
         return MAX_READ if self._query.wanted or self._query.unwanted else 1_000_000_000
 
     def narrowed(self, more: str) -> str:
-        return f"{self.text} {more}".strip()
+        return query.joined(self.text, more)
 
     def by(self, what: str) -> list[Item]:
         """The largest come first. A run that lacks what is asked for is in no group."""
@@ -100,4 +100,6 @@ class Selection:
             if (label := query.label_of(context, name)) is not None:
                 runs[label], calls[label] = runs[label] + 1, calls[label] + made
         key = f"context.{quote(name, safe='', errors='replace')}"
-        return ((label, n, calls[label], filter_for(key, label)) for label, n in runs.items())
+        for label, number in runs.items():
+            if len(q := filter_for(key, label)) <= query.MAX_LENGTH:  # No search holds a longer one.
+                yield label, number, calls[label], q

@@ -75,7 +75,8 @@ def parse(text: str) -> Query:
         minus, key, phrase, word = part.groups()
         value = word if phrase is None else phrase
         # A pasted "Error: …" is text, not a filter.
-        if key and not value and key.lower() not in FILTERS:
+        is_empty_label = phrase == "" and (key or "").startswith("context.")
+        if key and not value and key.lower() not in FILTERS and not is_empty_label:
             key, value = None, key
         if not key and re.fullmatch("call_[a-z2-7]{16}", value):
             query.conditions.append(Condition(call=Q(id=value), negated=bool(minus)))
@@ -93,6 +94,13 @@ def filter_for(key: str, value: str) -> str:
     """The filter that matches this very value, whatever signs it holds."""
     escaped = _SPECIAL.sub(lambda sign: quote(sign[0]), value)
     return f'{key}:"{escaped}"' if re.search(r"^$|^//|\s", escaped) else f"{key}:{escaped}"
+
+
+def joined(text: str, more: str) -> str:
+    """A quote that the search leaves open is closed first, as it would take in what follows."""
+    parts = [found for found in _PART.finditer(text.translate(_QUOTES)) if found[0]]
+    is_open = bool(parts) and parts[-1].end(3) == len(text)
+    return f'{text}" {more}' if is_open else f"{text} {more}".strip()
 
 
 def label_of(context: Json, key: str) -> str | None:

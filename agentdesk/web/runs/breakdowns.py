@@ -7,6 +7,7 @@ from agentdesk.web.pages import PageRequest, page
 from traces.analysis import breakdowns, failures, statistics
 from traces.analysis.breakdowns import Selection
 from traces.refusals import Invalid
+from traces.search import query
 
 _ITEMS, _GROUPS, _DIFFERENCES, _CONTEXT_KEYS = 12, 30, 8, 6
 
@@ -16,7 +17,8 @@ def breakdown(request: PageRequest) -> HttpResponse:
     """The search page loads this after its list, which so never waits for the counting."""
     found, by = Selection(request.GET.get("q", ""), request.actor), request.GET.get("by", "failure")
     contexts = found.runs.order_by("-created_at").values_list("context", flat=True)[:20]
-    keys = list(dict.fromkeys(f"context.{key}" for context in contexts for key in context))
+    labelled = (key for each in contexts for key in each if query.label_of(each, key) is not None)
+    keys = [f"context.{key}" for key in dict.fromkeys(labelled)]
     items = sorted(found.by(by), key=lambda item: -item.runs)
     context = {"found": found, "by": by, "items": items[:_ITEMS], "left": len(items[_ITEMS:])}
     context["choices"] = [*breakdowns.BY, *keys[:_CONTEXT_KEYS]]

@@ -189,3 +189,10 @@ def test_every_line_of_a_contexts_breakdown_can_be_searched_for(desk):
     assert {item["key"]: len(desk.search(item["q"])) for item in items} == {"": 1, "gold": 1}
     page = desk.page("/runs/breakdown/")
     assert "context.tier" in page and "context.cart" not in page
+
+
+def test_a_session_and_an_end_user_are_found_as_their_caller_wrote_them(desk):
+    names = {"session": "chat%2F1", "user": "ann%40example.com"}
+    run = desk.api("POST", "/runs", {"agent": "support", "input": "Hi."} | names).json()
+    for key, name in names.items():
+        assert desk.search(f"{key}:{name}") == [run["id"]]

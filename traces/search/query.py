@@ -210,6 +210,11 @@ def _named(column: str) -> Callable[[list[str]], Condition]:
     return lambda values: Condition(Q((f"{column}__in", _given(values))))
 
 
+def _callers(column: str) -> Callable[[list[str]], Condition]:
+    """A caller's own name is taken as it is written, with any comma or percent sign."""
+    return lambda values: _named(column)([quote(each) for each in values])
+
+
 def _trace(values: list[str]) -> Condition:
     """The desk's own traces are stored nowhere, but their ids lead back to their runs."""
     traces = [each.lower().zfill(32) for each in _given(values)]
@@ -264,7 +269,7 @@ FILTERS: dict[str, tuple[str, Callable[[list[str]], Condition]]] = {
     "before": (_WHEN, lambda v: Condition(Q(created_at__lt=_moment(v)))),
     "mode": (", ".join(Mode), lambda v: Condition(Q(mode__in=_chosen(v, Mode)))),
     "trace": ("a trace's id, in hex", _trace),
-    "session": ("the caller's name for a conversation", _named("session")),
-    "user": ("the caller's name for an end user", _named("user")),
+    "session": ("the caller's name for a conversation", _callers("session")),
+    "user": ("the caller's name for an end user", _callers("user")),
     "reward": ("a number, or a comparison such as <1", _reward),
 }

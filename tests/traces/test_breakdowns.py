@@ -196,3 +196,10 @@ def test_a_session_and_an_end_user_are_found_as_their_caller_wrote_them(desk):
     run = desk.api("POST", "/runs", {"agent": "support", "input": "Hi."} | names).json()
     for key, name in names.items():
         assert desk.search(f"{key}:{name}") == [run["id"]]
+
+
+def test_an_action_that_is_expected_of_the_user_is_not_held_against_the_agent(desk):
+    desk.command("import", shared_data("tau2/gpt-4.1_telecom.json"))
+    run = desk.search("outcome:good tool:enable_roaming")[0]
+    text = OpenCard.at(desk.session("viewer"), f"/runs/{run}/").text
+    assert "for the user to do" in text and "not made" not in text

@@ -101,5 +101,5 @@ class Selection:
                 runs[label], calls[label] = runs[label] + 1, calls[label] + made
         key = f"context.{quote(name, safe='', errors='replace')}"
         for label, number in runs.items():
-            if len(q := filter_for(key, label)) <= query.MAX_LENGTH:  # No search holds a longer one.
+            if len(q := filter_for(key, label)) <= query.MAX_LENGTH:  # No search is longer.
                 yield label, number, calls[label], q

@@ -47,11 +47,15 @@ class Summary:
         self.expected = _expected(run, objects(self.task.get("actions")))
 
 
-def _expected(run: Run, actions: list[JsonObject]) -> list[tuple[JsonObject, bool]]:
-    """Each action that a benchmark expects, and whether the run made that very call."""
+def _expected(run: Run, actions: list[JsonObject]) -> list[tuple[JsonObject, bool | None]]:
+    """Each action that a benchmark expects, and whether the run made that very call.
+
+    That is None for an action of the user's, which is never among the agent's calls.
+    """
     calls = [{"tool": word(a, "tool"), "arguments": a.get("arguments")} for a in actions]
     made = list(run.calls.values("tool", "arguments")) if calls else []
-    return [(each, each in made) for each in calls]
+    both = zip(calls, actions, strict=True)
+    return [(call, None if action.get("by_user") else call in made) for call, action in both]
 
 
 def _riskiest(run: Run, which: Q) -> RiskiestCalls:

@@ -28,7 +28,9 @@ def told_by(wrapper: JsonObject) -> JsonObject:
 
 
 def _action(action: JsonObject) -> JsonObject:
-    return {"tool": word(action, "name"), "arguments": first(action, "kwargs", "arguments") or {}}
+    """tau2 expects some actions of the user, on the user's own device."""
+    call = {"tool": word(action, "name"), "arguments": first(action, "kwargs", "arguments") or {}}
+    return call | {"by_user": True} if word(action, "requestor") == "user" else call
 
 
 def _bounded(value: Json) -> Json:

@@ -62,7 +62,7 @@ def _riskiest(run: Run, which: Q) -> RiskiestCalls:
     calls = run.calls.filter(which)
     if run.inherited:  # A replay did not itself make the calls that it copied.
         calls = calls.filter(turn__position__gt=run.inherited)
-    shown = list(calls.order_by("-risk", "number")[:_CALLS_SHOWN])
+    shown = list(calls.select_related("outcome").order_by("-risk", "number")[:_CALLS_SHOWN])
     return RiskiestCalls(shown, max(0, calls.count() - _CALLS_SHOWN) if shown else 0)
 
 

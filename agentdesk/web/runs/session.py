@@ -34,7 +34,9 @@ def session(request: PageRequest, run_id: str) -> HttpResponse:
     parts, so_far = [], list[tuple[str, str]]()
     for each in found.items:
         spoken = each.steps.filter(kind__in=[StepKind.MESSAGE, StepKind.TURN])
-        calls = Prefetch("proposed_calls", Call.objects.order_by("number"))
+        calls = Prefetch(
+            "proposed_calls", Call.objects.select_related("outcome").order_by("number")
+        )
         steps = list(
             spoken.order_by(*each.step_order).prefetch_related(calls)[: len(so_far) + _STEPS]
         )

@@ -13,6 +13,9 @@ def test_every_page(page, desk):
     waiting = desk.run(call("lookup"), [call("ticket", cost=900), call("purge", q="ok")])
     unknown = desk.run(call("refund", amount=1), answers={"refund": [Http(status=None)]}).approve()
     unknown.until("waiting")
+    desk.run(call("lookup"), "Sorry.", answers={"lookup": [Http(status=404)]}).until()
+    desk.api("POST", "/suites", {"name": "refunds", "q": "tool:refund"})
+    experiment = desk.api("POST", "/suites/refunds/experiments", {}).json()
     of_run = ["", "steps/2/sent/", "replay/", "erase/"]
     sent = desk.session("admin").submit("/runs/import/", files={"files": ("a.json", "{}")})
     paths = [
@@ -26,10 +29,13 @@ def test_every_page(page, desk):
         *("/audit/", "/audit/executions/", "/audit/reconciliation/", "/halt/", "/tokens/"),
         f"/audit/receipts/{done.id}/{done.calls[1]['id']}/",
         *(f"/settings/{p}/" for p in ("password", "people", "people/viewer", "notifications")),
+        *("/failures/", "/runs/", "/searches/", "/searches/new/", "/suites/"),
+        *("/suites/refunds/", "/suites/refunds/try/", f"/experiments/{experiment['id']}/"),
+        *("/cases/from-search/", f"/cases/from-run/{done.id}/"),
     ]
     faults = []
     for path in paths:
-        page.goto(path)
+        assert page.goto(path).ok, path
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
         for scheme, options in (("light", {}), ("dark", {"runOnly": ["color-contrast"]})):
             page.emulate_media(color_scheme=scheme)

@@ -77,9 +77,11 @@ def test_answers_match_the_openapi_document(desk):
 
     readable = {path: item["get"] for path, item in document["paths"].items() if "get" in item}
     assert len(readable) >= 7
+    token = {"Authorization": f"Bearer {desk.tokens['admin']}"}
     for path, operation in readable.items():
         row = run.calls[0]["id"] if "/calls/" in path else run.id
         row = experiment if "/experiments/" in path else row
         schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
-        answer = desk.get(path.removeprefix("/api/v1").format(id=row))
+        query = {"by": "tool"} if path.endswith("/breakdown") else {}
+        answer = desk.http.get(path.format(id=row), params=query, headers=token).json()
         jsonschema.validate(answer, schema | {"components": document["components"]})

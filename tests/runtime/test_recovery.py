@@ -158,8 +158,8 @@ def test_the_catalogue_shows_a_tools_real_record(desk):
     desk.run(call("ticket", cost=1), call("ticket", "{")).until("completed")
     page = " ".join(desk.page("/tools/ticket/", by="viewer").split())
     for words in (
-        'external">2</a>',
-        'invalid">1</a>',
+        '2 calls in <a href="/runs/?q=tool%3Aticket',
+        '1 call in <a href="/runs/?q=tool%3Aticket+risk%3AL1%2CL2%2CL3+call%3Ainvalid',
         "small-tickets",
         "input_schema",
         "Say how it can fail.",

@@ -12,7 +12,7 @@ REFUSALS = [
     ("/runs/new/", {"input": "Hi.", "context": "[]"}, "The context must be a JSON object"),
     ("/runs/export/", {"format": "\0"}, "Choose a format: agentdesk, openai-chat."),
     ("{run}/review/", {}, "Mark the run as good or bad."),
-    ("{run}/review/", {"verdict": "bad", "failure_class": "x"}, "Mark the run as good or bad."),
+    ("{run}/review/", {"verdict": "bad", "failure_class": "x"}, "no such failure_class"),
     ("{run}/replay/", {"mode": "imported"}, "Choose how to replay the run."),
     ("/audit/download/", {"file": "audit.pdf"}, "Choose one of audit.jsonl, audit.csv"),
     ("/settings/people/", {"name": "new", "role": "boss", "agent": "x"}, "Choose a role: viewer"),

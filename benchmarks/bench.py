@@ -48,7 +48,7 @@ def percentiles(values: Sequence[float]) -> list[float]:
 
 def time_pages(groups: dict[str, Sequence[str]]) -> None:
     """Fetch each address from a real server, one at a time, and print a table in Markdown."""
-    from django.db import connection
+    from django.db import connection, reset_queries
     from django.test import Client
     from django.test.utils import CaptureQueriesContext
 
@@ -68,6 +68,7 @@ def time_pages(groups: dict[str, Sequence[str]]) -> None:
                 web.get(path).raise_for_status()
                 times.append((time.perf_counter() - began) * 1000)
             for path in dict.fromkeys(paths):
+                reset_queries()  # A full log would count none.
                 with CaptureQueriesContext(connection) as captured:
                     inside.get(path)
                 queries.add(len(captured))

@@ -221,8 +221,9 @@ def _steps(run: Run, after: int, most: int = STEPS_PER_PAGE) -> JsonObject:
 def _proposed(shown: list[Step]) -> dict[int, list[Call]]:
     """Returns the calls that the turns among these steps proposed, by the id of their turn."""
     by_turn = defaultdict(list)
-    for call in Call.objects.filter(turn__in=shown, follows=None).order_by("number"):
-        by_turn[call.turn_id].append(call)
+    for call in Call.objects.filter(turn__in=shown).order_by("number"):
+        if call.follows_id is None:  # In the query, this makes SQLite scan every call of the desk.
+            by_turn[call.turn_id].append(call)
     return by_turn
 
 

@@ -115,11 +115,16 @@ class Filters:
         rows = rows.alias(written=stored_text(f"{to_call}arguments"))
         labels = [to_call + name for name in ("tool", "run__agent", "run__title")]
         for word in self.q.split()[:_MAX_WORDS]:
-            # Unlike LIKE, a pattern ignores the case of all letters on SQLite too.
-            tests = [Q((f"{label}__iregex", re.escape(one_line(word)))) for label in labels]
+            tests = [Q((f"{label}__regex", _in_any_case(one_line(word)))) for label in labels]
             stored = payloads.dumps(word[:200])[1:-1]
-            rows = rows.filter(reduce(or_, tests, Q(written__iregex=re.escape(stored))))
+            rows = rows.filter(reduce(or_, tests, Q(written__regex=_in_any_case(stored))))
         return rows
+
+
+def _in_any_case(word: str) -> str:
+    """A pattern for the word. Which letters a database can fold depends on its locale."""
+    cases = (sorted({sign, sign.lower(), sign.upper()}) for sign in word)
+    return "".join(f"(?:{'|'.join(map(re.escape, each))})" for each in cases)
 
 
 def _requests_of(calls: QuerySet[Call]) -> RequestQuerySet:

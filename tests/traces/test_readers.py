@@ -301,6 +301,14 @@ def test_a_damaged_record_is_refused_or_gives_a_sound_run(where, junk):
         assert native.read(json.loads(json.dumps(native.write(run) | {"id": "run_a"})))
 
 
+def test_a_step_that_a_wrong_clock_makes_decades_long_can_be_exported():
+    damaged = copy.deepcopy(SPANS["sdk"])
+    damaged[0]["start_time"] = "1970-02-01T00:00:00Z"
+    (run,) = read(damaged)
+    again = native.read(json.loads(json.dumps(native.write(run) | {"id": "run_a"})))
+    assert max(step.duration_ms or 0 for step in again.steps) > 50 * 365 * 86_400_000
+
+
 def test_a_tool_call_that_is_only_text_is_refused():
     with pytest.raises(ValueError, match="names no function"):
         read([{"role": "user", "content": "Hi."}, {"role": "assistant", "tool_calls": ["x"]}])

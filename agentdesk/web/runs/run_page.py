@@ -15,6 +15,7 @@ from agentdesk.web.runs import staleness, tree
 from traces import erasure, payloads, steps
 from traces.actors import Ability
 from traces.analysis.summary import Summary
+from traces.fields import unindexed
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
 from traces.refusals import Invalid, NotFound, Refusal
@@ -221,9 +222,9 @@ def _steps(run: Run, after: int, most: int = STEPS_PER_PAGE) -> JsonObject:
 def _proposed(shown: list[Step]) -> dict[int, list[Call]]:
     """Returns the calls that the turns among these steps proposed, by the id of their turn."""
     by_turn = defaultdict(list)
-    for call in Call.objects.filter(turn__in=shown).order_by("number"):
-        if call.follows_id is None:  # In the query, this makes SQLite scan every call of the desk.
-            by_turn[call.turn_id].append(call)
+    own = Call.objects.alias(took_over_from=unindexed("follows")).filter(took_over_from=None)
+    for call in own.filter(turn__in=shown).order_by("number"):
+        by_turn[call.turn_id].append(call)
     return by_turn
 
 

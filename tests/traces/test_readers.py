@@ -308,6 +308,10 @@ def test_a_step_that_a_wrong_clock_makes_decades_long_can_be_exported():
     again = native.read(json.loads(json.dumps(native.write(run) | {"id": "run_a"})))
     assert max(step.duration_ms or 0 for step in again.steps) > 50 * 365 * 86_400_000
 
+    run.steps[-1].duration_ms = 10**13
+    with pytest.raises(ValueError, match="durations is out of range"):
+        native.read(json.loads(json.dumps(native.write(run) | {"id": "run_a"})))
+
 
 def test_a_tool_call_that_is_only_text_is_refused():
     with pytest.raises(ValueError, match="names no function"):

@@ -149,10 +149,11 @@ def _check_links(recording: Recording) -> None:
 def _check_ranges(recording: Recording) -> None:
     steps, calls = recording.steps, recording.calls
     numbers = [recording.input_tokens, recording.output_tokens]
-    numbers += [(step.duration_ms or 0) // 1000 for step in steps]  # Any two times may bound one.
     times = [recording.created_at, recording.ended_at]
     times += [step.at for step in steps] + [call.started_at for call in calls]
-    if not all(0 <= n < 2**40 for n in numbers) or not all(0 <= c.attempts < 2**24 for c in calls):
+    bounded = [(n, 2**40) for n in numbers] + [(call.attempts, 2**24) for call in calls]
+    bounded += [(step.duration_ms or 0, 10**13) for step in steps]  # No times lie further apart.
+    if not all(0 <= n < limit for n, limit in bounded):
         raise ValueError("one of its counts or durations is out of range")
     if not all(time.tzinfo and moment(time.isoformat()) for time in times if time):
         raise ValueError("one of its times has no zone, or is out of range")

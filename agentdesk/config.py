@@ -306,7 +306,7 @@ class Channel(Table):
     per_minute: int = Field(default=5, ge=1)
 
     def wants(self, topic: Topic, agent: str, tool: str, risk: str, groups: Sequence[str]) -> bool:
-        usual = self.webhook or not topic.startswith("run.")
+        usual = self.webhook or not (topic.startswith("run.") or topic == Topic.CALL_DECIDED)
         return bool(
             (topic in self.events if self.events else usual)
             and (not self.agents or _matches(agent, self.agents))

@@ -141,6 +141,7 @@ class Topic(StrEnum):
 
     REQUEST_WAITING = "request.waiting"
     REQUEST_ESCALATED = "request.escalated"
+    CALL_DECIDED = "call.decided"
     CALL_UNKNOWN = "call.unknown"
     RUN_WAITING = "run.waiting"
     RUN_ENDED = "run.ended"

@@ -1,9 +1,11 @@
 """Routes for agents whose loop runs elsewhere."""
 
 from functools import partial
+from typing import Any
 
 from django.http import HttpResponse
 from ninja import Router
+from pydantic import Field
 
 from agentdesk.api import shapes
 from agentdesk.api.authentication import ApiRequest
@@ -23,8 +25,27 @@ router = Router(tags=["Agents that run elsewhere"])
 _SPEAKERS = {"user": StepKind.MESSAGE, "assistant": StepKind.TURN}
 
 
+class NewCall(shapes.Named):
+    tool: str = Field(max_length=1000)
+    arguments: dict[str, Any] | str = {}
+    defaults: list[str] = Field([], description="Arguments that are only the tool's own defaults.")
+    run: str | None = Field(None, description="One of your own external runs; else a new one.")
+    agent: str | None = Field(None, description="For an account that is tied to none.")
+    context: dict[str, Any] | None = None
+    cwd: str | None = Field(None, max_length=4096, description="The folder that it will run in.")
+    messages: list[shapes.Said] = Field(
+        [], max_length=external.MAX_MESSAGES, description="What led to the call."
+    )
+
+
+class NewOutcome(shapes.Body):
+    result: Any = None
+    error: str | dict[str, Any] | None = Field(None, description="The tool said that it failed.")
+    no_answer: str | None = Field(None, description="Why nobody knows whether it took effect.")
+
+
 @router.post("/calls", response=answers(shapes.Call, 201), openapi_extra=KEY_HEADER)
-def submit_call(request: ApiRequest, body: shapes.NewCall) -> HttpResponse:
+def submit_call(request: ApiRequest, body: NewCall) -> HttpResponse:
     """A call that the gate refuses is still made, with the status that says so.
 
     With a `traceparent` header, it joins the run of the account's other calls and spans there.
@@ -52,7 +73,7 @@ def claim_call(request: ApiRequest, id: str) -> HttpResponse:
 
 
 @router.post("/calls/{slug:id}/result", response=answers(shapes.Call))
-def report_outcome(request: ApiRequest, id: str, body: shapes.NewOutcome) -> HttpResponse:
+def report_outcome(request: ApiRequest, id: str, body: NewOutcome) -> HttpResponse:
     call = Call.objects.find(id, request.auth)
     given = [each for each in (body.result, body.error, body.no_answer) if each is not None]
     if not body.model_fields_set or len(given) > 1:

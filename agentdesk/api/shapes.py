@@ -7,7 +7,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from agentdesk.advisers.models import Consultation
 from agentdesk.runtime.decisions import Resolution
-from agentdesk.runtime.external import MAX_MESSAGES
 from approvals import models as approvals
 from traces import models as traces
 from traces import payloads, spans, steps
@@ -75,23 +74,6 @@ class NewDecision(Body):
 class Said(BaseModel):
     role: str = Field(description="Only what `user` and `assistant` said is kept.")
     content: Any = None
-
-
-class NewCall(Named):
-    tool: str = Field(max_length=1000)
-    arguments: dict[str, Any] | str = {}
-    defaults: list[str] = Field([], description="Arguments that are only the tool's own defaults.")
-    run: str | None = Field(None, description="One of your own external runs; else a new one.")
-    agent: str | None = Field(None, description="For an account that is tied to none.")
-    context: dict[str, Any] | None = None
-    cwd: str | None = Field(None, max_length=4096, description="The folder that it will run in.")
-    messages: list[Said] = Field([], max_length=MAX_MESSAGES, description="What led to the call.")
-
-
-class NewOutcome(Body):
-    result: Any = None
-    error: str | dict[str, Any] | None = Field(None, description="The tool said that it failed.")
-    no_answer: str | None = Field(None, description="Why nobody knows whether it took effect.")
 
 
 class NewHelp(Body):

@@ -21,6 +21,7 @@ _LISTED = 15
 _SENTENCES = {
     Topic.REQUEST_WAITING: "{risk} call to {tool} by {agent} is waiting for a decision",
     Topic.REQUEST_ESCALATED: "{risk} call to {tool} by {agent} is still waiting, and was escalated",
+    Topic.CALL_DECIDED: "{risk} call to {tool} by {agent} is now {status}",
     Topic.CALL_UNKNOWN: "{risk} call to {tool} by {agent} gave no answer; its outcome is unknown",
     Topic.RUN_WAITING: "A run of {agent} is waiting for a person",
     Topic.RUN_ENDED: "A run of {agent} has ended as {status}",

@@ -186,6 +186,7 @@ class Agent(Table):
     max_recoveries: int = Field(default=20, ge=1)
     escalate_after: int = Field(default=3, ge=0)
     ask_people: bool = False
+    user_confirms: bool = False
 
     def allows(self, tool: str) -> bool:
         return _matches(tool, self.tools) and not _matches(tool, self.exclude_tools)

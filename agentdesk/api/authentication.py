@@ -36,3 +36,9 @@ class TokenAuth(HttpBearer):
         if counted > limit:
             raise TooFast(f"An account may send {limit:,} requests a second.")
         return actor
+
+
+def actor_by_now(request: HttpRequest) -> Actor:
+    """Check the token of a request that lasts once more. This does not count as a request."""
+    secret = request.headers["Authorization"].partition(" ")[2]
+    return tokens.actor_for(secret, in_force.current().config.sso)

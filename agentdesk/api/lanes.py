@@ -50,6 +50,7 @@ CLAIMS = Lane(Priority.GATE, threads=16, room=1000)
 CALLS = Lane(Priority.USUAL, threads=32, room=1000)
 EDITS = Lane(Priority.USUAL, threads=8, room=100)
 USUAL = Lane(Priority.USUAL, threads=8, room=2000)
+STREAMS = Lane(Priority.USUAL, threads=4, room=2000)
 BULK = Lane(Priority.BULK, threads=3, room=64)
 # The first pattern that matches "METHOD /path" chooses the lane.
 _ROUTES = [
@@ -61,6 +62,7 @@ _ROUTES = [
     (GATE, "POST /api/v1/.*/(decision|help|resolution|result)"),
     (CLAIMS, "POST /api/v1/calls/.*/claim"),
     (CALLS, "POST /api/v1/calls"),
+    (STREAMS, "GET /api/v1/runs/.*/events"),
     (BULK, "POST /(api/v1/runs/retry|runs/(import|export|retry|[^/]+/erase)/|backtest/)"),
     (BULK, "POST /(api/v1/suites.*|suites/.*|cases/from-.*)|GET /suites/[^/]+/try/"),
     (BULK, "POST /v1/(traces|logs)"),

@@ -33,9 +33,12 @@ def plain(value: object) -> Json:
     return value.isoformat() if isinstance(value, datetime) else value
 
 
+def as_json(value: object) -> str:
+    return json.dumps(payloads.finite(plain(value)))
+
+
 def respond(value: object, status: int = 200) -> HttpResponse:
-    text = json.dumps(payloads.finite(plain(value)))
-    headers = {"Cache-Control": "no-store"}
+    text, headers = as_json(value), {"Cache-Control": "no-store"}
     return HttpResponse(text, status=status, content_type="application/json", headers=headers)
 
 

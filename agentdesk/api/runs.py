@@ -3,10 +3,10 @@
 from functools import partial
 
 from django.db.models import prefetch_related_objects
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from ninja import Query, Router
 
-from agentdesk.api import shapes
+from agentdesk.api import events, shapes
 from agentdesk.api.authentication import ApiRequest
 from agentdesk.api.idempotency import KEY_HEADER, once
 from agentdesk.api.responses import answers, listed, listing, once_changed, respond
@@ -60,6 +60,14 @@ def list_steps(request: ApiRequest, id: str, paging: Query[Paging]) -> HttpRespo
     """Oldest first."""
     run = Run.objects.find(id, request.auth)
     return listing(run.steps.select_related("call"), run.step_order, paging, shapes.Step.of)
+
+
+@router.get(
+    "/runs/{slug:id}/events", response=answers(None) | {204: None}, openapi_extra=events.OPENAPI
+)
+def follow_run(request: ApiRequest, id: str) -> HttpResponseBase:
+    """Server-sent events: `text` as it is written, each `step` and each `status`, until it ends."""
+    return events.stream(request, Run.objects.find(id, request.auth))
 
 
 @router.get("/runs/{slug:id}/calls", response=answers(Listing[shapes.Call]))

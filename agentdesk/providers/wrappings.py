@@ -15,6 +15,15 @@ _THINKING = [
     # Some chat templates write the opening tag themselves, so the reply has only the closing one.
     re.compile(r"(?P<thought>.*?)(?<![ `])</think>[ \t]*\r?\n", re.S),
 ]
+_OPENINGS = ("<think>", "<thinking>", "<thought>", "<reasoning>", "[think]")
+
+
+def so_far(written: str) -> str:
+    """What can be shown of an unfinished reply: no thinking, and no half of a character."""
+    text = written[:-1] if "\ud800" <= written[-1:] <= "\udbff" else written
+    answer, start = without_thinking(Turn(text)).text, text.lstrip()[:20].lower()
+    may_be_thinking = any(tag.startswith(start) or start.startswith(tag) for tag in _OPENINGS)
+    return "" if may_be_thinking and answer == text else answer
 
 
 def without_thinking(turn: Turn) -> Turn:

@@ -6,7 +6,6 @@ result. Whatever else falls due is queued, and nothing here waits for a person.
 """
 
 import logging
-import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -19,6 +18,7 @@ from agentdesk.providers import prices
 from agentdesk.providers.errors import ModelError, Trouble
 from agentdesk.runtime import (
     capacity,
+    drafts,
     in_force,
     leases,
     limits,
@@ -42,7 +42,6 @@ from traces.replay import archive
 from traces.vocabulary import Mode, Risk, StopReason
 
 logger = logging.getLogger(__name__)
-_DRAFT_EVERY_S, _DRAFT_LENGTH = 0.3, 20_000
 
 
 @dataclass(frozen=True)
@@ -155,7 +154,8 @@ def _ask_model(settings: Settings, run: Run) -> replies.Heard:
     prompt, wants_json = prompts.for_next_turn(run, agent, model), agent.answer_schema is not None
     leases.release_connection()
     asked_at = timezone.now()
-    reply = providers.complete(model, prompt.conversation, _Draft(run), wants_json=wants_json)
+    with drafts.writing(run) as on_text:
+        reply = providers.complete(model, prompt.conversation, on_text, wants_json=wants_json)
     took, cost = timezone.now() - asked_at, prices.cost(model, reply.usage, reply.model)
     turn = replace(reply.turn, sent=prompt.sent)
     reply = replace(reply, turn=turn, flaw=replies.flaw_of(reply, cost, agent))
@@ -174,19 +174,3 @@ def _lone_read(calls: list[Vetted]) -> Vetted | None:
     """A call to an MCP server is not one, since it must go to the worker that has its session."""
     tool = calls[0].tool if len(calls) == 1 and not calls[0].failure else None
     return calls[0] if tool and tool.risk == Risk.L1 and tool.target and not tool.served else None
-
-
-class _Draft:
-    """Shows a reply on the run's page as it is streamed, a few times a second."""
-
-    def __init__(self, run: Run) -> None:
-        self._run, self._text, self._shown_at = run, "", 0.0
-
-    def __call__(self, piece: str) -> None:
-        self._text = (self._text + piece)[-_DRAFT_LENGTH:]
-        if piece and time.monotonic() - self._shown_at > _DRAFT_EVERY_S:
-            self._shown_at = time.monotonic()
-            still_mine = leases.fenced(self._run).update(draft=self._text)
-            leases.release_connection()
-            if not still_mine:
-                raise ModelError("The run was stopped.")

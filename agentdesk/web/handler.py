@@ -35,11 +35,10 @@ class Handler(ASGIHandler):
         except Unavailable as refusal:
             return errors.unavailable(request, refusal)
         response = await lane.run(partial(self.get_response, request))
-        if wait := request.META.pop(long_polls.WAIT, None):
-            await long_polls.changed(*wait)
+        if await _waited(request):
             response = await lane.run(partial(self.get_response, request))
         if isinstance(response, StreamingHttpResponse):
-            response.streaming_content = _pulled(iter(response), lane)
+            response.streaming_content = _pulled(request, iter(response), lane)
         return response
 
     async def send_response(self, response: HttpResponseBase, send: Any) -> None:
@@ -53,10 +52,20 @@ class Handler(ASGIHandler):
         except TimeoutError:
             logger.warning("A client read nothing for %s s, and was disconnected.", STALLED_S)
         except OperationalError as error:
-            logger.warning("A download was cut short, as it could not use the database: %s", error)
+            logger.warning("A response was cut short, as it could not use the database: %s", error)
 
 
-async def _pulled(chunks: Iterator[bytes], lane: lanes.Lane) -> AsyncIterator[bytes]:
+async def _waited(request: HttpRequest) -> bool:
+    """Wait for the change that the view has asked to wait for, if it has."""
+    if wait := request.META.pop(long_polls.WAIT, None):
+        await long_polls.changed(*wait)
+    return bool(wait)
+
+
+async def _pulled(
+    request: HttpRequest, chunks: Iterator[bytes], lane: lanes.Lane
+) -> AsyncIterator[bytes]:
     """Each chunk is made only once the reader has taken the one before."""
     while (chunk := await lane.run(lambda: next(chunks, None))) is not None:
         yield chunk
+        await _waited(request)

@@ -76,6 +76,7 @@ def test_answers_match_the_openapi_document(desk):
     experiment = desk.api("POST", "/suites/all/experiments", {}).json()["id"]
 
     readable = {path: item["get"] for path, item in document["paths"].items() if "get" in item}
+    assert "text/event-stream" in str(readable.pop("/api/v1/runs/{id}/events"))
     assert len(readable) >= 7
     token = {"Authorization": f"Bearer {desk.tokens['admin']}"}
     for path, operation in readable.items():

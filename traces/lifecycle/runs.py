@@ -101,14 +101,15 @@ def begin_turn(work: Work, lease_ends: datetime) -> None:
     run = work.run
     move_run(run, "begin_turn", RunStatus.RUNNING)
     run.leased, run.epoch, run.due_at = True, run.epoch + 1, lease_ends
-    run.paused_for = ""
+    run.paused_for = run.draft = ""
 
 
 def pause(work: Work, cause: Pause, until: datetime, why: str = "") -> None:
     """Put off the next turn. No worker holds the run meanwhile."""
     if why:
         work.record(Event.RUN_PAUSED, steps.Notice(text=why), cause=cause)
-    work.run.leased, work.run.paused_for, work.run.due_at = False, cause, until
+    run = work.run
+    run.leased, run.paused_for, run.due_at, run.draft = False, cause, until, ""
 
 
 def wake(paused: QuerySet[Run]) -> None:

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from agentdesk.celery import app
 from agentdesk.executors import mcp_pool
-from agentdesk.runtime import capacity, leases
+from agentdesk.runtime import capacity, drafts, leases
 from agentdesk.runtime.dispatch.sweep import Sweep
 from agentdesk.runtime.gate import execution
 from agentdesk.runtime.models import Heartbeat
@@ -36,6 +36,7 @@ _LAST_SPANS_S = 2
 _BEAT_EVERY_S = 10
 _SWEEP_EVERY_S = 0.5
 _RENEW_EVERY_S = 0.25
+_DRAFTS_EVERY_S = 0.1
 _INDEX_EVERY_S = _UPKEEP_EVERY_S = 2
 
 
@@ -68,6 +69,7 @@ def running(*chores: Callable[[], None]) -> Iterator[None]:
     _beat(name)
     _repeat(lambda: _beat(name) if consumer.is_alive() else None, _BEAT_EVERY_S, until=stopping)
     _repeat(leases.renew_all, _RENEW_EVERY_S, Priority.GATE, until=stopped)
+    _repeat(drafts.save_all, _DRAFTS_EVERY_S, until=stopped)
     try:
         yield
     finally:

@@ -20,7 +20,9 @@ def test_schemathesis_finds_no_server_error(own_desk, phase):
         f'parameters = {{ id = "{id}", wait = 0 }}\n'
         for kind, id in ids.items()
     )
-    (desk.home / "schemathesis.toml").write_text(overrides)
+    # The stream of a run that is still waiting would never end.
+    endless = '[[operations]]\ninclude-path-regex = "/events$"\nenabled = false\n'
+    (desk.home / "schemathesis.toml").write_text(endless + overrides)
     options = f"--checks not_a_server_error --phases {phase}"
     options += " --max-examples 8 --seed 1 --request-timeout 30"
     program = [

@@ -126,6 +126,7 @@ ALLOWED = {
     "GET /api/v1/runs/{run}": READERS,
     "GET /api/v1/runs/{run}/steps": READERS,
     "GET /api/v1/runs/{traced}/spans": READERS,
+    "GET /api/v1/runs/{traced}/events": READERS,
     "GET /api/v1/runs/{run}/calls": READERS,
     "POST /api/v1/runs/{run}/messages": DECIDERS,
     "POST /api/v1/runs/{run}/cancel": RUNNERS,

@@ -12,6 +12,7 @@ from django.dispatch import Signal
 from django.utils import timezone
 
 from approvals import quorum
+from approvals.arguments import described
 from approvals.models import Approval, Request, RequestStatus
 from approvals.policy import Quorum, Ruling
 from traces import payloads, steps
@@ -24,8 +25,8 @@ from traces.lifecycle.work import Work, locked
 from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
-from traces.refusals import Conflict, Forbidden
-from traces.vocabulary import UNCLAIMED, CallStatus, ErrorType, Topic
+from traces.refusals import Conflict, Forbidden, Invalid
+from traces.vocabulary import UNCLAIMED, CallStatus, ErrorType, Mode, StepKind, Topic
 
 # Sent with the `work` and the `request`, whenever one of its revisions is left waiting for people.
 waiting = Signal()
@@ -46,6 +47,21 @@ def request_in(work: Work, call: Call) -> Request | None:
         if isinstance(row, Request) and row.call_id == call.id:
             return row
     return work.keep(request) if (request := request_of(call)) else None
+
+
+def as_described(request: Request) -> JsonObject:
+    """What the call's caller said of its tool, where the settings say nothing."""
+    first = request.asked
+    if request.revision > 1:
+        first = request.call.steps.filter(kind=StepKind.REQUEST).earliest("position")
+    return first.holding(steps.Asking).described
+
+
+def require_fit(request: Request, edited: JsonObject) -> None:
+    """An edit that the caller's function could not take would waste the approval."""
+    parameters = as_described(request).get("parameters", {})
+    if found := described.violations(parameters, request.call.arguments, edited):
+        raise Invalid("; ".join(found))
 
 
 def digest_of(run: Run, call: Call, revision: int, shown: steps.Asking) -> str:
@@ -149,10 +165,16 @@ def give_help(
 ) -> None:
     """Answer a help request or a question. The model hears `outcome` as the result of its call."""
     call, since = request.call, request.asked.at
-    _close(request, RequestStatus.APPROVED, actor)
+    _close(work, request, RequestStatus.APPROVED, actor)
     decision = steps.Decision(decision=kind)
     work.record(Event.CALL_HELPED, decision, actor=actor, call=call, since=since, help=kind)
     calls.stand_in(work, call, calls.status_of(outcome), outcome, actor=actor)
+
+
+def clear(work: Work, call: Call) -> None:
+    """In a named session, an approval waits for its caller until the request would have expired."""
+    request = request_in(work, call) if call.is_in_session else None
+    calls.clear(work, call, until=request.expires_at if request else None)
 
 
 def call_off(
@@ -167,7 +189,7 @@ def call_off(
 def withdraw(work: Work, call: Call, status: str, *, actor: Actor = SYSTEM) -> None:
     """Take the call out of the inbox, if it is there."""
     if (request := request_in(work, call)) and request.status == RequestStatus.PENDING:
-        _close(request, status, actor)
+        _close(work, request, status, actor)
 
 
 def cancel_unclaimed(work: Work, why: str, *, actor: Actor) -> None:
@@ -241,8 +263,8 @@ def _record_approval(
     decision = steps.Decision(decision="approve", reason=reason)
     _record_decision(work, request, Event.CALL_APPROVED, decision, actor)
     if quorum.met(request.quorums, people, work.run, request.call):
-        _close(request, RequestStatus.APPROVED, actor)
-        calls.clear(work, request.call)
+        _close(work, request, RequestStatus.APPROVED, actor)
+        clear(work, request.call)
 
 
 def _record_decision(
@@ -253,5 +275,7 @@ def _record_decision(
     work.record(event, decision, actor=actor, call=request.call, since=since, **cited)
 
 
-def _close(request: Request, status: str, actor: Actor) -> None:
+def _close(work: Work, request: Request, status: str, actor: Actor) -> None:
     request.status, request.closed_at, request.closed_by = status, timezone.now(), actor.name
+    if work.run.mode == Mode.EXTERNAL and not work.run.attended:
+        work.announce(Topic.CALL_DECIDED, call=request.call)

@@ -132,6 +132,17 @@ class Viewing(models.Model):
         constraints = [models.UniqueConstraint(fields=["call", "name"], name="one_viewing_each")]
 
 
+class Waiter(models.Model):
+    """The caller of an external call, as the desk last saw it waiting for the answer."""
+
+    # Without a constraint, noting a caller never locks its call or fails on an erased one.
+    call = models.OneToOneField(
+        Call, models.CASCADE, primary_key=True, related_name="+", db_constraint=False
+    )
+    seen_at = models.DateTimeField()
+    has_left = models.BooleanField(default=False)  # It closed its connection then.
+
+
 class Grant(models.Model):
     """A standing confirmation of L2 calls that are like the one that it was made from."""
 

@@ -116,6 +116,7 @@ class Asking(Content):
     settings: str = ""
     cwd: str = ""
     defaults: JsonObject = field(default_factory=dict)
+    described: JsonObject = field(default_factory=dict)  # by its caller, at the first asking
     risk: str = ""
     why: list[str] = field(default_factory=list)
     again: str = ""  # why it is asked again, or a warning at its first asking

@@ -19,12 +19,18 @@ _NAME = "Idempotency-Key"
 KEY_HEADER = {"parameters": [{"in": "header", "name": _NAME, "schema": {"type": "string"}}]}
 
 
-def once(request: ApiRequest, act: Callable[..., Run | Call], status: int = 200) -> HttpResponse:
-    """`act` is an action that lacks only its actor."""
+def once(
+    request: ApiRequest, act: Callable[..., Run | Call], status: int = 200, same: Json = None
+) -> HttpResponse:
+    """`act` is an action that lacks only its actor.
+
+    A repeat must have the whole body of the first request, or just the `same` part if one is given.
+    """
     if not (key := request.headers.get(_NAME)):
         return respond(_shown(act(actor=request.auth)), status)
     assert request.auth.id
-    asked = _hash(json.dumps([request.path, json.loads(request.body or "null")], sort_keys=True))
+    body = same or json.loads(request.body or "null")
+    asked = _hash(json.dumps([request.path, body], sort_keys=True))
     with transaction.atomic():
         # A concurrent duplicate waits on this row's unique index, and then finds the answer.
         kept, is_new = KeptAnswer.objects.get_or_create(
@@ -37,6 +43,11 @@ def once(request: ApiRequest, act: Callable[..., Run | Call], status: int = 200)
     if kept.request != asked:
         raise Conflict("This Idempotency-Key was already used for a different request.")
     return respond(kept.answer, status)
+
+
+def is_answered(request: ApiRequest) -> bool:
+    key = request.headers.get(_NAME)
+    return bool(key and KeptAnswer.objects.filter(user=request.auth.id, key=_hash(key)).exists())
 
 
 def _shown(made: Run | Call) -> Json:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from mcp import MCPError, types
 
-from agentdesk.api import lanes, long_polls
+from agentdesk.api import held_calls, lanes, long_polls
 from agentdesk.runtime import external, in_force
 from agentdesk.runtime.gate import offers
 from traces import history, payloads
@@ -61,7 +61,8 @@ async def call_tool(
             return answer or _pending(call)
         if call.status == CallStatus.APPROVED:  # Renew `want` before it lapses.
             left_s = min(left_s, WANTED_FOR.total_seconds() / 2)
-        await long_polls.changed(Call, call.id, call.status, left_s)
+        with held_calls.holding(call.id):
+            await long_polls.changed(Call, call.id, call.status, left_s)
 
 
 def lost_sight(caller: Caller, why: str) -> types.CallToolResult:

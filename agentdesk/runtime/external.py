@@ -26,7 +26,7 @@ from traces.lifecycle import calls, runs
 from traces.lifecycle.work import Work, beginning, locked
 from traces.messages import Failure, ProposedCall
 from traces.models import Call, Run, Step
-from traces.payloads import Json
+from traces.payloads import Json, JsonObject
 from traces.refusals import Conflict, Forbidden, TooMany
 from traces.spans import TraceContext
 from traces.vocabulary import (
@@ -53,6 +53,15 @@ class Submission:
     conversation: Sequence[_Said] = field(default_factory=list)
     cwd: str = ""
     defaults: Sequence[str] = ()  # These arguments only repeat the tool's own defaults.
+    copy: int = 0  # This tells apart identical calls that their caller means separately.
+    described: JsonObject = field(default_factory=dict)  # The caller says this of its function.
+
+    def join_key(self, actor: Actor) -> str | None:
+        """Only a call in a named session can be found again by repeating it."""
+        if not self.address.session:
+            return None
+        call = [self.tool, payloads.canonical(self.arguments), self.cwd, self.copy]
+        return payloads.sha256([actor.id, self.address.session, *call])
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,7 @@ class Checked:
     settings: Settings
     submission: Submission
     run: Run  # A new run has not been saved yet.
+    arguments: str
     vetted: Vetted
 
 
@@ -74,10 +84,14 @@ def check(submission: Submission, *, actor: Actor) -> Checked:
         config, address, tool, title, actor
     )
     actions.require_may_run(actor, run.agent)
-    submission = replace(submission, arguments=_less_idle_defaults(settings.config, submission))
-    text = _written(submission.arguments)
-    vetted = vetting.vet(settings, run, submission.tool, text, cwd=submission.cwd)
-    return Checked(settings, submission, run, vetted)
+    text = _written(_less_idle_defaults(config, submission))
+    vetted = vetting.vet(settings, run, tool, text, cwd=submission.cwd)
+    if declared := vetted.tool:
+        unsaid = {
+            key: said for key, said in submission.described.items() if not getattr(declared, key)
+        }
+        vetted = replace(vetted, described=unsaid)
+    return Checked(settings, submission, run, text, vetted)
 
 
 def submit(checked: Checked, *, actor: Actor) -> Call:
@@ -94,7 +108,7 @@ def submit(checked: Checked, *, actor: Actor) -> Call:
         run.spans_read, run.reading_until = 0, None  # One of its spans may be this very call.
         runs.add_requester(run, actor)
         _add_conversation(work, submission.conversation, actor)
-        proposed = ProposedCall(submission.tool, _written(submission.arguments))
+        proposed = ProposedCall(submission.tool, checked.arguments)
         turn = work.add_step(steps.ModelTurn(calls=(proposed,)))
         if spent := limits.before_calls(run, settings.config.agent(run.agent), 1):
             return _refuse(work, turn, checked.vetted, *spent)
@@ -102,6 +116,8 @@ def submit(checked: Checked, *, actor: Actor) -> Call:
         if call.error_type == ErrorType.INBOX_FULL and call.error:
             raise TooMany(call.error["message"])
         call.span = submission.span if run.trace and run.trace == address.trace else None
+        if not call.ended_at and call.risk != Risk.L1:  # A read can simply be made again.
+            call.join_key = submission.join_key(actor)
     return call
 
 

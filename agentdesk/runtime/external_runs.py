@@ -41,6 +41,11 @@ def find(config: Config, address: Address, tool: str, actor: Actor) -> Run | Non
     return None
 
 
+def could_hold(run: Run, address: Address, actor: Actor) -> bool:
+    """Whether a call made in one of the account's runs could as well have come from here."""
+    return address.run in (None, run.id) and _keeps_to(run, address) and _has_token(run, actor)
+
+
 def of_spans(address: Address, actor: Actor) -> Run | None:
     """The run that the account's spans have made of the trace, while no call has joined it."""
     return _candidates(address, actor).filter(mode=Mode.IMPORTED).first() if address.trace else None

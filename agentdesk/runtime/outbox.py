@@ -53,6 +53,8 @@ def _enqueue(
             groups = groups or request.groups
             facts |= {"request": request.id, "expires_at": request.expires_at.isoformat()}
         facts["groups"] = list(groups)
+        if topic == Topic.CALL_DECIDED:  # Its caller needs these to take the conversation up again.
+            facts |= {"status": call.status, "session": run.session}
     _add(channels, topic, run, facts)
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
+from urllib.parse import unquote
 
 import regress
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
@@ -74,6 +75,32 @@ def flaws(document: JsonObject) -> list[str]:
         except Unresolvable:
             found.append(f"$ref {reference!r} must point to a place inside this schema")
     return found
+
+
+def resolved(document: JsonObject, part: Json, hops: int = 4) -> JsonObject:
+    """Follow a reference, or the one choice beside null, to where a value is described.
+
+    The document may be a recording's or a caller's, and so need not be a valid schema.
+    """
+    if not isinstance(part, dict) or not hops:
+        return {}
+    target: Json = None
+    if isinstance(reference := part.get("$ref"), str):
+        target = document
+        for key in unquote(reference).split("/")[1:]:
+            name = key.replace("~1", "/").replace("~0", "~")
+            target = target.get(name) if isinstance(target, dict) else None
+    elif isinstance(choices := part.get("anyOf") or part.get("allOf"), list):
+        real = [each for each in choices if each != {"type": "null"}]
+        target = real[0] if len(real) == 1 else None
+    return resolved(document, target, hops - 1) | part
+
+
+def one_type(part: JsonObject) -> Json:
+    """The part's type, if it has just one beside null."""
+    kinds = part["type"] if isinstance(part.get("type"), list) else [part.get("type")]
+    real = [kind for kind in kinds if kind != "null"]
+    return real[0] if len(real) == 1 else None
 
 
 def equivalent(one: Json, other: Json) -> bool:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 
 from django.contrib.auth import get_user_model
 from django.db.models import Max
 from django.urls import reverse
 
-from approvals import grants, halts, quorum
+from approvals import grants, halts, quorum, waiters
 from approvals.evidence import oddities, passages
 from approvals.evidence.background import Background
 from approvals.evidence.clock import Clock
@@ -70,7 +71,14 @@ class Card:
 
     @property
     def version(self) -> str:
-        return f"{self.call.status}-{self.last_step}-{self.waits_for}-{self.run.spans_read}"
+        parts = (self.last_step, self.waits_for, self.run.spans_read, bool(self.alone_since))
+        return "-".join(map(str, (self.call.status, *parts)))
+
+    @cached_property
+    def alone_since(self) -> datetime | None:
+        """When the caller of an external call was last seen waiting, if it no longer is."""
+        is_external = self.pending and self.run.mode == Mode.EXTERNAL
+        return waiters.gone_since(self.call) if is_external else None
 
     @cached_property
     def arguments(self) -> tuple[Field, ...]:
@@ -164,6 +172,16 @@ class Card:
     @property
     def parameters(self) -> JsonObject:
         return dict(self.declaration.get("parameters", {}))
+
+    @property
+    def described(self) -> JsonObject:
+        """What the caller says of its function, where the settings say nothing."""
+        return self.askings[0].described if self.request else {}
+
+    @property
+    def editable(self) -> JsonObject:
+        """The schema from which the editor's fields are made."""
+        return dict(self.described.get("parameters") or self.parameters)
 
     @cached_property
     def approvers(self) -> list[Actor]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import islice, takewhile
 
-from approvals.arguments import kinds
+from approvals.arguments import kinds, schemas
 from approvals.arguments.kinds import Kind
 from approvals.evidence import glosses
 from approvals.evidence.clock import Clock
@@ -96,19 +96,8 @@ class Layout:
         items = (self._field("", item, of_items, own, depth + 1) for item in value)
         return Field(name, value, kind, inner=tuple(items))
 
-    def _resolved(self, part: Json, hops: int = 4) -> JsonObject:
-        """Follow a reference, or the one choice beside null, to where a value is described."""
-        if not isinstance(part, dict) or not hops:
-            return {}
-        target: Json = None
-        if isinstance(reference := part.get("$ref"), str):
-            target = self.schema
-            for key in reference.split("/")[1:]:
-                target = target.get(key) if isinstance(target, dict) else None
-        elif isinstance(choices := part.get("anyOf") or part.get("allOf"), list):
-            real = [each for each in choices if each != {"type": "null"}]
-            target = real[0] if len(real) == 1 else None
-        return self._resolved(target, hops - 1) | part
+    def _resolved(self, part: Json) -> JsonObject:
+        return schemas.resolved(self.schema, part)
 
 
 def leaves(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:

@@ -109,8 +109,10 @@ def test_another_accounts_spans_never_join(desk, caller, sender):
 
 
 def test_the_trace_decides_the_run_and_the_session_only_without_one(desk):
+    copies = itertools.count()
+
     def run_of(**more):
-        return submit(desk, **more)["run"]
+        return submit(desk, copy=next(copies), **more)["run"]
 
     first = run_of(within=0, session="a, b", user="ann")
     assert run_of(within=0, session="a, b") == first

@@ -51,11 +51,12 @@ def hold(work: Work, call: Call, asking: steps.Asking, **facts: Json) -> Step:
     return work.record(Event.CALL_HELD, asking, call=call, arguments=sealed, **facts)
 
 
-def clear(work: Work, call: Call) -> None:
-    """Let the call be claimed: by a worker at once, or by its caller within the run's `idle_s`."""
+def clear(work: Work, call: Call, until: datetime | None = None) -> None:
+    """Let a worker claim the call at once, or its caller `until` then or else within `idle_s`."""
     move_call(call, "clear", CallStatus.APPROVED)
     if call.by_caller or (work.run.attended and not call.is_wanted):
-        call.wanted_at, call.due_at = None, timezone.now() + timedelta(seconds=work.run.idle_s)
+        until = until or timezone.now() + timedelta(seconds=work.run.idle_s)
+        call.wanted_at, call.due_at = None, until
     else:
         work.make_due(call)
 
@@ -187,6 +188,8 @@ def _give_result(
     call.outcome = _record_outcome(work, call, event, result, outcome, actor, since, **facts)
     call.error_type, call.failure = causes.columns(call.tool, result)
     call.ended_at, call.due_at = call.outcome.at, None
+    if call.is_in_session:
+        call.join_key = None
     if call.risk in (Risk.L2, Risk.L3) or call.follows_id:  # Later writes may have waited for it.
         for other in work.open_calls:
             if other.status == CallStatus.APPROVED and not other.due_at:

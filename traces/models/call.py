@@ -73,7 +73,7 @@ class Call(models.Model):
     deadline = models.DateTimeField(null=True)  # The latest attempt is stopped by then.
     by_caller = models.BooleanField(default=False)  # Whoever submitted the call runs its tool.
     wanted_at = models.DateTimeField(null=True)  # A client last waited for it to start then.
-    # A repeated submission finds the call by this hash, until its result has been delivered.
+    # A repeated submission finds the call by this hash, until it ends or, over MCP, is delivered.
     join_key = models.CharField(max_length=64, null=True)
     # An approved call starts then. While it runs, this is when its lease lapses.
     due_at = models.DateTimeField(null=True)
@@ -122,6 +122,11 @@ class Call(models.Model):
     @property
     def is_reported(self) -> bool:
         return self.number > REPORTED
+
+    @property
+    def is_in_session(self) -> bool:
+        """Its caller named a session, and so can come back for it after a restart."""
+        return bool(self.join_key) and not self.run.attended
 
     @property
     def is_wanted(self) -> bool:

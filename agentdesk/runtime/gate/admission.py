@@ -29,6 +29,8 @@ def admit(
     follows: Call | None = None,
 ) -> Call:
     """A call that `follows` another is a second try at one whose outcome is unknown."""
+    if follows and (request := approvals.request_of(follows)):
+        vetted = replace(vetted, described=approvals.as_described(request))
     is_judged = not vetted.failure and vetted.part is None
     ruling = judgement.judge(work, settings, vetted, follows) if is_judged else None
     call = calls.propose(
@@ -39,6 +41,7 @@ def admit(
         **vetted.columns | ({"risk": ruling.risk} if ruling and not vetted.is_the_desks else {}),
         wanted_at=timezone.now() if work.run.attended else None,
         follows=follows,
+        join_key=follows.join_key if follows else None,
         before_edits=follows.before_edits if follows else None,
         recovery=follows.recovery if follows else [],
     )

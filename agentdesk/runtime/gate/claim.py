@@ -35,7 +35,7 @@ def claim(
     if halts.covering(run.agent, call.tool):
         return None
     if in_force.current().hash != settings.hash:
-        calls.clear(work, call)  # A worker will look at it again, under the new settings.
+        approvals.clear(work, call)  # A worker will look at it again, under the new settings.
         return None
     if vetted.failure:
         approvals.call_off(work, call, CallStatus.DENIED, vetted.failure)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
@@ -36,6 +36,7 @@ class Vetted:
     failure: Failure | None = None
     cwd: str = ""  # Its caller will run it in this folder.
     part: str | None = None  # A call that reads an earlier result is answered with this.
+    described: JsonObject = field(default_factory=dict)  # Its caller says this of the tool.
 
     @property
     def is_the_desks(self) -> bool:
@@ -72,6 +73,7 @@ class Vetted:
             settings=settings.hash,
             cwd=self.cwd,
             defaults=self.tool.assumes(self.arguments),
+            described=self.described,
         )
 
 

@@ -22,11 +22,11 @@ class Answer:
         seen = list(revisions.values())
         if (digest := self.draft.text("digest")) in revisions:
             seen = seen[: list(revisions).index(digest) + 1]
-        return Editor.of(self.card.parameters, *seen).filled(self.draft.texts)
+        return Editor.of(self.card.editable, *seen).filled(self.draft.texts)
 
     @cached_property
     def editor(self) -> Editor:
-        blank = Editor.of(self.card.parameters, *self.card.revisions.values())
+        blank = Editor.of(self.card.editable, *self.card.revisions.values())
         return self.editor_as_posted.carried_to(blank)
 
     def text(self, name: str, otherwise: str = "") -> str:

@@ -44,6 +44,7 @@ class NewsForm(Form):
     form = Text()  # This is the card's `subject` when it was opened.
     after = Number(initial=0)  # The page already has the call's steps up to this one.
     spans = Number(initial=0)  # It shows what was read from this many of the run's spans.
+    alone = Flag()  # It says that nobody is waiting for the answer.
 
 
 @page("GET")

@@ -95,12 +95,12 @@ def fields_of(parameters: JsonObject, revisions: Sequence[JsonObject]) -> list[F
 
     An edit can only add fields at the end, so an input's name means the same argument for good.
     """
-    schema, known = schemas.compiled(parameters), parameters.get("properties", {})
+    known = parameters.get("properties", {})
     names = dict.fromkeys(name for part in (revisions[0], known, *revisions) for name in part)
     arguments, fields = revisions[-1], []
     for index, name in enumerate(names):
-        part = _simplest(known.get(name), schema)
-        options = [True, False] if part.get("type") == "boolean" else part.get("enum", [])
+        part = schemas.resolved(parameters, known.get(name))
+        options = [True, False] if schemas.one_type(part) == "boolean" else part.get("enum", [])
         choices = {spell(option): reveal(payloads.as_text(option)) for option in options}
         widget = _widget(part, choices, [each[name] for each in revisions if name in each])
         initial = None
@@ -150,21 +150,10 @@ def require_exact_number(digits: str) -> None:
 def _widget(part: JsonObject, choices: dict[str, str], values: list[Json]) -> Widget:
     if choices:
         return Widget.CHOICE if all(spell(value) in choices for value in values) else Widget.JSON
-    kind = part.get("type")
+    kind = schemas.one_type(part)
     if kind in ("integer", "number") and all(type(value) in (int, float) for value in values):
         return Widget(kind)
     # A browser would mangle or hide control characters, so text that has any is edited as JSON.
     if kind == "string" and all(type(value) is str and reveal(value) == value for value in values):
         return Widget.TEXT
     return Widget.JSON
-
-
-def _simplest(part: Json, schema: schemas.Schema) -> JsonObject:
-    """Resolve a `$ref`, and reduce "this or null" to "this", so that a plain widget fits."""
-    if not isinstance(part, dict):
-        return {}
-    options = [option for option in part.get("anyOf", ()) if option != {"type": "null"}]
-    if len(options) == 1 and isinstance(options[0], dict):
-        part = options[0] | part
-    target = schema.follow(part["$ref"]) if "$ref" in part else {}
-    return {**(target if isinstance(target, dict) else {}), **part}

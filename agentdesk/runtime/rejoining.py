@@ -1,0 +1,56 @@
+"""A caller that comes back, in a named session, takes up the call that it had left waiting.
+
+A call whose caller is still there is never taken, since two callers that both mean it need a
+request each.
+"""
+
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Q
+
+from agentdesk.runtime import actions, external_runs
+from agentdesk.runtime.external import Submission
+from approvals import waiters
+from traces.actors import Ability, Actor
+from traces.fields import unindexed
+from traces.importing import span_runs
+from traces.models import Call
+from traces.vocabulary import UNCLAIMED, CallStatus
+
+# A caller that hung up as the other arrived may still be seen for this long afterwards.
+_AFTERGLOW = timedelta(seconds=0.2)
+# A call that the desk runs itself is worth waiting for until it has an outcome.
+_JOINABLE = Q(state__in=UNCLAIMED) | Q(state=CallStatus.RUNNING, by_caller=False)
+
+
+class Unsure(Exception):
+    """Within `waiters.LAPSE`, the other caller will either be seen again or count as gone."""
+
+
+def abandoned(submission: Submission, arrived_at: datetime, *, actor: Actor) -> Call | None:
+    """Find the oldest call that the submission repeats, and for which nobody is waiting."""
+    actor.require(Ability.RUN)
+    if not (key := submission.join_key(actor)):
+        return None
+    same = Call.objects.alias(state=unindexed("status")).filter(_JOINABLE, join_key=key)
+    is_unsure = False
+    for call in same.select_related("run").order_by("created_at"):
+        if external_runs.could_hold(call.run, submission.address, actor):
+            if waiters.is_gone(waiter := waiters.of(call)):
+                return call
+            is_unsure |= waiter.seen_at <= arrived_at + _AFTERGLOW
+    if is_unsure:
+        raise Unsure
+    return None
+
+
+@transaction.atomic
+def take_up(submission: Submission, arrived_at: datetime, *, actor: Actor) -> Call:
+    """Of several callers that come back at once, only one gets each abandoned call."""
+    span_runs.hold_account(actor)
+    if not (call := abandoned(submission, arrived_at, actor=actor)):
+        raise Unsure
+    actions.require_may_run(actor, call.run.agent)
+    waiters.note([call.id])
+    return call

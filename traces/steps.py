@@ -90,6 +90,7 @@ class ModelTurn(Metered):
     sent: Sent = field(default_factory=Sent)
     wire: Wire | None = None  # Only a turn that a desk's own loop took can have this.
     agent: str = ""  # A trace says which of its agents took the turn.
+    given: bool = False  # It came with the history that the run began with, from no model here.
     model: str | None = None  # This is None where nothing says which model answered.
 
     @property
@@ -132,6 +133,7 @@ class Decision(Content):
     arguments: JsonObject | None = None
     reason: str | None = None  # Help for a run has none.
     digest: str = ""
+    end_user: str = ""  # The account in `by` only passed on what it says this person said.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from ninja import Query, Router
 
 from agentdesk.advisers import actions as advisers
-from agentdesk.api import shapes
+from agentdesk.api import held_calls, shapes
 from agentdesk.api.authentication import ApiRequest
 from agentdesk.api.responses import answers, listed, once_changed, respond
 from agentdesk.api.shapes import Listing, Paging, Waiting
@@ -17,7 +17,7 @@ from traces.actors import Ability
 from traces.models import Call
 from traces.paging import page_of
 from traces.text import one_line
-from traces.vocabulary import Risk
+from traces.vocabulary import Mode, Risk
 
 router = Router(tags=["Calls and approvals"])
 
@@ -79,8 +79,10 @@ def give_help(request: ApiRequest, id: str, body: shapes.NewHelp) -> HttpRespons
 @router.get("/calls/{slug:id}", response=answers(shapes.Call))
 def get_call(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
     # A single query cannot see half of an erasure.
-    calls = Call.objects.select_related("outcome__attachment")
-    return once_changed(request, Call, waiting, shapes.Call.of(calls.find(id, request.auth)))
+    call = Call.objects.select_related("run", "outcome__attachment").find(id, request.auth)
+    if call.run.mode == Mode.EXTERNAL and call.run.started_by_id == request.auth.id:
+        request.META[held_calls.CALL] = call.id
+    return once_changed(request, Call, waiting, shapes.Call.of(call))
 
 
 @router.post("/calls/{slug:id}/resolution", response=answers(shapes.Call))

@@ -121,6 +121,7 @@ def try_edit(
     vetted = vetting.vet(settings, run, call.tool, text, call=call, cwd=call.cwd, repair=False)
     if vetted.failure:
         raise Invalid(vetted.failure.message)
+    approvals.require_fit(request, vetted.arguments)
     return vetted, _judge_edit(Work(run), settings, call, vetted)  # Nothing is locked or written.
 
 

@@ -13,7 +13,7 @@ from django.core.handlers.asgi import ASGIHandler
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 
-from agentdesk.api import lanes, long_polls
+from agentdesk.api import held_calls, lanes, long_polls
 from agentdesk.web import errors
 from traces.refusals import Unavailable
 
@@ -35,6 +35,9 @@ class Handler(ASGIHandler):
         except Unavailable as refusal:
             return errors.unavailable(request, refusal)
         response = await lane.run(partial(self.get_response, request))
+        while pause_s := request.META.pop(held_calls.AGAIN, None):
+            await asyncio.sleep(pause_s)
+            response = await lane.run(partial(self.get_response, request))
         if await _waited(request):
             response = await lane.run(partial(self.get_response, request))
         if isinstance(response, StreamingHttpResponse):
@@ -58,7 +61,8 @@ class Handler(ASGIHandler):
 async def _waited(request: HttpRequest) -> bool:
     """Wait for the change that the view has asked to wait for, if it has."""
     if wait := request.META.pop(long_polls.WAIT, None):
-        await long_polls.changed(*wait)
+        with held_calls.holding(request.META.get(held_calls.CALL)):
+            await long_polls.changed(*wait)
     return bool(wait)
 
 

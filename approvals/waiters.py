@@ -4,7 +4,7 @@ A process that dies says nothing, so a caller counts as waiting only while it ke
 """
 
 from collections.abc import Collection
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from django.utils import timezone
 
@@ -35,7 +35,3 @@ def of(call: Call) -> Waiter:
 
 def is_gone(waiter: Waiter) -> bool:
     return waiter.has_left or timezone.now() - waiter.seen_at > LAPSE
-
-
-def gone_since(call: Call) -> datetime | None:
-    return waiter.seen_at if is_gone(waiter := of(call)) else None

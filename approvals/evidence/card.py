@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import cached_property
 
 from django.contrib.auth import get_user_model
@@ -71,14 +70,14 @@ class Card:
 
     @property
     def version(self) -> str:
-        parts = (self.last_step, self.waits_for, self.run.spans_read, bool(self.alone_since))
+        parts = (self.last_step, self.waits_for, self.run.spans_read, self.is_alone)
         return "-".join(map(str, (self.call.status, *parts)))
 
     @cached_property
-    def alone_since(self) -> datetime | None:
-        """When the caller of an external call was last seen waiting, if it no longer is."""
+    def is_alone(self) -> bool:
+        """Whether this is an external call for whose answer nobody is waiting."""
         is_external = self.pending and self.run.mode == Mode.EXTERNAL
-        return waiters.gone_since(self.call) if is_external else None
+        return is_external and waiters.is_gone(waiters.of(self.call))
 
     @cached_property
     def arguments(self) -> tuple[Field, ...]:

@@ -1,5 +1,8 @@
 """Agents that run elsewhere. The `agent` account is tied to `support`."""
 
+import socket
+from contextlib import contextmanager
+
 from tests.harness.driver import Run
 
 SETTINGS = """
@@ -31,3 +34,12 @@ def submit(desk, tool, by="agent", **more):
 
 def act(desk, made, action, body=None, by="agent"):
     return desk.api("POST", f"/calls/{made['id']}/{action}", body, by=by)
+
+
+@contextmanager
+def waiting(desk, made, by="agent"):
+    """Hold a long poll on the call, and hang up at the end of the block."""
+    asking = f"GET /api/v1/calls/{made['id']}?wait=60 HTTP/1.1\r\nHost: localhost\r\n"
+    with socket.create_connection(("127.0.0.1", desk.port)) as client:
+        client.sendall(f"{asking}Authorization: Bearer {desk.tokens[by]}\r\n\r\n".encode())
+        yield

@@ -1,20 +1,9 @@
 """Whether a caller is still waiting is known from its connection, in every server process."""
 
-import socket
-from contextlib import contextmanager
-
 from tests.harness.basics import eventually
-from tests.harness.elsewhere import submit
+from tests.harness.elsewhere import submit, waiting
 
 REFUND = {"arguments": {"amount": 5}, "session": "thread-1"}
-
-
-@contextmanager
-def waiting(desk, made, by="agent"):
-    asking = f"GET /api/v1/calls/{made['id']}?wait=60 HTTP/1.1\r\nHost: localhost\r\n"
-    with socket.create_connection(("127.0.0.1", desk.port)) as client:
-        client.sendall(f"{asking}Authorization: Bearer {desk.tokens[by]}\r\n\r\n".encode())
-        yield
 
 
 def test_a_call_is_taken_up_only_once_its_caller_has_hung_up(own_desk):

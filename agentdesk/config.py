@@ -12,7 +12,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from approvals.arguments import kinds, schemas
+from agentdesk.served import Served
+from approvals.arguments import kinds
 from approvals.policy import Rule
 from traces import desk_tools, payloads
 from traces.formats.fields import first, tokens
@@ -45,6 +46,17 @@ def _url(text: str) -> str:
     if "{" in parts.netloc:
         raise ValueError("may have placeholders in its path and query, but not in its host")
     return text
+
+
+def base_address(text: str) -> str:
+    if re.search("[?#{}]", _url(text)):
+        raise ValueError("must end with its path, and have no query and no placeholder")
+    return text
+
+
+def origin(url: str) -> tuple[str, str | None, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or {"http": 80, "https": 443}[parts.scheme]
 
 
 def is_tool_name(text: str) -> bool:
@@ -86,7 +98,7 @@ Variable = Annotated[str, AfterValidator(_variable)]
 
 
 # The desk fills in these keys, so the file may not have them.
-DESK_KEYS = ("served", "inferred", "withdrawn")
+DESK_KEYS = ("served", "inferred", "withdrawn", "left_out")
 
 
 class Table(BaseModel):
@@ -205,23 +217,14 @@ class McpServer(Table):
         return self.url or shlex.join(self.command)
 
 
-class Served(Table):
-    """A tool as its MCP server described it."""
+class Service(Table):
+    """A REST service, whose tools are the operations of its OpenAPI document."""
 
-    server: str
-    address: str
-    name: str
-    description: str
-    parameters: JsonObject
-    hints: JsonObject = {}
-
-    @property
-    def definition(self) -> JsonObject:
-        return {"description": self.description, "parameters": self.parameters}
-
-    def means_the_same_as(self, other: "Served") -> bool:
-        same_schema = schemas.equivalent(self.parameters, other.parameters)
-        return same_schema and self.description == other.description
+    document: Annotated[str, AfterValidator(lambda t: _url(t) if "://" in t else t)]
+    base_url: Annotated[str, AfterValidator(base_address)] | None = None
+    headers_env: dict[Name, Variable] = {}
+    include: list[str] = Field(default=["*"], min_length=1)
+    reads: Risk | None = Field(default=None, strict=False)
 
 
 class Tool(Table):
@@ -241,7 +244,7 @@ class Tool(Table):
     show: dict[str, Annotated[str, AfterValidator(kinds.checked)]] = {}
     parameters: JsonObject | None = None
     parameters_file: str | None = None
-    inferred: bool = False  # True if type hints or an MCP server gave the parameters.
+    inferred: bool = False  # True if type hints or the server gave the parameters.
     timeout_s: float = Field(default=30, gt=0, le=24 * 3600)
     idempotent: bool = False
     retries: int = Field(default=0, ge=0, le=10)
@@ -251,9 +254,14 @@ class Tool(Table):
     @property
     def target(self) -> str:
         """Describe the executor, or return "" if the tool's caller runs it."""
-        if served := self.served:
-            return f"{served.name}#{payloads.sha256(served.definition)[:8]} on {served.address}"
+        if self.served:
+            return self.served.target
         return self.python or f"{self.method} {self.url or ''}".removeprefix("POST ")
+
+    @property
+    def endpoint(self) -> str:
+        """The address of an HTTP tool or of an operation. Other tools have none."""
+        return self.served.url if self.served else self.url or ""
 
     def method_of(self, role: Literal["check", "preview"]) -> Method:
         """An address with placeholders names a record, which a POST might change, so use GET."""
@@ -334,9 +342,10 @@ class Config(Table):
     models: dict[Name, Model] = {}
     agents: dict[Name, Agent] = {}
     mcp: dict[Name, McpServer] = {}
+    openapi: dict[Name, Service] = {}
     tools: dict[ToolName, Tool] = {}
-    # These MCP tools are no longer offered by their servers.
-    withdrawn: dict[ToolName, Served] = {}
+    withdrawn: dict[ToolName, Served] = {}  # Their servers or documents no longer offer these.
+    left_out: dict[str, str] = {}  # These cannot be offered, each for the reason given.
     rules: list[Rule] = []
     advisers: dict[Name, Adviser] = {}
     notify: dict[Name, Channel] = {}
@@ -360,6 +369,8 @@ class Config(Table):
         names.append(self.sso.client_secret_env if self.sso else None)
         for tool in self.tools.values():
             names += tool.headers_env.values()
+        for service in self.openapi.values():
+            names += service.headers_env.values()
         for server in self.mcp.values():
             names += [*server.headers_env.values(), *server.env]
         for channel in self.notify.values():

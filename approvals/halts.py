@@ -71,12 +71,17 @@ def lift(*, agent: str = "", tool: str = "", seen: str | None = None, actor: Act
 
 @transaction.atomic
 def hold_changed(tool: str, now: JsonObject) -> None:
-    """Halt an MCP tool that its server has changed, until an admin accepts the change."""
+    """Halt a tool whose server or document changed, until an admin accepts the change."""
     log.hold_off_changes()
     about = {"change": now, "by": SYSTEM.name}
     halt, is_new = Halt.objects.update_or_create(tool=tool, change__isnull=False, defaults=about)
     if is_new:
         _record(Event.TOOL_CHANGED, halt, SYSTEM)
+
+
+def changes() -> dict[str, Halt]:
+    """The halts that hold changed tools, by tool."""
+    return {halt.tool: halt for halt in Halt.objects.exclude(change=None).order_by("tool")}
 
 
 def release(halt: Halt, actor: Actor) -> None:

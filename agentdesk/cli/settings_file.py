@@ -17,6 +17,8 @@ from traces.refusals import Conflict
 from traces.text import count, one_line, reveal
 from traces.vocabulary import Risk
 
+_WIDEST_NAME = 60
+
 
 @click.command("init")
 def init_() -> None:
@@ -42,7 +44,7 @@ def init_() -> None:
 def check_(deploy: bool, models: bool) -> None:
     """Report every mistake in agentdesk.toml, and each tool's effective risk."""
     config = (loaded := reader.load(reader.home_file())).config
-    width = max(map(len, config.tools), default=0)
+    width = min(max(map(len, config.tools), default=0), _WIDEST_NAME)
     for name, tool in config.tools.items():
         first, *more = _explain(name, tool, config)
         click.echo(f"{name:{width}}  {first}")
@@ -51,7 +53,8 @@ def check_(deploy: bool, models: bool) -> None:
     for warning in (*loaded.warnings, *_empty_groups(config)):
         click.echo(f"Warning: {reveal(warning)}")
     sizes = [count(len(getattr(config, f"{kind}s")), kind) for kind in ("agent", "tool", "rule")]
-    click.echo(f"{reader.FILE_NAME} is valid: {', '.join(sizes)}.")
+    left_out = f" Left out: {count(len(config.left_out), 'tool')}." if config.left_out else ""
+    click.echo(f"{reader.FILE_NAME} is valid: {', '.join(sizes)}.{left_out}")
     if models:
         _check_models(config)
     if deploy:
@@ -108,6 +111,8 @@ def _explain(name: str, tool: Tool, config: Config) -> list[str]:
         effect = f"It waits for {'a confirmation' if always.risk == Risk.L2 else 'approval'}."
     lines = [f"{always.risk}  {always.why[0]} {effect}"]
     lines += [f"Rule {rule.name}: {rule.summary}" for rule in rules]
+    if tool.served and tool.served.route and tool.description == tool.served.description:
+        return lines  # A document may have a thousand operations, and each one's page has advice.
     if lacking := [point.topic for point in advice.review(tool) if point.advice]:
         lines.append(f"Advice: its description could say more on: {', '.join(lacking)}.")
     return lines + [f"Advice: {fault}" for fault in advice.broken_examples(tool)]

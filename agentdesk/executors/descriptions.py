@@ -5,9 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
-from agentdesk.config import McpServer, Served
-from agentdesk.executors import children
-from traces.payloads import JsonObject
+from agentdesk.config import McpServer
+from agentdesk.executors import children, http, outcome
+from agentdesk.served import Served
+from traces.payloads import Json, JsonObject
+
+_FETCH_TIMEOUT_S = 30
 
 
 @dataclass(frozen=True)
@@ -43,3 +46,14 @@ def offered(servers: Mapping[str, McpServer]) -> dict[str, list[Served] | str]:
 
     with ThreadPoolExecutor() as pool:
         return dict(zip(servers, pool.map(mcp.offered, servers, servers.values()), strict=True))
+
+
+def fetched(url: str, headers_env: Mapping[str, str]) -> Json:
+    """Get an OpenAPI document, parsed if it is JSON and else as text. Raises ValueError."""
+    invocation = outcome.Invocation({}, {}, _FETCH_TIMEOUT_S, "", headers_env=headers_env)
+    answer = http.send_composed(lambda _: http.Request("GET", url), invocation)
+    if answer.failure:
+        raise ValueError(answer.failure.message.replace("he tool", "he server", 1))
+    if answer is outcome.OVERSIZED:
+        raise ValueError(f"it is larger than {outcome.MAX_RESULT_BYTES >> 20} MB")
+    return answer.result

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
 from agentdesk.config import Config, Tool, is_url
-from agentdesk.executors import children, http, outcome
+from agentdesk.executors import children, http, operations, outcome
 from agentdesk.executors.code import Code
 from agentdesk.executors.outcome import Executor, Invocation, Outcome
 from traces.payloads import JsonObject
@@ -19,6 +19,10 @@ def tool_executor(
     tool: Tool, config: Config, code: Code, run_id: str
 ) -> AbstractContextManager[Executor]:
     """Connect or load first, so that a call's time-out measures the tool alone."""
+    if tool.served and tool.served.route:
+        return nullcontext(
+            partial(operations.send, tool.served, config.openapi[tool.served.server])
+        )
     if tool.served:
         from agentdesk.executors import mcp  # The MCP SDK takes a second to load.
 

@@ -8,7 +8,9 @@ import asyncio
 import json
 import os
 import re
-from functools import cache
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, partial
 from urllib.parse import quote, urlencode
 
 import httpx2
@@ -17,6 +19,7 @@ from agentdesk.client import endings, results
 from agentdesk.config import PLACEHOLDER
 from agentdesk.executors import outcome
 from agentdesk.executors.outcome import Invocation, Outcome
+from agentdesk.served import essence, header_key
 from traces import payloads
 from traces.payloads import JsonObject
 from traces.text import clip
@@ -27,19 +30,31 @@ _HEADER_VALUE = re.compile("[!-~]([ -~]*[!-~])?")
 _trust = cache(httpx2.create_ssl_context)
 
 
+@dataclass(frozen=True)
+class Request:
+    method: str
+    url: str
+    content: bytes | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
 def send(method: str, url: str, invocation: Invocation) -> Outcome:
+    return send_composed(partial(_filled, method, url), invocation)
+
+
+def send_composed(compose: Callable[[JsonObject], Request], invocation: Invocation) -> Outcome:
+    """`compose` makes the request from the arguments, or raises ValueError if they make none."""
     for name in invocation.headers_env.values():
         if not _HEADER_VALUE.fullmatch(value := os.environ.get(name, "")):
             fault = "holds what a header cannot" if value else "is not set"
             return outcome.unreachable(f"The environment variable {name} {fault}.")
     try:
-        url, content = _filled(method, url, invocation.arguments)
+        request = compose(invocation.arguments)
     except ValueError as error:
         return outcome.failed(endings.Ending.REFUSED, str(error))
     try:
         # Only cancellation bounds a whole exchange: a slow drip resets every socket time-out.
-        exchange = _exchange(method, url, content, invocation)
-        return asyncio.run(asyncio.wait_for(exchange, invocation.timeout_s))
+        return asyncio.run(asyncio.wait_for(_exchange(request, invocation), invocation.timeout_s))
     except _UNSENT:
         return outcome.unreachable("Could not connect to the tool.")
     except httpx2.InvalidURL as error:
@@ -55,7 +70,11 @@ def status_of(response: httpx2.Response) -> endings.HttpStatus:
     return endings.HttpStatus(response.status_code, "Retry-After" in response.headers)
 
 
-def _filled(method: str, url: str, arguments: JsonObject) -> tuple[str, str | None]:
+def with_query(url: str, query: str) -> str:
+    return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
+
+
+def _filled(method: str, url: str, arguments: JsonObject) -> Request:
     """Fill in the address's placeholders, and send the other arguments as its query or body."""
 
     def escaped(placeholder: re.Match[str]) -> str:
@@ -66,22 +85,24 @@ def _filled(method: str, url: str, arguments: JsonObject) -> tuple[str, str | No
 
     rest = {k: value for k, value in arguments.items() if k not in PLACEHOLDER.findall(url)}
     url = PLACEHOLDER.sub(escaped, url)
+    headers = {"Content-Type": "application/json"}
     if method not in ("GET", "DELETE"):
-        return url, payloads.dumps(rest)
+        return Request(method, url, payloads.dumps(rest).encode(), headers)
     pairs = [
         (payloads.encodable(name), payloads.encodable(payloads.as_text(item)))
         for name, value in rest.items()
         for item in (value if isinstance(value, list) else [value])
         if item is not None
     ]
-    return url + ("&" if "?" in url else "?") + urlencode(pairs) if pairs else url, None
+    return Request(method, with_query(url, urlencode(pairs)), None, headers)
 
 
-async def _exchange(method: str, url: str, content: str | None, invocation: Invocation) -> Outcome:
+async def _exchange(request: Request, invocation: Invocation) -> Outcome:
+    method, url, headers = request.method, request.url, _headers(request, invocation)
     timeout = httpx2.Timeout(None, connect=min(10, invocation.timeout_s * 0.8))
     async with (
         httpx2.AsyncClient(verify=_trust(), timeout=timeout) as client,
-        client.stream(method, url, content=content, headers=_headers(invocation)) as response,
+        client.stream(method, url, content=request.content, headers=headers) as response,
     ):
         body = await _body(response)
     status = status_of(response)
@@ -103,21 +124,22 @@ async def _body(response: httpx2.Response) -> str | None:
                 return None
     except httpx2.DecodingError:
         return "[The tool answered, but its body could not be decompressed.]"
-    media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    media_type = essence(response.headers.get("Content-Type", ""))
     try:
         return results.of_bytes(bytes(body), media_type, response.encoding)
     except (LookupError, UnicodeError):  # The charset names a codec that is not for text.
         return results.named(bytes(body), media_type)
 
 
-def _headers(invocation: Invocation) -> dict[str, str]:
-    headers = {
-        "Content-Type": "application/json",
+def _headers(request: Request, invocation: Invocation) -> dict[str, str]:
+    """Where names meet, a credential wins over the desk's headers, and those over the request's."""
+    own = {
         "AgentDesk-Run": invocation.run_id,
         "AgentDesk-Call": invocation.call_id,
         "AgentDesk-Context": json.dumps(invocation.context, separators=(",", ":")),
         "Idempotency-Key": invocation.call_id,
         "traceparent": invocation.traceparent,
     }
-    secret = {header: os.environ[name] for header, name in invocation.headers_env.items()}
-    return {header: value for header, value in headers.items() if value} | secret
+    pairs = [*request.headers.items(), *(pair for pair in own.items() if pair[1])]
+    pairs += [(header, os.environ[name]) for header, name in invocation.headers_env.items()]
+    return dict({header_key(header): (header, value) for header, value in pairs}.values())

@@ -10,10 +10,11 @@ from mcp import types
 
 from agentdesk.client import endings, results
 from agentdesk.client.endings import Ending, HttpStatus
-from agentdesk.config import McpServer, Served
+from agentdesk.config import McpServer
 from agentdesk.executors import mcp_pool, mcp_sessions, outcome
 from agentdesk.executors.mcp_sessions import CALL_ID, Session
 from agentdesk.executors.outcome import Changed, Executor, InSession, Invocation, Outcome
+from agentdesk.served import Served
 from traces import payloads
 from traces.formats.fields import text_of
 from traces.payloads import Json, JsonObject

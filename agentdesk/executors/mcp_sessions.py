@@ -15,9 +15,10 @@ from mcp.client.streamable_http import streamable_http_client
 
 from agentdesk import environment
 from agentdesk.client.endings import HttpStatus
-from agentdesk.config import McpServer, Served
+from agentdesk.config import McpServer
 from agentdesk.executors.http import status_of
 from agentdesk.executors.outcome import MAX_RESULT_BYTES
+from agentdesk.served import Served
 
 Result = TypeVar("Result")
 CALL_ID = "agentdesk/call"  # This key in a request's `_meta` holds the call's id.

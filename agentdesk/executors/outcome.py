@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from agentdesk.client import endings
 from agentdesk.client.endings import Ending
-from agentdesk.config import Served
+from agentdesk.served import Served
 from traces.messages import Failure
 from traces.payloads import Json, JsonObject
 from traces.vocabulary import ErrorType

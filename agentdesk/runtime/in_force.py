@@ -1,19 +1,20 @@
 """The settings in force. They live in the database, so that every process sees the same ones."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from django.db import transaction
 
 from agentdesk import environment
-from agentdesk.config import Config, Served
+from agentdesk.config import Config
 from agentdesk.executors.code import Code
 from agentdesk.runtime.models import SettingsVersion
-from agentdesk.settings_file import changes
+from agentdesk.served import Served
+from agentdesk.settings_file import changes, inheritance
 from agentdesk.settings_file.reader import Loaded
 from approvals import halts
 from approvals.arguments import schemas
-from approvals.models import Halt
 from traces import payloads
 from traces.actors import Ability, Actor
 from traces.audit import log
@@ -43,32 +44,35 @@ def current() -> Settings:
 def apply(loaded: Loaded, *, actor: Actor) -> bool:
     """Returns False if these settings are in force already."""
     actor.require(Ability.MANAGE)
-    for undone in Halt.objects.exclude(change=None).exclude(tool__in=list(loaded.changed)):
-        halts.release(undone, actor)  # The next call looks at the server again anyway.
+    for halt in halts.changes().values():
+        # An MCP tool's next call looks at its server again, but no call looks at a document.
+        now, remains = Served.model_validate(halt.change), halt.tool in loaded.config.tools
+        is_unread = now.route and now.server in loaded.silent and remains
+        if halt.tool not in loaded.changed and not is_unread:
+            halts.release(halt, actor)
     for name, now in loaded.changed.items():
         halts.hold_changed(name, now.model_dump())
     return _store(loaded.config, loaded.code, actor)
 
 
 @transaction.atomic
-def accept_change(name: str, seen: str, *, actor: Actor) -> None:
-    """Let an MCP tool run as its server now describes it. `seen` is the hash of what was shown."""
+def accept_changes(seen: Mapping[str, str], *, actor: Actor) -> None:
+    """Let tools run as they are now described. `seen` has the hash of what was shown for each."""
     actor.require(Ability.MANAGE)
     log.hold_off_changes()
-    settings, halt = current(), Halt.objects.filter(tool=name, change__isnull=False).first()
-    if halt is None or payloads.sha256(halt.change) != seen:
-        raise Conflict("That is no longer the change that waits. Look at the tool again.")
-    tools, now = dict(settings.config.tools), Served.model_validate(halt.change)
-    if flaws := schemas.flaws(now.parameters):
-        raise Invalid(f"Its new schema is not valid: {flaws[0]}")
-    if (tool := tools.get(name)) and tool.served:
-        old = tool.served.definition  # What the file does not override follows the server.
-        followed = {
-            key: value for key, value in now.definition.items() if getattr(tool, key) == old[key]
-        }
-        tools[name] = tool.model_copy(update=followed | {"served": now})
+    settings = current()
+    tools, held = dict(settings.config.tools), halts.changes()
+    for name, shown in seen.items():
+        if name not in held or payloads.sha256(held[name].change) != shown:
+            raise Conflict("That is no longer the change that waits. Look at the tool again.")
+        now = Served.model_validate(held[name].change)
+        if flaws := schemas.flaws(now.parameters):
+            raise Invalid(f"The new schema of {name} is not valid: {flaws[0]}")
+        if (tool := tools.get(name)) and tool.served:
+            tools[name] = inheritance.accepting(settings.config, tool, now)
     _store(settings.config.model_copy(update={"tools": tools}), settings.code, actor)
-    halts.release(halt, actor)
+    for name in seen:
+        halts.release(held[name], actor)
 
 
 def _store(config: Config, code: Code, actor: Actor) -> bool:

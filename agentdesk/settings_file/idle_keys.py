@@ -50,7 +50,7 @@ def _of_tool(tool: Tool) -> Iterator[tuple[Sequence[str], str]]:
         yield ["retries", "idempotent"], "the desk never repeats what its caller runs"
     if not tool.url:
         yield ["method"], "it goes with url"
-    if not any(is_url(target or "") for target in (tool.url, tool.check, tool.preview)):
+    if not any(is_url(target or "") for target in (tool.endpoint, tool.check, tool.preview)):
         yield ["headers_env"], "the tool, its check and its preview have no address"
     for role, target in (("check", tool.check), ("preview", tool.preview)):
         if not is_url(target or ""):

@@ -8,7 +8,7 @@ from fnmatch import filter as matching
 from itertools import product
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from agentdesk.config import PLACEHOLDER, Agent, Channel, Config, Model, Tool, is_url
+from agentdesk.config import PLACEHOLDER, Agent, Channel, Config, Model, Tool, is_url, origin
 from agentdesk.executors.descriptions import Description
 from agentdesk.executors.functions import GIVEN
 from agentdesk.providers import prices
@@ -21,6 +21,7 @@ from traces.payloads import JsonObject
 from traces.vocabulary import Risk
 
 Functions = Mapping[str, Description | str]
+_MANY_TOOLS = 128
 
 
 def mistakes(
@@ -28,10 +29,10 @@ def mistakes(
 ) -> Iterator[str]:
     """Names are looked up in `written`, the file itself, so that a faulty table is not "missing".
 
-    Likewise, any tool of a `silent` MCP server is taken to exist.
+    Likewise, any tool of a `silent` server is taken to exist, as is one that was left out.
     """
     tables = {kind: table for kind, table in written.items() if isinstance(table, dict)}
-    tools = dict.fromkeys(config.tools, ()) | tables.get("tools", {})
+    tools = dict.fromkeys([*config.tools, *config.left_out], ()) | tables.get("tools", {})
     patterns = [pattern for rule in config.rules for pattern in rule.tools]
     patterns += [pattern for adviser in config.advisers.values() for pattern in adviser.tools]
     for agent in config.agents.values():
@@ -54,7 +55,10 @@ def mistakes(
             yield f"agents.{name}.ask_people: the agent has a tool of its own named ask_person"
     for name, tool in config.tools.items():
         in_loop = any(agent.model and agent.allows(name) for agent in config.agents.values())
-        if (server := name.partition("__")[0]) in config.mcp and not tool.target:
+        if (server := name.partition("__")[0]) in (
+            *config.mcp,
+            *config.openapi,
+        ) and not tool.target:
             offered = [each for each, other in config.tools.items() if other.served]
             yield f"tools.{name}: {server} has no such tool. {choices(name, offered, 'tools')}"
         elif in_loop and not tool.served and not {"python", "url"} & set(tools[name]):
@@ -89,6 +93,14 @@ def warnings(config: Config) -> Iterator[str]:
     for name, adviser in config.advisers.items():
         if adviser.instructions_file and not adviser.instructions.strip():
             yield f"advisers.{name}.instructions_file: {adviser.instructions_file} is empty."
+    for name, reason in config.left_out.items():
+        yield f"{name} is left out. {reason}"
+    for name, agent in config.agents.items():
+        if agent.model and (number := len(config.tools_of(name))) > _MANY_TOOLS:
+            yield (
+                f"agents.{name}.tools: has {number:,} tools, and some providers refuse more than "
+                f"{_MANY_TOOLS}. List those that it needs."
+            )
     yield from rule_lint.warnings(config)
     for name, tool in config.tools.items():
         agents = {key: agent for key, agent in config.agents.items() if agent.allows(name)}
@@ -145,7 +157,8 @@ def _agent(key: str, agent: Agent, models: JsonObject, tools: JsonObject) -> Ite
 def _tool(key: str, tool: Tool, functions: Functions) -> Iterator[str]:
     if tool.python and tool.url:
         yield f"{key}: give python or url, not both"
-    if flaws := schemas.flaws(tool.arguments_schema):
+    is_checked = tool.served and tool.inferred  # A flawed one would have been left out.
+    if not is_checked and (flaws := schemas.flaws(tool.arguments_schema)):
         yield from (f"{key}.parameters: {flaw}" for flaw in flaws)
         return
     offered = list(tool.arguments_schema.get("properties", {}))
@@ -176,14 +189,14 @@ def _tool(key: str, tool: Tool, functions: Functions) -> Iterator[str]:
 
 def _requests_that_write(config: Config) -> Iterator[str]:
     """A check or a preview is sent with the tool's credentials before anyone has approved."""
+    guarded = {n: t for n, t in config.tools.items() if t.endpoint and t.risk != Risk.L1}
     for name, tool in config.tools.items():
-        guarded = {n: t for n, t in config.tools.items() if t.url and t.risk != Risk.L1}
         for role in ("check", "preview"):
             if not is_url(address := getattr(tool, role) or ""):
                 continue
             sent = _request(tool.method_of(role), address)
             for other, executor in ({name: tool} | guarded).items():
-                if executor.url and sent == _request(executor.method, executor.url):
+                if executor.endpoint and sent == _request(executor.method, executor.endpoint):
                     yield (
                         f"tools.{name}.{role}: would send the same request as {other} itself, "
                         f"before anyone has approved. Give it its own address, or {role}_method."
@@ -198,7 +211,7 @@ def _sandboxes_that_are_real(config: Config) -> Iterator[str]:
 
     real: dict[object, str] = {}
     for name, tool in config.tools.items():
-        real[place(tool.method, tool.python or tool.url or "")] = f"the tool {name}"
+        real[place(tool.method, tool.python or tool.endpoint)] = f"the tool {name}"
         for role in ("check", "preview"):
             real[place(tool.method_of(role), getattr(tool, role) or "")] = f"the {role} of {name}"
     for name, tool in config.tools.items():
@@ -212,11 +225,10 @@ def _sandboxes_that_are_real(config: Config) -> Iterator[str]:
 def _request(method: str, address: str) -> tuple[object, ...]:
     """Normalise a request, so that all its spellings compare equal."""
     parts = urlsplit(PLACEHOLDER.sub("*", address))
-    port = parts.port or {"http": 80, "https": 443}[parts.scheme]
     path = posixpath.normpath(f"/{unquote(parts.path).strip('/')}")
     # An argument that no placeholder takes is sent all the same.
     query = sorted(pair for pair in parse_qsl(parts.query, True) if pair[1] != "*")
-    return method, parts.hostname, port, path, *query
+    return method, *origin(address)[1:], path, *query
 
 
 def _channel(key: str, channel: Channel, tools: JsonObject) -> Iterator[str]:

@@ -17,6 +17,7 @@ from approvals.arguments.schemas import place
 from traces.refusals import Invalid
 from traces.text import clip, count, reveal
 
+_MAX_CHOICES = 50
 _TOML_WORDS = {
     "dict_type": "must be a table",
     "model_type": "must be a table",
@@ -34,7 +35,8 @@ class BadSettings(Invalid):
 def choices(given: str, valid: Iterable[str], noun: str) -> str:
     valid = list(valid)
     guess = "".join(f"Did you mean {close}? " for close in get_close_matches(given, valid, 1))
-    return f"{guess}Valid {noun}: {', '.join(valid) or 'none are defined'}."
+    more = f" and {len(valid) - _MAX_CHOICES:,} more" if len(valid) > _MAX_CHOICES else ""
+    return f"{guess}Valid {noun}: {', '.join(valid[:_MAX_CHOICES]) or 'none are defined'}{more}."
 
 
 def unmatched(key: str, patterns: list[str], tools: Collection[str]) -> Iterator[str]:

@@ -10,10 +10,11 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from agentdesk import environment
-from agentdesk.config import Adviser, Agent, Config, Served, Tool, is_url
+from agentdesk.config import Adviser, Agent, Config, Tool, is_url
 from agentdesk.executors.code import Code
 from agentdesk.executors.descriptions import Description, describe
-from agentdesk.settings_file import lint, rule_lint
+from agentdesk.served import Served
+from agentdesk.settings_file import inheritance, lint, rule_lint
 from agentdesk.settings_file.mistakes import BadSettings, explain, not_toml
 from agentdesk.settings_file.upstream import Upstream
 from approvals.arguments import schemas
@@ -32,6 +33,7 @@ class Loaded:
     files: tuple[Path, ...]  # The settings were read from these files.
     warnings: tuple[str, ...] = ()
     changed: Mapping[str, Served] = field(default_factory=dict)  # Admins have not accepted these.
+    silent: tuple[str, ...] = ()  # These servers and documents could not be read.
 
 
 def home_file() -> Path:
@@ -41,7 +43,7 @@ def home_file() -> Path:
 def load(path: Path, in_force: Config | None = None) -> Loaded:
     """Raises `BadSettings` with every mistake that can be found.
 
-    MCP tools keep the definitions that are `in_force`, which also stand in for a server that fails.
+    Served tools keep the definitions `in_force`, which also stand in for a server that fails.
     """
     if not path.exists():
         raise NotFound(f"There is no {path}. Write a starter one with: agentdesk init")
@@ -57,15 +59,16 @@ def load(path: Path, in_force: Config | None = None) -> Loaded:
         for target in (tool.python, tool.check, tool.preview, tool.sandbox)
         if target and not is_url(target)
     )
-    upstream = Upstream.read(config, in_force)
+    upstream = Upstream.read(config, in_force, path.parent)
     mistakes += upstream.mistakes
-    resolver = _Resolver(path.parent, functions, mistakes)
+    resolver = _Resolver(config, path.parent, functions, mistakes)
     config = config.model_copy(
         update={
             "agents": resolver.prompts("agents", config.agents, "system"),
             "advisers": resolver.prompts("advisers", config.advisers, "instructions"),
             "tools": {n: resolver.tool(f"tools.{n}", t) for n, t in upstream.tools.items()},
             "withdrawn": upstream.withdrawn,
+            "left_out": upstream.left_out,
         }
     )
     mistakes += lint.mistakes(config, document, functions, upstream.silent)
@@ -76,10 +79,11 @@ def load(path: Path, in_force: Config | None = None) -> Loaded:
     named = [agent.system_file for agent in config.agents.values()]
     named += [adviser.instructions_file for adviser in config.advisers.values()]
     named += [tool.parameters_file for tool in config.tools.values()]
+    named += [each.document for each in config.openapi.values() if not is_url(each.document)]
     files = [path, *(path.parent / name for name in named if name)]
     files += [environment.home() / name for name in code.paths]
     warnings = (*upstream.warnings, *lint.warnings(config))
-    return Loaded(config, code, tuple(files), warnings, upstream.changed)
+    return Loaded(config, code, tuple(files), warnings, upstream.changed, tuple(upstream.silent))
 
 
 def draft(text: str, in_force: Config) -> Config:
@@ -90,15 +94,18 @@ def draft(text: str, in_force: Config) -> Config:
     document = _parse(text.removeprefix("\ufeff"), "The draft")
     config, mistakes = _sound_part(document)
     whole = {"agents", "tools"} <= set(document)
-    tools = {
-        n: Tool(served=t.served) if whole else t
-        for n, t in in_force.tools.items()
-        if t.served or not whole
-    }
+    services = in_force.model_copy(update={"openapi": in_force.openapi | config.openapi})
+    tools = {n: Tool() if whole else t for n, t in in_force.tools.items() if t.served or not whole}
     for name, tool in (tools := tools | config.tools).items():
-        known = tool if tool.parameters else in_force.tools.get(name, tool)
+        old = in_force.tools.get(name, tool)
+        if old.served and not (tool.python or tool.url):
+            tools[name] = inheritance.completed(
+                services, tool.model_copy(update={"served": old.served})
+            )
+        known = tool if tool.parameters else old
         taken = {"parameters": known.parameters, "inferred": known.inferred}
-        tools[name] = tool.model_copy(update=taken)
+        tools[name] = tools[name].model_copy(update=taken)
+    for name, tool in config.tools.items():
         for flaw in schemas.flaws(tool.arguments_schema):
             mistakes.append(f"tools.{name}.parameters: {flaw}")
     config = config.model_copy(update={"tools": tools, "agents": config.agents or in_force.agents})
@@ -148,6 +155,7 @@ def _unstorable(value: Json, key: str = "") -> Iterator[str]:
 
 @dataclass
 class _Resolver:
+    config: Config
     folder: Path
     functions: dict[str, Description | str]
     mistakes: list[str]
@@ -179,10 +187,11 @@ class _Resolver:
                 self.mistakes.append(f"{key}.parameters_file: {tool.parameters_file}: {error}")
                 parameters = None
 
-        description, is_declared = tool.description, parameters is not None
         if tool.served:
-            description = description or tool.served.description
-            parameters = tool.served.parameters if parameters is None else parameters
+            return inheritance.completed(
+                self.config, tool.model_copy(update={"parameters": parameters})
+            )
+        description, is_declared = tool.description, parameters is not None
         if isinstance(function := self.functions.get(tool.python or ""), Description):
             description = description or function.description
             parameters = function.parameters if parameters is None else parameters

@@ -10,26 +10,31 @@ from django.db.models import Case, Count, Q, QuerySet, Value, When
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from agentdesk.config import Config, Served
+from agentdesk.config import Config
 from agentdesk.providers.hosted import FORMATS
 from agentdesk.runtime import backtest, in_force
+from agentdesk.served import Served
 from agentdesk.settings_file import advice, reader, rule_lint
 from agentdesk.web.forms import Form, Text
 from agentdesk.web.pages import PageRequest, page, render_form
-from approvals import policy, suggestions
+from approvals import halts, policy, suggestions
 from approvals.models import Halt
 from traces import payloads
 from traces.actors import Ability
 from traces.analysis import statistics
 from traces.formats import portable
+from traces.messages import Declaration
 from traces.models import Call
 from traces.models.call import INFERRED
+from traces.paging import Page
 from traces.payloads import JsonObject
 from traces.refusals import NotFound
 from traces.search import finder, query
 from traces.vocabulary import REAL_MODES, CallStatus, Risk
 
 BACKTEST_RUNS = 2_000
+_PAGE_SIZE = 100
+_CHANGES_AT_ONCE = 50
 _RECORD = {
     "All": "",
     "Invalid arguments": "call:invalid",
@@ -39,12 +44,32 @@ _RECORD = {
 }
 
 
-@page("GET", needs=Ability.READ_ALL)
+@page("GET", "POST", needs=Ability.READ_ALL)
 def tool_list(request: PageRequest) -> HttpResponse:
-    config = in_force.current().config
-    counts = _counts(Call.objects.own())
-    tools = [_describe(config, name) | {"record": counts[name]} for name in config.tools]
-    return render(request, "tools/list.html", {"tools": tools})
+    if request.method == "POST":
+        shown = (each.rpartition(" ") for each in request.POST.getlist("shown"))
+        in_force.accept_changes({name: seen for name, _, seen in shown}, actor=request.actor)
+        return redirect("tools")
+    config, text = in_force.current().config, request.GET.get("q", "")
+
+    def matches(*about: str) -> bool:
+        return all(word in " ".join(about).casefold() for word in text.casefold().split())
+
+    names = [n for n, tool in config.tools.items() if matches(n, tool.description, tool.endpoint)]
+    cursor, counts = request.GET.get("cursor"), _counts(Call.objects.own())
+    start = names.index(cursor) if cursor in names else 0
+    tools = [_describe(config, n) | {"record": counts[n]} for n in names[start:][:_PAGE_SIZE]]
+    holds = halts.changes()
+    held = [name for name in names if name in holds]
+    context = {
+        "q": text,
+        "total": len(names),
+        "page": Page(tools, next(iter(names[start + _PAGE_SIZE :]), None)),
+        "left_out": {name: why for name, why in config.left_out.items() if matches(name, why)},
+        "held": len(held),
+        "changes": [_change(config, holds[name], 3) for name in held[:_CHANGES_AT_ONCE]],
+    }
+    return render(request, "tools/found.html" if request.htmx else "tools/list.html", context)
 
 
 class AcceptChangeForm(Form):
@@ -54,15 +79,16 @@ class AcceptChangeForm(Form):
 @page("GET", "POST", needs=Ability.READ_ALL)
 def tool_page(request: PageRequest, name: str) -> HttpResponse:
     if (form := AcceptChangeForm.of(request)).is_valid():
-        in_force.accept_change(name, form.cleaned_data["seen"], actor=request.actor)
+        in_force.accept_changes({name: form.cleaned_data["seen"]}, actor=request.actor)
         remains = name in in_force.current().config.tools
         return redirect("tool", name) if remains else redirect("tools")
     config = in_force.current().config
     if name not in config.tools:
         raise NotFound("The settings in force have no such tool.")
     tool, calls = config.tools[name], Call.objects.own().filter(tool=name)
-    tools = [each.declaration(key) for key, each in config.tools.items()]
     own = tool.declaration(name)
+    # What a provider is told to call this tool depends on the others' names alone.
+    tools = [own if key == name else Declaration(key, "", {}) for key in config.tools]
     declarations = {
         provider: format.declare(portable.Names(tools, provider).declaration(own))
         for provider, format in FORMATS.items()
@@ -71,15 +97,12 @@ def tool_page(request: PageRequest, name: str) -> HttpResponse:
         "record": list(_record(name, calls)),
         "latency": statistics.latency(calls.filter(run__mode__in=REAL_MODES)),
         "declarations": declarations,
-        "change": None,
+        "change": _change(config, halt, 10_000) if (halt := halts.changes().get(name)) else None,
         "suggestions": [
             (each, _as_toml([each.rule]), _as_toml([*config.rules, each.rule]))
             for each in suggestions.for_tool(name, tool.risk, config.rules, request.actor)
         ],
     }
-    if tool.served and (halt := Halt.objects.filter(tool=name, change__isnull=False).first()):
-        context["change"] = _difference(tool.served, Served.model_validate(halt.change))
-        context["seen"] = payloads.sha256(halt.change)
     return render(request, "tools/tool.html", context)
 
 
@@ -142,10 +165,17 @@ def _counts(calls: QuerySet[Call]) -> dict[str, Counter[str]]:
     return counts
 
 
-def _difference(old: Served, new: Served) -> list[tuple[str, str]]:
-    """Returns every line of the description and the schema, each with its sign: +, - or space."""
-    before, after = (
-        f"{served.description}\n{payloads.dumps(served.parameters, indent=2)}".split("\n")
-        for served in (old, new)
-    )
-    return [(line[0], line[1:]) for line in list(unified_diff(before, after, n=10_000))[3:]]
+def _change(config: Config, halt: Halt, around: int) -> JsonObject:
+    """Each line that differs has the sign + or -, and the `around` lines beside those a space."""
+    old, new = config.tools[halt.tool].served, Served.model_validate(halt.change)
+    lines = list(unified_diff(_lines(old) if old else [], _lines(new), n=around))[3:]
+    signed = [(" ", "…") if line[0] == "@" else (line[0], line[1:]) for line in lines]
+    return {"name": halt.tool, "lines": signed, "seen": payloads.sha256(halt.change)}
+
+
+def _lines(served: Served) -> list[str]:
+    parts = [served.description, payloads.dumps(served.parameters, indent=2)]
+    if served.route:
+        route = served.route.model_dump(exclude_defaults=True, exclude={"method", "path"})
+        parts = [f"{served.route.method} {served.url}", *parts, payloads.dumps(route, indent=2)]
+    return "\n".join(parts).split("\n")

@@ -8,6 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from agentdesk import config
+from agentdesk.served import Served
 from approvals.policy import Rule
 from tests.harness.basics import ROOT
 from tests.harness.manual import MANUAL, PAGES, blocks
@@ -21,9 +22,7 @@ def test_every_settings_example_is_valid():
 
 def test_every_name_that_users_rely_on_is_there():
     tables = [t for t in vars(config).values() if isinstance(t, type) and issubclass(t, BaseModel)]
-    keys = {
-        key for table in (*tables, Rule) if table is not config.Served for key in table.model_fields
-    }
+    keys = {key for table in (*tables, Rule) if table is not Served for key in table.model_fields}
     for name in (*(keys - {*config.DESK_KEYS}), *Event, *ErrorType, *StepKind, *StopReason):
         assert re.search(rf"[`\[\s.]{re.escape(name)}(`|\]|\.| =)", MANUAL), name
 

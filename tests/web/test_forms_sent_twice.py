@@ -32,6 +32,7 @@ NOT_WALKED = {
     "login": "Signing in replaces the CSRF token, so the form is not accepted again.",
     "outbox": "It is not on the audit log, so it has a test of its own.",
     "help": "It closes its request, as deciding does.",
+    "tools": "It accepts changes as the page of one tool does.",
 }
 
 

@@ -8,11 +8,11 @@ from django.conf import settings as django_settings
 from django.db.models import Max, QuerySet
 from django.utils import timezone
 
-from agentdesk.config import Served
 from agentdesk.executors import mcp_pool
 from agentdesk.runtime import leases
 from agentdesk.runtime.in_force import Settings
 from agentdesk.runtime.models import Heartbeat, McpSession
+from agentdesk.served import Served
 from approvals import actions as approvals
 from traces.lifecycle.work import Work, became_due, locked
 from traces.messages import Failure
@@ -26,7 +26,7 @@ ENDED_FOR_S = 600
 
 def hand_to_holder(settings: Settings, call: Call, served: Served | None) -> bool:
     """Returns True if another worker has the run's session, and has now been sent the call."""
-    if not served or settings.config.mcp[served.server].shared:
+    if not served or served.route or settings.config.mcp[served.server].shared:
         return False
     with locked(call.run_id) as work:
         held, _ = McpSession.objects.get_or_create(

@@ -7,6 +7,7 @@ from agentdesk.api.root import api
 from agentdesk.web import advisers, errors, health, overview, signin, tools
 from agentdesk.web.approvals import card, inbox
 from agentdesk.web.audit import log, receipts
+from agentdesk.web.connect import page as connect
 from agentdesk.web.experiments import case_pages, experiment_pages, suite_pages
 from agentdesk.web.once import once
 from agentdesk.web.runs import (
@@ -105,6 +106,7 @@ urlpatterns = [
     path("audit/download/", log.download, name="audit_download"),
     path("audit/key/", log.public_key, name="audit_key"),
     path("audit/receipts/<slug:run_id>/<slug:call_id>/", receipts.receipt, name="receipt"),
+    path("connect/", connect.connect, name="connect"),
     path("tokens/", once(tokens.token_list), name="tokens"),
     path("tokens/<slug:token_id>/revoke/", tokens.revoke, name="revoke_token"),
     path("settings/password/", once(people.password), name="password"),

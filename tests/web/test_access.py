@@ -118,6 +118,7 @@ ALLOWED = {
     "GET /queue/": READERS,
     "GET /halt/": DECIDERS,
     "POST /halt/": DECIDERS,
+    "GET /connect/": ROLES,
     "GET /tokens/": ROLES,
     "POST /tokens/": ROLES,
     "POST /tokens/{token}/revoke/": {"admin"},

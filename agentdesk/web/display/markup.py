@@ -24,7 +24,7 @@ _JSON_TOKEN = re.compile(
 )
 _INNERMOST = re.compile(r"[{\[]\n(?:[^\n]{0,80}[^{\[\n]\n){1,8}? *[}\]]")
 _MAX_HIGHLIGHTED = 10_000  # A lexer's patterns may take long over more characters than this.
-_LEXERS = {"sql": "sql", "shell": "bash", "patch": "diff"}
+_LEXERS = {"shell": "bash", "patch": "diff"}  # Pygments knows other languages by our names.
 _STYLES = {
     tokens.Keyword: "keyword",
     tokens.Name.Builtin: "keyword",
@@ -53,7 +53,8 @@ def highlighted(text: str, language: str) -> SafeString:
     """Only the lexer's offsets are used, so whatever it makes of the text, all of it is shown."""
     if len(text) > _MAX_HIGHLIGHTED:
         return plain(text)
-    found = get_lexer_by_name(_LEXERS[language]).get_tokens_unprocessed(text + "\n")
+    lexer = get_lexer_by_name(_LEXERS.get(language, language))
+    found = lexer.get_tokens_unprocessed(text + "\n")
     kinds = {0: tokens.Text} | {start: kind for start, kind, _ in found}
     html = ""
     for start, end in pairwise([*sorted(kinds), len(text) + 1]):

@@ -16,6 +16,7 @@ def test_every_page(page, desk):
     desk.run(call("lookup"), "Sorry.", answers={"lookup": [Http(status=404)]}).until()
     desk.api("POST", "/suites", {"name": "refunds", "q": "tool:refund"})
     experiment = desk.api("POST", "/suites/refunds/experiments", {}).json()
+    desk.api("POST", "/calls", {"tool": "unheard_of"}, by="agent")
     of_run = ["", "steps/2/sent/", "replay/", "erase/"]
     sent = desk.session("admin").submit("/runs/import/", files={"files": ("a.json", "{}")})
     paths = [
@@ -31,7 +32,7 @@ def test_every_page(page, desk):
         *(f"/settings/{p}/" for p in ("password", "people", "people/viewer", "notifications")),
         *("/failures/", "/runs/", "/searches/", "/searches/new/", "/suites/"),
         *("/suites/refunds/", "/suites/refunds/try/", f"/experiments/{experiment['id']}/"),
-        *("/cases/from-search/", f"/cases/from-run/{done.id}/"),
+        *("/cases/from-search/", f"/cases/from-run/{done.id}/", "/connect/?way=vercel"),
     ]
     faults = []
     for path in paths:

@@ -237,8 +237,10 @@ document.addEventListener("click", async ({ target }) => {
   if (copies) {
     const source = document.getElementById(copies);
     getSelection().selectAllChildren(source);
-    await navigator.clipboard?.writeText(source.textContent);
-    target.textContent = navigator.clipboard ? "Copied" : "Selected";
+    // A page without HTTPS has no clipboard object, but may still copy its selection.
+    const written = await navigator.clipboard?.writeText(source.textContent).then(() => true, () => false);
+    target.textContent = written || document.execCommand("copy") ? "Copied" : "Selected";
+    setTimeout(() => (target.textContent = "Copy"), 2000);
   }
 });
 

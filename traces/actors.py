@@ -57,6 +57,7 @@ class Actor:
     agent: str = ""  # An account may be tied to this one agent.
     channel: Channel | None = None
     token: str = ""  # This is the id of the token in use, never its secret.
+    end_user: str = ""  # The account only passes on the word of this person, who has none.
 
     @classmethod
     def of(cls, account: Any, channel: Channel | None = None, token: str = "") -> Self:
@@ -70,6 +71,16 @@ class Actor:
             return self.name
         return "token" if self.token else "user"
 
+    @property
+    def label(self) -> str:
+        """Whose word it is, for people to read."""
+        return speaker(self.name, self.end_user)
+
+    @property
+    def lasting_label(self) -> str:
+        """The same for an audit record. An end user's name must stay erasable, so it has none."""
+        return f"the end user of {self.name}" if self.end_user else self.name
+
     def can(self, ability: Ability) -> bool:
         return self.role is not None and ability in _ABILITIES[self.role]
 
@@ -77,6 +88,10 @@ class Actor:
         if not self.can(ability):
             roles = " or ".join(role for role in Role if ability in _ABILITIES[role])
             raise Forbidden(f"The {self.role} role may not {ability}. That takes {roles}.")
+
+
+def speaker(account: str, end_user: str) -> str:
+    return f"{end_user} (end user, through {account})" if end_user else account
 
 
 SYSTEM = Actor("system")

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, fields
 from typing import ClassVar, Self, TypeVar
 
 from traces import payloads
+from traces.actors import speaker
 from traces.messages import Failure, ProposedCall, Sent, Turn, Wire
 from traces.payloads import Json, JsonObject
 from traces.vocabulary import StepKind
@@ -65,7 +66,8 @@ class Message(Content):
 
     kind, always = StepKind.MESSAGE, ("text",)
     text: str = ""
-    context: JsonObject | None = None  # Only a run's first step has its context.
+    context: JsonObject | None = None  # Only the message that started a run has its context.
+    given: bool = False  # It came with the history that the run began with.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +123,7 @@ class Asking(Content):
     risk: str = ""
     why: list[str] = field(default_factory=list)
     again: str = ""  # why it is asked again, or a warning at its first asking
+    user_may_confirm: bool = False  # A front end may pass on its end user's yes or no.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +137,10 @@ class Decision(Content):
     reason: str | None = None  # Help for a run has none.
     digest: str = ""
     end_user: str = ""  # The account in `by` only passed on what it says this person said.
+
+    @property
+    def who(self) -> str:
+        return speaker(self.by, self.end_user)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,6 +217,7 @@ class Notice(Outcome):
     kind = StepKind.NOTICE
     text: str = ""
     context: JsonObject | None = None  # An external run's first step has its context.
+    queued: bool = False  # The text is a user's message, which waits for the next turn.
 
 
 @dataclass(frozen=True, kw_only=True)

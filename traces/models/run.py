@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from django.conf import settings
 from django.db import models
@@ -14,6 +14,9 @@ from traces.fields import PayloadField, choices, new_salt, one_of
 from traces.messages import Declaration
 from traces.models.scope import Scoped
 from traces.vocabulary import AT_THE_MODEL, REAL_MODES, Mode, Pause, RunStatus, StopReason, Verdict
+
+if TYPE_CHECKING:
+    from traces.models.step import Step
 
 RETRIABLE = Q(mode__in=(Mode.LIVE, Mode.DRY), stop_reason__in=AT_THE_MODEL, erased_at=None)
 UNINDEXED = Q(indexed__lt=F("step_count")) | Q(spans_indexed__lt=F("span_count"))
@@ -123,6 +126,7 @@ class Run(models.Model):
     unpriced = models.BooleanField(default=False)  # One reply's cost is unknown, and so is the sum.
     active_ms = models.BigIntegerField(default=0)  # Its model and its tools took this long.
     draft = PayloadField(default=str)  # This much of the next turn has been streamed.
+    queued = PayloadField(default=list)  # The notices at these positions wait to become messages.
     recoveries = models.IntegerField(default=0)  # This counts retries and fallbacks in the round.
     round = models.IntegerField(default=0)  # Each user message begins a round.
     turns = models.IntegerField(default=0)  # This counts the model's turns in the round.
@@ -189,6 +193,10 @@ class Run(models.Model):
         """Whether it failed at the model, and so can go on from where it stopped."""
         is_ours = self.mode in (Mode.LIVE, Mode.DRY) and not self.erased_at
         return is_ours and self.stop_reason in AT_THE_MODEL
+
+    @property
+    def queued_messages(self) -> "models.QuerySet[Step]":
+        return self.steps.filter(position__in=self.queued).order_by("position")
 
     @property
     def resumes_at(self) -> datetime | None:

@@ -1,6 +1,7 @@
 """Requests in the inbox, and people's decisions on them. Both change under their run's lock."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from enum import StrEnum
 from functools import reduce
 from operator import or_
@@ -14,6 +15,7 @@ from django.utils import timezone
 
 from approvals.policy import Quorum
 from traces import desk_tools
+from traces.actors import Actor
 from traces.audit.contents import verifying
 from traces.audit.events import Event
 from traces.audit.offline import Broken
@@ -114,11 +116,16 @@ class Approval(models.Model):
     request = models.ForeignKey(Request, models.CASCADE, related_name="approvals", db_index=False)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
     digest = models.CharField(max_length=64)
+    end_user = models.CharField(max_length=200, blank=True)  # The account passed on their word.
 
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["request", "digest", "user"], name="one_yes_each")
         ]
+
+    @property
+    def giver(self) -> Actor:
+        return replace(Actor.of(self.user), end_user=self.end_user)
 
 
 class Viewing(models.Model):

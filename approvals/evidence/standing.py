@@ -47,6 +47,7 @@ def sentence(card: Card) -> str:
         verb = "answered" if request.status == RequestStatus.APPROVED else "declined"
         return f"{closer} {verb} the {'question' if call.is_question else 'request for help'}."
     if request.status == RequestStatus.REJECTED:
+        closer = last.who if last and last.end_user else closer
         return f"{closer} rejected {what}." + ("" if call.attempts else " It did not run.")
     edited = "" if call.before_edits is None else ", as edited"
     then = _WAITS.get(card.waits_for) or _STATUSES[call.status]
@@ -64,7 +65,7 @@ def _waiting(card: Card, last: Decision | None) -> str:
 
 
 def _approvers(card: Card) -> str:
-    names = sorted((each.name for each in card.approvers), key=card.reader.name.__ne__)
+    names = sorted((each.label for each in card.approvers), key=card.reader.name.__ne__)
     return " and ".join(_who(card, name) for name in names)
 
 

@@ -16,7 +16,7 @@ def in_result(result: Any, note: str, left_over: MutableSequence[str]) -> Any:
     if isinstance(result, dict):
         (result := copy.copy(result))["agentdesk_note"] = note
     else:
-        _leave(note, left_over)
+        leave(note, left_over)
     return result
 
 
@@ -26,9 +26,9 @@ def in_error(error: BaseException, note: str, left_over: MutableSequence[str]) -
     if error.args == (message := str(error),):
         error.args = (f"{message}\n\n{note}",)
     if note not in str(error):
-        _leave(note, left_over)
+        leave(note, left_over)
 
 
-def _leave(note: str, left_over: MutableSequence[str]) -> None:
+def leave(note: str, left_over: MutableSequence[str]) -> None:
     left_over.append(note)
     logger.warning("The result cannot carry this note. Pass it on from `notes()`: %s", note)

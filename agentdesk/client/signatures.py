@@ -5,6 +5,8 @@ import inspect
 import json
 import typing
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
@@ -12,21 +14,32 @@ from pydantic_core import to_jsonable_python
 
 from agentdesk.client import results
 
+_OWN = ("self", "cls")
 _ROLES = {"user": "user", "human": "user", "assistant": "assistant", "ai": "assistant"}
 
 
 class Invocation:
     def __init__(
-        self, function: Callable[..., Any], args: Any, kwargs: Any, skip: Collection[str]
+        self,
+        function: Callable[..., Any],
+        args: Any,
+        kwargs: Any,
+        skip: Collection[str],
+        *,
+        whole: bool = True,
     ) -> None:
+        """A call that is resumed is not `whole`: the desk has all but its skipped arguments."""
         self._function, self._signature = function, inspect.signature(function)
-        bound = self._signature.bind(*args, **kwargs)
+        bound = (self._signature.bind if whole else self._signature.bind_partial)(*args, **kwargs)
         passed = set(bound.arguments)
         bound.apply_defaults()
         kinds = {parameter.kind: name for name, parameter in self._signature.parameters.items()}
         self._rest = kinds.get(inspect.Parameter.VAR_KEYWORD, "")
         given = {**bound.arguments.pop(self._rest, {}), **bound.arguments}
-        self._unseen = {name: given.pop(name) for name in {"self", "cls", *skip} & set(given)}
+        self._unseen = {name: given.pop(name) for name in {*_OWN, *skip} & set(given)}
+        hidden = {*_OWN, *skip} & set(self._signature.parameters) - {self._rest}
+        if missing := hidden - set(self._unseen):
+            raise TypeError(f"The desk does not keep {', '.join(sorted(missing))}. Give it again.")
         given = {
             name: list(value) if isinstance(value, Iterator) else value
             for name, value in given.items()
@@ -54,13 +67,59 @@ class Invocation:
     def _value(self, name: str, value: Any) -> Any:
         if name in self._given and json.dumps(value) == json.dumps(self.arguments[name]):
             return self._given[name]
-        parameter = self._signature.parameters.get(name)
-        if parameter is None or parameter.kind == parameter.VAR_POSITIONAL:
+        parameters = self._signature.parameters
+        if (parameter := parameters.get(name) or parameters.get(self._rest)) is None:
             return value
-        hints = typing.get_type_hints(self._function)
-        edited = TypeAdapter(hints.get(name, Any)).validate_python(value)
+        build = _adapter(self._function, parameter).validate_python
+        is_many = parameter.kind == parameter.VAR_POSITIONAL
+        edited = [build(each) for each in value] if is_many else build(value)
         _keep_unset(edited, self._given.get(name))
         return edited
+
+
+def schema_of(function: Callable[..., Any], skip: Collection[str]) -> dict[str, Any]:
+    """The JSON Schema of the arguments that are sent. An unusable hint allows any value."""
+    shown = [
+        parameter
+        for name, parameter in inspect.signature(function).parameters.items()
+        if name not in (*_OWN, *skip)
+    ]
+    named = [each for each in shown if each.kind != each.VAR_KEYWORD]
+    parts, shared = TypeAdapter.json_schemas(
+        [(each.name, "validation", _adapter(function, each, annotated=True)) for each in named]
+    )
+    properties = {name: part for (name, _), part in parts.items()}
+    required = []
+    for each in named:
+        if each.kind == each.VAR_POSITIONAL:
+            properties[each.name] = {"type": "array", "items": properties[each.name]}
+        elif each.default is each.empty:
+            required.append(each.name)
+    schema = {"type": "object", "properties": properties, "required": required}
+    return schema | {"additionalProperties": len(named) < len(shown)} | shared
+
+
+def docstring_of(function: Callable[..., Any]) -> str | None:
+    return inspect.getdoc(_whole(function))
+
+
+def _whole(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function.func if isinstance(function, partial) else function
+
+
+def _adapter(
+    function: Callable[..., Any], parameter: inspect.Parameter, *, annotated: bool = False
+) -> TypeAdapter[Any]:
+    """Each hint is read alone, since another may name what only a type checker imports."""
+    alone = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+    names = getattr(inspect.unwrap(_whole(function)), "__globals__", {})
+    try:
+        adapter = TypeAdapter[Any](typing.get_type_hints(alone, names, None, annotated)["hint"])
+        if annotated:
+            adapter.json_schema()
+    except Exception:  # A hint is any expression, so reading it can raise anything.
+        return TypeAdapter(Any)
+    return adapter
 
 
 def _keep_unset(edited: Any, original: Any) -> None:

@@ -1,7 +1,10 @@
 """A desk for agents that run elsewhere."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from agentdesk.client import Desk
 from tests.harness.basics import eventually
 from tests.harness.elsewhere import SETTINGS
 
@@ -16,6 +19,17 @@ def own_desk(open_desk, database):
 def desk(open_desk):
     with open_desk("sqlite", SETTINGS) as desk:
         yield desk.start()
+
+
+@pytest.fixture
+def client(desk):
+    return Desk(desk.url, desk.tokens["agent"])
+
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor() as pool:
+        yield pool
 
 
 @pytest.fixture

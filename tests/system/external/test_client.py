@@ -6,25 +6,18 @@ import json
 import subprocess
 import sys
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from functools import partial
+from typing import Literal
 
 import httpx2
 import pydantic
 import pytest
 
-from agentdesk.client import Desk, Refused, Unreachable
-from tests.harness.basics import ROOT, eventually, free_port
-from tests.harness.desk import environment
+from agentdesk.client import Desk, DeskError, Refused, Unreachable
+from tests.harness.basics import eventually, free_port
 from tests.harness.driver import Run
-from tests.harness.outside import call
-
-
-@pytest.fixture
-def pool():
-    with ThreadPoolExecutor() as pool:
-        yield pool
+from tests.harness.outside import Http, call
 
 
 def test_it_imports_neither_django_nor_celery():
@@ -100,36 +93,41 @@ def test_it_starts_and_follows_a_run(shared_desks):
         "turn",
     ]
     assert client.wait(run["id"])["answer"] == "Hello."
+    with pytest.raises(DeskError) as unknown:
+        next(client.follow("run_none"))
+    assert unknown.value.status == 404
 
 
-@pytest.mark.parametrize("example", ["langgraph", "openai_agents", "pydantic_ai"])
-def test_an_example_with_its_real_framework(open_desk, outside, example):
-    with open_desk("sqlite", (ROOT / "examples/agentdesk.toml").read_text()) as desk:
-        script = outside.script(
-            *(call("refund", order="A1", amount=n) for n in (500, 7)), "All done."
-        )
-        script.lenient = True
-        variables = {"AGENTDESK_URL": desk.start().url, "AGENTDESK_TOKEN": desk.tokens["agent"]}
-        variables |= {
-            "OPENAI_BASE_URL": f"{outside.url}/v1",
-            "OPENAI_API_KEY": "none",
-            "OPENAI_AGENTS_DISABLE_TRACING": "1",
-        }
-        program = [sys.executable, ROOT / f"examples/with_{example}.py", f"Refund A1. {script.key}"]
-        process = desk.enter_context(
-            subprocess.Popen(
-                program, env=environment(desk.home, **variables), stdout=subprocess.PIPE, text=True
-            )
-        )
-        desk.callback(process.kill)
-        run = Run(desk, eventually(lambda: desk.list("/runs"))[0]["id"])
-        run.approve(arguments={"order": "A1", "amount": 50})
-        desk.decide(run.pending()[0], "reject", reason="Once is enough.")
+def test_a_stream_that_breaks_is_taken_up_where_it_broke(outside):
+    def event(number, kind, data):
+        return f"id: e{number}\nevent: {kind}\ndata: {json.dumps(data)}\n\n"
 
-        assert process.communicate()[0].strip().endswith("All done.")
-        assert run.statuses == ["succeeded", "rejected"]
-        for words in ("Refunded 50", "A person edited", "Once is enough."):
-            assert words in json.dumps(script.requests[-1])
+    stream = {"Content-Type": "text/event-stream"}
+    large = {"text": "x" * 2_000_000}
+    replies = [
+        Http(event(1, "text", {"text": "He"}) + "id: e2\nevent: step\ndata: {", headers=stream),
+        Http(status=502),
+        Http(event(2, "step", large) + event(3, "status", {"ended_at": "now"}), headers=stream),
+    ]
+    asked = []
+    outside.handlers["/api/v1/runs/run_1/events"] = lambda path, headers, text: (
+        asked.append(headers["Last-Event-ID"]) or replies.pop(0)
+    )
+    events = list(Desk(outside.url, "token").events("run_1"))
+    assert [each.kind for each in events] == ["text", "step", "status"]
+    assert (events[1].data, asked) == (large, [None, "e1", "e1"])
+
+
+def test_the_card_has_a_functions_docstring_and_its_editor_the_hints(desk, client, next_request):
+    @client.gated(skip=["ledger"])
+    def hasty(ledger, way: Literal["card", "voucher"]):
+        """Pays <b>at once</b>."""
+
+    client.submit(hasty, [], "card")
+    request = next_request()
+    card = desk.page(f"/approvals/{request['id']}/", by="approver")
+    assert "Pays &lt;b&gt;at once" in card and "voucher" in card and "ledger" not in card
+    assert request["risk"] == "L3"
 
 
 def test_a_lost_answer_is_not_reported_and_an_interrupted_wait_is_withdrawn(

@@ -2,16 +2,21 @@
 
 import sys
 
-from agents import Agent, Runner, function_tool
+from agents import Agent, RunContextWrapper, Runner, function_tool
 
-from agentdesk.client import Desk
+from agentdesk.client import Desk, Refused
 
 desk = Desk()
 
 
-# The model hears why a call was refused, and of any edit, whatever type the result has.
-@function_tool
-@desk.gated(on_refusal=str, on_edit=lambda result, note: f"{result}\n\n{note}")
+def explain(context: RunContextWrapper, error: Exception) -> str:
+    """A refusal is a failed call, whose reason the model hears."""
+    return str(error) if isinstance(error, Refused) else "The tool failed."
+
+
+# The model hears of any edit, whatever type the result has.
+@function_tool(failure_error_function=explain)
+@desk.gated(on_edit=lambda result, note: f"{result}\n\n{note}")
 async def refund(order: str, amount: float) -> str:
     """Refund an order. This moves money."""
     return f"Refunded {amount} for {order}."

@@ -2,15 +2,20 @@
 
 import sys
 
-from pydantic_ai import Agent
+from pydantic_ai import Agent, ToolFailed
 
-from agentdesk.client import Desk
+from agentdesk.client import Desk, Refused
 
 desk = Desk()
 
 
-# The model hears why a call was refused, and of any edit, whatever type the result has.
-@desk.gated(on_refusal=str, on_edit=lambda result, note: f"{result}\n\n{note}")
+def fail(refusal: Refused) -> None:
+    """A refusal is a failed call, whose reason the model hears."""
+    raise ToolFailed(str(refusal))
+
+
+# The model hears of any edit, whatever type the result has.
+@desk.gated(on_refusal=fail, on_edit=lambda result, note: f"{result}\n\n{note}")
 def refund(order: str, amount: float) -> str:
     """Refund an order. This moves money."""
     return f"Refunded {amount} for {order}."

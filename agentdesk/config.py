@@ -263,6 +263,11 @@ class Tool(Table):
         """The address of an HTTP tool or of an operation. Other tools have none."""
         return self.served.url if self.served else self.url or ""
 
+    @property
+    def is_as_served(self) -> bool:
+        """Its schema is its server's. That is valid, or else the tool would have been left out."""
+        return self.served is not None and self.inferred
+
     def method_of(self, role: Literal["check", "preview"]) -> Method:
         """An address with placeholders names a record, which a POST might change, so use GET."""
         named = self.check_method if role == "check" else self.preview_method

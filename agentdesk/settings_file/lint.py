@@ -54,15 +54,19 @@ def mistakes(
         if agent.ask_people and desk_tools.ASK.name in config.tools_of(name):
             yield f"agents.{name}.ask_people: the agent has a tool of its own named ask_person"
     for name, tool in config.tools.items():
-        in_loop = any(agent.model and agent.allows(name) for agent in config.agents.values())
+        in_loops = [key for key, each in config.agents.items() if each.model and each.allows(name)]
         if (server := name.partition("__")[0]) in (
             *config.mcp,
             *config.openapi,
         ) and not tool.target:
             offered = [each for each, other in config.tools.items() if other.served]
             yield f"tools.{name}: {server} has no such tool. {choices(name, offered, 'tools')}"
-        elif in_loop and not tool.served and not {"python", "url"} & set(tools[name]):
-            yield f'tools.{name}: needs python = "module:function" or url = "http://…"'
+        elif in_loops and not tool.served and not {"python", "url"} & set(tools[name]):
+            yield (
+                f'tools.{name}: needs python = "module:function" or url = "http://…", because the '
+                f"agent {in_loops[0]} has a model and may call it. If only its callers run it, add "
+                "it to that agent's exclude_tools."
+            )
         for other in (other for other in tool.fallback if other not in tools or other == name):
             valid = choices(other, tools, "tools")
             yield f"tools.{name}.fallback: {other} is no other tool. {valid}"
@@ -157,8 +161,7 @@ def _agent(key: str, agent: Agent, models: JsonObject, tools: JsonObject) -> Ite
 def _tool(key: str, tool: Tool, functions: Functions) -> Iterator[str]:
     if tool.python and tool.url:
         yield f"{key}: give python or url, not both"
-    is_checked = tool.served and tool.inferred  # A flawed one would have been left out.
-    if not is_checked and (flaws := schemas.flaws(tool.arguments_schema)):
+    if not tool.is_as_served and (flaws := schemas.flaws(tool.arguments_schema)):
         yield from (f"{key}.parameters: {flaw}" for flaw in flaws)
         return
     offered = list(tool.arguments_schema.get("properties", {}))

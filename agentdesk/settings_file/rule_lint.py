@@ -139,7 +139,7 @@ def _declared(tools: Iterable[Tool]) -> list[str]:
 def _lacks(tool: Tool, argument: str) -> bool:
     """The gate refuses an argument that a tool lacks. A tool without a schema lacks none."""
     schema = tool.parameters or {}
-    if argument in _declared([tool]) or schemas.flaws(schema):
+    if argument in _declared([tool]) or (not tool.is_as_served and schemas.flaws(schema)):
         return False
     if any(schemas.matches(each, argument) for each in schema.get("patternProperties", ())):
         return False

@@ -125,7 +125,7 @@ class Upstream:
         elif written.served:
             why = f"{served.label}: {written.served.label} has the same name"
             self._leave_out(served.server, served.name, why)
-        elif flaws := schemas.flaws(written.parameters or served.parameters):
+        elif not served.route and (flaws := schemas.flaws(written.parameters or served.parameters)):
             why = f"{served.label}: its schema is not valid: {flaws[0]}"
             self._leave_out(served.server, served.name, why)
         else:

@@ -66,7 +66,7 @@ def tool_list(request: PageRequest) -> HttpResponse:
         "total": len(names),
         "page": Page(tools, next(iter(names[start + _PAGE_SIZE :]), None)),
         "left_out": {name: why for name, why in config.left_out.items() if matches(name, why)},
-        "held": len(held),
+        "change_count": len(held),
         "changes": [_change(config, holds[name], 3) for name in held[:_CHANGES_AT_ONCE]],
     }
     return render(request, "tools/found.html" if request.htmx else "tools/list.html", context)

@@ -189,6 +189,7 @@ def test_references_that_double_at_each_level_stay_small(load):
         (document(requestBody=body(ref("A")), schemas={"A": {"allOf": [ref("A")]}}), "as itself"),
         (document(requestBody=body({"description": "x" * 200_000})), "longer than 200,000"),
         (document(requestBody=body({"type": "text"})), "its schema is not valid"),
+        (document(requestBody=body(ref("A")), schemas={"A": {"maximum": 1e999}}), "at $defs.A"),
         (document(requestBody=body({}, "application/xml")), "its body is application/xml"),
         (
             document(requestBody=body({"properties": {"f": {"format": "binary"}}}, FORM)),

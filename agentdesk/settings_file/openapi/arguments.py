@@ -16,6 +16,10 @@ _STYLES = {  # The first is the default.
     "query": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
     "header": ("simple",),
 }
+_MEDIA_TYPES = (  # A body is sent as the first of these that it may have.
+    *("application/json", r"application/merge-patch\+json", ".*[/+]json", FORM, MULTIPART),
+    *(r"(application|\*)/\*", "text/(?!xml)[a-z.+-]+"),
+)
 # No argument may set a header that carries credentials, steers the request, or is the desk's own.
 _RESERVED_HEADER = re.compile(
     "accept(-encoding)?|authorization|connection|content-(encoding|length|type)|cookie|expect|"
@@ -113,9 +117,7 @@ class Arguments:
         self.required += [name] * required
 
     def _sendable(self, content: JsonObject) -> tuple[str, JsonObject]:
-        """Choose among a body's media types: JSON if it is there, then forms, then text."""
-        patterns = ("application/json", ".*[/+]json", FORM, MULTIPART, r"(application|\*)/\*")
-        for pattern in (*patterns, "text/(?!xml)[a-z.+-]+"):
+        for pattern in _MEDIA_TYPES:
             for media_type in (name for name in content if re.fullmatch(pattern, essence(name))):
                 media = self.document.resolved(content[media_type] or {}, f"its {media_type} body")
                 if not is_json(media_type) and self._holds_file(media.get("schema")):

@@ -21,6 +21,7 @@ from traces.text import clip
 
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 _MAX_DESCRIPTION = 10_000
+_MAX_DEPTH = payloads.MAX_DEPTH - 8  # A schema is stored and sent inside other JSON.
 _OUTSIDE_PLACEHOLDERS = re.compile(r"({[^{}]*})|[^{]+|{")
 _PATH_SAFE = "/?%:@!$&'()*+,;="
 
@@ -98,7 +99,7 @@ class _Reader:
             address=self._address(raw, item, self.document.root),
             name=id,
             description=clip(description or f"{method.upper()} {path}", _MAX_DESCRIPTION),
-            parameters=payloads.finite(payloads.shallow(arguments.schema(), 56)),
+            parameters=payloads.shallow(arguments.schema(), _MAX_DEPTH),
             route=arguments.route(method.upper(), path),
         )
 
@@ -109,7 +110,8 @@ class _Reader:
         servers = next((each["servers"] for each in holders if each.get("servers")), [{"url": "/"}])
         if not isinstance(servers, list) or not isinstance(servers[0], dict):
             raise Unusable("its servers are not a list of objects, so give base_url")
-        written = payloads.map_leaves(servers[0], payloads.as_text)  # A port may be a number.
+        # In YAML, a port is often written as a number.
+        written = payloads.map_leaves(payloads.shallow(servers[0]), payloads.as_text)
         server = read_as(Server, written, "its server", "url", "variables")
         defaults = {name: each.default for name, each in (server.variables or {}).items()}
         url = PLACEHOLDER.sub(lambda found: defaults.get(found[1], found[0]), server.url)

@@ -13,12 +13,12 @@ from typing import Self
 from regress import RegressError
 
 from agentdesk.settings_file.openapi.document import Document, Unusable
-from approvals.arguments.schemas import matches
+from approvals.arguments.schemas import flaws, matches
 from traces import payloads
 from traces.formats.subschemas import BRANCHES
 from traces.payloads import Json, JsonObject
 
-MAX_CHARACTERS = 200_000
+_MAX_CHARACTERS = 200_000
 _INLINE_CHARACTERS = 400  # A definition this short is repeated wherever it is used.
 _INLINE_DEPTH = 12
 _DEFS = "#/$defs/"
@@ -47,8 +47,14 @@ class _Definition:
     uses: list[str]  # It refers to these definitions, once for each time.
 
     @classmethod
-    def of(cls, schema: Json) -> Self:
-        return cls(schema, len(payloads.dumps(schema)), list(_uses(schema)))
+    def of(cls, converted: Json, name: str = "") -> Self:
+        """Checking is slow, so a definition is checked once and not in each schema that uses it."""
+        schema, uses = payloads.finite(converted), list(_uses(converted))
+        others = dict.fromkeys(uses, True)
+        alone = {"$defs": others | {name: schema}} if name else schema | {"$defs": others}
+        if found := flaws(alone):
+            raise Unusable(f"its schema is not valid: {found[0]}")
+        return cls(schema, len(payloads.dumps(schema)), uses)
 
 
 class Schemas:
@@ -58,16 +64,18 @@ class Schemas:
         self._definitions: dict[str, _Definition] = {}
 
     def standalone(self, schema: JsonObject) -> JsonObject:
-        """Convert the schemas inside this one, and put into it all that they refer to."""
+        """Convert the schemas inside this one, and put into it all that they refer to.
+
+        The result is a valid schema. Raises `Unusable` if there is none.
+        """
         top = _Definition.of(_mapped(schema, self._converted))
         uses, characters, waiting = Counter[str](), top.characters, list(top.uses)
-        while waiting and characters <= MAX_CHARACTERS:
+        while waiting and characters <= _MAX_CHARACTERS:
             uses[name := waiting.pop()] += 1
             if uses[name] == 1:
                 characters += self._definition(name).characters
                 waiting += self._definition(name).uses
-        if characters > MAX_CHARACTERS:
-            raise Unusable(f"its schema is longer than {MAX_CHARACTERS:,} characters")
+        _require_short(characters)
         self._require_progress(list(uses))
 
         kept: list[str] = []
@@ -90,7 +98,9 @@ class Schemas:
 
         whole: JsonObject = inlined(top.schema, 0)
         shared = {name: inlined(self._definitions[name].schema, 1) for name in kept}  # It grows.
-        return whole | ({"$defs": shared} if shared else {})
+        whole |= {"$defs": shared} if shared else {}
+        _require_short(len(payloads.dumps(whole)))
+        return whole
 
     def parts(self, schema: Json) -> list[JsonObject]:
         """List a schema with all that its `$ref` and `allOf` add to it, as they were written."""
@@ -123,7 +133,7 @@ class Schemas:
         if name not in self._definitions:
             reference = self._references[name]
             written = self._with_parents(self._document.target(reference), reference)
-            self._definitions[name] = _Definition.of(self._converted(written))
+            self._definitions[name] = _Definition.of(self._converted(written), name)
         return self._definitions[name]
 
     def _with_parents(self, part: Json, reference: str) -> Json:
@@ -193,6 +203,11 @@ def properties_of(part: JsonObject) -> JsonObject:
 
 def required_of(part: JsonObject) -> list[str]:
     return [name for name in _listed(part.get("required")) if isinstance(name, str)]
+
+
+def _require_short(characters: int) -> None:
+    if characters > _MAX_CHARACTERS:
+        raise Unusable(f"its schema is longer than {_MAX_CHARACTERS:,} characters")
 
 
 def _listed(value: Json) -> list[Json]:

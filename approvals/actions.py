@@ -92,6 +92,8 @@ def ask(
     risk = "" if call.is_the_desks else ruling.risk
     cited: JsonObject = {"request": request.id, "revision": request.revision}
     cited["digest"] = request.digest
+    if work.run.user and any(demand.end_user for demand in ruling.quorums):
+        shown = replace(shown, user_may_confirm=True)
     request.asked = calls.hold(
         work,
         call,
@@ -156,7 +158,8 @@ def reject(work: Work, request: Request, reason: str, *, actor: Actor) -> None:
     decision = steps.Decision(decision="reject", reason=reason)
     _record_decision(work, request, Event.CALL_REJECTED, decision, actor)
     said = f"Their reason: {reason}" if reason else "They gave no reason."
-    failure = Failure(ErrorType.REJECTED, f"A person rejected this call; it did not run. {said}")
+    who = "The user" if actor.end_user else "A person"
+    failure = Failure(ErrorType.REJECTED, f"{who} rejected this call; it did not run. {said}")
     call_off(work, request.call, CallStatus.REJECTED, failure, actor=actor)
 
 
@@ -253,8 +256,8 @@ def _add_approval(work: Work, request: Request, actor: Actor) -> Actor:
     account = get_user_model().objects.get(pk=actor.id or 0)
     if not account.is_active:
         raise Forbidden("This account has been disabled.")
-    work.keep(Approval(request=request, user=account, digest=request.digest))
-    return Actor.of(account)
+    given = Approval(request=request, user=account, digest=request.digest, end_user=actor.end_user)
+    return work.keep(given).giver
 
 
 def _record_approval(
@@ -270,7 +273,8 @@ def _record_approval(
 def _record_decision(
     work: Work, request: Request, event: Event, decision: steps.Decision, actor: Actor
 ) -> None:
-    decision, since = replace(decision, digest=request.digest), request.asked.at
+    decision = replace(decision, digest=request.digest, end_user=actor.end_user)
+    since = request.asked.at
     cited: JsonObject = {"request": request.id, "digest": request.digest}
     work.record(event, decision, actor=actor, call=request.call, since=since, **cited)
 

@@ -5,7 +5,7 @@ and as false wherever it would make it easier.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Self
 
@@ -77,12 +77,16 @@ class Quorum:
     rule: str = ""  # This is empty for the approval that the risk level itself demands.
     escalate_to: tuple[str, ...] = ()
     escalate_after_s: float = 0
+    # The run's end user may give the confirmation too. It is the same demand all the same.
+    end_user: bool = field(default=False, compare=False)
 
     def widened(self) -> Self:
         """Escalation adds groups, except to a quorum that is already open to all."""
         return replace(self, groups=(*self.groups, *self.escalate_to) if self.groups else ())
 
     def describe(self, risk: str) -> str:
+        if self.end_user:
+            return "A confirmation from an approver, the person who started the run or its end user"
         if risk == Risk.L2 and not self.rule:
             return "A confirmation from an approver or the person who started the run"
         groups = f" in {' or '.join(self.groups)}" if self.groups else ""
@@ -90,7 +94,8 @@ class Quorum:
         return f"{count(self.approvals, 'approver')}{groups}{outsider}"
 
     def to_json(self) -> JsonObject:
-        return {k: v for k, v in asdict(self).items() if v or not k.startswith("escalate")}
+        optional = ("escalate_to", "escalate_after_s", "end_user")
+        return {key: value for key, value in asdict(self).items() if value or key not in optional}
 
     @classmethod
     def from_json(cls, fields: JsonObject) -> Self:
@@ -113,6 +118,10 @@ class Ruling:
     def doubted(self, why: str) -> Self:
         """Make an L2 call wait for a person, whatever rules and grants say."""
         return replace(self, doubt=why, why=(*self.why, why), confirmed_by="", quorums=(Quorum(),))
+
+    def opened_to_end_user(self) -> Self:
+        """An end user's word counts just where a standing grant would."""
+        return replace(self, quorums=(Quorum(end_user=True),)) if self.takes_a_grant else self
 
     @property
     def takes_a_grant(self) -> bool:

@@ -16,8 +16,7 @@ from traces.vocabulary import Risk
 def approvers(request: Request) -> list[Actor]:
     """Everyone who approved the current digest, with the role and groups that they have now."""
     given = statements.select(Approval, request_id=request.id, digest=request.digest)
-    people = [each.user for each in sorted(given, key=lambda each: each.id)]
-    return [Actor.of(person) for person in people if person.is_active]
+    return [each.giver for each in sorted(given, key=lambda each: each.id) if each.user.is_active]
 
 
 def approvers_of(requests: QuerySet[Request] | Sequence[Request]) -> dict[str, list[Actor]]:
@@ -25,11 +24,13 @@ def approvers_of(requests: QuerySet[Request] | Sequence[Request]) -> dict[str, l
     given = Approval.objects.filter(request__in=requests, digest=F("request__digest"))
     people = defaultdict(list)
     for each in given.filter(user__is_active=True).select_related("user").order_by("id"):
-        people[each.request_id].append(Actor.of(each.user))
+        people[each.request_id].append(each.giver)
     return people
 
 
 def counts(person: Actor, quorum: Quorum, run: Run, call: Call) -> bool:
+    if person.end_user:  # Whatever its account may do by now, this was not that account's word.
+        return quorum.end_user and person.id == run.started_by_id
     if quorum.groups and person.groups.isdisjoint(quorum.groups):
         return False
     if not quorum.self_approval and person.id in run.requesters:
@@ -74,6 +75,13 @@ def _require_independence(actor: Actor, run: Run) -> None:
 
 
 def require_may_reject(actor: Actor, request: Request, run: Run) -> None:
+    if actor.end_user:
+        if not _counts_at_all(actor, request, run):
+            raise Forbidden(
+                "This is for the desk's own people to decide. An end user can only confirm an L2 "
+                "call that no rule sends to them, and that cannot repeat a doubtful one."
+            )
+        return
     actor.require(Ability.CONFIRM)
     _require_independence(actor, run)
     if request.groups and actor.groups.isdisjoint(request.groups):

@@ -106,7 +106,8 @@ class Recording:
     def requesters_at(self, position: int) -> Iterator[str]:
         """All who had asked for something by then. Whoever imported the run is not one of them."""
         starter = str(self.source.get("started_by", "")) if self.source else self.started_by
-        messages = (step for step in self.steps[:position] if step.kind == StepKind.MESSAGE)
+        before = self.steps[:position]
+        messages = (s for s in before if s.kind == StepKind.MESSAGE or s.body.get("queued"))
         writers = (str(step.content.by) for step in messages)
         yield from filter(None, dict.fromkeys([*(self.requesters or [starter]), *writers]))
 

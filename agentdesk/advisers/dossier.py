@@ -63,7 +63,7 @@ def _steps(asked: Step, room: int) -> tuple[list[JsonObject], int]:
 
 
 def _told(step: Step) -> JsonObject:
-    told: JsonObject = {}
+    told: JsonObject = {"reported_by_caller": step.body.get("given")}
     match step.content:
         case steps.Message(text=text):
             told["user_said"] = text

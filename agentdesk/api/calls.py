@@ -13,7 +13,7 @@ from agentdesk.api.shapes import Listing, Paging, Waiting
 from agentdesk.runtime import decisions
 from approvals import inbox
 from approvals.models import Request, RequestKind, RequestStatus
-from traces.actors import Ability
+from traces.actors import Ability, Role
 from traces.models import Call
 from traces.paging import page_of
 from traces.text import one_line
@@ -54,8 +54,12 @@ def list_approvals(
 
 @router.post("/approvals/{slug:id}/decision", response=answers(shapes.Approval))
 def decide(request: ApiRequest, id: str, body: shapes.NewDecision) -> HttpResponse:
-    """The request stays `pending` until it has all the approvals that it needs."""
-    request.auth.require(Ability.CONFIRM)
+    """The request stays `pending` until it has all the approvals that it needs.
+
+    An account with the agent role can only pass on its end user's word, where that is allowed.
+    """
+    if request.auth.role != Role.AGENT:
+        request.auth.require(Ability.CONFIRM)
     decisions.decide(
         Request.objects.select_related("call__run").find(id, request.auth),
         approve=body.decision == "approve",

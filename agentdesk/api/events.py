@@ -40,7 +40,7 @@ class _Reader:
     position: int = 0  # It has the steps up to this one.
     characters: int = 0  # It has this much text of the next turn, which has this checksum.
     text: str = ""
-    status: str = ""  # This is the checksum of the last status that it had.
+    standing: str = ""  # This is the checksum of the last status that it had.
 
     def catch_up(self, run: Run) -> Iterator[str]:
         """Steps that were added after `run` was loaded are left for the next look."""
@@ -56,12 +56,12 @@ class _Reader:
             yield from self._text(run.draft)
 
     def has_all_of(self, run: Run) -> bool:
-        return self.position == run.step_count and self.status == _status_checksum(run)
+        return self.position == run.step_count and self.standing == _status_checksum(run)
 
     def _step(self, step: Step) -> Iterator[str]:
         if step.kind == StepKind.TURN:
             turn = step.holding(steps.ModelTurn)
-            yield from self._text("" if turn.by else turn.text)
+            yield from self._text("" if turn.given else turn.text)
         elif step.kind in (StepKind.ERROR, StepKind.MESSAGE):
             yield from self._text("")  # Neither is recorded while a turn is still being written.
         self.position = step.position
@@ -79,8 +79,8 @@ class _Reader:
             yield self._event("text", {"text": piece})
 
     def _status(self, run: Run) -> Iterator[str]:
-        if self.status != (now := _status_checksum(run)):
-            self.status = now
+        if self.standing != (now := _status_checksum(run)):
+            self.standing = now
             yield self._event("status", shapes.Run.of(run))
 
     def _event(self, name: str, data: object) -> str:

@@ -24,7 +24,8 @@ router = Router(tags=["Runs"])
 @router.post("/runs", response=answers(shapes.Run, 201), openapi_extra=KEY_HEADER)
 def start_run(request: ApiRequest, body: shapes.NewRun) -> HttpResponse:
     names = actions.names_of(body.session, body.user)
-    start = partial(actions.start_run, body.agent, body.input, body.context or {}, names)
+    earlier = [each.said for each in body.messages]
+    start = partial(actions.start_run, body.agent, body.input, body.context or {}, names, earlier)
     return once(request, start, 201)
 
 
@@ -91,7 +92,7 @@ def list_spans(request: ApiRequest, id: str, paging: Query[Paging]) -> HttpRespo
 
 @router.post("/runs/{slug:id}/messages", response=answers(shapes.Run), openapi_extra=KEY_HEADER)
 def send_message(request: ApiRequest, id: str, body: shapes.NewMessage) -> HttpResponse:
-    """Continue a run that completed or failed at the model or, with `interrupt`, a waiting one."""
+    """A run that has ended goes on. One that is busy or waiting hears it at its next turn."""
     run = Run.objects.find(id, request.auth)
     return once(request, partial(actions.send_message, run, body.input, interrupt=body.interrupt))
 

@@ -3,14 +3,15 @@
 from datetime import UTC, datetime
 from typing import Any, Generic, Literal, Self, TypeVar, cast
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from agentdesk.advisers.models import Consultation
 from agentdesk.runtime.decisions import Resolution
 from approvals import models as approvals
 from traces import models as traces
 from traces import payloads, spans, steps
-from traces.audit.events import sentence
+from traces.audit import log
+from traces.formats.fields import text_of
 from traces.replay.comparison import Row
 from traces.search.finder import Hit
 from traces.search.snippets import Snippet
@@ -28,15 +29,36 @@ class Named(Body):
     user: str | None = Field(None, description="Its end user, who is never the rules' `user`.")
 
 
+class Earlier(BaseModel):
+    """A message of the history that a run begins with."""
+
+    role: Literal["user", "assistant"]
+    content: str | list[dict[str, Any]] = Field(description="Text, or parts that each have a text.")
+    tool_calls: Any = Field(None, description="Refused: only the desk's own calls are on record.")
+
+    @model_validator(mode="after")
+    def _is_only_text(self) -> Self:
+        parts = [] if isinstance(self.content, str) else self.content
+        if self.tool_calls or not all(isinstance(part.get("text"), str) for part in parts):
+            raise ValueError("a given history holds only text, and no tool calls or media")
+        return self
+
+    @property
+    def said(self) -> steps.Message | steps.ModelTurn:
+        shape = steps.Message if self.role == "user" else steps.ModelTurn
+        return shape(text=text_of(self.content))
+
+
 class NewRun(Named):
     agent: str
     input: str
+    messages: list[Earlier] = Field([], max_length=1000, description="What came before `input`.")
     context: dict[str, Any] | None = Field(None, description="Fixed for the run; not the model's.")
 
 
 class NewMessage(Body):
     input: str
-    interrupt: bool = Field(False, description="Cancel a waiting run's pending calls.")
+    interrupt: bool = Field(False, description="Drop the turn in flight and the unclaimed calls.")
 
 
 class NewRetries(Body):
@@ -330,5 +352,5 @@ class AuditRecord(Record):
     def of(cls, record: traces.AuditRecord) -> Self:
         fields = record.fields
         links = {key: fields.get(key) for key in ("run", "call", "tool")}
-        summary = f"{record.actor} {sentence(fields)}"
+        summary = f"{record.actor} {log.in_words(fields)}"
         return cls.from_row(record, summary=summary, record=fields, **links)

@@ -47,7 +47,8 @@ class Labels:
     def __init__(self, run: Recording, config: Config) -> None:
         self._run, self._config = run, config
         # What a fork copied belongs to its origin, and would otherwise be counted twice.
-        self._turns = {n: t for n, t in run.contents(steps.ModelTurn).items() if n > run.inherited}
+        turns = run.contents(steps.ModelTurn).items()
+        self._turns = {n: turn for n, turn in turns if n > run.inherited and not turn.given}
         own = (call for call in run.calls if not (call.follows or call.is_the_desks))
         self._calls = [call for call in own if call.turn in self._turns]
 

@@ -41,6 +41,8 @@ _PACKAGES = {
     "anthropic": (".stainless", "anthropic"),
     "gemini": (".google", "requests"),
 }
+# Two providers want the user to speak first, but a given history may begin with a greeting.
+_OPENING = UserMessage("(The conversation begins.)", by_the_desk=True)
 _loading = threading.Lock()
 
 
@@ -85,6 +87,8 @@ def request_body(asked: Wire, conversation: Conversation) -> JsonObject:
         del options["cache_control"]
     if provider == "openai-chat":
         conversation = replace(conversation, messages=tuple(_taking_turns(conversation.messages)))
+    elif provider in ("anthropic", "gemini") and isinstance(conversation.messages[0], Turn):
+        conversation = replace(conversation, messages=(_OPENING, *conversation.messages))
     body: JsonObject = payloads.map_leaves(
         payloads.finite(_merged(options, FORMATS[provider].write_request(conversation))),
         lambda leaf: payloads.encodable(leaf) if isinstance(leaf, str) else leaf,

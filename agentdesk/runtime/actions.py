@@ -1,7 +1,7 @@
 """What people and programs do to runs: start them, write to them, retry and cancel them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from approvals.models import Halt
 from traces.actors import Ability, Actor
 from traces.fields import new_id
 from traces.lifecycle import runs
-from traces.lifecycle.work import beginning, locked
+from traces.lifecycle.work import Work, beginning, locked
 from traces.models import Run, Setup
 from traces.models.run import RETRIABLE
 from traces.payloads import JsonObject
@@ -34,10 +34,11 @@ def start_run(
     text: str,
     context: JsonObject,
     names: Mapping[str, str | None] = {},
+    earlier: Sequence[runs.Said] = (),
     *,
     actor: Actor,
 ) -> Run:
-    """`names` are as `names_of` gives them."""
+    """`names` are as `names_of` gives them, and `earlier` is the conversation before `text`."""
     require_may_run(actor, agent)
     config = in_force.current().config
     startable = [name for name, declared in config.agents.items() if declared.model]
@@ -47,6 +48,8 @@ def start_run(
         raise Invalid(f"The agent {name!r} {problem}. {choices(name, startable, 'agents')}")
     require_sendable(text)
     require_portable(context)
+    if any(len(each.text) > MAX_INPUT for each in earlier):
+        raise Invalid(f"One of the messages is longer than {MAX_INPUT:,} characters.")
 
     declared = config.agents[agent]
     run = Run(
@@ -62,7 +65,7 @@ def start_run(
         **names,
     )
     with beginning(run) as work:
-        runs.add_message(work, text, actor=actor)
+        runs.begin(work, text, [each for each in earlier if each.text.strip()], actor=actor)
     return run
 
 
@@ -89,21 +92,21 @@ def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) 
         runs.require_content(run)
         if run.mode != Mode.LIVE:
             raise Conflict(f"This run is {run.mode}. Only live runs take messages.")
-        if run.status not in (RunStatus.COMPLETED, RunStatus.WAITING) and not run.is_retriable:
-            raise Conflict(
-                f"This run is {run.status}. A run takes messages if it has completed, is waiting, "
-                "or has failed at the model."
-            )
-        if run.status == RunStatus.WAITING:
-            if not interrupt:
-                raise Conflict("This run is waiting for a decision. Set interrupt to cancel that.")
-            if any(call.unsettled for call in work.open_calls):
-                raise Conflict("A call in this run has an unknown outcome. Settle that first.")
-            why = "The user sent a new message before this call was decided; it did not run."
-            approvals.cancel_unclaimed(work, why, actor=actor)
+        if interrupt and not run.ended_at:
+            _interrupt(work, actor)
         runs.add_message(work, text, actor=actor)
         run.follows_origin = False
     return run
+
+
+def _interrupt(work: Work, actor: Actor) -> None:
+    """A tool that is already running is left to finish, and the message then waits for it."""
+    if any(call.unsettled for call in work.open_calls):
+        raise Conflict("A call in this run has an unknown outcome. Settle that first.")
+    why = "The user sent a new message before this call was decided; it did not run."
+    approvals.cancel_unclaimed(work, why, actor=actor)
+    if work.run.leased:  # Its worker finds the lease gone, and drops the reply.
+        runs.end_turn(work)
 
 
 def retry_run(run: Run, *, actor: Actor) -> Run:

@@ -5,6 +5,7 @@ has to go through the gate like anything that a model proposes.
 """
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from enum import StrEnum
 
 from django.utils import timezone
@@ -19,14 +20,14 @@ from approvals.fates import fate_of
 from approvals.models import Request
 from approvals.policy import Ruling
 from traces import payloads
-from traces.actors import Actor
+from traces.actors import Actor, Role
 from traces.lifecycle import calls
 from traces.lifecycle.runs import bounded_reason
 from traces.lifecycle.work import Work, locked
 from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
-from traces.refusals import Conflict, Invalid, Refusal
+from traces.refusals import Conflict, Forbidden, Invalid, Refusal
 from traces.steps import Decision
 from traces.vocabulary import ErrorType, Risk, StepKind
 
@@ -51,6 +52,8 @@ def decide(
 
     Where the edit's effect was shown to the editor, `seen_preview` is that preview's hash.
     """
+    if actor.role == Role.AGENT:
+        actor = _for_end_user(actor, request.call.run, is_edit=arguments is not None)
     quorum.require_may_reject(actor, request, request.call.run)
     reason = bounded_reason(reason)
     if arguments is not None and not approve:
@@ -179,6 +182,20 @@ def help_run(
         if kind == "result":
             request.call.recovery = [*request.call.recovery, "They supplied this result."]
         approvals.give_help(work, request, kind, result, actor=actor)
+
+
+def _for_end_user(actor: Actor, run: Run, *, is_edit: bool) -> Actor:
+    """A front end has no say of its own. `quorum` knows on which calls its end user has one."""
+    if not in_force.current().config.agent(run.agent).user_confirms:
+        raise Forbidden(
+            "The agent role may not confirm or decide calls. It can pass on an end user's word "
+            f"only where the settings of {run.agent} have user_confirms = true."
+        )
+    if not run.user:
+        raise Forbidden("This run names no `user`, so the record could not say whose word this is.")
+    if is_edit:
+        raise Forbidden("An end user can say yes or no to a call, but cannot edit it.")
+    return replace(actor, end_user=run.user)
 
 
 def _require_unsettled(call: Call) -> None:

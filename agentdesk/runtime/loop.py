@@ -101,6 +101,7 @@ def _lease(work: Work) -> _Turn | None:
         runs.complete_idle(work)
         return None
     settings = in_force.current()
+    runs.deliver_queued(work)
     run.takeovers += run.leased  # A run that is due while it is leased has lost its worker.
     if stop := limits.before_turn(work, settings.config.agent(run.agent)):
         runs.fail(work, *stop)
@@ -173,4 +174,4 @@ def _ask_model(settings: Settings, run: Run) -> replies.Heard:
 def _lone_read(calls: list[Vetted]) -> Vetted | None:
     """A call to an MCP server is not one, since it must go to the worker that has its session."""
     tool = calls[0].tool if len(calls) == 1 and not calls[0].failure else None
-    return calls[0] if tool and tool.risk == Risk.L1 and tool.target and not tool.served else None
+    return calls[0] if tool and tool.risk == Risk.L1 and (tool.python or tool.endpoint) else None

@@ -24,7 +24,7 @@ from traces.payloads import Json, JsonObject
 from traces.recording import UNRECORDED, Recording
 from traces.replay import lineage
 from traces.text import clip, one_line
-from traces.vocabulary import StopReason
+from traces.vocabulary import StepKind, StopReason
 
 MAX_CALLS_PER_TURN = 128
 MAX_CORRECTIONS = 2
@@ -88,15 +88,18 @@ def record(work: Work, settings: Settings, heard: Heard) -> list[tuple[Call, Vet
     if reply.paused and not proposed:
         work.log(Event.RUN_RETRIED, step=turn)
     elif not proposed:
-        _answer(work, agent, turn, heard.origin)
+        _answer(work, agent, turn)
     else:
         run.corrections = 0
         if not run.is_real:
             _rehearse(work, settings, heard.played, turn)
-    return [
+    admitted = [
         (admission.admit(work, settings, turn, slot, vetted), vetted)
         for slot, vetted in enumerate(heard.vetted)
     ]
+    if heard.origin and run.follows_origin and (run.answer or (proposed and not run.ended_at)):
+        _follow(work, heard.origin)
+    return admitted
 
 
 def record_error(work: Work, settings: Settings, error: Exception, began: datetime) -> None:
@@ -135,15 +138,23 @@ def _ask_again(
     work.record(Event.RUN_RETRIED, error, since=since)
 
 
-def _answer(work: Work, agent: Agent, turn: Step, origin: Recording | None) -> None:
-    run = work.run
+def _answer(work: Work, agent: Agent, turn: Step) -> None:
     if misfit := _misfit(turn.holding(steps.ModelTurn).text, agent):
         work.log(Event.RUN_RETRIED, step=turn)
         message = f"The answer does not fit its schema: {misfit}"
         _ask_again(work, StopReason.BAD_ANSWER, Flaw(message, f"{message}\n{flaws.ANSWER_AGAIN}"))
         return
     runs.complete(work, turn)
-    if origin and (text := lineage.next_message(origin, run.round)) is not None:
+
+
+def _follow(work: Work, origin: Recording) -> None:
+    """Send a replay its origin's next messages, once it has answered or has come just as far."""
+    run, turns = work.run, None
+    if not run.answer:
+        work.flush()
+        said = run.steps.filter(kind__in=[StepKind.MESSAGE, StepKind.TURN]).order_by("-position")
+        turns = list(said.values_list("kind", flat=True)).index(StepKind.MESSAGE)
+    for text in lineage.next_messages(origin, run.round, turns):
         if run.is_real and run.origin:  # The message may have been written since the replay began.
             run.requesters = list(dict.fromkeys(run.requesters + run.origin.requesters))
             run.requester_tokens = list({*run.requester_tokens, *run.origin.requester_tokens})

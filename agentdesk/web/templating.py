@@ -11,7 +11,7 @@ from django.templatetags.static import static
 from agentdesk.web import once
 from agentdesk.web.display import charts, filters, links, markup, parts
 from traces import payloads, text
-from traces.audit import events
+from traces.audit import log
 from traces.replay import diff
 from traces.vocabulary import FailureClass
 
@@ -24,7 +24,7 @@ _BORROWED_FILTERS = (
         markup.marked,
         markup.highlighted,
         payloads.dumps,
-        events.sentence,
+        log.in_words,
     ),
     *(payloads.encodable, payloads.structured, text.clip, text.count, text.duration),
 )

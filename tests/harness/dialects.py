@@ -8,6 +8,7 @@ import re
 from functools import cache
 from importlib import import_module
 
+GIVEN = "Earlier: "  # A turn that begins so is from a given history, and has no signature.
 STREAM = {"Content-Type": "text/event-stream"}
 SIGNATURE = "c2lnbmVk/+8="
 
@@ -134,7 +135,8 @@ class Anthropic:
         ]
         for said, answer in zip(messages[1::2], messages[2::2], strict=True):
             uses = [block for block in said["content"] if block["type"] == "tool_use"]
-            assert said["content"][0] == Anthropic.THINKING
+            is_given = said["content"][0].get("text", "").startswith(GIVEN)
+            assert is_given or said["content"][0] == Anthropic.THINKING
             assert all(isinstance(use["input"], dict) for use in uses)
             results = [block.get("tool_use_id") for block in answer["content"][: len(uses)]]
             turns.append(([use["id"] for use in uses], results))

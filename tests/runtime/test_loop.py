@@ -188,7 +188,6 @@ def test_every_ending_gives_a_strict_provider_one_result(desk):
     desk.eventually(lambda: "expired" in run.statuses)
     desk.decide(run.pending()[0], "reject")
 
-    assert run.post("messages", {"input": "Never mind."}).status_code == 409
     assert run.post("messages", {"input": "Never mind.", "interrupt": True}).status_code == 200
     assert run.until("completed")["answer"] == "Understood."
     assert run.statuses == ["succeeded", "failed", "rejected", "expired", "cancelled"]

@@ -116,7 +116,6 @@ def test_a_spent_budget_is_not_retried(desk):
     run = desk.run(*[call("lookup", n=n) for n in range(9)])
     run.until("failed")
     assert "failed (max_steps)" in run.post("retry").json()["error"]["message"]
-    assert run.post("messages", {"input": "More."}).status_code == 409
 
 
 def test_a_whole_search_is_retried_as_far_as_one_may(desk, monkeypatch):

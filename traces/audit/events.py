@@ -20,6 +20,8 @@ class Event(StrEnum):
 
     RUN_STARTED = "run.started", "started a run of {agent}"
     RUN_CONTINUED = "run.continued", "sent a message to a run of {agent}"
+    RUN_MESSAGE_QUEUED = "run.message_queued", "queued a message for the next turn of {agent}"
+    RUN_HISTORY_GIVEN = "run.history_given", "gave a run of {agent} its earlier messages: {steps}"
     RUN_RETRIED = "run.retried", "will ask the model of {agent} again"
     RUN_PAUSED = "run.paused", "put off the next turn of {agent}: {cause}"
     RUN_RESUMED = "run.resumed", "retried a failed run of {agent}"
@@ -89,8 +91,12 @@ class Event(StrEnum):
 ENDINGS = (Event.CALL_ENDED, Event.CALL_REFUSED, Event.CALL_EXPIRED, Event.CALL_CANCELLED)
 
 
-def sentence(fields: JsonObject) -> str:
-    """What the record's actor did."""
+def is_for_end_user(fields: JsonObject) -> bool:
+    return isinstance(actor := fields.get("actor"), dict) and bool(actor.get("for_end_user"))
+
+
+def sentence(fields: JsonObject, end_user: str = "") -> str:
+    """What the record's actor did. No record holds the name of an `end_user` whom it spoke for."""
     try:
         template = Event(fields["action"]).template
     except (KeyError, ValueError):
@@ -103,6 +109,11 @@ def sentence(fields: JsonObject) -> str:
         words["tool"] = "a request for help"
     elif fields["action"] == Event.CALL_HELPED and "tool" in fields:
         template = "answered a question of {agent}"
+    if "queued" in fields:
+        template = "passed the message of step {queued} on to {agent}"
+    if is_for_end_user(fields):
+        template += ", on the word of its end user" + " {end_user}" * bool(end_user)
+        words["end_user"] = end_user
     if fields.get("reported_by_caller"):
         template += ", as its caller reports"
     if fields.get("sandbox"):

@@ -12,7 +12,7 @@ from traces.payloads import Json, JsonObject
 from traces.vocabulary import HELP_TOOL, CallStatus
 
 BEGINNINGS = (Event.RUN_STARTED, Event.RUN_REPLAYED)
-ASKINGS = (*BEGINNINGS, Event.RUN_CONTINUED)
+ASKINGS = (*BEGINNINGS, Event.RUN_CONTINUED, Event.RUN_MESSAGE_QUEUED)
 DECISIONS = (Event.CALL_APPROVED, Event.CALL_EDITED, Event.CALL_SETTLED)
 STARTS = (Event.CALL_STARTED, Event.CALL_RESTARTED)
 OUTCOMES = (*ENDINGS, Event.CALL_UNKNOWN, Event.CALL_ANSWERED_LATE)
@@ -107,7 +107,7 @@ class Ledger:
             self._origins[run], self._askings[run] = origin, dict(self._askings[origin])
         if record["action"] in BEGINNINGS:
             self._beginnings[run] = (actor["name"], record["seq"])
-        elif "id" not in actor:  # The desk itself sends a replay the origin's later messages.
+        elif "id" not in actor:  # The desk itself passes on queued messages, and an origin's.
             return
         self._askings[run].setdefault(actor["name"], record["seq"])
         if "id" in actor:

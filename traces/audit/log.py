@@ -13,7 +13,7 @@ from django.utils import timezone
 from traces import payloads
 from traces.actors import Actor
 from traces.audit import chain
-from traces.audit.events import Event
+from traces.audit.events import Event, is_for_end_user, sentence
 from traces.models import AuditHead, AuditRecord, Call, Run, Step, statements
 from traces.payloads import Json, JsonObject
 
@@ -106,6 +106,14 @@ def describe(
     return fields | facts
 
 
+def in_words(fields: JsonObject) -> str:
+    """A record's sentence, with the end user's name from its step until that has been erased."""
+    if not is_for_end_user(fields):
+        return sentence(fields)
+    step = Step.objects.filter(run=fields.get("run"), position=fields.get("step", 0)).first()
+    return sentence(fields, step.body.get("end_user", "") if step else "")
+
+
 def _identify(actor: Actor) -> JsonObject:
     known = {
         "kind": actor.kind,
@@ -115,6 +123,7 @@ def _identify(actor: Actor) -> JsonObject:
         "groups": sorted(actor.groups),
         "channel": actor.channel,
         "token": actor.token,
+        "for_end_user": bool(actor.end_user),
     }
     return {key: value for key, value in known.items() if value}
 

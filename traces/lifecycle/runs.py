@@ -1,40 +1,69 @@
 """The verbs of a run."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from traces import causes, payloads, steps
-from traces.actors import Ability, Actor
+from traces.actors import SYSTEM, Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
 from traces.formats import flaws
 from traces.lifecycle.transitions import move_run
-from traces.lifecycle.work import Work, locked
+from traces.lifecycle.work import Work, locked, signed
 from traces.models import REPORTED, Run, Setup, Step
 from traces.payloads import Json
-from traces.refusals import Conflict, Invalid
+from traces.refusals import Conflict, Invalid, TooMany
 from traces.search import index
 from traces.vocabulary import Pause, RunStatus, StepKind, StopReason, Verdict
 
-MAX_REASON = 2_000
+Said = steps.Message | steps.ModelTurn
+MAX_REASON, MAX_QUEUED = 2_000, 100
 _OF_AN_EXTERNAL_RUN = (
     *("mode", "agent", "setup", "context", "source", "stop_reason", "ended_at"),
     *("failure", "started_with_token", "idle_s", "attended"),
 )
 
 
-def add_message(work: Work, text: str, *, actor: Actor) -> None:
-    """Begin a new round: the run is queued again, whatever it was doing."""
+def begin(work: Work, text: str, earlier: Sequence[Said], *, actor: Actor) -> None:
+    """What was said `earlier` is only the actor's account of it, and each such step says so."""
     run = work.run
-    move_run(run, "add_message", RunStatus.QUEUED)
-    event = Event.RUN_CONTINUED if run.round else Event.RUN_STARTED
-    message = steps.Message(text=text, context=None if run.round else run.context)
-    work.record(event, message, actor=actor, setup=run.setup_id)
+    given = [work.add_step(signed(replace(each, given=True), actor)) for each in earlier]
+    run.round = sum(step.kind == StepKind.MESSAGE for step in given)
+    _add_message(work, Event.RUN_STARTED, steps.Message(text=text, context=run.context), actor)
+    if given:
+        sealed = log.seal_steps(run, (payloads.dumps(step.body) for step in given))
+        work.log(Event.RUN_HISTORY_GIVEN, actor=actor, steps=len(given), content=sealed)
+
+
+def add_message(work: Work, text: str, *, actor: Actor) -> None:
+    """Begin a new round, or queue the message if the run is in the middle of something."""
+    run = work.run
+    if run.ended_at or not (run.leased or run.paused_for or work.open_calls):
+        deliver_queued(work)
+        _add_message(work, Event.RUN_CONTINUED, steps.Message(text=text), actor)
+        return
+    if len(run.queued) >= MAX_QUEUED:
+        raise TooMany(f"{MAX_QUEUED} messages are already waiting for this run's next turn.")
+    notice = steps.Notice(text=text, queued=True)
+    step = work.record(Event.RUN_MESSAGE_QUEUED, notice, actor=actor)
+    run.queued = [*run.queued, step.position]
     add_requester(run, actor)
-    run.round, run.turns, run.recoveries = run.round + 1, 0, 0
-    _begin_afresh(run)
+
+
+def deliver_queued(work: Work) -> None:
+    """Make the queued messages part of the conversation. A run that has just ended goes on."""
+    if not work.run.queued:
+        return
+    work.flush()
+    for step in work.run.queued_messages:
+        said = step.holding(steps.Notice)
+        message = steps.Message(text=said.text, by=said.by, role=said.role, channel=said.channel)
+        _add_message(work, Event.RUN_CONTINUED, message, SYSTEM, queued=step.position)
+    work.run.queued = []
 
 
 def retry(work: Work, *, actor: Actor) -> None:
@@ -128,6 +157,7 @@ def complete(work: Work, answer: Step) -> None:
     work.log(Event.RUN_COMPLETED, step=answer)
     work.run.answer = answer
     _end(work.run, "complete", RunStatus.COMPLETED, StopReason.ANSWERED)
+    deliver_queued(work)
 
 
 def complete_idle(work: Work) -> None:
@@ -143,9 +173,12 @@ def fail(
     work.record(Event.RUN_FAILED, error, since=since, stop_reason=reason)
     _, work.run.failure = causes.columns("", error)
     _end(work.run, "fail", RunStatus.FAILED, reason)
+    deliver_queued(work)
 
 
 def cancel(work: Work, *, actor: Actor) -> None:
+    """The model hears the messages that were queued if the run ever goes on."""
+    deliver_queued(work)
     work.record(Event.RUN_CANCELLED, steps.Notice(text="The run was cancelled."), actor=actor)
     _end(work.run, "cancel", RunStatus.CANCELLED, StopReason.CANCELLED)
 
@@ -183,9 +216,20 @@ def bounded_reason(reason: str) -> str:
     return reason.strip()
 
 
+def _add_message(
+    work: Work, event: Event, message: steps.Message, actor: Actor, **facts: Json
+) -> None:
+    run = work.run
+    move_run(run, "add_message", RunStatus.QUEUED)
+    work.record(event, message, actor=actor, setup=run.setup_id, **facts)
+    add_requester(run, actor)
+    run.round, run.turns, run.recoveries = run.round + 1, 0, 0
+    _begin_afresh(run)
+
+
 def _begin_afresh(run: Run) -> None:
     run.stop_reason, run.ended_at, run.answer, run.failure = "", None, None, None
-    run.model_failures, run.corrections, run.stalled_at = 0, 0, None
+    run.model_failures, run.corrections, run.stalled_at, run.takeovers = 0, 0, None, 0
 
 
 def _end(run: Run, verb: str, status: RunStatus, reason: StopReason) -> None:

@@ -35,7 +35,7 @@ CALL = _table(
 )
 # A run begins as queued.
 RUN = _table(
-    add_message="queued waiting completed failed -> queued",
+    add_message="queued running waiting completed failed cancelled -> queued",
     retry="failed -> queued",
     begin_turn="queued running -> running",
     follow_calls="queued running waiting -> running waiting",

@@ -121,9 +121,7 @@ class Work:
         **facts: Json,
     ) -> Step:
         """Add a step and the audit record that seals it."""
-        if actor.id:
-            content = replace(content, by=actor.name, role=actor.role or "", channel=actor.channel)
-        step = self.add_step(content, call=call, since=since)
+        step = self.add_step(signed(content, actor), call=call, since=since)
         self.log(event, actor=actor, call=call, step=step, **facts)
         return step
 
@@ -198,6 +196,13 @@ class Work:
         for call in calls:
             call.run = self.run
         return {call.id: self.keep(call) for call in sorted(calls, key=lambda call: call.number)}
+
+
+def signed(content: Content, actor: Actor) -> Content:
+    """The content with the name of the person who caused it, if one did."""
+    if not actor.id:
+        return content
+    return replace(content, by=actor.name, role=actor.role or "", channel=actor.channel)
 
 
 def _columns(row: models.Model) -> JsonObject:

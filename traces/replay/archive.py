@@ -163,7 +163,7 @@ def fill(run: Run, recording: Recording) -> None:
     if recording.source and recording.requesters:  # They may have no accounts on this desk.
         run.source = recording.source | {"requesters": recording.requesters}
     messages = recording.contents(Message)
-    said = [each.text for each in messages.values()]
+    said = [each.text for each in messages.values() if not each.given]
     said += [turn.text for turn in recording.contents(ModelTurn).values()]
     tools = ", ".join(dict.fromkeys(call.tool for call in recording.calls))
     run.title = one_line(next(filter(str.strip, said), tools or "A run without a message"))

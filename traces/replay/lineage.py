@@ -27,7 +27,8 @@ def fork_point(old: Recording, position: int) -> int:
     A step that belongs to a turn stands for that turn. Any other stands for the next turn,
     or for the last one if the run went no further.
     """
-    messages, turns = old.contents(Message), old.contents(ModelTurn)
+    messages = old.contents(Message)
+    turns = {at: turn for at, turn in old.contents(ModelTurn).items() if not turn.given}
     if not messages:
         return 1
     if position and (number := old.steps[position - 1].call):
@@ -91,11 +92,20 @@ def splice(
     return new
 
 
-def next_message(old: Recording, heard: int) -> str | None:
-    """The user's message after the first `heard`, if the model went on to answer it."""
-    last_turn = max(old.contents(ModelTurn), default=0)
-    answered = [said.text for at, said in old.contents(Message).items() if at < last_turn]
-    return next(iter(answered[heard:]), None)
+def next_messages(old: Recording, heard: int, after_turns: int | None) -> list[str]:
+    """The user's messages after the first `heard`, up to the turn in which the model heard them.
+
+    With `after_turns`, there are none unless they came in mid-work, after just so many turns.
+    """
+    messages, turns = old.contents(Message), old.contents(ModelTurn)
+    if not (later := list(messages)[heard:]):
+        return []
+    began = max(list(messages)[:heard], default=0)
+    between = [turn for at, turn in turns.items() if began < at < later[0]]
+    if after_turns and not (len(between) == after_turns and between[-1].calls):
+        return []
+    answered_at = next((at for at in turns if at > later[0]), 0)
+    return [messages[at].text for at in later if at < answered_at]
 
 
 def descendants(run: Run) -> list[Run]:

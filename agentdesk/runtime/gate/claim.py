@@ -125,6 +125,6 @@ def _authority(
         authority = {
             "digest": request.digest,
             "quorums": [demand.to_json() for demand in ruling.quorums],
-            "approvers": [person.name for person in approvers],
+            "approvers": [person.lasting_label for person in approvers],
         }
     return authority | ({"not_evaluated": ruling.unsure} if ruling.unsure else {})

@@ -62,7 +62,8 @@ def judge_among(config: Config, vetted: Vetted, around: Circumstances) -> policy
                 f"An earlier call to {earlier.tool} {ended}, and may have taken effect. "
                 "This one could do the same work again."
             )
-    return ruling
+    is_open = config.agent(around.agent).user_confirms and not vetted.is_the_desks
+    return ruling.opened_to_end_user() if is_open else ruling
 
 
 def _as_seen(config: Config, call: Call | RecordedCall) -> JsonObject:

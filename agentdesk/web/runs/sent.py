@@ -49,7 +49,7 @@ def sent_to_model(request: PageRequest, run_id: str, place: str) -> HttpResponse
 def _request_of(step: Step, sent: Conversation) -> tuple[Basis, Wire | None, JsonObject]:
     """Without a record of its own, a request is written as an OpenAI chat."""
     run, turn = step.run, step.content
-    if not isinstance(turn, steps.ModelTurn):
+    if not isinstance(turn, steps.ModelTurn) or turn.given:
         basis = Basis.NO_TURN
     elif run.mode in (Mode.IMPORTED, Mode.EXTERNAL):
         basis = Basis.FOREIGN

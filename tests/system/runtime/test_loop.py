@@ -31,7 +31,8 @@ def test_cancelling_ends_waiting_calls_and_lets_running_ones_finish(desk):
     eventually(lambda: run.statuses == ["succeeded", "cancelled"])
     assert run.until("cancelled")["stop_reason"] == "cancelled"
     assert len(run.script.requests) == 1
-    assert run.post("messages", {"input": "Hello?"}).status_code == 409
+    assert run.post("messages", {"input": "Hello?"}).status_code == 200
+    assert run.until("completed") and len(run.script.heard) == 2
 
 
 def test_a_reply_that_arrives_after_a_cancel_is_dropped(desk):

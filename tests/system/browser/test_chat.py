@@ -1,0 +1,67 @@
+"""The chat page in examples/, in front of the example's own desk."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.harness.basics import ROOT, eventually, free_port, listening
+from tests.harness.desk import environment
+
+EXAMPLE = ROOT / "examples/chat"
+
+
+@pytest.fixture
+def desk(open_desk):
+    with open_desk("sqlite", (EXAMPLE / "agentdesk.toml").read_text()) as desk:
+        shutil.copy(EXAMPLE / "tools.py", desk.home)
+        desk.command("user", "add", "frontend", "--role", "agent", "--agent", "helpdesk")
+        desk.tokens = desk.tokens | {"chat": desk.command("token", "create", "frontend").stdout}
+        yield desk.start()
+
+
+@pytest.fixture
+def page(browser, desk):
+    port, token = free_port(), desk.tokens["chat"].strip()
+    variables = environment(desk.home, AGENTDESK_URL=desk.url, AGENTDESK_TOKEN=token)
+    program = [sys.executable, "-B", "-m", "uvicorn", "server:app", "--port", str(port)]
+    server = desk.enter_context(subprocess.Popen(program, cwd=EXAMPLE, env=variables))
+    desk.callback(server.kill)
+    eventually(lambda: listening(port))
+    with browser.new_context(viewport={"width": 375, "height": 720}) as context:
+        page = context.new_page()
+        page.goto(f"http://127.0.0.1:{port}/")
+        yield page
+
+
+def test_a_conversation_outlives_approvals_a_restart_a_cancellation_and_a_reload(desk, page):
+    def say(text):
+        page.get_by_label("Message").fill(text)
+        page.get_by_role("button", name="Send").click()
+        expect(page.get_by_text(text)).to_be_visible()
+
+    log = page.get_by_role("log")
+    say("Open a ticket about <b>parcels</b>.")
+    page.get_by_role("button", name="Yes").click()
+    expect(log).to_contain_text("I opened ticket T-1.")
+
+    say("Refund order A123.")
+    expect(log).to_contain_text("Waiting for our team.")
+    say("Then refund order B7.")
+    assert page.get_by_role("button").all_inner_texts() == ["Send"]
+    desk.kill()
+    (request,) = desk.start().list("/approvals", status="pending")
+    desk.decide(request)
+    expect(log).to_contain_text('B7"}')
+
+    desk.api("POST", f"/runs/{request['run']}/cancel")
+    expect(page.get_by_role("status")).to_contain_text("Stopped.")
+    say("Open a ticket about that.")
+    page.get_by_role("button", name="No").click()
+    expect(log).to_contain_text("I opened no ticket.")
+    said = log.inner_text()
+    assert said.count("Then refund order B7.") == 1 and log.locator("b").count() == 0
+    page.reload()
+    expect(log).to_have_text(said, use_inner_text=True)

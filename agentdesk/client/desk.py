@@ -1,6 +1,6 @@
 """`Desk`, which is all that a program needs to gate its functions and to follow runs."""
 
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, ParamSpec, TypeVar, overload
@@ -59,7 +59,7 @@ class Desk:
         /,
         *args: Given.args,
         **kwargs: Given.kwargs,
-    ) -> Awaitable[str]: ...
+    ) -> Coroutine[Any, Any, str]: ...
     @overload
     def submit(
         self, function: Callable[Given, Any], /, *args: Given.args, **kwargs: Given.kwargs

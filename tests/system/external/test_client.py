@@ -98,6 +98,20 @@ def test_it_starts_and_follows_a_run(shared_desks):
     assert unknown.value.status == 404
 
 
+def test_a_chat_begins_with_its_history_and_goes_on_after_its_last_event(shared_desks):
+    desk = shared_desks("sqlite")
+    client, script = Desk(desk.url, desk.tokens["agent"]), desk.outside.script("Hello.", "Bye.")
+    history = [{"role": "user", "content": "Earlier."}, {"role": "assistant", "content": "Yes?"}]
+    run = client.start("support", script.key, messages=history)
+    *_, last = client.events(run["id"])
+    assert (last.kind, last.data["answer"]) == ("status", "Hello.")
+    assert script.requests[0]["messages"][-3:-1] == history
+    assert list(client.events(run["id"], after=last.id)) == []
+    client.send(run["id"], "That is all.")
+    later = client.events(run["id"], after=last.id)
+    assert [each.data["text"] for each in later if each.kind == "step"] == ["That is all.", "Bye."]
+
+
 def test_a_stream_that_breaks_is_taken_up_where_it_broke(outside):
     def event(number, kind, data):
         return f"id: e{number}\nevent: {kind}\ndata: {json.dumps(data)}\n\n"

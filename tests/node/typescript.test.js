@@ -101,7 +101,8 @@ test("silence is no answer, and anything else that is thrown is an error", async
   const circular = new Error("The timeout must be positive.");
   circular.cause = circular;
   const refusals = [withStatus(404), withStatus(503, { "Retry-After": "1" })];
-  for (const error of [circular, "No.", null, Object.create(null), ...refusals]) {
+  const cancelled = Object.assign(new Error("It is too late."), { code: "ORDER_CANCELLED" });
+  for (const error of [circular, cancelled, "No.", null, Object.create(null), ...refusals]) {
     assert.deepEqual(Object.keys(outcomeOf(error)), ["error"]);
   }
 });

@@ -23,9 +23,9 @@ def test_imports_and_the_desks_own_runs_are_no_arrivals(desk):
 
 
 def test_each_account_has_its_latest_and_an_agent_sees_only_its_own(desk):
-    submit(desk, "lookup")
+    submit(desk, "echo")
     _, own = submit(desk, "<b>unheard_of")
-    _, other = submit(desk, "lookup", by="operator")
+    _, other = submit(desk, "echo", by="operator")
     traced = spans.post(desk, spans.span(1), by="operator")
     assert arrived(desk) == [("operator", other.id), ("agent", own.id), ("operator", traced.id)]
     assert arrived(desk, "agent") == [("agent", own.id)]

@@ -4,12 +4,16 @@ They are read from the end of the audit log, which says when each came and by wh
 fixed number of records is read, so the cost does not grow with the desk.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+
+from django.db.models import OuterRef, QuerySet, Subquery
 
 from traces.actors import Actor, Channel
 from traces.audit.events import Event
 from traces.models import AuditRecord, Call, Run
+from traces.payloads import JsonObject
 from traces.vocabulary import Mode
 
 RECORDS_READ = 500
@@ -32,36 +36,28 @@ class Arrivals:
 
 def of_calls(actor: Actor) -> Arrivals:
     """A call that follows another was proposed by a person, and not sent by the program."""
-    records = _last(Event.CALL_PROPOSED)
-    sent = [each for each in records if "follows" not in each.fields]
-    return Arrivals(_latest(sent, actor, mode=Mode.EXTERNAL), _horizon(records))
+    runs = Run.objects.visible_to(actor).filter(mode=Mode.EXTERNAL)
+    return _found(Event.CALL_PROPOSED, runs, lambda fields: "follows" not in fields)
 
 
 def of_spans(actor: Actor) -> Arrivals:
     """Spans from a file come by the web or the command line, and only an exporter's by the API."""
-    records = _last(Event.SPANS_RECEIVED)
-    sent = [each for each in records if each.fields.get("actor", {}).get("channel") == Channel.API]
-    return Arrivals(_latest(sent, actor), _horizon(records))
+    runs = Run.objects.visible_to(actor)
+    return _found(Event.SPANS_RECEIVED, runs, _came_by_the_api)
 
 
-def _last(event: Event) -> list[AuditRecord]:
-    records = AuditRecord.objects.filter(action=event).only("at", "run", "call", "line")
-    return list(records.order_by("-seq")[:RECORDS_READ])
+def _came_by_the_api(fields: JsonObject) -> bool:
+    return bool(fields.get("actor", {}).get("channel") == Channel.API)
 
 
-def _horizon(records: list[AuditRecord]) -> datetime | None:
-    return records[-1].at if len(records) == RECORDS_READ else None
-
-
-def _latest(records: list[AuditRecord], actor: Actor, **of_runs: str) -> list[Arrival]:
-    runs = Run.objects.visible_to(actor).filter(pk__in={each.run for each in records}, **of_runs)
-    senders = dict(runs.values_list("id", "started_by__username"))
-    by_account: dict[str, AuditRecord] = {}
+def _found(event: Event, runs: QuerySet[Run], was_sent: Callable[[JsonObject], bool]) -> Arrivals:
+    sender = Subquery(runs.filter(pk=OuterRef("run")).values("started_by__username"))
+    newest = AuditRecord.objects.filter(action=event).annotate(sender=sender).order_by("-seq")
+    records = list(newest[:RECORDS_READ])
+    latest: dict[str, Arrival] = {}
     for record in records:
-        if (account := senders.get(record.run)) and len(by_account) < _ACCOUNTS_SHOWN:
-            by_account.setdefault(account, record)
-    calls = Call.objects.in_bulk([each.call for each in by_account.values()])
-    return [
-        Arrival(record.at, account, record.run, calls.get(record.call))
-        for account, record in by_account.items()
-    ]
+        is_wanted = record.sender and record.sender not in latest and len(latest) < _ACCOUNTS_SHOWN
+        if is_wanted and was_sent(record.fields):
+            call = Call.objects.filter(pk=record.call).first() if record.call else None
+            latest[record.sender] = Arrival(record.at, record.sender, record.run, call)
+    return Arrivals(list(latest.values()), records[-1].at if len(records) == RECORDS_READ else None)

@@ -5,8 +5,9 @@ import { inspect } from "node:util";
 // Libraries have errors of their own for a time-out or a lost connection. These are their
 // classes, names and codes.
 const SILENT_KIND = new RegExp(
-  "time_?out|timedout|abort|cancel|deadline|ECONNRESET|EPIPE|ENETRESET|SOCKET|PREMATURE_CLOSE|" +
-    "CONNECTION_?(LOST|CLOSED|ENDED|DESTROYED)|NetworkError|^HPE_|^ERR_HTTP2_|LENGTH_MISMATCH",
+  "time_?out|timedout|deadline_?exceeded|abort_?err|(conn|request|err_)aborted|" +
+    "^(err_)?cancel(l?ed)?(error)?$|ECONNRESET|EPIPE|ENETRESET|socket|premature_?close|" +
+    "connection_?(lost|closed|ended|destroyed)|NetworkError|^HPE_|^ERR_HTTP2_|LENGTH_MISMATCH",
   "i",
 );
 // Database drivers and hand-written time limits throw a bare Error, so only its words tell.
@@ -26,8 +27,9 @@ export function outcomeOf(error, signal) {
   const chain = [...causes(error)];
   const reasons = signal?.aborted ? [signal.reason] : [];
   const silence = chain.findIndex((each) => isSilence(each) || reasons.includes(each));
-  if (silence < 0) return { error: explain(error) };
-  return { no_answer: [...new Set([error, chain[silence]])].map(explain).join(", caused by ") };
+  const cause = silence < 0 ? /** @type {any} */ (error)?.cause : chain[silence];
+  const said = [...new Set([error, cause ?? error])].map(explain).join(", caused by ");
+  return silence < 0 ? { error: said } : { no_answer: said };
 }
 
 /** @param {any} error @returns {string} */

@@ -310,14 +310,16 @@ def test_a_form_that_was_changed_or_opened_afresh_is_a_new_one(desk):
 
 
 def test_a_refused_form_can_be_sent_again(desk):
-    run = desk.run("Done.", "Done again.")
+    run = desk.run(call("ticket"), answers={"ticket": [Http(status=None)]}).approve()
+    run.until("waiting")  # Nothing can interrupt a call whose outcome is unknown.
     form = open_form(desk.session("operator"), f"{run.path}/", f"{run.path}/message/")
-    refused = form.send(input="More.")
+    refused = form.send(input="More.", interrupt="yes")
     assert refused.status_code == 409
     assert form_in(form.visitor, refused, form.action).fields["input"] == "More."
 
+    desk.settle(run.calls[0], "failed")
     run.until("completed")
-    assert form.send(input="More.").status_code == 302
+    assert form.send(input="More.", interrupt="yes").status_code == 302
 
 
 def test_a_second_tap_waits_for_the_first_that_is_still_at_work(desk):

@@ -129,7 +129,7 @@ ALLOWED = {
     "GET /api/v1/runs/{traced}/spans": READERS,
     "GET /api/v1/runs/{traced}/events": READERS,
     "GET /api/v1/runs/{run}/calls": READERS,
-    "POST /api/v1/runs/{run}/messages": DECIDERS,
+    "POST /api/v1/runs/{written}/messages": DECIDERS,
     "POST /api/v1/runs/{run}/cancel": RUNNERS,
     "POST /api/v1/runs/{run}/retry": DECIDERS,
     "POST /api/v1/runs/retry": RUNNERS | {"agent"},
@@ -189,6 +189,7 @@ def test_every_route_against_every_role(blank_desk):
     ids["suite"] = desk.api("POST", "/suites", BODIES["suites"]).json()["name"]
     ids["experiment"] = desk.api("POST", "/suites/refunds/experiments", {}).json()["id"]
     ((ids["case"],),) = desk.sql("SELECT id FROM experiments_case")
+    ids["written"] = desk.run(by="second-operator").id  # A token that writes may not decide.
     ids["replay"] = run.replay("recorded").id
     ids["submitted"] = desk.api("POST", "/calls", {"tool": "wire"}, by="agent").json()["id"]
     traced = spans.post(desk, spans.span(1, session__id="s"), by="second-operator")

@@ -24,7 +24,7 @@ router = Router(tags=["Runs"])
 @router.post("/runs", response=answers(shapes.Run, 201), openapi_extra=KEY_HEADER)
 def start_run(request: ApiRequest, body: shapes.NewRun) -> HttpResponse:
     names = actions.names_of(body.session, body.user)
-    earlier = [each.said for each in body.messages]
+    earlier = [each.said for each in body.messages or ()]
     start = partial(actions.start_run, body.agent, body.input, body.context or {}, names, earlier)
     return once(request, start, 201)
 

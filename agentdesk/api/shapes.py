@@ -52,7 +52,7 @@ class Earlier(BaseModel):
 class NewRun(Named):
     agent: str
     input: str
-    messages: list[Earlier] = Field([], max_length=1000, description="What came before `input`.")
+    messages: list[Earlier] | None = Field(None, max_length=1000, description="The history so far.")
     context: dict[str, Any] | None = Field(None, description="Fixed for the run; not the model's.")
 
 

@@ -29,8 +29,9 @@ class Summary:
     def __init__(self, run: Run) -> None:
         steps = run.steps.order_by(*run.step_order)
         messages, errors = steps.filter(kind=StepKind.MESSAGE), steps.filter(kind=StepKind.ERROR)
-        asked = (step for step in messages.iterator(20) if not step.body.get("given"))
-        self.input = next(asked, None)
+        self.input = messages.first()
+        if self.input and self.input.body.get("given"):  # The input follows the given history.
+            self.input = next((step for step in messages if not step.body.get("given")), None)
         last = messages.last() if run.round > 1 or run.is_joined else None
         self.last_message = last if last != self.input else None
         # This is the error that ended the run.

@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from tests.harness.dialects import STREAM, as_stream
+from tests.harness.dialects import STREAM, Anthropic, Chat, Gemini, Responses, as_stream
 from tests.harness.events import follow, texts
-from tests.harness.outside import Http, call
-from tests.harness.providers import TABLES
+from tests.harness.outside import Http, call, completion
+from tests.harness.providers import PROVIDERS, TABLES
 
 AGENT = "openai-chat-streamed"
 
@@ -47,6 +47,21 @@ def test_text_comes_as_it_is_written_and_resumes_in_mid_turn(desk):
     assert "".join(each.data["text"] for each in seen if each.name == "text") == "One, two, three."
     assert [each.data for each in seen if each.name == "step"] == run.steps
     assert seen[-1].data["status"] == "completed"
+
+
+def test_every_provider_is_heard_before_its_reply_ends(desk):
+    for provider, dialect in zip(PROVIDERS, (Chat, Responses, Anthropic, Gemini), strict=True):
+        *first, last = dialect.events(dialect.reply(completion("One, two, three.")))
+        if dialect is Responses:
+            first.append({"type": "response.output_text.delta", "delta": "One,"})
+        reply = Http(
+            (as_stream(first), go_on := threading.Event(), as_stream([last])), headers=STREAM
+        )
+        run = desk.run(reply, agent=f"{provider}-streamed")
+        seen = until(events := follow(run), lambda seen: seen[-1].name == "text")
+        assert len(run.steps) == 1, provider
+        go_on.set()
+        assert texts([*seen, *events]) == ["One, two, three.", ""]
 
 
 @pytest.mark.parametrize("mishap", ["broken off", "cancelled"])

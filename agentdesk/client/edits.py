@@ -25,6 +25,8 @@ def in_error(error: BaseException, note: str, left_over: MutableSequence[str]) -
     error.add_note(note)
     if error.args == (message := str(error),):
         error.args = (f"{message}\n\n{note}",)
+    if vars(error).get("message") == message:  # Pydantic AI reads this, and not the arguments.
+        vars(error)["message"] = f"{message}\n\n{note}"
     if note not in str(error):
         leave(note, left_over)
 

@@ -67,7 +67,8 @@ def _proposed(request: ToolCallRequest) -> tuple[Proposal, Json]:
         state = (state if isinstance(state, dict) else vars(state)).get("messages", [])
     turns = [each for each in state if isinstance(each, AIMessage)]
     turn = turns[-1] if turns else AIMessage("")
-    siblings = [(each["id"], each["name"], each["args"]) for each in turn.tool_calls]
+    position = _position(request, turn)
+    contents = [(each["name"], each["args"]) for each in turn.tool_calls[: position + 1]]
     declared = convert_to_openai_function(request.tool) if request.tool else {}
     thread = config.get("configurable", {}).get("thread_id")
     proposal = Proposal(
@@ -75,11 +76,26 @@ def _proposed(request: ToolCallRequest) -> tuple[Proposal, Json]:
         made["args"],
         declared.get("description"),
         declared.get("parameters"),
-        copy=pauses.copy_number(made["id"] or "", siblings),
+        copy=contents[:-1].count(contents[-1]) if contents else 0,
         session=None if thread is None else str(thread),
         messages=state,
     )
-    return proposal, [turn.id or len(turns), made["id"]]
+    # Where the state gives the turn no id, only the graph's step tells it from the others.
+    when = turn.id or [len(turns), config.get("metadata", {}).get("langgraph_step")]
+    return proposal, [when, made["id"], position]
+
+
+def _position(request: ToolCallRequest, turn: AIMessage) -> int:
+    """Which of the turn's calls this is. Some providers give them all one id, or none."""
+    made = request.tool_call
+    same_id = [n for n, each in enumerate(turn.tool_calls) if each["id"] == made["id"]]
+    if len(same_id) < 2:
+        return same_id[0] if same_id else 0
+    # A call that was sent as a task of its own is a copy, but the tasks are numbered in order.
+    match request.runtime.config.get("metadata", {}).get("langgraph_path"):
+        case [_, int(number), *_]:
+            return number
+    return next((n for n in same_id if turn.tool_calls[n] is made), same_id[0])
 
 
 def _approved(request: ToolCallRequest, call: Json) -> ToolCallRequest:

@@ -1,7 +1,6 @@
 """What the frameworks' gates share. However often a call is resumed, its tool runs at most once."""
 
 import uuid
-from collections.abc import Iterable
 from dataclasses import replace
 
 from agentdesk.client.caller import Caller, Proposal, likeness
@@ -42,16 +41,6 @@ def take(caller: Caller, call: Json) -> Steps[Json]:
     if call["status"] != "succeeded":
         raise Refused(call)
     return call
-
-
-def copy_number(call_id: str, turn: Iterable[tuple[str | None, str, Json]]) -> int:
-    """Count the identical calls before this one in its turn, given as id, tool and arguments."""
-    earlier: list[str] = []
-    for each_id, *content in turn:
-        if each_id == call_id:
-            return earlier.count(likeness(*content))
-        earlier.append(likeness(*content))
-    return 0
 
 
 def explain(refusal: Refused) -> str:

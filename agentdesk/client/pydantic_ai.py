@@ -1,11 +1,15 @@
 """The gate for Pydantic AI. A call that waits for people ends the run as a deferred tool."""
 
+import inspect
 import json
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
-from pydantic_ai import DeferredToolResults, RunContext, ToolDefinition
+from pydantic import ValidationError
+from pydantic_ai import DeferredToolResults, RunContext
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ToolFailed
 from pydantic_ai.messages import (
@@ -16,12 +20,16 @@ from pydantic_ai.messages import (
     ToolReturn,
     UserPromptPart,
 )
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from agentdesk.client import Desk, Pending, Refused, edits, pauses
-from agentdesk.client.caller import Proposal, as_failure, as_result
+from agentdesk.client.caller import Proposal, as_failure, as_result, likeness
 from agentdesk.client.protocol import Json
+from agentdesk.client.signatures import reportable
 
-_DEFERRED = "agentdesk_deferred"  # A response's metadata lists the calls that the gate deferred.
+# Under this key, a response's metadata says of each call that the gate deferred whether the
+# program had approved it itself.
+_DEFERRED = "agentdesk_deferred"
 
 
 @dataclass
@@ -30,49 +38,48 @@ class Gate(AbstractCapability[Any]):
 
     desk: Desk
 
-    async def wrap_tool_execute(
-        self,
-        ctx: RunContext[Any],
-        *,
-        call: ToolCallPart,
-        tool_def: ToolDefinition,
-        args: dict[str, Any],
-        handler: Callable[[dict[str, Any]], Awaitable[Any]],
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return _GatedToolset(toolset, self.desk)
+
+
+@dataclass
+class _GatedToolset(WrapperToolset[Any]):
+    """It stands inside every hook, so it sees the arguments that will run, and the true outcome."""
+
+    desk: Desk
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         caller, turn = self.desk.caller, _last_turn(ctx.messages)
-        siblings = [(each.tool_call_id, each.tool_name, each.args) for each in turn.tool_calls]
-        proposal = Proposal(
-            call.tool_name,
-            call.args_as_dict(),
-            tool_def.description,
-            tool_def.parameters_json_schema,
-            copy=pauses.copy_number(call.tool_call_id, siblings),
-            session=ctx.conversation_id,
-            messages=list(_said(ctx.messages)),
-        )
-        drive, place = caller.connection.drive_async, [str(turn.timestamp), call.tool_call_id]
+        proposal = _proposed(name, tool_args, ctx, tool)
+        turn.metadata = turn.metadata or {}
+        deferred = turn.metadata.setdefault(_DEFERRED, {})
+        # To resume a call is not to give the approval that its tool may ask for itself.
+        is_approved = deferred.get(ctx.tool_call_id, ctx.tool_call_approved)
+        ctx = replace(ctx, tool_call_approved=is_approved)
+        drive, place = caller.connection.drive_async, [str(turn.timestamp), ctx.tool_call_id]
         try:
-            taken = await drive(
-                pauses.take(caller, await drive(pauses.find(caller, proposal, place)))
-            )
+            call = await drive(pauses.find(caller, proposal, place))
+            call = await drive(pauses.take(caller, call))
         except Refused as refusal:
             raise ToolFailed(pauses.explain(refusal)) from None
         except Pending as pending:
-            turn.metadata = turn.metadata or {}
-            turn.metadata.setdefault(_DEFERRED, {})[call.tool_call_id] = pending.call["id"]
+            deferred[ctx.tool_call_id] = is_approved
             raise ApprovalRequired(pending.call) from None
-        if taken["status"] == "succeeded":
-            return _noted(taken["result"], taken["note"])
+        if call["status"] == "succeeded":
+            return _noted(call["result"], call["note"])
 
         async def work() -> Any:
-            approved = json.dumps(taken["arguments"])
-            if approved == json.dumps(proposal.arguments):
-                return await handler(args)
-            assert ctx.tool_manager and ctx.tool_manager.tools
-            validator = ctx.tool_manager.tools[call.tool_name].args_validator
-            return await handler(validator.validate_json(approved, context=ctx.validation_context))
+            is_same = likeness(call["arguments"]) == likeness(proposal.arguments)
+            approved = tool_args if is_same else await _accepted(call["arguments"], ctx, tool)
+            try:
+                return await self.wrapped.call_tool(name, approved, ctx, tool)
+            except (ApprovalRequired, CallDeferred):  # This pause is the program's to answer.
+                deferred.pop(ctx.tool_call_id, None)
+                raise
 
-        return _noted(await caller.run_async(taken, work, _of_result, _of_error), taken["note"])
+        return _noted(await caller.run_async(call, work, _of_result, _of_error), call["note"])
 
 
 def deferred_results(messages: Sequence[ModelMessage]) -> DeferredToolResults:
@@ -82,6 +89,71 @@ def deferred_results(messages: Sequence[ModelMessage]) -> DeferredToolResults:
     answered = {getattr(part, "tool_call_id", None) for each in since for part in each.parts}
     deferred = (turn.metadata or {}).get(_DEFERRED, {})
     return DeferredToolResults(approvals={id: True for id in deferred if id not in answered})
+
+
+def _proposed(
+    name: str, args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+) -> Proposal:
+    calls = _last_turn(ctx.messages).tool_calls
+    earlier = list(takewhile(lambda each: each.tool_call_id != ctx.tool_call_id, calls))
+    made = calls[len(earlier)] if len(earlier) < len(calls) else ToolCallPart(name)
+    content = (made.tool_name, made.args_as_dict())
+    return Proposal(
+        name,
+        _shown(made, args, ctx, tool),
+        tool.tool_def.description,
+        tool.tool_def.parameters_json_schema,
+        copy=sum((each.tool_name, each.args_as_dict()) == content for each in earlier),
+        session=ctx.conversation_id,
+        messages=list(_said(ctx.messages)),
+    )
+
+
+def _shown(
+    made: ToolCallPart, args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+) -> Json:
+    """The model's own arguments, unless the program's hooks have changed them into `args`."""
+    try:
+        own, again = (reportable(_built(made.args_as_dict(), ctx, tool)) for _ in range(2))
+    except ValidationError:  # A hook has repaired them.
+        own, again = {}, {}
+    shown = _steady(reportable(args), own, again)
+    if shown == _steady(own, own, again):
+        return made.args_as_dict()
+    # The fields of a tool's only parameter are offered to the model as if they were parameters.
+    offered = tool.tool_def.parameters_json_schema.get("properties", {})
+    match list(shown.items()):
+        case [(key, dict(fields))] if offered and key not in offered:
+            return fields
+    return shown
+
+
+def _steady(value: Json, own: Json, again: Json) -> Json:
+    """Leave out defaults that differ between two readings of a call, such as a random id."""
+    match value, own, again:
+        case dict(), dict(), dict():
+            return {
+                key: _steady(part, own.get(key), again.get(key))
+                for key, part in value.items()
+                if isinstance(part, dict | list) or own.get(key) == again.get(key)
+            }
+        case list(), list(), list() if len(value) == len(own) == len(again):
+            return list(map(_steady, value, own, again))
+    return value
+
+
+def _built(arguments: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
+    return tool.args_validator.validate_json(json.dumps(arguments), context=ctx.validation_context)
+
+
+async def _accepted(edit: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
+    """An edit has to pass the tool's own validator, as the model's arguments did."""
+    args = _built(edit, ctx, tool)
+    if tool.args_validator_func:
+        with suppress(ApprovalRequired):  # The program answered that before the call came here.
+            if inspect.isawaitable(checking := tool.args_validator_func(ctx, **args)):
+                await checking
+    return args
 
 
 def _last_turn(messages: Sequence[ModelMessage]) -> ModelResponse:

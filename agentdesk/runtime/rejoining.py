@@ -4,7 +4,9 @@ A call whose caller is still there is never taken, since two callers that both m
 request each.
 """
 
+import time
 from datetime import datetime, timedelta
+from functools import cache
 
 from django.db import transaction
 from django.db.models import Q
@@ -34,10 +36,12 @@ def abandoned(submission: Submission, arrived_at: datetime, *, actor: Actor) -> 
     if not (key := submission.join_key(actor)):
         return None
     same = Call.objects.alias(state=unindexed("status")).filter(_JOINABLE, join_key=key)
+    # A restart of the desk cuts off every caller, and those that are alive need time to reconnect.
+    may_be_reconnecting = _first_asked() + waiters.LAPSE.total_seconds() > time.monotonic()
     is_unsure = False
     for call in same.select_related("run").order_by("created_at"):
         if external_runs.could_hold(call.run, submission.address, actor):
-            if waiters.is_gone(waiter := waiters.of(call)):
+            if waiters.is_gone(waiter := waiters.of(call)) and not may_be_reconnecting:
                 return call
             is_unsure |= waiter.seen_at <= arrived_at + _AFTERGLOW
     if is_unsure:
@@ -54,3 +58,9 @@ def take_up(submission: Submission, arrived_at: datetime, *, actor: Actor) -> Ca
     actions.require_may_run(actor, call.run.agent)
     waiters.note([call.id])
     return call
+
+
+@cache
+def _first_asked() -> float:
+    """A moment by which this process was surely taking requests."""
+    return time.monotonic()

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import uuid
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import date
 
 import pytest
@@ -15,7 +16,7 @@ from agentdesk.client import Desk, DeskError, Pending, Refused
 from tests.harness.basics import eventually
 from tests.harness.desk import environment
 from tests.harness.driver import Run
-from tests.harness.elsewhere import SETTINGS
+from tests.harness.elsewhere import SETTINGS, submit, waiting
 from tests.harness.outside import Http
 
 PROGRAM = """
@@ -82,6 +83,19 @@ def test_two_live_callers_get_two_requests(desk, next_request, thread):
         desk.decide(request)
     assert [each.communicate()[0] for each in callers] == ["Refunding 500\n"] * 2
     assert Run(desk, requests[0]["run"]).statuses == ["succeeded"] * 2
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_a_restart_of_the_desk_does_not_give_a_live_callers_request_to_another(own_desk, thread):
+    made, _ = submit(desk := own_desk.start(), "refund", session=thread)
+    eventually(lambda: "Nobody is waiting" in desk.page(f"/calls/{made['id']}/"), "a silence")
+    desk.kill()
+    desk.start()
+    with ThreadPoolExecutor() as pool:
+        second = pool.submit(submit, desk, "refund", session=thread)
+        wait([second], timeout=0.5)  # This is how long the first caller takes to reconnect.
+        with waiting(desk, made):
+            assert second.result()[0]["id"] != made["id"]
 
 
 def test_a_time_limit_withdraws_a_call_even_in_a_named_session(desk, client, thread):

@@ -43,7 +43,8 @@ class Refused(DeskError):
     """The call will not run. `call` is as the API gives it."""
 
     def __init__(self, call: Json) -> None:
-        super().__init__((call["error"] or {}).get("message") or f"The call is {call['status']}.")
+        plain = f"The call will not run now, as its status is {call['status']}."
+        super().__init__((call["error"] or {}).get("message") or plain)
         self.call = call
 
 

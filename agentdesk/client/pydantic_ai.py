@@ -148,7 +148,10 @@ def _built(arguments: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any
 
 async def _accepted(edit: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
     """An edit has to pass the tool's own validator, as the model's arguments did."""
-    args = _built(edit, ctx, tool)
+    try:
+        args = _built(edit, ctx, tool)
+    except ValidationError as error:  # Such an error has no room for the note of the edit.
+        raise ToolFailed(str(error)) from error
     if tool.args_validator_func:
         with suppress(ApprovalRequired):  # The program answered that before the call came here.
             if inspect.isawaitable(checking := tool.args_validator_func(ctx, **args)):

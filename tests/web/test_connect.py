@@ -4,7 +4,7 @@ import re
 
 from agentdesk.web.connect import arrivals
 from tests.harness import spans
-from tests.harness.elsewhere import submit
+from tests.harness.elsewhere import SETTINGS, submit
 from tests.harness.outside import call
 
 
@@ -32,6 +32,14 @@ def test_each_account_has_its_latest_and_an_agent_sees_only_its_own(desk):
     page = desk.page("/connect/", "agent")
     assert "&lt;b&gt;unheard_of" in page and "is-invalid" in page
     assert not any(token in page for token in desk.tokens.values())
+
+
+def test_a_call_that_the_gate_denied_says_why(blank_desk):
+    desk = blank_desk.replace_settings(SETTINGS).start()
+    _, run = submit(desk, "refund", session="thread-1")
+    desk.decide(run.pending()[0], "reject")
+    submit(desk, "refund", session="thread-1")
+    assert "A person already rejected this same call." in desk.page("/connect/")
 
 
 def test_an_erased_run_still_arrived(desk):

@@ -217,4 +217,4 @@ def _record_outcome(
 
 def require_gated(call: Call) -> None:
     if call.is_reported:
-        raise Conflict("Only spans report this call. It never came to the gate, so it stays as is.")
+        raise Conflict("Only spans report this call. This run's gate has no record to change.")

@@ -26,8 +26,8 @@ export class Refused extends DeskError {
   name = "Refused";
 
   /** @param {api.Call} call */
-  constructor(call, message = call.error?.message || `The call is ${call.status}.`) {
-    super(message);
+  constructor(call, message = call.error?.message) {
+    super(message || `The call will not run now, as its status is ${call.status}.`);
     this.call = call;
   }
 }

@@ -263,16 +263,22 @@ def test_resuming_is_not_the_approval_that_a_tool_asks_for_itself(
     assert job.step(refund) and job.script.heard == ["A1"]
 
 
-def test_an_edit_has_to_pass_the_tools_own_validator(desk, client, outside, next_request):
+@pytest.mark.parametrize(("edit", "why"), [("2", "no such order"), ("B2", "valid integer")])
+def test_an_edit_has_to_pass_the_tools_own_validators(
+    desk, client, outside, next_request, edit, why
+):
+    def refund(order: int) -> int:
+        return order
+
     def check(ctx, order):
-        if order != "A1":
+        if order != 1:
             raise pydantic_ai.ModelRetry("There is no such order.")
 
-    refund = pydantic_ai.Tool(lambda order: order, name="refund", args_validator=check)
-    job = PydanticAI(client, outside, call("refund", order="A1"))
-    job.step(refund)
-    desk.decide(next_request(), arguments={"order": "B2"})
-    assert job.step(refund) and "no such order" in job.heard and "A person edited" in job.heard
+    tool = pydantic_ai.Tool(refund, args_validator=check)
+    job = PydanticAI(client, outside, call("refund", order="1"))
+    job.step(tool)
+    desk.decide(next_request(), arguments={"order": edit})
+    assert job.step(tool) and why in job.heard and "A person edited" in job.heard
     assert job.run(desk).statuses == ["failed"]
 
 

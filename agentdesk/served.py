@@ -27,6 +27,7 @@ class Spelling(_Stored):
     style: str = "form"
     explode: bool = False
     as_json: bool = False
+    allow_reserved: bool = False
 
 
 class Route(_Stored):

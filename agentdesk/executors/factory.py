@@ -32,6 +32,18 @@ def tool_executor(
     return _in_child("call", tool.python or "", code)
 
 
+def why_unsendable(tool: Tool, arguments: JsonObject) -> str | None:
+    """Say why arguments that fit the tool's schema make no request. Nothing is sent."""
+    try:
+        if tool.served and tool.served.route:
+            operations.request_of(tool.served, arguments)
+        elif tool.url:
+            http.request_of(tool.method, tool.url, arguments)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
 def consultation_executor(target: str, code: Code, method: str) -> AbstractContextManager[Executor]:
     """`target` is a tool's check, its preview or its sandbox."""
     if is_url(target):

@@ -39,7 +39,7 @@ class Request:
 
 
 def send(method: str, url: str, invocation: Invocation) -> Outcome:
-    return send_composed(partial(_filled, method, url), invocation)
+    return send_composed(partial(request_of, method, url), invocation)
 
 
 def send_composed(compose: Callable[[JsonObject], Request], invocation: Invocation) -> Outcome:
@@ -74,7 +74,7 @@ def with_query(url: str, query: str) -> str:
     return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
 
 
-def _filled(method: str, url: str, arguments: JsonObject) -> Request:
+def request_of(method: str, url: str, arguments: JsonObject) -> Request:
     """Fill in the address's placeholders, and send the other arguments as its query or body."""
 
     def escaped(placeholder: re.Match[str]) -> str:

@@ -22,6 +22,8 @@ from traces.payloads import Json, JsonObject
 
 _OPERATORS = {"simple": "", "label": ".", "matrix": ";"}  # The rest are queries.
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
+# Of the reserved characters, these cannot end a value in a query or change its meaning.
+_HARMLESS_RESERVED = re.compile("|".join(quote(each, safe="") for each in ":/?@!$'()*,"))
 _DOT_SEGMENT = re.compile(r"(^|[/\\])\.\.?([/\\;]|$)")
 
 
@@ -70,7 +72,10 @@ def _query(spellings: Mapping[str, Spelling], values: JsonObject, fixed: list[st
     """Write a query or a form. An object's keys may become names there, but none that is taken."""
     parts = []
     for name, spelling in spellings.items():
-        parts.append(text := _spelled(name, values.get(name), spelling))
+        text = _spelled(name, values.get(name), spelling)
+        if spelling.allow_reserved:
+            text = _HARMLESS_RESERVED.sub(lambda escape: unquote(escape[0]), text)
+        parts.append(text)
         for key, _ in parse_qsl(text, keep_blank_values=True):
             if key != name and (key in spellings or key in fixed):
                 raise ValueError(f"{name} cannot hold {key}, which is a parameter of its own.")
@@ -159,5 +164,7 @@ def _multipart(fields: JsonObject) -> tuple[bytes, str]:
         for item in (value if isinstance(value, list) else [value])
         if item is not None
     ]
+    if not parts:  # httpx would send no form at all.
+        return b"--empty--\r\n", f"{MULTIPART}; boundary=empty"
     written = httpx2.Request("POST", "/", files=parts)
-    return written.read(), written.headers.get("Content-Type", FORM)
+    return written.read(), written.headers["Content-Type"]

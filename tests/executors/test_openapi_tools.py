@@ -92,7 +92,16 @@ def test_no_argument_moves_or_replaces_the_credentials(shop):
     others = [{"id": ".."}, {"id": "../../x"}, {"id": ""}, {"X-Trace": "a\r\nX-Key: mine"}]
     run = shop.run([call("shop__getOrder", {"id": "7"} | each) for each in (*headers, *others)])
     run.until("completed")
-    assert (run.statuses, run.script.effects) == (["invalid"] * 3 + ["failed"] * 4, [])
+    assert (run.statuses, run.script.effects) == (["invalid"] * 7, [])
+
+
+def test_nobody_is_asked_about_a_value_that_cannot_be_sent_or_can_edit_one_in(shop):
+    run = shop.run([change(id="..", count=1), change(count=1)])
+    (request,) = run.pending()
+    assert run.statuses == ["invalid", "pending"]
+    edit = {"decision": "approve", "digest": request["digest"], "arguments": {"id": "", "count": 1}}
+    refusal = shop.api("POST", f"/approvals/{request['id']}/decision", edit)
+    assert refusal.status_code == 422 and "part of an address" in refusal.text
 
 
 def test_what_cannot_be_offered_is_named_and_the_rest_load(shop):
@@ -104,6 +113,12 @@ def test_what_cannot_be_offered_is_named_and_the_rest_load(shop):
         assert "shop__putPhoto" in said and reason in said
     found = shop.page("/tools/?q=one+ORDER")
     assert ("shop__getOrder" in found, "shop__changeOrder" in found) == (True, False)
+
+
+def test_the_audit_page_shortens_the_record_of_many_new_tools(shop):
+    revise(shop, "paths:", "paths:" + "".join(f"\n  /p{n}: {{get: {{}}}}" for n in range(100)))
+    page = shop.page("/audit/?action=settings.applied")
+    assert "An export has the whole record." in page and "shop__get_p99" not in page
 
 
 def test_a_table_adds_to_an_operation(shop):
@@ -122,6 +137,7 @@ def test_a_changed_request_is_held_and_then_asked_again(shop):
     run = shop.run(change(count=1))
     run.pending()
     assert "shop__changeOrder has changed" in revise(shop, "    patch:", "    delete:").stderr
+    assert "you are asked again" in open_card(shop, run).text
     run.approve()
     shop.work()
     assert (run.statuses, run.script.effects) == (["approved"], [])

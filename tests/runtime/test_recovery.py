@@ -151,7 +151,7 @@ def test_placeholders_cannot_leave_their_place(desk):
     assert [effect.line for effect in run.script.effects] == [
         "GET /tools/fetch/..%2Fa%3Fb%23c%20%C3%A9?v=1&tag=x%26y&tag=2"
     ]
-    assert run.statuses == ["succeeded", "failed"]
+    assert run.statuses == ["succeeded", "invalid"]
 
 
 def test_the_catalogue_shows_a_tools_real_record(desk):

@@ -21,6 +21,7 @@ from approvals.arguments.repair import Repairs
 BASE = "http://127.0.0.1:9/v1"
 SHOP = (Path(__file__).parents[1] / "executors" / "cases" / "shop.yaml").read_text()
 TEXT, FORM = {"type": "string"}, "application/x-www-form-urlencoded"
+FILE = {"type": "string", "format": "binary"}
 LIST, OBJECT = ["blue", "black"], {"R": 100, "G": 200}
 
 
@@ -84,6 +85,12 @@ def test_a_parameter_is_written_in_its_style(load, place, style, explode, value,
     assert request.url.removeprefix(f"{BASE}/x") + request.headers.get("a-b", "") == written
 
 
+def test_allow_reserved_unescapes_only_what_stays_in_its_value(load):
+    listed = [{"name": "a", "in": "query", "allowReserved": True}]
+    tool = load(document(parameters=listed)).tools["s__op"]
+    assert request_of(tool.served, {"a": "x:/y&z=#+%2F"}).url.endswith("=x:/y%26z%3D%23%2B%252F")
+
+
 def test_an_object_in_a_query_cannot_stand_in_for_another_parameter(load):
     listed = [{"name": name, "in": "query"} for name in ("filter", "limit")]
     tool = load(document("/x?mode=safe", parameters=listed)).tools["s__op"]
@@ -132,7 +139,31 @@ def test_a_multipart_form_of_text_is_sent(load):
     assert found == [("a", "x"), ("a", "1"), ("b", '{"c":true}')]
 
 
+@pytest.mark.parametrize("file", [FILE, {"items": FILE}, {"anyOf": [FILE, {"type": "null"}]}])
+def test_a_form_is_offered_without_its_optional_file(load, file):
+    schemas = {"Form": {"properties": {"f": file, "a": TEXT}}}
+    written = document(requestBody=body(ref("Form"), "multipart/form-data"), schemas=schemas)
+    tool = load(written).tools["s__op"]
+    assert tool.parameters["properties"] == {"a": TEXT}
+    assert request_of(tool.served, {}).headers["Content-Type"].startswith("multipart/form-data")
+    schemas["Form"]["required"] = ["f"]
+    assert "holds a file" in load(written).left_out["s__op"]
+
+
+def test_a_body_is_sent_as_the_first_type_that_the_desk_can_send(load):
+    content = {"application/xml": {}, FORM: {"schema": {"properties": {"f": FILE}}}, "text/csv": {}}
+    tool = load(document(requestBody={"content": content})).tools["s__op"]
+    assert tool.served.route.media_type == "text/csv"
+
+
 SCHEMAS = {
+    "Shape": {
+        "properties": {"kind": TEXT},
+        "discriminator": {"propertyName": "kind", "mapping": {"o": "#/components/schemas/Circle"}},
+    },
+    "Circle": {"allOf": [ref("Shape"), {"properties": {"radius": {"type": "number"}}}]},
+    "Ring": {"allOf": [ref("Circle"), {"properties": {"inner": TEXT}}]},
+    "Frame": {"allOf": [ref("Shape")], "properties": {"inner": ref("Shape") | {"title": "In"}}},
     "Id": {"type": "integer", "readOnly": True},
     "Base": {"properties": {"id": ref("Id"), "a": TEXT}, "additionalProperties": False},
     "Tree": {"required": ["a"], "properties": {"a": TEXT, "next": ref("Tree")}},
@@ -158,6 +189,12 @@ SCHEMAS = {
         ({"properties": {"nullable": TEXT, "$ref": TEXT}}, [{"$ref": ""}], [{"nullable": 1}]),
         ({"type": "string", "pattern": "(?i)\\p{Alnum}"}, ["a"], [1]),
         (ref("Pet"), [{"kind": "Cat", "lives": 9}], [{"lives": 9}]),
+        (
+            ref("Shape") | {"nullable": True},
+            [None, {"kind": "o", "radius": 1}, {"inner": ""}, {"inner": {"radius": 1}}],
+            [{"radius": ""}, {"inner": {"other": 1}}],
+        ),
+        (ref("Circle"), [{"kind": "o", "radius": 1}], [{"inner": ""}]),
     ],
 )
 def test_a_schema_means_what_openapi_means(load, schema, good, bad):
@@ -172,6 +209,15 @@ def test_the_parts_of_a_body_are_joined_and_an_optional_one_is_whole_or_absent(l
     tool = load(document(requestBody=written, schemas=SCHEMAS)).tools["s__op"]
     assert tool.parameters["properties"] == {"a": TEXT, "b": TEXT}
     assert [fits(tool, each) for each in ({}, {"a": "", "b": ""}, {"b": ""})] == [True, True, False]
+
+
+def test_a_parent_takes_the_fields_of_its_subclasses_unless_they_are_unusable(load):
+    written = document(requestBody=body(ref("Shape")), schemas=dict(SCHEMAS))
+    fields = load(written).tools["s__op"].parameters["properties"]
+    assert list(fields) == ["kind", "radius", "inner"]
+    assert fields["radius"] == {"type": "number", "description": "Only if kind is o or Ring."}
+    written["components"]["schemas"]["Odd"] = {"allOf": [ref("Shape"), ref("Gone")]}
+    assert load(written).tools["s__op"].parameters["properties"] == {"kind": TEXT}
 
 
 def test_references_that_double_at_each_level_stay_small(load):

@@ -8,7 +8,7 @@ from typing import Literal
 
 from agentdesk.client.endings import Ending
 from agentdesk.config import Tool, is_url
-from agentdesk.executors.factory import consultation_executor, validation_executor
+from agentdesk.executors.factory import consultation_executor, validation_executor, why_unsendable
 from agentdesk.executors.outcome import Executor, Invocation, Outcome
 from agentdesk.runtime import leases
 from agentdesk.runtime.gate import marks, offers, tracing
@@ -122,7 +122,7 @@ def vet_again(settings: Settings, call: Call, *, check: bool = True) -> Vetted:
 
 
 def read(offered: Mapping[str, Tool], name: str, text: str, *, repair: bool = True) -> Vetted:
-    """Do the part of vetting that calls nothing: allowlist, parse, repair and schema."""
+    """Do the part of vetting that calls nothing: allowlist, parse, repair, schema and request."""
     tool = offered.get(name)
     if tool is None:
         # The words do not say whether the tool exists, so the model learns only of its own.
@@ -133,6 +133,8 @@ def read(offered: Mapping[str, Tool], name: str, text: str, *, repair: bool = Tr
     repairs = Repairs.WITH_DEFAULTS if tool.sends_defaults else Repairs.READINGS
     try:
         parsed = arguments.read(text, tool.parameters or {}, repairs if repair else Repairs.NONE)
+        if not parsed.failure and (why := why_unsendable(tool, parsed.value)):
+            parsed = replace(parsed, failure=Failure(ErrorType.SCHEMA_VIOLATION, why))
     except Exception as error:
         return Vetted(name, text, tool, failure=_fault(error))
     return Vetted(name, parsed.value, tool, parsed.repairs, failure=parsed.failure)

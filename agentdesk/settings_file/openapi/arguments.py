@@ -8,7 +8,7 @@ from openapi_pydantic import Encoding, Parameter, RequestBody
 from agentdesk.config import PLACEHOLDER
 from agentdesk.served import BODY, FORM, MULTIPART, Route, Spelling, essence, header_key, is_json
 from agentdesk.settings_file.openapi.document import Document, Unusable, read_as
-from agentdesk.settings_file.openapi.schemas import Schemas, properties_of, required_of
+from agentdesk.settings_file.openapi.schemas import Schemas, listed, properties_of, required_of
 from traces.payloads import Json, JsonObject
 
 _STYLES = {  # The first is the default.
@@ -57,12 +57,12 @@ class Arguments:
         places: JsonObject = {f"in_{place}": each for place, each in self.places.items()}
         return Route(method=method, path=path, **places, **self.body)
 
-    def add_parameters(self, path: str, listed: list[Json]) -> None:
+    def add_parameters(self, path: str, written: list[Json]) -> None:
         """Of two parameters with one name and place, the later counts."""
         found: dict[tuple[str, str], tuple[Parameter, JsonObject]] = {}
-        for each in listed:
+        for each in written:
             raw = self.document.resolved(each, "a parameter")
-            keys = ("name", "in", "description", "required", "style", "explode")
+            keys = ("name", "in", "description", "required", "style", "explode", "allowReserved")
             parameter = read_as(Parameter, raw, "a parameter", *keys)
             place, name = parameter.param_in.value, parameter.name
             found[place, header_key(name) if place == "header" else name] = parameter, raw
@@ -117,27 +117,47 @@ class Arguments:
         self.required += [name] * required
 
     def _sendable(self, content: JsonObject) -> tuple[str, JsonObject]:
+        fault = f"its body is {' or '.join(content)}; the desk sends JSON, forms and text"
         for pattern in _MEDIA_TYPES:
             for media_type in (name for name in content if re.fullmatch(pattern, essence(name))):
                 media = self.document.resolved(content[media_type] or {}, f"its {media_type} body")
-                if not is_json(media_type) and self._holds_file(media.get("schema")):
-                    raise Unusable("its body holds a file, which a model cannot give")
                 if not (media_type.isascii() and media_type.isprintable()):
                     raise Unusable(f"{media_type!r} is not a media type")
-                return "application/json" if "*" in media_type else media_type.strip(), media
-        raise Unusable(f"its body is {' or '.join(content)}; the desk sends JSON, forms and text")
+                schema = media.get("schema", {})
+                if is_json(media_type) or (schema := self._without_files(schema)) is not None:
+                    sent_as = "application/json" if "*" in media_type else media_type.strip()
+                    return sent_as, media | {"schema": schema}
+                fault = "its body holds a file, which a model cannot give"
+        raise Unusable(fault)
 
-    def _holds_file(self, schema: Json) -> bool:
+    def _without_files(self, schema: Json) -> Json:
+        """Drop a form's optional files. Return None if it needs a file, or has nothing else."""
         parts = self.schemas.parts(schema)
-        fields = [inner for part in parts for inner in properties_of(part).values()]
-        parts += [part for inner in fields for part in self.schemas.parts(inner)]
-        parts += [each for part in parts for each in self.schemas.parts(part.get("items"))]
-        return any(
-            part.get("format") == "binary"
-            or part.get("type") == "file"
-            or ("contentMediaType" in part and "contentEncoding" not in part)
+        fields = [pair for part in parts for pair in properties_of(part).items()]
+        files = {name for name, inner in fields if self._is_file(inner)}
+        if not files:
+            return None if self._is_file(schema) else schema or {}
+        if files >= dict(fields).keys() or any(files & set(required_of(part)) for part in parts):
+            return None
+        kept: list[JsonObject] = [
+            {key: value for key, value in part.items() if key not in ("$ref", "allOf")}
+            | {"properties": {k: v for k, v in properties_of(part).items() if k not in files}}
             for part in parts
-        )
+        ]
+        return {"allOf": kept}
+
+    def _is_file(self, schema: Json, depth: int = 3) -> bool:
+        """A list of files counts too, and so does a choice such as "a file or null"."""
+        for part in self.schemas.parts(schema) if depth else ():
+            inner = [part.get("items"), *listed(part.get("anyOf")), *listed(part.get("oneOf"))]
+            if (
+                part.get("format") == "binary"
+                or part.get("type") == "file"
+                or ("contentMediaType" in part and "contentEncoding" not in part)
+                or any(self._is_file(each, depth - 1) for each in inner)
+            ):
+                return True
+        return False
 
     def _add_fields(self, schema: Json, is_required: bool) -> bool:
         """Put the body's fields beside the parameters, or return False if they cannot go there."""
@@ -176,9 +196,9 @@ class Arguments:
         styles = {}
         for name, each in self.document.resolved(written, "its form's encoding").items():
             noun = f"the encoding of {name}"
-            keys = ("style", "explode", "contentType")
+            keys = ("style", "explode", "allowReserved", "contentType")
             encoding = read_as(Encoding, self.document.resolved(each, noun), noun, *keys)
-            if encoding.style or encoding.explode is not None:
+            if encoding.style or encoding.allowReserved or encoding.explode is not None:
                 styles[name] = _spelling(name, "query", encoding)
             elif is_json(encoding.contentType or ""):
                 styles[name] = Spelling(as_json=True)
@@ -189,7 +209,8 @@ def _spelling(name: str, place: str, told: Parameter | Encoding, as_json: bool =
     if (style := told.style or _STYLES[place][0]) not in _STYLES[place]:
         raise Unusable(f"{name} has the style {style}, which no {place} parameter can have")
     explode = style == "form" if told.explode is None else told.explode
-    return Spelling(style=style, explode=explode, as_json=as_json)
+    reserved = told.allowReserved and place == "query"
+    return Spelling(style=style, explode=explode, as_json=as_json, allow_reserved=reserved)
 
 
 def _is_object(part: JsonObject) -> bool:

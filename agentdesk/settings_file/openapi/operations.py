@@ -15,6 +15,7 @@ from agentdesk.served import Served, header_key, plain_name
 from agentdesk.settings_file.openapi.arguments import Arguments
 from agentdesk.settings_file.openapi.document import Document, Unusable, read_as
 from agentdesk.settings_file.openapi.schemas import Schemas
+from agentdesk.settings_file.openapi.subclasses import WithSubclasses
 from traces import payloads
 from traces.payloads import Json, JsonObject
 from traces.text import clip
@@ -42,7 +43,8 @@ def read(name: str, service: Service, folder: Path) -> Operations:
         document = Document(descriptions.fetched(service.document, credentials))
     else:
         document = Document.of_file(folder / service.document)
-    return _Reader(name, service, document, Schemas(document)).operations()
+    plain = Schemas(document)
+    return _Reader(name, service, document, plain, WithSubclasses(document, plain)).operations()
 
 
 def is_included(id: str, patterns: list[str]) -> bool:
@@ -54,7 +56,8 @@ class _Reader:
     name: str
     service: Service
     document: Document
-    schemas: Schemas
+    plain: Schemas
+    with_subclasses: WithSubclasses
 
     def operations(self) -> Operations:
         found = Operations(address=self._address(self.document.root))
@@ -63,7 +66,7 @@ class _Reader:
             if not is_included(id, self.service.include):
                 continue
             try:
-                found.offered.append(self._served(id, method, path, item))
+                found.offered.append(self._offered(id, method, path, item))
             except (ValueError, RecursionError) as error:
                 why = "it is nested too deeply" if isinstance(error, RecursionError) else error
                 found.refused.append((id, f"{method.upper()} {path}: {why}"))
@@ -80,13 +83,22 @@ class _Reader:
             else:
                 yield from ((method, path, item) for method in item if method in _METHODS)
 
-    def _served(self, id: str, method: str, written_path: str, item: JsonObject) -> Served:
+    def _offered(self, id: str, method: str, path: str, item: JsonObject) -> Served:
+        """Subclasses that are too many or are flawed cost only their own fields."""
+        try:
+            return self._served(id, method, path, item, self.with_subclasses)
+        except (ValueError, RecursionError):
+            return self._served(id, method, path, item, self.plain)
+
+    def _served(
+        self, id: str, method: str, written_path: str, item: JsonObject, schemas: Schemas
+    ) -> Served:
         if method == "trace":
             raise Unusable("TRACE would echo the credentials")
         raw, path = self.document.resolved(item[method], "it"), _path(written_path)
         operation = read_as(Operation, raw, "it", "summary", "description", "deprecated")
         has_cookie = "cookie" in map(header_key, self.service.headers_env)
-        arguments = Arguments(self.document, self.schemas, has_cookie)
+        arguments = Arguments(self.document, schemas, has_cookie)
         listed = [part.get("parameters") or [] for part in (item, raw)]
         if not all(isinstance(each, list) for each in listed):
             raise Unusable("its parameters are not a list")

@@ -18,6 +18,7 @@ from traces import payloads
 from traces.formats.subschemas import BRANCHES
 from traces.payloads import Json, JsonObject
 
+COMPONENTS = "#/components/schemas/"
 _MAX_CHARACTERS = 200_000
 _INLINE_CHARACTERS = 400  # A definition this short is repeated wherever it is used.
 _INLINE_DEPTH = 12
@@ -108,9 +109,9 @@ class Schemas:
         waiting = [schema]
         while waiting:
             if isinstance(part := waiting.pop(), dict) and id(part) not in found:
-                found[id(part)] = self._in_effect(part)
-                waiting += reversed(_listed(found[id(part)].get("allOf")))
-                waiting += [self._document.target(part["$ref"])] if "$ref" in part else []
+                found[id(part)] = meant = self._in_effect(part)
+                waiting += reversed(listed(meant.get("allOf")))
+                waiting += [self._target(meant["$ref"])] if "$ref" in meant else []
         return list(found.values())
 
     def read_only(self, schema: Json) -> set[str]:
@@ -122,6 +123,9 @@ class Schemas:
             if any(each.get("readOnly") is True for each in self.parts(inner))
         }
 
+    def _target(self, reference: Json) -> Json:
+        return self._document.target(reference)
+
     def _in_effect(self, part: JsonObject) -> JsonObject:
         """In 3.0 nothing counts beside a `$ref`, but authors mean the notes that they put there."""
         if "$ref" not in part or not self._document.is_3_0:
@@ -132,7 +136,7 @@ class Schemas:
     def _definition(self, name: str) -> _Definition:
         if name not in self._definitions:
             reference = self._references[name]
-            written = self._with_parents(self._document.target(reference), reference)
+            written = self._with_parents(self._target(reference), reference)
             self._definitions[name] = _Definition.of(self._converted(written), name)
         return self._definitions[name]
 
@@ -141,9 +145,9 @@ class Schemas:
 
         def settled(branch: Json) -> Json:
             is_reference = isinstance(branch, dict) and "$ref" in branch
-            parent: Json = self._document.target(branch["$ref"]) if is_reference else None
+            parent: Json = self._target(branch["$ref"]) if is_reference else None
             for key in ("oneOf", "anyOf") if isinstance(parent, dict) else ():
-                if {"$ref": reference} in _listed(parent.get(key)):
+                if {"$ref": reference} in listed(parent.get(key)):
                     return {name: value for name, value in parent.items() if name != key}
             return branch
 
@@ -173,8 +177,8 @@ class Schemas:
         return _or_null(kept) if part.get("nullable") is True else kept
 
     def _name(self, reference: Json) -> str:
-        self._document.target(reference)
-        name: str = reference.removeprefix("#/components/schemas/")
+        self._target(reference)
+        name: str = reference.removeprefix(COMPONENTS)
         if not re.fullmatch("[A-Za-z0-9_.-]+", name):
             last = re.sub("[^A-Za-z0-9_.-]", "", name.rpartition("/")[2])
             name = f"{last}-{payloads.sha256(reference)[:8]}"
@@ -202,7 +206,7 @@ def properties_of(part: JsonObject) -> JsonObject:
 
 
 def required_of(part: JsonObject) -> list[str]:
-    return [name for name in _listed(part.get("required")) if isinstance(name, str)]
+    return [name for name in listed(part.get("required")) if isinstance(name, str)]
 
 
 def _require_short(characters: int) -> None:
@@ -210,7 +214,7 @@ def _require_short(characters: int) -> None:
         raise Unusable(f"its schema is longer than {_MAX_CHARACTERS:,} characters")
 
 
-def _listed(value: Json) -> list[Json]:
+def listed(value: Json) -> list[Json]:
     return value if isinstance(value, list) else []
 
 
@@ -232,7 +236,7 @@ def _mended(part: JsonObject, hidden: frozenset[str]) -> JsonObject:
         kept["description"] = told.strip()
     if "discriminator" in part and "oneOf" in kept and "anyOf" not in kept:
         kept["anyOf"] = kept.pop("oneOf")  # A property picks the branch, even if several fit.
-    examples = [part.get("example"), *_listed(part.get("examples"))]
+    examples = [part.get("example"), *listed(part.get("examples"))]
     if examples := [each for each in examples if isinstance(each, str | int | float)]:
         kept["examples"] = examples[:1]
     return kept

@@ -24,7 +24,9 @@ desk = httpx2.AsyncClient(
 async def say(request):
     message = {"input": (await request.json())["text"]}
     if run := request.cookies.get("run"):
-        return relayed(await desk.post(f"/runs/{run}/messages", json=message))
+        sent = await desk.post(f"/runs/{run}/messages", json=message)
+        if sent.status_code != 404:  # A run that the desk no longer has is begun afresh.
+            return relayed(sent)
     # A real front end names whoever has signed in to it.
     started = await desk.post("/runs", json=message | {"agent": "helpdesk", "user": "visitor"})
     response = relayed(started)
@@ -35,6 +37,11 @@ async def say(request):
 
 async def decide(request):
     said = await request.json()
+    # The desk records this as the word of the run's end user, so the run must be this browser's.
+    own = {"run": request.cookies.get("run") or "none", "status": "pending"}
+    waiting = (await desk.get("/approvals", params=own)).json().get("items", [])
+    if said["request"] not in [each["id"] for each in waiting]:
+        return Response("Your chat is not waiting for that answer.", 403)
     body = {"decision": said["decision"], "digest": said["digest"]}
     return relayed(await desk.post(f"/approvals/{said['request']}/decision", json=body))
 

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+import httpx2
 import pytest
 from playwright.sync_api import expect
 
@@ -43,7 +44,12 @@ def test_a_conversation_outlives_approvals_a_restart_a_cancellation_and_a_reload
         expect(page.get_by_text(text)).to_be_visible()
 
     log = page.get_by_role("log")
+    page.context.add_cookies([{"name": "run", "value": "run_gone", "url": page.url}])
     say("Open a ticket about <b>parcels</b>.")
+    expect(page.get_by_role("button", name="Yes")).to_be_visible()
+    (asked,) = desk.list("/approvals", status="pending")
+    yes = {"request": asked["id"], "digest": asked["digest"], "decision": "approve"}
+    assert httpx2.post(f"{page.url}decide", json=yes).status_code == 403  # It has no cookie.
     page.get_by_role("button", name="Yes").click()
     expect(log).to_contain_text("I opened ticket T-1.")
 

@@ -33,12 +33,12 @@ class Earlier(BaseModel):
     """A message of the history that a run begins with."""
 
     role: Literal["user", "assistant"]
-    content: str | list[dict[str, Any]] = Field(description="Text, or parts that each have a text.")
+    content: str | list[dict[str, Any]] | None = Field(description="Text, or parts with a text.")
     tool_calls: Any = Field(None, description="Refused: only the desk's own calls are on record.")
 
     @model_validator(mode="after")
     def _is_only_text(self) -> Self:
-        parts = [] if isinstance(self.content, str) else self.content
+        parts = self.content if isinstance(self.content, list) else []
         if self.tool_calls or not all(isinstance(part.get("text"), str) for part in parts):
             raise ValueError("a given history holds only text, and no tool calls or media")
         return self

@@ -71,7 +71,7 @@ class Card:
     @property
     def version(self) -> str:
         parts = (self.last_step, self.waits_for, self.run.spans_read, self.is_alone)
-        return "-".join(map(str, (self.call.status, *parts)))
+        return "-".join(map(str, (self.call.status, *parts, len(self.run.queued))))
 
     @cached_property
     def is_alone(self) -> bool:

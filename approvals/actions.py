@@ -86,7 +86,8 @@ def ask(
     request.demands = [demand.to_json() for demand in ruling.quorums]
     request.expires_at = timezone.now() + timedelta(seconds=ruling.expires_s)
     request.escalates_at = _next_escalation(request)
-    request.status, request.closed_at, request.closed_by = RequestStatus.PENDING, None, ""
+    request.status, request.closed_at = RequestStatus.PENDING, None
+    request.closed_by = request.end_user = ""
     call.needs = call.needs or ruling.needs
 
     risk = "" if call.is_the_desks else ruling.risk
@@ -119,7 +120,7 @@ def require_open(request: Request, digest: str) -> None:
     if request.status == RequestStatus.EXPIRED or (pending and request.overdue):
         raise Conflict("This request has expired, so the call will not run.")
     if not pending:
-        raise Conflict(f"This request was already {request.status} by {request.closed_by}.")
+        raise Conflict(f"This request was already {request.status} by {request.closer}.")
     if digest != request.digest:
         raise Conflict("The call has changed since you saw it. Read it again before you decide.")
 
@@ -280,6 +281,7 @@ def _record_decision(
 
 
 def _close(work: Work, request: Request, status: str, actor: Actor) -> None:
-    request.status, request.closed_at, request.closed_by = status, timezone.now(), actor.name
+    request.status, request.closed_at = status, timezone.now()
+    request.closed_by, request.end_user = actor.name, actor.end_user
     if work.run.mode == Mode.EXTERNAL and not work.run.attended:
         work.announce(Topic.CALL_DECIDED, call=request.call)

@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from approvals.policy import Quorum
 from traces import desk_tools
-from traces.actors import Actor
+from traces.actors import Actor, speaker
 from traces.audit.contents import verifying
 from traces.audit.events import Event
 from traces.audit.offline import Broken
@@ -46,9 +46,9 @@ class RequestQuerySet(Scoped["Request"]):
         return self.filter(status=RequestStatus.PENDING)
 
     def decided(self) -> Self:
-        """Requests to approve a call, which people have approved or rejected."""
+        """Requests to approve a call, which the desk's own people have approved or rejected."""
         closed = [RequestStatus.APPROVED, RequestStatus.REJECTED]
-        return self.filter(status__in=closed).of_kinds(RequestKind.CALL)
+        return self.filter(status__in=closed, end_user="").of_kinds(RequestKind.CALL)
 
     def of_kinds(self, *kinds: RequestKind) -> Self:
         tests = {
@@ -75,6 +75,7 @@ class Request(models.Model):
     escalated = PayloadField(default=list)  # The further groups of these rules may decide by now.
     closed_at = models.DateTimeField(null=True)
     closed_by = models.CharField(max_length=150, blank=True)
+    end_user = models.CharField(max_length=200, blank=True)  # It was closed on their word.
 
     objects = RequestQuerySet.as_manager()
 
@@ -104,6 +105,10 @@ class Request(models.Model):
     def groups(self) -> list[str]:
         """If there are any, only their members may decide."""
         return sorted({group for quorum in self.quorums for group in quorum.groups})
+
+    @property
+    def closer(self) -> str:
+        return speaker(self.closed_by, self.end_user)
 
     @property
     def overdue(self) -> bool:

@@ -63,7 +63,8 @@ def of(consultations: QuerySet[Consultation]) -> Agreement:
     made = Step.objects.filter(call__in=[c.request.call_id for c in latest], kind=StepKind.DECISION)
     by_digest = defaultdict(list)
     for decision in (step.holding(Decision) for step in made.order_by("position")):
-        by_digest[decision.digest].append(decision)
+        if not decision.end_user:  # Their word says what they want, and is no review.
+            by_digest[decision.digest].append(decision)
     cases = [_case(each, by_digest[each.asked.holding(Asking).digest]) for each in latest]
     return Agreement(cases, consultations.exclude(due_at=None).count())
 
@@ -73,7 +74,7 @@ def _case(consultation: Consultation, decisions: list[Decision]) -> Case:
     people = UNDECIDED
     if last and last.decision != "approve":
         people = OBJECTED
-    elif last and request.status == RequestStatus.APPROVED:
+    elif last and request.status == RequestStatus.APPROVED and not request.end_user:
         people = APPROVED
     assert consultation.advice
     return Case(request.call, consultation.asked.holding(Asking), consultation.advice, people, last)

@@ -75,6 +75,8 @@ def _told(step: Step) -> JsonObject:
             told |= {"status": result.status, "error": result.error and result.error.message}
             told["result"] = payloads.structured(result.shown)
         case steps.Decision() as said if step.call:
-            told |= {"tool": step.call.tool, "a_person_decided": said.decision}
+            who = "the_end_user" if said.end_user else "a_person"
+            told |= {"tool": step.call.tool, f"{who}_decided": said.decision}
+            told["reported_by_caller"] = bool(said.end_user) or None
             told["reason"] = said.reason
     return {key: value for key, value in told.items() if value not in (None, "", [])}

@@ -105,6 +105,7 @@ class Labels:
             for position, each in (self._run.contents(steps.Decision) if call.needs else {}).items()
             if (number := self._run.steps[position - 1].call)
             and self._run.calls[number - 1] is call
+            and not each.end_user  # Their word says what they want, and is no review.
         }
         if "reject" in reasons:
             proposed = call.proposed_arguments

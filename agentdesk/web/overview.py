@@ -57,7 +57,7 @@ def queue(request: PageRequest) -> HttpResponse:
 def _time_to_decision(figures: statistics.Statistics) -> list[statistics.Amount]:
     decided = Request.objects.filter(
         call__run__in=figures.runs, status__in=[RequestStatus.APPROVED, RequestStatus.REJECTED]
-    )
+    ).filter(end_user="")
     rows = decided.order_by("-created_at").values_list("call__tool", "created_at", "closed_at")
     waits = [
         (tool, (closed - asked).total_seconds() * 1000)

@@ -37,7 +37,7 @@ def sentence(card: Card) -> str:
         return _STATUSES.get(call.status, "")
     if card.pending:
         return _waiting(card, last)
-    closer, what = _who(card, request.closed_by), "the request" if call.is_the_desks else call.tool
+    closer, what = _who(card, request.closer), "the request" if call.is_the_desks else call.tool
     if request.status == RequestStatus.EXPIRED:
         return "This request expired before it was decided."
     if request.status == RequestStatus.CANCELLED:
@@ -47,7 +47,6 @@ def sentence(card: Card) -> str:
         verb = "answered" if request.status == RequestStatus.APPROVED else "declined"
         return f"{closer} {verb} the {'question' if call.is_question else 'request for help'}."
     if request.status == RequestStatus.REJECTED:
-        closer = last.who if last and last.end_user else closer
         return f"{closer} rejected {what}." + ("" if call.attempts else " It did not run.")
     edited = "" if call.before_edits is None else ", as edited"
     then = _WAITS.get(card.waits_for) or _STATUSES[call.status]

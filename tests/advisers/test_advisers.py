@@ -8,9 +8,10 @@ from unittest import mock
 
 import pytest
 
-from agentdesk.advisers import actions, consultant
+from agentdesk.advisers import actions, agreement, consultant
 from agentdesk.advisers.models import Consultation
 from tests.harness.cards import OpenCard, open_card
+from tests.harness.driver import Run
 from tests.harness.outside import Http, call, completion
 
 JUDGE = """
@@ -190,6 +191,22 @@ def decide_some(desk):
         desk.run(call("refund", amount=amount)).approve(decision=decision, reason="My word.")
     desk.run(call("refund", amount=700)).approve(arguments={"amount": 7})
     desk.run(call("refund", amount=8)).pending()
+
+
+def test_an_end_users_word_is_not_taken_for_a_reviewers(blank_desk, judge):
+    blank_desk.edit_settings("max_steps = 8", "user_confirms = true")
+    desk = blank_desk.declare(JUDGE + ADVISER.replace('"refund"', '"refund", "ticket"')).start()
+    script = desk.outside.script(call("ticket", amount=1), call("refund", amount=1))
+    body = {"agent": "support", "input": script.key, "user": "customer-7"}
+    run = Run(desk, desk.api("POST", "/runs", body, by="agent").json()["id"], script)
+    (request,) = run.pending()
+    desk.advise()
+    assert desk.decide(request, "reject", by="agent").is_success
+    run.pending()
+    desk.advise()
+    told = json.dumps(judge.dossier)
+    assert '"the_end_user_decided": "reject"' in told and "a_person_decided" not in told
+    assert [case.agrees for case in agreement.of(Consultation.objects.all()).cases] == [None] * 2
 
 
 def test_its_page_shows_how_often_it_agreed_and_where_it_did_not(desk):

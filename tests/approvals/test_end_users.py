@@ -45,7 +45,7 @@ def test_a_yes_runs_the_call_and_every_record_says_whose_it_was(desk, tmp_path):
     said = f"approved ticket, on the word of its end user {NAME}"
     assert f"agent {said}" in [record["summary"] for record in run.audit]
     assert said in desk.page(f"/audit/?run={run.id}")
-    for path in (f"{run.path}/", f"/calls/{decision['call']}/"):
+    for path in (f"{run.path}/", f"/calls/{decision['call']}/", "/approvals/?status=approved"):
         assert f"{NAME} (end user, through agent)" in desk.page(path)
     receipt = f"/audit/receipts/{run.id}/{decision['call']}/"
     assert said in desk.page(receipt)
@@ -65,6 +65,34 @@ def test_a_no_is_heard_by_the_model(desk):
     assert f"{NAME} (end user, through agent) rejected" in desk.page(
         f"/calls/{run.calls[0]['id']}/"
     )
+
+
+@pytest.mark.parametrize("decision", ["approve", "reject"])
+def test_an_end_users_word_is_never_counted_as_a_reviewers(desk, decision):
+    def counted():
+        desk.api("POST", "/suites", {"name": (name := f"s{len(desk.list('/runs'))}"), "q": ""})
+        return [
+            "these calls</h2>" in desk.page("/tools/ticket/"),
+            "Nobody decided a call" not in desk.page("/audit/reconciliation/"),
+            "No cases yet" not in desk.page(f"/suites/{name}/"),
+            "ticket" in desk.page("/").partition("Time to decision")[2].partition("</section>")[0],
+        ]
+
+    for _ in range(5):
+        run = chat(desk, call("ticket", cost=900))
+        assert pass_on(run, decision).is_success
+        run.until("completed")
+    assert not any(counted())
+    for _ in range(5):
+        desk.decide(*(run := chat(desk, call("ticket", cost=900))).pending(), decision)
+        run.until("completed")
+    assert all(counted())
+
+
+def test_whoever_answers_second_is_told_whose_word_came_first(desk):
+    (request,) = (run := chat(desk, call("ticket"))).pending()
+    pass_on(run)
+    assert f"approved by {NAME} (end user, through agent)" in desk.decide(request).text
 
 
 @pytest.mark.parametrize("decision", ["approve", "reject"])

@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from traces.audit.events import ENDINGS, Event
+from traces.audit.events import ENDINGS, Event, is_for_end_user
 from traces.audit.filters import Filters
 from traces.payloads import JsonObject
 
@@ -105,7 +105,7 @@ class Reconciliation:
             call.rejected = True
         elif call.held and record.get("digest") == call.held["digest"] and "id" in actor:
             call.approvals[actor["id"]] = actor
-        if not self.period.in_period(record["at"]):
+        if is_for_end_user(record) or not self.period.in_period(record["at"]):
             return
         reviewer = self.reviewers[actor["name"]]
         reviewer.approved += action == Event.CALL_APPROVED

@@ -58,12 +58,20 @@ class Actor:
     channel: Channel | None = None
     token: str = ""  # This is the id of the token in use, never its secret.
     end_user: str = ""  # The account only passes on the word of this person, who has none.
+    read_only: bool = False  # Its token is limited to reading.
+    sponsors: frozenset[str] = frozenset()  # These admins could be behind the account.
 
     @classmethod
     def of(cls, account: Any, channel: Channel | None = None, token: str = "") -> Self:
         """`account` is a row of Django's user model, whose app lies above this package."""
         role, groups = Role(account.role), frozenset(account.groups)
-        return cls(account.username, account.pk, role, groups, account.agent, channel, token)
+        known = (account.username, account.pk, role, groups, account.agent, channel, token)
+        return cls(*known, sponsors=frozenset(account.sponsors))
+
+    @property
+    def hands(self) -> frozenset[str]:
+        """The names of everyone who could be acting, as far as the desk knows."""
+        return self.sponsors | {self.name}
 
     @property
     def kind(self) -> str:

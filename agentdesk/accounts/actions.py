@@ -1,4 +1,8 @@
-"""Adding and changing accounts."""
+"""Adding, changing and confirming accounts.
+
+An admin who makes an account, resets it or lets it decide calls could be the person behind it. So
+that admin becomes its sponsor, as do their own sponsors, until another admin confirms the account.
+"""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +14,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from agentdesk.accounts import tokens
-from agentdesk.accounts.models import User
+from agentdesk.accounts.models import Link, User
 from approvals import grants
 from approvals.models import Approval, Grant
 from traces.actors import ANONYMOUS, SYSTEM, Ability, Actor, Role
@@ -39,12 +43,13 @@ def add_user(
         raise Invalid(f"The name {name} is reserved for the audit log.")
     user = User(username=name, role=role, groups=sorted(set(groups)), agent=agent)
     user.password = _hashed(password)
+    sponsored = _sponsor(user, actor)
     with transaction.atomic():
         if taken := User.objects.filter(username__iexact=name).first():
             raise Conflict(f"There is already an account named {taken.username}.")
         user.save()
         facts = {"user_id": user.pk, "role": role, "groups": user.groups, "tied_to": agent or None}
-        log.append(Event.USER_ADDED, actor=actor, user=name, **facts)
+        log.append(Event.USER_ADDED, actor=actor, user=name, **facts, **sponsored)
     return user
 
 
@@ -74,12 +79,8 @@ def change_user(
     hashed = None if password is None else _hashed(password)
     with transaction.atomic():
         user.lock()
-        if seen not in (None, user.revision):
-            raise Conflict(
-                "This account was changed after you opened the form, so nothing was saved. "
-                "The form now shows it as it is."
-            )
-        could_approve = user.may_approve
+        _require_unchanged(user, seen)
+        could_approve, could_decide = user.may_approve, user.is_able(Ability.DECIDE)
         changes: JsonObject = {}
         for name, value in wanted.items():
             if value not in (None, getattr(user, name)):
@@ -90,9 +91,13 @@ def change_user(
         if not changes:
             return
         if active is False:  # Enabling the account again must revive no session, token or approval.
-            user.session_epoch += 1
-            user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
-            Approval.objects.filter(user=user, request__call__ended_at=None).delete()
+            _end_access(user)
+        if hashed:
+            Link.objects.filter(user=user).delete()
+        if not user.is_able(Ability.MANAGE):  # A former admin has seen the links that they made.
+            Link.objects.filter(made_by=user).delete()
+        is_promoted = user.is_able(Ability.DECIDE) and not could_decide
+        facts = {"changes": changes} | (_sponsor(user, actor) if is_promoted else {})
         user.revision += 1
         user.save()
         # A token that an admin made does not work while its owner may approve. Revoke it, so that
@@ -100,13 +105,53 @@ def change_user(
         if could_approve or user.may_approve:
             for token in user.tokens.filter(revoked_at=None).exclude(made_by=None):
                 tokens.revoke(token.id, actor=actor)
-        if not (user.is_active and user.as_actor().can(Ability.DECIDE)):
+        if not user.is_able(Ability.DECIDE):
             standing = Grant.objects.filter(by=user, revoked_at=None, expires_at__gt=timezone.now())
             for grant in standing:
                 grants.revoke(grant.id, actor=actor)
-        log.append(
-            Event.USER_CHANGED, actor=actor, user=user.username, user_id=user.pk, changes=changes
+        log.append(Event.USER_CHANGED, actor=actor, user=user.username, user_id=user.pk, **facts)
+
+
+@transaction.atomic
+def lock_out(user: User, *, actor: Actor) -> None:
+    """Every reset does this, so that whoever held the account keeps nothing that they made."""
+    if user.pk != actor.id:
+        actor.require(Ability.MANAGE)
+    user.lock()
+    _end_access(user)
+    sponsored = _sponsor(user, actor)
+    user.revision += 1
+    user.save()
+    log.append(Event.USER_RESET, actor=actor, user=user.username, user_id=user.pk, **sponsored)
+
+
+@transaction.atomic
+def confirm(user: User, *, seen: int | None = None, actor: Actor) -> None:
+    """Vouch that the account's owner alone holds it. Nobody can vouch against their own hands."""
+    actor.require(Ability.MANAGE)
+    user.lock()
+    _require_unchanged(user, seen)
+    if objection := why_not_confirm(user, actor):
+        raise Conflict(objection)
+    user.sponsors = sorted(actor.hands.intersection(user.sponsors))
+    user.revision += 1
+    user.save()
+    facts = {"user_id": user.pk, "sponsors": user.sponsors}
+    log.append(Event.USER_CONFIRMED, actor=actor, user=user.username, **facts)
+
+
+def why_not_confirm(user: User, actor: Actor) -> str:
+    if not user.sponsors:
+        return f"{user.username} needs no confirmation."
+    if Link.objects.filter(user=user, expires_at__gt=timezone.now()).exists():
+        return f"{user.username} must use the one-time link before anyone confirms the account."
+    if actor.hands.issuperset(user.sponsors):
+        return (
+            f"You cannot confirm {user.username}, because the desk cannot tell either of you from "
+            f"{' or '.join(user.sponsors)}. Ask another admin, or run this on the server: "
+            f"agentdesk user confirm {user.username}"
         )
+    return ""
 
 
 def find_user(name: str) -> User:
@@ -118,6 +163,29 @@ def find_user(name: str) -> User:
 
 def is_name(word: str) -> bool:
     return bool(_NAME.fullmatch(word))
+
+
+def _sponsor(user: User, actor: Actor) -> JsonObject:
+    """Returns what the audit record says of it. The shell and the identity provider are trusted."""
+    if actor.id in (None, user.pk):
+        return {}
+    user.sponsors = sorted(actor.hands.union(user.sponsors) - {user.username})
+    return {"sponsors": user.sponsors}
+
+
+def _end_access(user: User) -> None:
+    user.session_epoch += 1
+    user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
+    Link.objects.filter(user=user).delete()
+    Approval.objects.filter(user=user, request__call__ended_at=None).delete()
+
+
+def _require_unchanged(user: User, seen: int | None) -> None:
+    if seen not in (None, user.revision):
+        raise Conflict(
+            "This account was changed after you opened the form, so nothing was saved. "
+            "The form now shows it as it is."
+        )
 
 
 def _require_names(*words: str) -> None:

@@ -1,8 +1,9 @@
-"""Accounts, tokens and sent forms. The audit log names accounts and tokens, so they are kept."""
+"""Accounts and the ways into them. The audit log names accounts and tokens, so they are kept."""
 
 from datetime import datetime
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.sessions.models import Session
 from django.db import models
 from django.utils import timezone
 
@@ -18,6 +19,8 @@ class User(AbstractBaseUser):
     # With single sign-on, this is a hash of the provider and of its id for the person.
     subject = models.CharField(max_length=64, null=True, unique=True)
     is_active = models.BooleanField(default=True)
+    # These admins made, reset or promoted the account, and nobody else has confirmed it since.
+    sponsors = PayloadField(default=list)
     session_epoch = models.IntegerField(default=0)  # Raising the epoch ends every session.
     revision = models.IntegerField(default=0)  # Changes are counted to expose stale forms.
     created_at = models.DateTimeField(default=timezone.now)
@@ -41,6 +44,9 @@ class User(AbstractBaseUser):
         """Operators count too, since they confirm the L2 calls of their own runs."""
         return self.as_actor().can(Ability.CONFIRM)
 
+    def is_able(self, ability: Ability) -> bool:
+        return self.is_active and self.as_actor().can(ability)
+
     @property
     def vouched_for_at(self) -> datetime:
         """With single sign-on, the provider last vouched for the account at this time."""
@@ -55,6 +61,8 @@ class Token(models.Model):
     label = models.CharField(max_length=100, blank=True)
     hash = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(default=timezone.now)
+    read_only = models.BooleanField(default=False)
+    expires_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
 
@@ -68,7 +76,34 @@ class Token(models.Model):
                 f"This token has ended: an admin made it for {self.user.username}, who may now "
                 "approve calls and so must make their own."
             )
+        if self.has_expired:
+            return f"This token expired on {self.expires_at:%Y-%m-%d at %H:%M} UTC."
         return "This token was revoked." if self.revoked_at else ""
+
+    @property
+    def has_expired(self) -> bool:
+        """A token that was revoked in time never expires."""
+        return bool(self.expires_at and self.expires_at <= (self.revoked_at or timezone.now()))
+
+
+class Link(models.Model):
+    """Whoever has the link's secret may set the account's password, once."""
+
+    user = models.OneToOneField(User, models.CASCADE, primary_key=True, related_name="+")
+    made_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    hash = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+
+
+class SignIn(models.Model):
+    """Whose a session is, and where it began. Pages name it by this id, as its key is a secret."""
+
+    session = models.OneToOneField(Session, models.CASCADE, related_name="+")
+    user = models.ForeignKey(User, models.CASCADE, related_name="sign_ins")
+    at = models.DateTimeField(default=timezone.now, null=True)  # Older sessions did not note it.
+    through = models.CharField(max_length=16, blank=True)
+    address = models.CharField(max_length=45, blank=True)
+    browser = models.CharField(max_length=200, blank=True)
 
 
 class Submission(models.Model):

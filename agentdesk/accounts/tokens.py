@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from dataclasses import replace
 from datetime import timedelta
 
 from django.db import transaction
@@ -14,10 +15,12 @@ from traces.actors import Ability, Actor, Channel
 from traces.audit import log
 from traces.audit.events import Event
 from traces.fields import new_id
-from traces.refusals import Conflict, Forbidden, NotFound, Refusal
+from traces.refusals import Conflict, Forbidden, Invalid, NotFound, Refusal
 from traces.text import one_line
 
 _LAST_USE_PRECISION = timedelta(minutes=5)
+_READING = ("GET", "HEAD")
+MAX_DAYS = 3650
 _USUAL_DAYS = SingleSignOn.model_fields["suspend_tokens_after_days"].default
 
 
@@ -27,8 +30,12 @@ class Unauthorized(Refusal):
 
 
 @transaction.atomic
-def create(user: User, label: str = "", *, actor: Actor) -> tuple[Token, str]:
+def create(
+    user: User, label: str = "", *, days: int | None = None, read_only: bool = False, actor: Actor
+) -> tuple[Token, str]:
     """Returns the token and its secret. Only a hash of the secret is stored."""
+    if days is not None and not 1 <= days <= MAX_DAYS:
+        raise Invalid(f"A token can expire after 1 to {MAX_DAYS:,} days.")
     user.lock()
     on_behalf = actor.id not in (None, user.pk)
     if user.pk != actor.id:
@@ -43,15 +50,18 @@ def create(user: User, label: str = "", *, actor: Actor) -> tuple[Token, str]:
         user=user,
         made_by_id=actor.id if on_behalf else None,
         label=one_line(label, 100),
-        hash=_hash(secret),
+        hash=hashed(secret),
+        read_only=read_only,
+        expires_at=timezone.now() + timedelta(days=days) if days else None,
     )
-    log.append(Event.TOKEN_CREATED, actor=actor, user=user.username, token=token.id)
+    limits = {key: value for key, value in {"days": days, "read_only": read_only}.items() if value}
+    log.append(Event.TOKEN_CREATED, actor=actor, user=user.username, token=token.id, **limits)
     return token, secret
 
 
 @transaction.atomic
 def revoke(token_id: str, *, actor: Actor) -> None:
-    tokens = Token.objects.filter(pk=token_id)
+    tokens = Token.objects.filter(pk=one_line(token_id))
     token = (tokens if actor.can(Ability.MANAGE) else tokens.filter(user=actor.id)).first()
     if token is None:
         raise NotFound("There is no such token.")
@@ -59,9 +69,9 @@ def revoke(token_id: str, *, actor: Actor) -> None:
         log.append(Event.TOKEN_REVOKED, actor=actor, user=token.user.username, token=token.id)
 
 
-def actor_for(secret: str, sso: SingleSignOn | None) -> Actor:
-    """Raises `Unauthorized`, with the reason, unless the token works now."""
-    token = Token.objects.filter(hash=_hash(secret)).select_related("user").first()
+def actor_for(secret: str, method: str | None, sso: SingleSignOn | None) -> Actor:
+    """Raises a refusal, with the reason, unless the token works now for that HTTP method."""
+    token = Token.objects.filter(hash=hashed(secret)).select_related("user").first()
     if token is None:
         raise no_valid_token()
     if reason := token.why_ended or why_suspended(token.user, sso):
@@ -69,7 +79,9 @@ def actor_for(secret: str, sso: SingleSignOn | None) -> Actor:
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)
-    return token.user.as_actor(Channel.API, token.id)
+    if token.read_only and method not in _READING:
+        raise Forbidden("This token is limited to reading, so it may only send GET requests.")
+    return replace(token.user.as_actor(Channel.API, token.id), read_only=token.read_only)
 
 
 def no_valid_token() -> Unauthorized:
@@ -95,6 +107,6 @@ def why_suspended(user: User, sso: SingleSignOn | None) -> str:
     )
 
 
-def _hash(secret: str) -> str:
+def hashed(secret: str) -> str:
     """A fast hash is enough: the secret is 256 random bits, not something a person chose."""
     return hashlib.sha256(payloads.encodable(secret).encode()).hexdigest()

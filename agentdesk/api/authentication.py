@@ -28,7 +28,8 @@ class TokenAuth(HttpBearer):
 
     def authenticate(self, request: HttpRequest, token: str) -> Actor:
         config = in_force.current().config
-        actor, limit = tokens.actor_for(token, config.sso), config.server.requests_per_s
+        actor = tokens.actor_for(token, request.method, config.sso)
+        limit = config.server.requests_per_s
         with _lock:
             second, counted = _requests.get(actor.id, (0, 0))
             now = int(time.monotonic())
@@ -41,4 +42,4 @@ class TokenAuth(HttpBearer):
 def actor_by_now(request: HttpRequest) -> Actor:
     """Check the token of a request that lasts once more. This does not count as a request."""
     secret = request.headers["Authorization"].partition(" ")[2]
-    return tokens.actor_for(secret, in_force.current().config.sso)
+    return tokens.actor_for(secret, request.method, in_force.current().config.sso)

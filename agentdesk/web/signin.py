@@ -12,14 +12,14 @@ from django.contrib.auth import login, logout
 from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.views import LoginView
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
-from agentdesk.accounts import single_sign_on
+from agentdesk.accounts import sessions, single_sign_on
 from agentdesk.accounts.models import User
 from agentdesk.config import SingleSignOn
 from agentdesk.runtime import in_force
@@ -44,19 +44,26 @@ class SignIn(LoginView):
             **context, has_accounts=people.exists(), sso=in_force.current().config.sso
         )
 
-    @transaction.atomic
     def form_valid(self, form: AuthenticationForm) -> HttpResponse:
-        response = super().form_valid(form)
-        # A session that was opened only to hold a draft would otherwise expire with the draft.
-        self.request.session.set_expiry(None)
-        log.append(Event.USER_SIGNED_IN, actor=form.get_user().as_actor(Channel.WEB))
-        return response
+        admit(self.request, form.get_user(), through="password")
+        return HttpResponseRedirect(self.get_success_url())
 
     def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
         # A name that is no account's may be a password in the wrong box, so it is not kept.
         user = User.objects.filter(username=form.cleaned_data.get("username", "")).first()
-        _record_failure(user.username if user else "an unknown account")
+        _record_failure(self.request, user.username if user else "an unknown account")
         return super().form_invalid(form)
+
+
+@transaction.atomic
+def admit(request: HttpRequest, user: User, *, through: str) -> None:
+    """Open a session for someone who has proved who they are."""
+    login(request, user, "django.contrib.auth.backends.ModelBackend")
+    # A session that was opened only to hold a draft would otherwise expire with the draft.
+    request.session.set_expiry(None)
+    address = sessions.note(request, user, through).address
+    actor = user.as_actor(Channel.WEB)
+    log.append(Event.USER_SIGNED_IN, actor=actor, through=through, address=address)
 
 
 @never_cache
@@ -79,12 +86,10 @@ def through_provider(request: HttpRequest) -> Any:
         user = single_sign_on.account_for(claims, sso)
     except Refusal as refusal:
         if "code" in request.GET:
-            _record_failure("an account of the provider's")
+            _record_failure(request, "an account of the provider's")
         return error_page(request, refusal.status, str(refusal))
     wanted = request.session.pop("next", "")
-    with transaction.atomic():
-        login(request, user, "django.contrib.auth.backends.ModelBackend")
-        log.append(Event.USER_SIGNED_IN, actor=user.as_actor(Channel.WEB), through="sso")
+    admit(request, user, through="sso")
     request.session.set_expiry(SSO_SESSION)
     is_own_page = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
     return redirect(wanted if is_own_page else "overview")
@@ -109,8 +114,9 @@ def _provider(sso: SingleSignOn) -> Iterator[Any]:
 
 
 @transaction.atomic
-def _record_failure(name: str) -> None:
-    log.append(Event.USER_SIGN_IN_FAILED, actor=ANONYMOUS, user=name)
+def _record_failure(request: HttpRequest, name: str) -> None:
+    address = sessions.address_of(request)
+    log.append(Event.USER_SIGN_IN_FAILED, actor=ANONYMOUS, user=name, address=address)
 
 
 @page("POST")

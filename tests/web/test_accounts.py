@@ -12,8 +12,11 @@ def test_sign_in_is_throttled_and_on_record(desk):
     assert visitor.sign_in("approver").status_code == 302
 
     said = [record["summary"] for record in desk.list("/audit")]
-    assert said[:2] == ["approver signed in", "anonymous failed to sign in as an unknown account"]
-    assert said.count("anonymous failed to sign in as viewer") == 6
+    assert said[:2] == [
+        "approver signed in from 127.0.0.1",
+        "anonymous failed to sign in as an unknown account from 127.0.0.1",
+    ]
+    assert said.count("anonymous failed to sign in as viewer from 127.0.0.1") == 6
 
 
 def test_signing_in_leads_back_to_the_link_but_never_off_the_desk(desk):

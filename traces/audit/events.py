@@ -74,9 +74,13 @@ class Event(StrEnum):
     GRANT_REVOKED = "grant.revoked", "revoked the grant {grant} for {tool}"
     USER_ADDED = "user.added", "added the account {user} as {role}"
     USER_CHANGED = "user.changed", "changed the account {user}: {changes}"
+    USER_INVITED = "user.invited", "made a one-time link that sets the password of {user}"
+    USER_RESET = "user.reset", "reset {user}, which ended its sessions, tokens and open approvals"
+    USER_CONFIRMED = "user.confirmed", "confirmed that the account {user} is in its owner's hands"
     USER_SIGNED_IN = "user.signed_in", "signed in"
     USER_SIGN_IN_FAILED = "user.sign_in_failed", "failed to sign in as {user}"
     USER_SIGNED_OUT = "user.signed_out", "signed out"
+    SESSIONS_ENDED = "user.sessions_ended", "ended sessions of {user}: {sessions}"
     TOKEN_CREATED = "token.created", "created the token {token} for {user}"
     TOKEN_REVOKED = "token.revoked", "revoked the token {token} of {user}"
     SETTINGS_APPLIED = "settings.applied", "put settings {settings:.12} in force: {changes}"
@@ -114,6 +118,8 @@ def sentence(fields: JsonObject, end_user: str = "") -> str:
     if is_for_end_user(fields):
         template += ", on the word of its end user" + " {end_user}" * bool(end_user)
         words["end_user"] = end_user
+    if fields.get("address"):
+        template += " from {address}"
     if fields.get("reported_by_caller"):
         template += ", as its caller reports"
     if fields.get("sandbox"):

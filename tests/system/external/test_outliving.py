@@ -13,16 +13,17 @@ import pytest
 from standardwebhooks import Webhook
 
 from agentdesk.client import Desk, DeskError, Pending, Refused
-from tests.harness.basics import eventually
+from tests.harness.basics import PATIENCE_S, eventually
 from tests.harness.desk import environment
 from tests.harness.driver import Run
 from tests.harness.elsewhere import SETTINGS, submit, waiting
 from tests.harness.outside import Http
 
 PROGRAM = """
-import asyncio, sys
+import asyncio, signal, sys
 from agentdesk.client import Desk
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job begins by ignoring it.
 desk = Desk()
 
 @desk.gated
@@ -70,9 +71,11 @@ def test_a_restart_joins_the_request_and_runs_the_edit_once(desk, next_request, 
     first = launch(desk, thread, CALLS[kind])
     request = next_request()
     first.send_signal(end)
-    assert first.communicate()[0] == ""
+    assert first.communicate(timeout=PATIENCE_S)[0] == ""
     desk.decide(request, arguments=EDIT)
-    assert launch(desk, thread, CALLS[kind]).communicate()[0] == "Refunding 50.0\n"
+    assert (
+        launch(desk, thread, CALLS[kind]).communicate(timeout=PATIENCE_S)[0] == "Refunding 50.0\n"
+    )
     assert Run(desk, request["run"]).statuses == ["succeeded"]
 
 
@@ -81,7 +84,7 @@ def test_two_live_callers_get_two_requests(desk, next_request, thread):
     requests = next_request(), next_request()
     for request in requests:
         desk.decide(request)
-    assert [each.communicate()[0] for each in callers] == ["Refunding 500\n"] * 2
+    assert [each.communicate(timeout=PATIENCE_S)[0] for each in callers] == ["Refunding 500\n"] * 2
     assert Run(desk, requests[0]["run"]).statuses == ["succeeded"] * 2
 
 
@@ -116,12 +119,12 @@ def test_a_webhook_tells_another_process_to_run_the_call(open_desk, outside, thr
     with open_desk("sqlite", f"{SETTINGS}[notify.backend]\n{channel}") as desk:
         desk.secrets["SECRET"] = secret
         submit = "print(desk.submit(refund, 'A1', 500))"
-        handle = launch(desk.start(), thread, submit).communicate()[0].strip()
+        handle = launch(desk.start(), thread, submit).communicate(timeout=PATIENCE_S)[0].strip()
         desk.decide(desk.list("/approvals")[0], arguments=EDIT)
         data = eventually(lambda: told)[0]["data"]
         assert (data["call"], data["session"], data["status"]) == (handle, thread, "approved")
         resume = f"desk.resume({json.dumps(data['call'])}, refund)"
-        assert launch(desk, thread, resume).communicate()[0] == "Refunding 50.0\n"
+        assert launch(desk, thread, resume).communicate(timeout=PATIENCE_S)[0] == "Refunding 50.0\n"
         assert Run(desk, data["run"]).statuses == ["succeeded"]
 
 

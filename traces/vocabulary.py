@@ -147,6 +147,9 @@ class Topic(StrEnum):
     RUN_ENDED = "run.ended"
     SEARCH_NEW_GROUP = "search.new_group"
     SEARCH_OVER_LIMIT = "search.over_limit"
+    PASSKEY_ADDED = "passkey.added"
+    PASSKEY_REMOVED = "passkey.removed"
+    PASSKEY_RESET = "passkey.reset"
 
 
 class Verdict(StrEnum):

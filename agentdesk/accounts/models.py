@@ -106,6 +106,20 @@ class SignIn(models.Model):
     browser = models.CharField(max_length=200, blank=True)
 
 
+class Passkey(models.Model):
+    """A passkey that works now. The audit log keeps its public key for good."""
+
+    id = models.CharField(primary_key=True, max_length=40)  # This is its key's fingerprint.
+    user = models.ForeignKey(User, models.PROTECT, related_name="passkeys")
+    credential = models.CharField(max_length=1364, unique=True)  # Browsers know it by this id.
+    public_key = models.TextField()
+    host = models.CharField(max_length=253)
+    label = models.CharField(max_length=100, blank=True)
+    count = models.BigIntegerField(default=0)  # A count that fails to rise betrays a copied key.
+    created_at = models.DateTimeField(default=timezone.now)
+    last_used_at = models.DateTimeField(null=True)
+
+
 class Submission(models.Model):
     """A form that was sent, so that sending it again does nothing."""
 

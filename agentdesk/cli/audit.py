@@ -150,6 +150,11 @@ def _describe(verified: offline.Verified) -> None:
         pieces = f"; {count(verified.opened, 'piece')} of content match their seals"
         opened = pieces if verified.opened else ""
         click.echo(f"It holds {count(verified.records, 'record')}{opened}.")
+    if signed_approvals := verified.signers.count:
+        click.echo(
+            f"Passkeys signed {count(signed_approvals, 'approval')}. Anyone can make a passkey: "
+            "compare each id with the one that its owner noted."
+        )
     if asked:
         click.echo(f"Asked for: {one_line(asked, 500)}")
 
@@ -186,6 +191,9 @@ def _tell(attempt: offline.Attempt, names_requesters: bool) -> Iterator[str]:
         granter = f" from {execution.granted_by}" if execution.granted_by else ""
         on_word = " and ".join(ledger.authority(record)) or "nobody"
         yield f"  {execution.call}, on the word of {on_word}{granter}"
+    for each in attempt.signatures:
+        added = f"added in record {each.enrolment['seq']}, {each.enrolment['at']}"
+        yield "  " + one_line(f"Signed by {each.person} with {each.passkey}, {added}", 400)
     if names_requesters:
         yield f"  Asked for by {' and '.join(execution.requesters)}"
     else:

@@ -27,6 +27,9 @@ _SENTENCES = {
     Topic.RUN_ENDED: "A run of {agent} has ended as {status}",
     Topic.SEARCH_NEW_GROUP: "A new kind of failure has appeared in the search {name}",
     Topic.SEARCH_OVER_LIMIT: "The search {name} has passed its limit of {limit} runs",
+    Topic.PASSKEY_ADDED: "The passkey {passkeys[0]} was added to the account {user}",
+    Topic.PASSKEY_REMOVED: "The passkey {passkeys[0]} was removed from the account {user}",
+    Topic.PASSKEY_RESET: "The passkeys of the account {user} were reset by {by}",
 }
 
 
@@ -47,6 +50,8 @@ def sentence(notice: Notice) -> str:
 
 
 def path(notice: Notice) -> str:
+    if "passkeys" in notice.facts:
+        return reverse("passkeys")
     page = next(key for key in ("search", "request", "call", "run") if key in notice.facts)
     return reverse(page, args=[notice.facts[page]])
 

@@ -81,6 +81,9 @@ class Event(StrEnum):
     USER_SIGN_IN_FAILED = "user.sign_in_failed", "failed to sign in as {user}"
     USER_SIGNED_OUT = "user.signed_out", "signed out"
     SESSIONS_ENDED = "user.sessions_ended", "ended sessions of {user}: {sessions}"
+    PASSKEY_ADDED = "passkey.added", "added the passkey {passkeys} to the account {user}"
+    PASSKEY_REMOVED = "passkey.removed", "removed the passkey {passkeys} from the account {user}"
+    PASSKEY_RESET = "passkey.reset", "removed all passkeys of the account {user}"
     TOKEN_CREATED = "token.created", "created the token {token} for {user}"
     TOKEN_REVOKED = "token.revoked", "revoked the token {token} of {user}"
     SETTINGS_APPLIED = "settings.applied", "put settings {settings:.12} in force: {changes}"
@@ -120,6 +123,10 @@ def sentence(fields: JsonObject, end_user: str = "") -> str:
         words["end_user"] = end_user
     if fields.get("address"):
         template += " from {address}"
+    if isinstance(passkeys := fields.get("passkeys"), list):
+        words["passkeys"] = ", ".join(map(str, passkeys))
+    if "passkey" in fields:
+        template += ", signed with a passkey"
     if fields.get("reported_by_caller"):
         template += ", as its caller reports"
     if fields.get("sandbox"):

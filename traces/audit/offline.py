@@ -11,11 +11,13 @@ from traces.audit.events import Event
 from traces.audit.filters import Filters
 from traces.audit.ledger import STARTS, Execution, Ledger
 from traces.audit.reconciliation import Reconciliation
+from traces.audit.signers import Forged, Signature, Signers
 from traces.audit.signing import Statement
 from traces.payloads import Json, JsonObject
 
 WHOLE_LOG = ("log", "evidence")  # These kinds of file hold every record from the first.
 _WITH_CONTENT = ("evidence", "receipt")
+_UNREADABLE = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
 class Broken(Exception):
@@ -32,6 +34,7 @@ class Verified:
     names_requesters: bool  # An older receipt holds only the record of who started the run.
     compared: list[Statement]  # The file agrees with these checkpoints.
     later: list[Statement]  # These checkpoints are of records after the file's head.
+    signers: Signers
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Attempt:
     record: JsonObject
     arguments: Json
     preview: Json
+    signatures: list[Signature]
 
 
 def read_checkpoints(paths: Sequence[Path], trusted: str | None) -> list[Statement]:
@@ -96,7 +100,7 @@ def verify_file(path: Path, trusted: str | None, checkpoints: Sequence[Statement
         )
     if left_out := reader.unopened_starts():
         raise Broken(f"Record {min(left_out)} is an execution whose content is left out.")
-    return Verified(
+    verified = Verified(
         statement,
         reader.records,
         reader.opened,
@@ -105,7 +109,25 @@ def verify_file(path: Path, trusted: str | None, checkpoints: Sequence[Statement
         reader.names_requesters,
         compared,
         later,
+        reader.signers,
     )
+    try:
+        _require_as_signed(path, verified, reader.summaries)
+    except Forged as forged:
+        raise Broken(str(forged)) from None
+    except _UNREADABLE:
+        raise Broken("What it says of a call cannot be read.") from None
+    return verified
+
+
+def _require_as_signed(path: Path, verified: Verified, summaries: list[JsonObject]) -> None:
+    """All that a reader is told of a signed call must be what the passkeys signed."""
+    for summary in summaries:
+        verified.signers.check_summary(summary)
+    for each in attempts(path, verified) if verified.signers.count else ():
+        told = {"tool": each.execution.tool, "cwd": each.execution.cwd}
+        told |= {"arguments": each.arguments, "preview": each.preview}
+        verified.signers.require_as_signed(each.record, told)
 
 
 def attempts(path: Path, verified: Verified) -> Iterator[Attempt]:
@@ -114,7 +136,7 @@ def attempts(path: Path, verified: Verified) -> Iterator[Attempt]:
     shown: dict[str, JsonObject] = {}  # This holds what was opened since each call's last attempt.
     for fields in map(json.loads, _lines(path)):
         if "opens" not in fields:
-            record = fields
+            record = fields if "hash" in fields else record
         elif execution := verified.executions.get(record["call"]):
             call, action, value = execution.call, record["action"], json.loads(fields["text"])
             if fields["field"] == "cwd":
@@ -126,7 +148,8 @@ def attempts(path: Path, verified: Verified) -> Iterator[Attempt]:
             elif record["seq"] == execution.seq or (action in STARTS and call in shown):
                 last = shown.pop(call, {})
                 arguments = value if action in STARTS else last.get("arguments")
-                yield Attempt(execution, record, arguments, last.get("preview"))
+                signatures = verified.signers.behind(record)
+                yield Attempt(execution, record, arguments, last.get("preview"), signatures)
 
 
 class _Reader:
@@ -140,6 +163,7 @@ class _Reader:
         self.reconciliation = Reconciliation(self.filters) if self.is_evidence else None
         self.ledger, self.names_requesters = Ledger(self.filters.match), True
         self.opened_calls, self.erased_runs = set[str](), set[str]()
+        self.signers, self.summaries = Signers(), list[JsonObject]()
 
     def read(self, number: int, line: str) -> None:
         try:
@@ -150,7 +174,10 @@ class _Reader:
                 self._follow(line, fields)
             elif "receipt" in fields:
                 self.names_requesters = "requesters" in fields["receipt"]
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+                self.summaries.append(fields["receipt"])
+        except Forged as forged:
+            raise Broken(str(forged)) from None
+        except _UNREADABLE:
             what = f"Record {self.seq + 1}, on line {number}," if self.whole else f"Line {number}"
             raise Broken(f"{what} cannot be read.") from None
 
@@ -196,6 +223,8 @@ class _Reader:
             self.hashes[self.seq] = stated
         if self.reconciliation:
             self.reconciliation.add(fields)
+        if self.whole or self.statement.signed in _WITH_CONTENT:  # An extract may lack the keys.
+            self.signers.add(fields)
         if self.statement.signed in _WITH_CONTENT:
             self.ledger.add(fields)
             if fields["action"] == Event.RUN_ERASED:
@@ -207,6 +236,8 @@ class _Reader:
             raise Broken(f"The content shown for record {self.seq} is not what it sealed.")
         self.opened += 1
         action, call = self.record["action"], self.record["call"]
+        if opening["field"] == "digest":
+            self.signers.open_digest(self.record, opening["text"])
         if action == Event.CALL_STARTED:
             self.opened_calls.add(call)
         elif action == Event.CALL_SETTLED and (entry := self.ledger.entries.get(call)):

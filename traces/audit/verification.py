@@ -11,6 +11,7 @@ from django.db.models import Q, QuerySet
 
 from traces.audit import chain, contents, log, offline, processes
 from traces.audit.offline import Broken
+from traces.audit.signers import KEY_EVENTS, Forged, Signers
 from traces.audit.signing import Statement
 from traces.models import AuditHead, AuditRecord
 from traces.payloads import Json, JsonObject
@@ -34,6 +35,7 @@ def verify_all(checkpoints: Sequence[Statement] = ()) -> Link:
     processes.run_all([partial(_check_part, a, z.seq, with_contents=True) for a, z in parts])
     _check_head(head, checkpoints)
     contents.check_nothing_is_unrecorded()
+    _check_signatures(head)
     return head
 
 
@@ -76,6 +78,19 @@ def _check_head(head: Link, checkpoints: Sequence[Statement]) -> None:
     for start in range(0, len(ordered), BATCH):
         some = ordered[start : start + BATCH]
         offline.against(some, head.seq, dict(_links([each.seq for each in some])))
+
+
+def _check_signatures(head: Link) -> None:
+    records, signers = AuditRecord.objects.filter(seq__lte=head.seq), Signers()
+    calls = records.filter(line__contains='"passkey":').exclude(call="").values("call")
+    for rows in batches(records.filter(Q(action__in=KEY_EVENTS) | Q(call__in=calls)), "line"):
+        for seq, line in rows:
+            try:
+                signers.add(json.loads(line))
+            except Forged as forged:
+                raise Broken(str(forged)) from None
+            except (TypeError, KeyError, AttributeError):
+                raise Broken(f"Record {seq} cannot be read.") from None
 
 
 def _check_part(after: Link, end: int, *, with_contents: bool) -> None:

@@ -133,7 +133,7 @@ class Ledger:
             **{key: record.get(key, "") for key in ("seq", "at", "run", "call", "agent", "tool")},
             risk=record.get("risk", ""),
             started_by=self._beginnings[record["run"]][0],
-            requesters=list(askings),
+            requesters=[*askings, *filter(None, [record.get("end_user_account")])],
             run_by_caller=record["actor"]["kind"] != "system",
             start_lost=record["action"] != Event.CALL_STARTED,
         )

@@ -8,6 +8,7 @@ from array import array
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import combinations
 
 from traces.audit.events import ENDINGS, Event, is_for_end_user
 from traces.audit.filters import Filters
@@ -150,15 +151,26 @@ def _fault(call: _OpenCall, started: JsonObject) -> str:
         return "The arguments that ran are not those that were approved."
     requesters = [*held["requesters"], *started.get("requesters", ())]
     at_least: JsonObject = {"approvals": 1, "groups": [], "self_approval": True}
+    sponsors, barred = started.get("sponsors", {}), set(started.get("barred", ()))
     for quorum in [at_least, *held["quorums"], *started.get("quorums", [])]:
         counting = [
-            actor
+            hands
             for actor in call.approvals.values()
+            for hands in [{actor["name"], *sponsors.get(actor["name"], ())}]
             if actor.get("role") in _DECIDING_ROLES
             and (not quorum["groups"] or set(quorum["groups"]) & set(actor.get("groups", ())))
-            and (quorum["self_approval"] or actor["id"] not in requesters)
+            and (quorum["self_approval"] or not (actor["id"] in requesters or hands & barred))
         ]
-        if len(counting) < quorum["approvals"]:
+        if (people := _people(counting, quorum["approvals"])) < quorum["approvals"]:
             rule = f" by the rule {quorum['rule']}" if quorum.get("rule") else ""
-            return f"It had {len(counting)} of the {quorum['approvals']} approvals demanded{rule}."
+            return f"It had {people} of the {quorum['approvals']} approvals demanded{rule}."
     return ""
+
+
+def _people(accounts: list[set[str]], wanted: int) -> int:
+    """Each account comes with all who could be behind it. Those that share someone count once."""
+    for size in range(min(wanted, len(accounts)), 0, -1):
+        for chosen in combinations(accounts, size):
+            if all(first.isdisjoint(second) for first, second in combinations(chosen, 2)):
+                return size
+    return 0

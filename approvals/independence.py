@@ -1,0 +1,90 @@
+"""Which accounts the desk can tell to be different people.
+
+An account's `hands` are its owner and its sponsors: the admins who could be behind it. Two accounts
+that share a hand may be one person, and so count as one.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+from django.contrib.auth import get_user_model
+from django.db.models import Q
+
+from approvals.policy import Quorum
+from traces.actors import Actor, Role
+from traces.models import Run
+from traces.payloads import JsonObject
+
+
+def headcount(people: Sequence[Actor], up_to: int) -> int:
+    """The most of these accounts that share no hand. The search stops once it has `up_to`."""
+    sponsors = frozenset[str]().union(*(person.sponsors for person in people))
+    shared = [person.hands & sponsors for person in people]
+    free, tied = shared.count(frozenset()), set(filter(None, shared))
+    size = 0
+    while free + size < up_to and any(map(_are_disjoint, combinations(tied, size + 1))):
+        size += 1
+    return free + size
+
+
+def requesters(run: Run) -> list[Actor]:
+    """The accounts that started the run or wrote to it, and the one that its end user names."""
+    named = Q(pk__in=run.requesters) | (Q(username__iexact=run.user) if run.user else Q())
+    return [Actor.of(account) for account in get_user_model().objects.filter(named).order_by("pk")]
+
+
+def behind(requester: Actor) -> frozenset[str]:
+    """An admin may make a program's tokens anyway, so its sponsors say nothing of who asked."""
+    return frozenset([requester.name]) if requester.role == Role.AGENT else requester.hands
+
+
+def barred(run: Run) -> frozenset[str]:
+    """Without `self_approval`, no account with one of these hands may approve the run's calls."""
+    return frozenset[str]().union(*map(behind, requesters(run)))
+
+
+def akin(person: Actor) -> list[Actor]:
+    """The accounts whose runs bar this person in that way."""
+    accounts = get_user_model().objects.filter(Q(username__in=person.hands) | ~Q(sponsors=[]))
+    return [each for each in map(Actor.of, accounts) if behind(each) & person.hands]
+
+
+def why_barred(person: Actor, run: Run) -> str:
+    if person.id in run.requesters:
+        return "You started or wrote to this run, so someone else must approve this call."
+    found = [each for each in requesters(run) if behind(each) & person.hands]
+    if not found or any(each.id == person.id for each in found):
+        return "This run names you as its end user, so someone else must approve this call."
+    return f"Someone else must approve this call of {found[0].name}. {why_one(person, found[0])}"
+
+
+def why_one(first: Actor, second: Actor) -> str:
+    """Say why two accounts that share a hand count as one person, and how to part them."""
+    admins = first.hands & second.hands
+    sponsored = sorted(each.name for each in (first, second) if each.sponsors & admins)
+    return (
+        f"{first.name} and {second.name} count as one person, because "
+        f"{' or '.join(sorted(admins))} made, reset or promoted {' and '.join(sponsored)} "
+        "and could be behind both. Another admin can confirm "
+        f"{'that account' if len(sponsored) == 1 else 'those accounts'} under Settings, People."
+    )
+
+
+def doubts(people: Sequence[Actor]) -> list[str]:
+    return [why_one(*pair) for pair in combinations(people, 2) if pair[0].hands & pair[1].hands]
+
+
+def facts(run: Run, approvers: Sequence[Actor], quorums: Sequence[Quorum]) -> JsonObject:
+    """What the record of a start must hold, so that an auditor can check all this again."""
+    has_bar = not all(each.self_approval for each in quorums)
+    asking = requesters(run) if run.user or has_bar else []
+    found = {
+        "end_user_account": next((p.name for p in asking if p.id not in run.requesters), ""),
+        "sponsors": {each.name: sorted(each.sponsors) for each in approvers if each.sponsors},
+        "barred": sorted({hand for each in asking for hand in behind(each)}) if has_bar else [],
+    }
+    return {key: value for key, value in found.items() if value}
+
+
+def _are_disjoint(hands: Sequence[frozenset[str]]) -> bool:
+    return sum(map(len, hands)) == len(frozenset[str]().union(*hands))

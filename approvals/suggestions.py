@@ -60,7 +60,9 @@ def for_tool(tool: str, risk: Risk | None, rules: Sequence[Rule], actor: Actor) 
             continue
         matches = [p for p in past if not when or evaluation.holds(when, evaluation.Facts(p.facts))]
         matches = [each for each in matches if each.is_plain or verb == "refuse"]
-        rulings = (policy.judge(tool, risk, rules, each.facts.copy) for each in matches)
+        # Like `calls`, whatever `recent()` would find is taken to be nothing.
+        nothing: JsonObject = {x.variable: [] for x in evaluation.lookbacks(r.when for r in rules)}
+        rulings = (policy.judge(tool, risk, rules, (p.facts | nothing).copy) for p in matches)
         if any(
             fate_of(ruling) == Fate.HELD and (verb == "refuse" or ruling.takes_a_grant)
             for ruling in rulings

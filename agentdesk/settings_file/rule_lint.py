@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from difflib import get_close_matches
 
 from agentdesk.config import Config, Tool
 from agentdesk.settings_file.mistakes import choices, unmatched
 from approvals.arguments import schemas, undeclared
 from approvals.conditions import evaluation, functions, outline
-from approvals.conditions.outline import EACH, OWN_TOOL, Outline
+from approvals.conditions.lookbacks import FUNCTION, OWN_TOOL
+from approvals.conditions.outline import EACH, Outline
 from approvals.conditions.syntax import Unparsable
 from approvals.policy import CALL_FIELDS, VARIABLES, Rule
 from traces.formats import portable
@@ -24,6 +26,7 @@ def warnings(config: Config) -> Iterator[str]:
         if not rule.when:
             continue
         read = outline.of(rule.when)
+        yield from _erased_early(rule, read, config)
         is_guarded = re.search(r"has\(| in args|\btool\b", rule.when)
         for name in [] if is_guarded else _own_arguments(read):
             lacking = [n for n, t in config.tools.items() if rule.covers(n) and _lacks(t, name)]
@@ -48,10 +51,22 @@ def mistakes(config: Config, tools: JsonObject) -> Iterator[str]:
             yield f"rules[{number}].when: the condition of {rule.name} is not valid CEL: {error}"
         else:
             read = outline.of(rule.when)
-            faults = (*_names(read), *_literals(read), *_arguments(read, rule, config))
+            faults = [*_names(read), *_literals(read), *_arguments(read, rule, config)]
+            faults += _lookbacks(read, config, tools)
             yield from (f"rules.{rule.name}.when: {fault}" for fault in dict.fromkeys(faults))
     for name in {name for name in names if names.count(name) > 1}:
         yield f"rules.{name}: two rules have this name"
+
+
+def _erased_early(rule: Rule, read: Outline, config: Config) -> Iterator[str]:
+    kept = [config.audit.erase_after_days]
+    days = min(filter(None, kept), default=None)
+    for lookback in read.lookbacks:
+        if days and timedelta(days=days) < lookback.length:
+            yield (
+                f"rules.{rule.name}.when: recent() looks back {lookback.period}, but runs are "
+                f"erased after {days:g} days, and their calls then no longer count."
+            )
 
 
 def _effects(key: str, rule: Rule, config: Config, tools: JsonObject) -> Iterator[str]:
@@ -70,15 +85,25 @@ def _names(read: Outline) -> Iterator[str]:
     for name in sorted(read.variables.difference(VARIABLES)):
         yield f"there is no {name}. {choices(name, VARIABLES, 'variables')}"
     for name in sorted(read.functions.difference(functions.NAMES)):
-        yield f"there is no {name}(). {choices(name, functions.NAMES, 'functions')}"
-    for steps in sorted(path.steps for path in read.paths):
-        match steps:
+        yield f"there is no {name}(). {choices(name, (FUNCTION, *functions.NAMES), 'functions')}"
+    for path in sorted(read.paths, key=lambda path: path.steps):
+        match path.steps:
+            case ("calls", name) if path.tools:
+                yield f"recent() gives a list, so it has no {name}. Add .map(c, c.{name})."
             case ("calls", name):
                 yield f"calls is a list, so it has no {name}. Write calls.map(c, c.{name})."
             case ("calls", each, name) if each == EACH and name not in CALL_FIELDS:
                 yield f"a call has no {name}. {choices(name, CALL_FIELDS, 'fields')}"
             case ("tool" | "agent" | "user" | "cwd" as variable, name):
                 yield f"{variable} is a string, so it has no {name}."
+
+
+def _lookbacks(read: Outline, config: Config, tools: JsonObject) -> Iterator[str]:
+    for lookback in read.lookbacks:
+        for name in lookback.tools:
+            is_pattern = not set(name).isdisjoint("*?[")
+            if name != OWN_TOOL and name not in tools and (is_pattern or not _any_other(config)):
+                yield f"recent() names no tool: {name}. {choices(name, tools, 'tools')}"
 
 
 def _literals(read: Outline) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The evaluation of a condition, which is true, false or unknown, and never raises."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
@@ -9,6 +9,7 @@ from cel_expr_python import cel
 
 from approvals.conditions import functions, outline, rewrites, syntax
 from approvals.conditions.functions import UNREADABLE
+from approvals.conditions.lookbacks import Lookback
 from traces.payloads import Json
 
 # The library cuts a string at NUL, and raises on a lone surrogate or an integer outside this range.
@@ -54,6 +55,15 @@ def reads(source: str, variable: str) -> bool:
         return False
 
 
+def lookbacks(sources: Iterable[str | None]) -> list[Lookback]:
+    """What the conditions' calls of `recent` ask for. Each is a variable of their facts."""
+    found: list[Lookback] = []
+    for source in filter(None, sources):
+        with suppress(syntax.Unparsable):
+            found += outline.of(source).lookbacks
+    return list(dict.fromkeys(found))
+
+
 def holds(source: str, facts: Facts, **more: str) -> bool | None:
     """Return None if the condition cannot be evaluated. `more` are further variables."""
     with suppress(syntax.Unparsable, RuntimeError):  # The library raises when a loop is too long.
@@ -72,7 +82,8 @@ def require_valid(source: str) -> None:
 
 
 def evaluate(source: str, facts: Facts, **more: str) -> cel.Value:
-    names = outline.of(source).variables
+    read = outline.of(source)
+    names = read.variables | {each.variable for each in read.lookbacks}
     values = facts.select(names) | more
     with syntax.library_lock:
         return _program(source, names, facts.has_unreadable).eval(data=values)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from approvals.conditions import syntax
+from approvals.conditions import lookbacks, syntax
 from approvals.conditions.functions import TIME_PARTS, TYPES
+from approvals.conditions.lookbacks import Lookback, tools_named
 from approvals.conditions.syntax import Node
 
 EACH = "*"  # In a path, this means any item of a list or map.
-OWN_TOOL = ""  # Among a path's tools, this means the tool of the call being judged.
 _CALL = ("calls", EACH)
 _PASSES_ON = ("_+_", "dyn")
 
@@ -45,6 +45,7 @@ class Outline:
     paths: frozenset[Path] = frozenset()  # Each path ends in a field that the text names.
     patterns: frozenset[str] = frozenset()
     zones: frozenset[str] = frozenset()
+    lookbacks: tuple[Lookback, ...] = ()
 
     def visit(self, node: Node, scope: _Scope) -> frozenset[Path]:
         """Note what the node reads, and return where its value may come from."""
@@ -80,6 +81,8 @@ class Outline:
 
     def _call(self, node: Node, scope: _Scope) -> frozenset[Path]:
         function, operands = node.call.function, syntax.operands(node)
+        if function == lookbacks.FUNCTION:
+            return self._lookback(lookbacks.read(node), scope)
         if function.isidentifier():
             self.functions |= {function}
         if node.call.args and (text := syntax.text_of(operands[-1])):
@@ -101,6 +104,16 @@ class Outline:
             return each if key is None else self._field(values[0], key)
         return frozenset().union(*values) if function in _PASSES_ON else frozenset()
 
+    def _lookback(self, lookback: Lookback, scope: _Scope) -> frozenset[Path]:
+        """Its calls have the fields of those in `calls`, and each key is read on both sides."""
+        for name in scope.keys() & {"tool", *(key[0] for key in lookback.keys)}:
+            raise syntax.Unparsable(f"recent() reads the call's own {name}, so rename the loop's")
+        tools = frozenset(lookback.tools)
+        self.lookbacks += (lookback,)
+        self.paths |= {Path(key[:2]) for key in lookback.keys}
+        self.paths |= {Path((*_CALL, *k[:2]), tools) for k in lookback.keys if k[0] == "args"}
+        return frozenset([Path(("calls",), tools)])
+
 
 def _narrowed(scope: _Scope, test: Node, *, outcome: bool) -> _Scope:
     """Narrow the scope by the known outcome of a test such as `c.tool == 'refund'`."""
@@ -112,14 +125,8 @@ def _narrowed(scope: _Scope, test: Node, *, outcome: bool) -> _Scope:
             scope = _narrowed(scope, operand, outcome=outcome)
     elif function in (("_==_", "@in") if outcome else ("_!=_",)):
         for subject, other in (operands, reversed(operands)):
-            name, tools = subject.select.operand.ident.name, _tools_named(other)
+            name, tools = subject.select.operand.ident.name, tools_named(other)
             if subject.select.field == "tool" and name in scope and tools:
                 paths = (replace(p, tools=tools) if p.steps == _CALL else p for p in scope[name])
                 scope = {**scope, name: frozenset(paths)}
     return scope
-
-
-def _tools_named(node: Node) -> frozenset[str] | None:
-    items = node.list.elements or [node]
-    names = [OWN_TOOL if item.ident.name == "tool" else syntax.text_of(item) for item in items]
-    return None if None in names else frozenset(name for name in names if name is not None)

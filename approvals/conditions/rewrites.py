@@ -4,7 +4,7 @@ The library's own operators cannot be replaced, so each place that uses one gets
 it and the desk's function. `cel.bind` keeps an operand from being evaluated twice.
 """
 
-from approvals.conditions import syntax
+from approvals.conditions import lookbacks, syntax
 from approvals.conditions.functions import NAMES, OPERATORS, TIME_PARTS
 from approvals.conditions.syntax import Node
 
@@ -18,6 +18,8 @@ def rewrite(node: Node, *, guarded: bool) -> bool:
 
     With `guarded`, any operation that looks at an unreadable value becomes an error.
     """
+    if node.call.function == lookbacks.FUNCTION:
+        syntax.substitute(node, lookbacks.read(node).variable)
     whole = [rewrite(child, guarded=guarded) for child in syntax.children(node)]
     if not node.HasField("call"):
         return bool(node.constant.HasField("int") or node.constant.HasField("uint"))

@@ -109,6 +109,7 @@ class Call(models.Model):
             models.Index(fields=["error_type", "run"], name="call_by_error_type"),
             models.Index(fields=["failure", "run"], condition=HAS_CAUSE, name="call_by_failure"),
             models.Index(fields=["tool", "created_at"], condition=WRITES, name="write_by_time"),
+            models.Index(fields=["tool", "ended_at", "created_at"], name="call_by_end"),
         ]
 
     @property

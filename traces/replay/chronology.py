@@ -6,9 +6,10 @@ Steps give most of it. The start of an attempt has no step, and is placed among 
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from enum import Enum, auto
+from math import isfinite
 
 from traces.payloads import Json
 from traces.recording import RecordedCall, RecordedStep, Recording
@@ -28,6 +29,13 @@ class Change(Enum):
     CLEARED = auto()  # It had all the approvals that it needed, or was due to be tried again.
     STARTED = auto()
     ENDED = auto()  # This includes becoming `unknown`, so it can happen to a call again.
+
+
+_LEAVES = {
+    **dict.fromkeys([Change.HELD, Change.EDITED, Change.APPROVED_IN_PART], CallStatus.PENDING),
+    **dict.fromkeys([Change.APPROVED, Change.CLEARED], CallStatus.APPROVED),
+    Change.STARTED: CallStatus.RUNNING,
+}
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,28 @@ def moments(recording: Recording) -> list[Moment]:
         if call.outcome is None and call.status not in _OPEN:  # An import may lack a result.
             found.append(Moment(born, number, Change.ENDED, call.status, order=1))
     return sorted(found, key=lambda moment: (moment.position, moment.order))
+
+
+def time_of(recording: Recording, moment: Moment) -> datetime | None:
+    if moment.change == Change.STARTED and isfinite(moment.order):
+        return datetime.fromtimestamp(moment.order, UTC)
+    return recording.steps[moment.position - 1].at
+
+
+def standing(recording: Recording, its_moments: list[Moment], at: datetime) -> RecordedCall:
+    """A call with the arguments, status and attempts that it had at a time when it was open."""
+    proposed, *later = its_moments
+    call = recording.calls[proposed.number - 1]
+    then = replace(call, arguments=proposed.value, status=CallStatus.APPROVED, attempts=0)
+    if call.status == CallStatus.INVALID or (call.needs and not proposed.granted):
+        then.status = CallStatus.PENDING
+    for moment in later:
+        if (time := time_of(recording, moment)) and time > at:
+            break
+        then.status = moment.value if moment.change == Change.ENDED else _LEAVES[moment.change]
+        then.arguments = moment.value if moment.change == Change.EDITED else then.arguments
+        then.attempts += moment.change == Change.STARTED
+    return then
 
 
 def is_fallback(recording: Recording, call: RecordedCall) -> bool:

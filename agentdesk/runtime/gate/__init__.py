@@ -1,7 +1,7 @@
 """The one path from a proposed call to its result. A call meets these modules in order:
 
     vetting      checks the tool's name and the arguments, and takes the preview
-    judgement    puts the call before the rules
+    judgement    puts the call before the rules, with the `recent` calls of other runs
     admission    records the call, and refuses it, holds it for people, or clears it
     execution    takes a cleared call through the next two, and runs its tool between them
     claim        looks once more, and commits the call as running

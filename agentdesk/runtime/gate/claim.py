@@ -48,7 +48,7 @@ def _start_if_allowed(
     work: Work, settings: Settings, call: Call, vetted: Vetted, actor: Actor
 ) -> None:
     """Apply the policy again. The call starts, unless it is now refused or has to wait."""
-    ruling = judgement.judge(work, settings, vetted, call)
+    ruling = judgement.judge(work, settings, vetted, call, claims=True)
     request = approvals.request_in(work, call)
     if request:
         ruling = replace(ruling, quorums=request.widened(ruling.quorums))

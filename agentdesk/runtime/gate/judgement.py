@@ -1,17 +1,21 @@
 """Putting a vetted call before the rules, with all that they may see. It changes nothing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
 from agentdesk.accounts.models import User
 from agentdesk.config import Config, Tool
+from agentdesk.runtime.gate import recent
+from agentdesk.runtime.gate.recent import in_effect
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import policy
+from approvals.conditions import evaluation
 from traces.lifecycle.work import Work
 from traces.models import Call
-from traces.payloads import Json, JsonObject
+from traces.payloads import JsonObject
 from traces.recording import RecordedCall
 from traces.vocabulary import NEVER_RAN, UNCLAIMED, CallStatus, Risk
 
@@ -26,10 +30,14 @@ class Circumstances:
     users: Iterable[str]  # These are the names of the run's requesters.
     context: JsonObject
     calls: Iterable[Call | RecordedCall]
+    vantage: Callable[[], recent.Vantage]
     place: Iterable[Call | RecordedCall] = ()  # The call takes the place of these.
 
 
-def judge(work: Work, settings: Settings, vetted: Vetted, itself: Call | None) -> policy.Ruling:
+def judge(
+    work: Work, settings: Settings, vetted: Vetted, itself: Call | None, *, claims: bool = False
+) -> policy.Ruling:
+    """`claims` says that this is the last look before `itself` starts."""
     run = work.run
     others = (call for call in work.all_calls() if call != itself and not call.is_the_desks)
 
@@ -37,7 +45,17 @@ def judge(work: Work, settings: Settings, vetted: Vetted, itself: Call | None) -
         names = dict(User.objects.filter(pk__in=run.requesters).values_list("pk", "username"))
         yield from (names[each] for each in run.requesters)
 
-    around = Circumstances(run.agent, users(), run.context, others, _predecessors(itself))
+    def vantage() -> recent.Vantage:
+        work.flush()
+        work.hold_off_changes()  # Calls that race are then judged one after another.
+        # An attempt that gave no answer may have taken effect, so its successor counts it.
+        is_itself = itself and itself.status != CallStatus.UNKNOWN
+        return recent.Vantage(
+            itself=itself.id if itself and is_itself else "",
+            turn=itself.created_at if itself and claims else None,
+        )
+
+    around = Circumstances(run.agent, users(), run.context, others, vantage, _predecessors(itself))
     return judge_among(settings.config, vetted, around)
 
 
@@ -49,8 +67,14 @@ def judge_among(config: Config, vetted: Vetted, around: Circumstances) -> policy
         yield from (_as_seen(config, call) for call in calls() if call.status not in NEVER_RAN)
 
     def facts() -> JsonObject:
-        own = {"args": _in_effect(tool, vetted.arguments), "tool": vetted.name, "cwd": vetted.cwd}
-        return own | {"agent": around.agent, "context": around.context, "calls": others()}
+        given = in_effect(tool, vetted.arguments)
+        known = {"args": given, "tool": vetted.name, "cwd": vetted.cwd, "calls": others()}
+        known |= {"agent": around.agent, "context": around.context}
+        for lookback in evaluation.lookbacks(r.when for r in config.rules if r.covers(vetted.name)):
+            with suppress(recent.Unanswerable):  # A condition that needs it cannot be evaluated.
+                found = recent.find(config, lookback, known, around.vantage())
+                known[lookback.variable] = [_fields(config, call) for call in found]
+        return known
 
     ruling = policy.judge(vetted.name, tool.risk, config.rules, facts, around.users)
     if ruling.confirmed_by or ruling.takes_a_grant:
@@ -73,13 +97,12 @@ def _as_seen(config: Config, call: Call | RecordedCall) -> JsonObject:
     if takes_a_place and status in UNCLAIMED and not (call.needs or call.attempts):
         # No step says when a worker cleared a fallback, so until it starts it stays as it began.
         status, risk = CallStatus.PENDING, tool.risk or Risk.L3
-    given = {"tool": call.tool, "args": _in_effect(tool, call.arguments), "cwd": call.cwd}
-    return given | {"status": str(status), "risk": str(risk)}
+    return _fields(config, call) | {"status": str(status), "risk": str(risk)}
 
 
-def _in_effect(tool: Tool, arguments: Json) -> Json:
-    """A default need not be sent, but the tool acts on it, so leaving it out must dodge no rule."""
-    return arguments | tool.assumes(arguments) if isinstance(arguments, dict) else arguments
+def _fields(config: Config, call: Call | RecordedCall) -> JsonObject:
+    given = {"tool": call.tool, "args": in_effect(config.tools.get(call.tool), call.arguments)}
+    return given | {"cwd": call.cwd, "status": str(call.status), "risk": str(call.risk)}
 
 
 def _is_doubtful(call: Call | RecordedCall, place: list[Call | RecordedCall]) -> bool:
@@ -92,8 +115,8 @@ def _repeats(config: Config, vetted: Vetted, earlier: Call | RecordedCall) -> bo
     assert vetted.tool
     pair = {earlier.tool, vetted.name}
     alike = len(pair) == 1 or any(pair <= {name, *t.fallback} for name, t in config.tools.items())
-    given = [_in_effect(vetted.tool, each) for each in (earlier.arguments, earlier.before_edits)]
-    return alike and _in_effect(vetted.tool, vetted.arguments) in given
+    given = [in_effect(vetted.tool, each) for each in (earlier.arguments, earlier.before_edits)]
+    return alike and in_effect(vetted.tool, vetted.arguments) in given
 
 
 def _predecessors(call: Call | None) -> Iterator[Call]:

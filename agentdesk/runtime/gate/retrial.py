@@ -7,10 +7,10 @@ checks, grants and tools did is taken from the record, so unchanged settings cha
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 from agentdesk.config import Config, Tool
-from agentdesk.runtime.gate import judgement, vetting
+from agentdesk.runtime.gate import judgement, recent, vetting
 from agentdesk.runtime.gate.judgement import Circumstances
 from agentdesk.runtime.gate.offers import Caller, offered
 from agentdesk.runtime.gate.vetting import Vetted
@@ -236,6 +236,7 @@ class Retrial:
             self.old.requesters_at(moment.position),
             self.old.context,
             self._others(finding, itself),
+            partial(self._vantage, finding, moment),
             self._predecessors(itself),
         )
         ruling = judgement.judge_among(self.config, vetted, around)
@@ -249,6 +250,15 @@ class Retrial:
             finding.ruling, finding.now.needs = ruling, ruling.needs
         finding.approvals, finding.wanted = 0, sum(each.approvals for each in ruling.quorums)
         return fate
+
+    @cached_property
+    def _past(self) -> recent.Past:
+        return recent.Past(self.old)
+
+    def _vantage(self, finding: Finding, moment: Moment) -> recent.Vantage:
+        at = None if moment.change == Change.PROPOSED else chronology.time_of(self.old, moment)
+        claims = moment.change not in (Change.PROPOSED, Change.EDITED)
+        return self._past.vantage(finding.was, at, self._others(finding), claims=claims)
 
     def _others(self, *left_out: Finding) -> Iterator[Call | RecordedCall]:
         yield from self.earlier

@@ -12,7 +12,7 @@ from django.views.decorators.csrf import csrf_exempt
 
 from agentdesk.advisers import actions as advisers
 from agentdesk.runtime import decisions, in_force
-from agentdesk.web.approvals import drafts, editor_fields
+from agentdesk.web.approvals import drafts, editor_fields, tallies
 from agentdesk.web.approvals.answer import Answer
 from agentdesk.web.approvals.drafts import Draft
 from agentdesk.web.approvals.editor import Editor
@@ -256,6 +256,7 @@ def _render(
     card = answer.card
     context = _context(request, card) | {
         "answer": answer,
+        "tallies": tallies.of(card),
         "names": presence.others(card.call, card.reader),
     }
     trial = _trial(card, answer.editor) if checked else _NO_FINDINGS

@@ -1,0 +1,50 @@
+"""What the rules' `recent()` found when a call was held or denied, as far as a reader may see."""
+
+from dataclasses import dataclass
+
+from agentdesk.runtime import in_force
+from agentdesk.runtime.gate import recent
+from approvals.conditions import evaluation
+from approvals.conditions.lookbacks import Lookback
+from approvals.evidence.card import Card
+from traces.models import Call
+from traces.vocabulary import ErrorType
+
+_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Tally:
+    tools: list[str]
+    lookback: Lookback
+    calls: list[Call]  # The reader may see these. Nothing tells how many others were counted.
+    fault: str = ""
+
+    @property
+    def latest(self) -> list[Call]:
+        return self.calls[::-1][:_LISTED]
+
+
+def of(card: Card) -> list[Tally]:
+    call, run = card.call, card.run
+    if run.is_real and call.error_type == ErrorType.DENIED:
+        settings, at = in_force.current(), call.ended_at
+    elif card.request:
+        settings, at = in_force.version(card.askings[-1].settings), card.request.asked.at
+    else:
+        return []
+    config, found = settings.config, []
+    given = recent.in_effect(config.tools.get(call.tool), call.arguments)
+    facts = {"args": given, "tool": call.tool, "agent": run.agent, "context": run.context}
+    vantage = recent.Vantage(at=at, itself=call.id)
+    for lookback in evaluation.lookbacks(r.when for r in config.rules if r.covers(call.tool)):
+        tools = lookback.tools_for(call.tool)
+        try:
+            counted = recent.find(config, lookback, facts, vantage)
+        except recent.Unanswerable as fault:
+            found.append(Tally(tools, lookback, [], str(fault)))
+        else:
+            visible = Call.objects.visible_to(card.reader).filter(pk__in=[c.id for c in counted])
+            ids = set(visible.values_list("id", flat=True))
+            found.append(Tally(tools, lookback, [each for each in counted if each.id in ids]))
+    return found

@@ -1,4 +1,4 @@
-"""A model that reads from a script, for demos and tests. `docs/settings.md` has the format."""
+"""A model that plays a script, for demos and tests. `docs/reference/settings.md` has its format."""
 
 import re
 from itertools import takewhile

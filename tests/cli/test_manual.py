@@ -12,6 +12,7 @@ from agentdesk.served import Served
 from approvals.policy import Rule
 from tests.harness.basics import ROOT
 from tests.harness.manual import MANUAL, PAGES, blocks
+from traces.actors import Ability, Actor, Role
 from traces.audit.events import Event
 from traces.vocabulary import ErrorType, StepKind, StopReason
 
@@ -37,12 +38,31 @@ def test_every_command_and_flag_in_it_exists(desk):
         helped = desk.command(*name, "--help")
         assert helped.returncode == 0 and named <= set(re.findall("--[a-z-]+", helped.stdout)), name
     listed = re.findall(r"^  ([a-z]+)  ", desk.command("--help").stdout, re.MULTILINE)
-    assert all(name in PAGES[ROOT / "docs/operating.md"] for name in listed)
+    assert all(name in PAGES[ROOT / "docs/reference/commands.md"] for name in listed)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors_in(page):
+    """The anchors that GitHub gives to a page's headings."""
+    headings = re.findall("^#+ (.*)", PAGES.get(page, ""), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
         target = (page.parent / file).resolve() if file else page
-        headings = re.findall("^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
-        assert target.exists() and anchor in ("", *(h.lower().replace(" ", "-") for h in headings))
+        assert target.exists() and anchor in ("", *anchors_in(target)), f"{file}#{anchor}"
+
+
+def test_the_security_page_s_roles_are_those_of_the_code():
+    table = re.search(
+        r"^\| May \|.*?\n\n", PAGES[ROOT / "docs/security.md"], re.DOTALL | re.MULTILINE
+    )
+    header, _, *rows = (line.strip("| ").split(" | ") for line in table[0].strip().splitlines())
+    roles = [Role(cell.strip("`")) for cell in header[1:]]
+    stated = {
+        (Ability(what.split("**")[1].lower()), role): cell == "yes"
+        for what, *cells in rows
+        for role, cell in zip(roles, cells, strict=True)
+    }
+    assert stated == {(a, role): Actor("", role=role).can(a) for a in Ability for role in Role}

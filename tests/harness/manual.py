@@ -53,17 +53,17 @@ class Guide:
             printed, complaints = self._run(line)
             shown = f"$ {line}\n{complaints}{printed}"
             assert self.status == 0 or following.startswith("echo $?"), shown
+            print(shown)  # DEBUG
             pattern = re.escape(promised.strip()).replace("…\\\n", "…").replace("…", ".*")
             screens = (printed + complaints, complaints + printed)
             assert any(re.fullmatch(pattern, each.strip(), re.DOTALL) for each in screens), shown
 
     def _run(self, line):
         """What the line writes to standard output, and what to standard error."""
-        if assignment := re.fullmatch(r"(?:export )?(\w+)=(?:\$\((.*)\)|(.*))", line):
-            name, command, value = assignment.groups()
-            printed, complaints = self._run(command or f"echo {value}")
-            self.variables[name] = printed.strip()
-            return "", complaints
+        line = re.sub(r"\$\((.*)\)", lambda inner: self._output_of(inner[1]), line)
+        if assignment := re.fullmatch(r"(?:export )?(\w+)=(.*)", line):
+            self.variables[assignment[1]] = self._output_of(f"echo {assignment[2]}")
+            return "", ""
         if redirection := re.fullmatch(r"(.*) > ([\w./-]+)", line):
             printed, complaints = self._run(redirection[1])
             Path(redirection[2]).write_text(printed)
@@ -77,9 +77,14 @@ class Guide:
             arguments
         )
 
+    def _output_of(self, line):
+        printed, complaints = self._run(line)
+        assert self.status == 0, complaints
+        return printed.strip()
+
     def _agentdesk(self, arguments):
         ran = self.desk.command(*arguments)
-        self.status = ran.returncode
+        self.status = int(ran.returncode)
         return ran.stdout, ran.stderr
 
     def _curl(self, arguments):

@@ -1,4 +1,4 @@
-"""The chain's arithmetic, as `docs/audit.md` specifies it. Changing it breaks every stored log."""
+"""The chain's arithmetic, as in `docs/reference/audit-log.md`. A change breaks every stored log."""
 
 import hashlib
 import hmac

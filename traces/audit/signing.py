@@ -1,4 +1,4 @@
-"""Signed files: lines of JSON, then one that signs them all. `docs/audit.md` has the format."""
+"""Signed files: lines of JSON, then one that signs them all. See `docs/reference/audit-log.md`."""
 
 import hashlib
 import json

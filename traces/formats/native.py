@@ -1,4 +1,4 @@
-"""Our own export: one `Recording` to a line. `docs/trajectories.md` describes it."""
+"""Our own export: one `Recording` to a line. `docs/reference/formats.md` describes it."""
 
 import math
 import re

@@ -1,0 +1,80 @@
+"""The guides' commands run on the starter desk, and print what the guides say."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.harness.auditor import Auditor
+from tests.harness.basics import ROOT
+from tests.harness.manual import Guide
+
+
+@pytest.fixture
+def empty_home(blank_desk):
+    for name in ("agentdesk.toml", "tools.py"):
+        (blank_desk.home / name).unlink()
+    return blank_desk
+
+
+@pytest.fixture
+def starter(empty_home, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "never-sent-anywhere")
+    empty_home.command("init")
+    return empty_home.start()
+
+
+def test_setting_up_a_desk(empty_home, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    Guide(empty_home, "operating.md").follow()
+
+
+@pytest.mark.parametrize("page", ["tools.md", "trajectories.md", "deploying.md"])
+def test_a_guide_that_needs_only_the_shell(starter, page):
+    Guide(starter, page).follow()
+
+
+def test_writing_rules(starter):
+    body = {"agent": "support", "input": "Refund 600 dollars for order B456."}
+    starter.api("POST", "/runs", body)
+    starter.decide(starter.work().list("/approvals")[0])
+    Guide(starter.work(), "approvals.md").follow()
+
+
+def test_deciding_and_then_auditing(starter):
+    deciding = Guide(starter, "deciding.md").follow()
+    assert Path("refunds.log").read_text() == "A123 25.00\n"
+
+    auditing = Guide(starter, "audit.md").follow(until="Checking the evidence")
+    Path("evidence.jsonl").write_text(Auditor(starter).download("evidence.jsonl"))
+    auditing.variables["RUN"] = deciding.variables["RUN"]
+    auditing.follow()
+
+
+def test_gating_over_http(empty_home):
+    guide = Guide(empty_home, "integrations.md").follow(until="Once it is approved")
+    empty_home.decide(empty_home.list("/approvals")[0])
+    guide.follow()
+
+
+@pytest.mark.parametrize("page", ["failures.md", "importing.md"])
+def test_a_guide_that_reads_files_from_a_clone(desk, page):
+    for folder in ("examples", "tests"):
+        Path(folder).symlink_to(ROOT / folder)
+    Guide(desk, page).follow()
+
+
+def test_connecting_a_rest_service(empty_home, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "Bearer never-sent-anywhere")
+    shutil.copy(ROOT / "tests/executors/cases/shop.yaml", empty_home.home)
+    Guide(empty_home, "openapi.md").follow()
+
+
+def test_building_a_chat(empty_home):
+    shutil.copytree(ROOT / "examples/chat", empty_home.home, dirs_exist_ok=True)
+    empty_home.start().command("user", "add", "frontend", "--role", "agent", "--agent", "helpdesk")
+    guide = Guide(empty_home, "chat.md")
+    guide.variables["AGENTDESK_TOKEN"] = empty_home.command(
+        "token", "create", "frontend"
+    ).stdout.strip()
+    guide.follow()

@@ -7,7 +7,7 @@ from agentdesk.runtime.gate import judgement, ordering
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
 from approvals import actions as approvals
-from approvals import grants, halts, quorum
+from approvals import grants, halts, independence, quorum
 from approvals.fates import Fate, fate_of
 from approvals.models import Request
 from approvals.policy import Ruling
@@ -84,6 +84,7 @@ def _start_if_allowed(
             settings=settings.hash,
             rules=ruling.rules,
             requesters=work.run.requesters,
+            **independence.facts(work.run, approvers, ruling.quorums),
             **_authority(call, request, approvers, ruling),
         )
 

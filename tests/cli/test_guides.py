@@ -8,6 +8,7 @@ import pytest
 from tests.harness.auditor import Auditor
 from tests.harness.basics import ROOT
 from tests.harness.manual import Guide
+from tests.harness.outside import Http, call, completion
 
 
 @pytest.fixture
@@ -29,7 +30,9 @@ def test_setting_up_a_desk(empty_home, monkeypatch):
     Guide(empty_home, "operating.md").follow()
 
 
-@pytest.mark.parametrize("page", ["tools.md", "trajectories.md", "deploying.md"])
+@pytest.mark.parametrize(
+    "page", ["tools.md", "trajectories.md", "tracing.md", "advisers.md", "deploying.md"]
+)
 def test_a_guide_that_needs_only_the_shell(starter, page):
     Guide(starter, page).follow()
 
@@ -62,6 +65,14 @@ def test_a_guide_that_reads_files_from_a_clone(desk, page):
     for folder in ("examples", "tests"):
         Path(folder).symlink_to(ROOT / folder)
     Guide(desk, page).follow()
+
+
+def test_connecting_a_model(empty_home, outside, monkeypatch):
+    reply = Http(completion(call("look_up_order", order="A123")))
+    monkeypatch.setitem(outside.handlers, "/local/chat/completions", lambda *request: reply)
+    guide = Guide(empty_home, "models.md").follow(until="Trying it")
+    empty_home.edit_settings("http://127.0.0.1:8080/v1", f"{outside.url}/local")
+    guide.follow()
 
 
 def test_connecting_a_rest_service(empty_home, monkeypatch):

@@ -53,7 +53,6 @@ class Guide:
             printed, complaints = self._run(line)
             shown = f"$ {line}\n{complaints}{printed}"
             assert self.status == 0 or following.startswith("echo $?"), shown
-            print(shown)  # DEBUG
             pattern = re.escape(promised.strip()).replace("…\\\n", "…").replace("…", ".*")
             screens = (printed + complaints, complaints + printed)
             assert any(re.fullmatch(pattern, each.strip(), re.DOTALL) for each in screens), shown
@@ -71,8 +70,8 @@ class Guide:
         if pipe := re.fullmatch(r"(.*) \| jq -r '?([^']*)'?", line):
             printed, complaints = self._run(pipe[1])
             return "".join(_pick(printed, path) + "\n" for path in pipe[2].split(",")), complaints
-        line = Template(line.replace("$?", str(self.status))).safe_substitute(self.variables)
-        program, *arguments = shlex.split(line, comments=True)
+        words = shlex.split(line.replace("$?", str(self.status)), comments=True)
+        program, *arguments = (Template(word).safe_substitute(self.variables) for word in words)
         return {"agentdesk": self._agentdesk, "curl": self._curl, "echo": self._echo}[program](
             arguments
         )
@@ -93,7 +92,8 @@ class Guide:
         assert url.startswith(self.desk.url + "/"), url
         options = list(zip(rest[::2], rest[1::2], strict=True))
         headers = dict(value.split(": ", 1) for flag, value in options if flag == "-H")
-        body = dict(options).get("--json")
+        if body := dict(options).get("--json"):
+            headers["Content-Type"] = "application/json"
         method = dict(options).get("-X", "POST" if body else "GET")
         self.desk.work()  # A real desk works while its user reads and types.
         answer = self.desk.http.request(method, url, content=body, headers=headers)

@@ -199,6 +199,8 @@ class Agent(Table):
     escalate_after: int = Field(default=3, ge=0)
     ask_people: bool = False
     user_confirms: bool = False
+    groups: list[Annotated[str, Field(min_length=1)]] = []
+    erase_after_days: float | None = Field(default=None, gt=0, le=36_500)
 
     def allows(self, tool: str) -> bool:
         return _matches(tool, self.tools) and not _matches(tool, self.exclude_tools)
@@ -323,11 +325,18 @@ class Channel(Table):
         usual = self.webhook or not (topic.startswith("run.") or topic == Topic.CALL_DECIDED)
         return bool(
             (topic in self.events if self.events else usual)
-            and (not self.agents or _matches(agent, self.agents))
+            and self.covers(agent)
             and (not self.tools or _matches(tool, self.tools))
             and (not self.risks or risk in self.risks)
             and (not self.groups or set(groups) & set(self.groups))
         )
+
+    def covers(self, agent: str) -> bool:
+        return not self.agents or _matches(agent, self.agents)
+
+    def names(self, agent: str, groups: Sequence[str]) -> bool:
+        """A team's events need this. A pattern is not enough, as it may be older than the team."""
+        return agent in self.agents or not set(groups).isdisjoint(self.groups)
 
 
 class SingleSignOn(Table):

@@ -18,8 +18,9 @@ from traces.erasure import erasing
 from traces.fields import new_id
 from traces.lifecycle.work import Work
 from traces.models import Call, Run
+from traces.models.scope import in_team
 from traces.payloads import JsonObject
-from traces.refusals import Conflict, Invalid, NotFound
+from traces.refusals import Conflict, Invalid
 from traces.vocabulary import Risk
 
 MAX_USES, MAX_MINUTES = 1_000, 7 * 24 * 60
@@ -63,8 +64,7 @@ def create(
 def revoke(grant_id: str, *, actor: Actor) -> None:
     actor.require(Ability.DECIDE)
     log.hold_off_changes()
-    if (grant := Grant.objects.filter(pk=grant_id).first()) is None:
-        raise NotFound("There is no such grant.")
+    grant = Grant.objects.find(grant_id, actor)
     if Grant.objects.filter(pk=grant_id, revoked_at=None).update(revoked_at=timezone.now()):
         log.append(Event.GRANT_REVOKED, actor=actor, grant=grant.id, tool=grant.tool)
 
@@ -73,13 +73,19 @@ def covering(run: Run, call: Call) -> Grant | None:
     """The grant that confirms the call. Its further attempts count as the same use."""
     if call.grant:
         used = Grant.objects.get(pk=call.grant)
-        return used if used.state in ("active", "spent") else None
+        return used if used.state in ("active", "spent") and _reaches(used, run) else None
     grants = Grant.objects.filter(tool=call.tool, agent=run.agent, expires_at__gt=timezone.now())
     for grant in grants.order_by("expires_at"):
         bound = {name: value for name, value in call.arguments.items() if name not in grant.free}
-        if grant.state == "active" and grant.cwd == call.cwd and payloads.same(bound, grant.fixed):
+        is_alike = grant.cwd == call.cwd and payloads.same(bound, grant.fixed)
+        if grant.state == "active" and is_alike and _reaches(grant, run):
             return grant
     return None
+
+
+def _reaches(grant: Grant, run: Run) -> bool:
+    """Someone who cannot see a run confirms none of its calls, not even in advance."""
+    return bool(in_team([Actor.of(grant.by)], run))
 
 
 def use(grant: Grant, call: Call) -> None:

@@ -53,7 +53,7 @@ def pull(
 def lift(*, agent: str = "", tool: str = "", seen: str | None = None, actor: Actor) -> Halt:
     """A form gives as `seen` the time of the halt that it showed, so that it lifts no later one."""
     actor.require(Ability.DECIDE)
-    pulled = Halt.objects.filter(change=None)
+    pulled = Halt.objects.visible_to(actor).filter(change=None)
     halt = pulled.select_for_update().filter(agent=one_line(agent), tool=one_line(tool)).first()
     if halt is None:
         scopes = ", ".join(each.scope for each in pulled) or "nothing"

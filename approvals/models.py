@@ -22,6 +22,7 @@ from traces.audit.offline import Broken
 from traces.fields import PayloadField, one_of, unindexed
 from traces.models import AuditRecord, Call, Run, Step
 from traces.models.scope import Scoped
+from traces.models.team import hidden_from
 from traces.vocabulary import HELP_TOOL
 
 
@@ -155,6 +156,10 @@ class Waiter(models.Model):
     has_left = models.BooleanField(default=False)  # It closed its connection then.
 
 
+class GrantQuerySet(Scoped["Grant"]):
+    to_run = "run__"
+
+
 class Grant(models.Model):
     """A standing confirmation of L2 calls that are like the one that it was made from."""
 
@@ -172,6 +177,8 @@ class Grant(models.Model):
     expires_at = models.DateTimeField(db_index=True)
     revoked_at = models.DateTimeField(null=True)
 
+    objects = GrantQuerySet.as_manager()
+
     @property
     def state(self) -> str:
         if self.revoked_at:
@@ -179,6 +186,11 @@ class Grant(models.Model):
         if self.used >= self.uses:
             return "spent"
         return "active" if self.expires_at > timezone.now() else "expired"
+
+
+class HaltQuerySet(models.QuerySet["Halt"]):
+    def visible_to(self, actor: Actor) -> Self:
+        return self.exclude(agent__in=hidden_from(actor) - {actor.agent})
 
 
 class Halt(models.Model):
@@ -191,6 +203,8 @@ class Halt(models.Model):
     at = models.DateTimeField(default=timezone.now)
     after_restore = models.BooleanField(default=False)
     change = PayloadField(null=True)  # Its MCP server now describes the tool like this.
+
+    objects = HaltQuerySet.as_manager()
 
     class Meta:
         constraints = [

@@ -8,23 +8,30 @@ from django.db.models import F, QuerySet
 from approvals.models import Approval, Request
 from approvals.policy import Quorum
 from traces.actors import Ability, Actor
-from traces.models import Call, Run, statements
+from traces.models import Call, Run
+from traces.models.scope import in_team
+from traces.models.team import Teams
 from traces.refusals import Forbidden
 from traces.vocabulary import Risk
 
 
 def approvers(request: Request) -> list[Actor]:
-    """Everyone who approved the current digest, with the role and groups that they have now."""
-    given = statements.select(Approval, request_id=request.id, digest=request.digest)
-    return [each.giver for each in sorted(given, key=lambda each: each.id) if each.user.is_active]
+    """Everyone who approved the current digest and can see the run, with their present groups."""
+    given = Approval.objects.filter(request=request, digest=request.digest)
+    return _givers(given).get(request.id, [])
 
 
 def approvers_of(requests: QuerySet[Request] | Sequence[Request]) -> dict[str, list[Actor]]:
     """This is `approvers` for many requests at once, by their ids."""
-    given = Approval.objects.filter(request__in=requests, digest=F("request__digest"))
-    people = defaultdict(list)
-    for each in given.filter(user__is_active=True).select_related("user").order_by("id"):
-        people[each.request_id].append(each.giver)
+    return _givers(Approval.objects.filter(request__in=requests, digest=F("request__digest")))
+
+
+def _givers(given: QuerySet[Approval]) -> dict[str, list[Actor]]:
+    found = list(given.filter(user__is_active=True).select_related("user").order_by("id"))
+    has_teams, people = bool(found and Teams.now().groups), defaultdict[str, list[Actor]](list)
+    for each in found:
+        giver = [each.giver]
+        people[each.request_id] += in_team(giver, each.request.call.run) if has_teams else giver
     return people
 
 

@@ -18,6 +18,7 @@ from traces.audit.events import Event
 from traces.fields import unindexed
 from traces.lifecycle.work import locked
 from traces.models import AuditRecord, Call, Run, Setup, Step, TraceSpan
+from traces.models.team import Teams, mention
 from traces.refusals import Conflict
 from traces.replay import lineage
 from traces.search import index
@@ -115,6 +116,10 @@ def _erase(run_id: str, cause: str, actor: Actor) -> bool:
         cleanly, old_setup = index.forget(run, index.STEPS, index.SPANS), run.setup_id
         for model in (Call, Step, TraceSpan):
             model.objects.filter(run=run).delete()
+        # Agents' names from a file are content, but what is left of a team's run stays its own.
+        owners = Teams.now().owning(run.id, run.agent)
+        run.mentions.all().delete()
+        mention((run.id, agent) for agent in owners)
         Setup.objects.bulk_create([blank := Setup.of("", [])], ignore_conflicts=True)
         Run.objects.filter(pk=run_id).update(
             erased_at=timezone.now(),

@@ -11,7 +11,9 @@ from django.core.exceptions import ValidationError
 from django.db import DataError
 from django.db.models import Model, Q, QuerySet
 
+from traces import sightings
 from traces.refusals import Refusal
+from traces.sightings import Look
 from traces.text import one_line
 
 # A made-up cursor may fail as it is decoded, as it becomes SQL, or only in the database.
@@ -34,6 +36,7 @@ def page_of(rows: QuerySet[Row], order: list[str], cursor: str | None, limit: in
         items = list(following.order_by(*order)[: limit + 1])
     except refused:
         raise Refusal("The cursor is not one that this list gave out.") from None
+    sightings.note(Look.LISTED, rows.model, (row.pk for row in items[:limit]))
     if len(items) <= limit:
         return Page(items, None)
     return Page(items[:limit], cursor_after(items[limit - 1], order))

@@ -1,5 +1,6 @@
 """What advisers have been asked. Erasing a run removes these rows along with its requests."""
 
+from collections.abc import Collection
 from typing import Self
 
 from django.db import models
@@ -9,10 +10,19 @@ from django.utils import timezone
 from agentdesk.config import Adviser
 from approvals.models import Request
 from traces import steps
+from traces.actors import Actor
 from traces.fields import PayloadField
 from traces.models import Step
 from traces.models.scope import Scoped
 from traces.vocabulary import StepKind
+
+
+class AdviserTrialQuerySet(Scoped["Trial"]):
+    def clear_of(self, agents: Collection[str], actor: Actor) -> Self:
+        """A trial that has read a team's requests is that team's, and so is its draft."""
+        tried = Consultation.objects.exclude(trial=None)
+        hidden = tried.exclude(pk__in=tried.clear_of(agents, actor))
+        return self.exclude(pk__in=hidden.values("trial"))
 
 
 class Trial(models.Model):
@@ -22,6 +32,8 @@ class Trial(models.Model):
     draft = PayloadField()
     by = models.CharField(max_length=150)
     at = models.DateTimeField(default=timezone.now)
+
+    objects = AdviserTrialQuerySet.as_manager()
 
     @property
     def adviser(self) -> Adviser:

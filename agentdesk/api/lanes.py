@@ -52,6 +52,7 @@ EDITS = Lane(Priority.USUAL, threads=8, room=100)
 USUAL = Lane(Priority.USUAL, threads=8, room=2000)
 STREAMS = Lane(Priority.USUAL, threads=4, room=2000)
 BULK = Lane(Priority.BULK, threads=3, room=64)
+RECORDS = Lane(Priority.BULK, threads=1, room=1000)  # This one writes the access log.
 # The first pattern that matches "METHOD /path" chooses the lane.
 _ROUTES = [
     (PROBES, "[A-Z]+ /healthz"),

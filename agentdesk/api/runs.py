@@ -121,7 +121,8 @@ def replay_run(request: ApiRequest, id: str, body: shapes.NewReplay) -> HttpResp
 def list_differences(request: ApiRequest, id: str) -> HttpResponse:
     """Where a replay differs from its origin, in order and on one page. Any other run has none."""
     run = Run.objects.find(id, request.auth)
-    rows = replays.differences(*replays.recordings(run)) if run.origin_id else []
+    origin = run.origin_id and Run.objects.find(run.origin_id, request.auth)
+    rows = replays.differences(*replays.recordings(run)) if origin else []
     return listed(Page(rows, None), shapes.Difference.of)
 
 

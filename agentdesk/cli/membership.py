@@ -1,4 +1,4 @@
-"""Warnings from `check` about groups that rules name, but in which nobody can approve."""
+"""Warnings from `check` about groups that the settings name, but that lack members."""
 
 from collections.abc import Iterator
 
@@ -20,6 +20,10 @@ def warnings(config: Config) -> Iterator[str]:
         return
     known = sorted({group for person in people for group in person.groups})
     deciding = {group for p in people if p.can(Ability.DECIDE) for group in p.groups}
+    for name, agent in config.agents.items():
+        for group in (group for group in agent.groups if group not in known):
+            fault = f"agents.{name}.groups: the group {group} has no members"
+            yield f"{fault}. {choices(group, known, 'groups')}"
     for rule in config.rules:
         for key, groups in (("groups", rule.groups), ("escalate_to", rule.escalate_to)):
             for group in (group for group in groups if group not in deciding):

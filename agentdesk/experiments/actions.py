@@ -13,17 +13,14 @@ from traces.actors import SYSTEM, Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
 from traces.fields import new_id
-from traces.refusals import Conflict, Invalid, NotFound
-from traces.text import one_line
+from traces.refusals import Conflict, Invalid
 
 MAX_TRIALS_IN_ALL = 3_000  # They are stored in one transaction, which has to stay short.
 
 
 def find(experiment_id: str, actor: Actor) -> Experiment:
     actor.require(Ability.READ_ALL)
-    if experiment := Experiment.objects.filter(pk=one_line(experiment_id)).first():
-        return experiment
-    raise NotFound("There is no such experiment.")
+    return Experiment.objects.find(experiment_id, actor)
 
 
 def change_of(experiment: Experiment) -> Change:
@@ -86,7 +83,7 @@ def end_finished() -> None:
 
 
 def _cases(suite: Suite, change: Change, actor: Actor) -> QuerySet[Case]:
-    change.require_possible(in_force.current().config)
+    change.require_possible(in_force.seen_by(actor))
     cases = suites.cases_of(suite, actor)
     if not (number := cases.count()):
         raise Invalid(f"The suite {suite.name} has no cases, so there is nothing to try.")

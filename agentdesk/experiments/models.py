@@ -1,5 +1,6 @@
 """Suites and experiments. All of a run's words are in its cases and their trials."""
 
+from collections.abc import Collection
 from enum import StrEnum
 from functools import cached_property
 from typing import Self
@@ -9,9 +10,23 @@ from django.db.models import Q
 from django.utils import timezone
 
 from agentdesk.experiments.cases import Gist, Said, Spec
+from traces import payloads
+from traces.actors import Actor
 from traces.fields import PayloadField, choices, one_of
 from traces.models import Run
 from traces.models.scope import Scoped
+
+
+def mark_of(agent: str) -> str:
+    """A suite keeps hashes of agents' names, since an imported run's has to stay erasable."""
+    return payloads.sha256(agent)
+
+
+class SuiteQuerySet(Scoped["Suite"]):
+    def clear_of(self, agents: Collection[str], actor: Actor) -> Self:
+        """A suite that has ever held a team's case is that team's, with its experiments."""
+        marks, suites = set(map(mark_of, agents)), Suite.objects.values_list("name", "agents")
+        return self.exclude(pk__in=[name for name, held in suites if marks.intersection(held)])
 
 
 class Suite(models.Model):
@@ -20,10 +35,14 @@ class Suite(models.Model):
     name = models.CharField(primary_key=True, max_length=64)
     by = models.CharField(max_length=150)
     at = models.DateTimeField(default=timezone.now)
+    agents = PayloadField(default=list)  # These are the marks of all agents that its cases had.
+
+    objects = SuiteQuerySet.as_manager()
 
 
 class CaseQuerySet(Scoped["Case"]):
-    to_run = "run__"
+    def clear_of(self, agents: Collection[str], actor: Actor) -> Self:
+        return self.filter(suite__in=Suite.objects.clear_of(agents, actor))
 
     def current(self) -> Self:
         return self.filter(is_current=True).order_by("at", "key")
@@ -67,6 +86,12 @@ class Status(StrEnum):
     CANCELLED = "cancelled"
 
 
+class ExperimentQuerySet(Scoped["Experiment"]):
+    def clear_of(self, agents: Collection[str], actor: Actor) -> Self:
+        suites = Suite.objects.clear_of(agents, actor)
+        return self.filter(suite__in=suites).exclude(agent__in=agents)
+
+
 class Experiment(models.Model):
     id = models.CharField(primary_key=True, max_length=24)
     suite = models.ForeignKey(Suite, models.CASCADE, related_name="experiments")
@@ -79,12 +104,15 @@ class Experiment(models.Model):
     by = models.CharField(max_length=150)
     at = models.DateTimeField(default=timezone.now)
 
+    objects = ExperimentQuerySet.as_manager()
+
     class Meta:
         constraints = [one_of("status", Status, "experiment_status_is_known")]
 
 
 class TrialQuerySet(Scoped["Trial"]):
-    to_run = "case__run__"
+    def clear_of(self, agents: Collection[str], actor: Actor) -> Self:
+        return self.filter(experiment__in=Experiment.objects.clear_of(agents, actor))
 
 
 class Trial(models.Model):

@@ -13,7 +13,7 @@ from agentdesk.config import Config
 from agentdesk.experiments.cases import NAME, Basis, Expectation, Spec
 from agentdesk.experiments.judging import Judge
 from agentdesk.experiments.labels import Labels
-from agentdesk.experiments.models import Case, Experiment, Status, Suite, Trial
+from agentdesk.experiments.models import Case, Experiment, Status, Suite, Trial, mark_of
 from agentdesk.runtime import in_force
 from traces.actors import Ability, Actor
 from traces.audit import log
@@ -22,6 +22,7 @@ from traces.erasure import erasing
 from traces.fields import new_id
 from traces.lifecycle.runs import require_content
 from traces.models import Call, Run
+from traces.models.team import Teams, hidden_from
 from traces.refusals import Conflict, Invalid, NotFound
 from traces.replay import archive
 from traces.search import finder, query
@@ -39,6 +40,8 @@ class Added(NamedTuple):
     @property
     def summary(self) -> str:
         added = f"Added {count(self.cases, 'case')} to {self.suite.name}."
+        if teams := [agent for agent in Teams.now().groups if mark_of(agent) in self.suite.agents]:
+            added += f" Only those who can see {' and '.join(teams)} can see this suite."
         why = "whose run was erased or lacks the history that a model needs"
         return f"{added} Left out {count(self.left_out, 'case')} {why}." if self.left_out else added
 
@@ -54,13 +57,18 @@ def erase_cases(run: Run, **_: object) -> None:
 
 def find(name: str, actor: Actor) -> Suite:
     actor.require(Ability.READ_ALL)
-    if suite := Suite.objects.filter(pk=one_line(name)).first():
-        return suite
-    raise NotFound(f"There is no suite named {one_line(name, 80)!r}.")
+    try:
+        return Suite.objects.find(name, actor)
+    except NotFound:
+        raise NotFound(f"There is no suite named {one_line(name, 80)!r}.") from None
 
 
 def cases_of(suite: Suite, actor: Actor) -> QuerySet[Case]:
     return Case.objects.visible_to(actor).current().filter(suite=suite)
+
+
+def experiments_on(suite: Suite, actor: Actor) -> QuerySet[Experiment]:
+    return Experiment.objects.visible_to(actor).filter(suite=suite).order_by("-at")
 
 
 def make(name: str, q: str, *, failed_calls: bool = False, actor: Actor) -> Added:
@@ -133,10 +141,10 @@ def remove_case(seen: Case, *, actor: Actor) -> None:
 def remove(suite: Suite, *, actor: Actor) -> None:
     """Its experiments go with it."""
     actor.require(Ability.REVIEW)
+    if suite.experiments.count() > experiments_on(suite, actor).count():
+        raise Conflict("Only an admin can remove this suite.")
     if suite.experiments.filter(status=Status.RUNNING).exists():
         raise Conflict("An experiment on this suite is running. Let it end, or cancel it.")
-    if suite.cases.exclude(pk__in=Case.objects.visible_to(actor)).exists():
-        raise Conflict("This suite has cases that you may not see, so you cannot remove it.")
     facts = {"suite": suite.name, "cases": cases_of(suite, actor).count()}
     suite.cases.only("id").delete()
     suite.delete()
@@ -161,6 +169,8 @@ def _open(name: str, actor: Actor) -> tuple[Suite, bool]:
     suite, is_new = Suite.objects.get_or_create(name=name, defaults={"by": actor.name})
     if is_new:
         log.append(Event.SUITE_CREATED, actor=actor, suite=name)
+    elif not Suite.objects.visible_to(actor).filter(pk=name).exists():
+        raise _taken(name)
     return suite, is_new
 
 
@@ -193,14 +203,28 @@ def _store_piece(rows: list[Case], actor: Actor) -> int:
     here = set(named.select_for_update().order_by("pk").values_list("id", flat=True))
     usable = set(named.visible_to(actor).filter(erased_at=None).values_list("id", flat=True))
     rows = [row for row in rows if row.run_id in usable or row.run_id not in here]
+    hidden = hidden_from(actor)
+    rows = [row for row in rows if row.scene.get("agent") not in hidden]
     for row in rows:  # A file from another desk names runs that this one never had.
         row.run_id = row.run_id if row.run_id in here else None
     if rows:
         suite = rows[0].suite
+        _mark(suite, rows)
         _retire(suite.cases.filter(key__in=[row.key for row in rows]))
         Case.objects.bulk_create(rows)
         log.append(Event.CASES_ADDED, actor=actor, suite=suite.name, cases=len(rows))
     return len(rows)
+
+
+def _mark(suite: Suite, rows: Sequence[Case]) -> None:
+    """Note whose content the cases have, which decides who sees the suite from now on."""
+    runs = Run.objects.filter(pk__in=[row.run_id for row in rows])
+    agents = {row.scene.get("agent") for row in rows}.union(
+        *runs.values_list("agent", "mentions__agent")
+    )
+    suite.refresh_from_db(from_queryset=Suite.objects.select_for_update(no_key=True))
+    suite.agents = sorted({*suite.agents, *map(mark_of, filter(None, agents))})
+    suite.save(update_fields=["agents"])
 
 
 def _row(suite: Suite, case: Spec, run_id: str | None, config: Config) -> Case:

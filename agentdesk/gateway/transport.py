@@ -17,7 +17,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from agentdesk.accounts import tokens
-from agentdesk.api import lanes
+from agentdesk.api import lanes, witness
 from agentdesk.gateway import tools
 from agentdesk.gateway.tools import Caller
 from agentdesk.runtime import in_force
@@ -45,6 +45,10 @@ async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
             await _serve(Caller(actor), request, send)
     except Refusal as refusal:
         await _refuse(refusal)(scope, receive, send)
+        if refusal.status in witness.REFUSED:
+            await lanes.RECORDS.run(
+                partial(witness.record_gateway_refusal, request.headers, refusal.status)
+            )
     except OperationalError as error:
         await _refuse(Unavailable(_no_database(error)))(scope, receive, send)
 

@@ -40,7 +40,7 @@ def start_run(
 ) -> Run:
     """`names` are as `names_of` gives them, and `earlier` is the conversation before `text`."""
     require_may_run(actor, agent)
-    config = in_force.current().config
+    config = in_force.seen_by(actor)
     startable = [name for name, declared in config.agents.items() if declared.model]
     if agent not in startable:
         name = one_line(agent, 80)
@@ -162,7 +162,7 @@ def cancel_run(run: Run, *, actor: Actor) -> Run:
 def halt(agent: str, tool: str, reason: str, *, actor: Actor) -> Halt:
     """A misspelt name would halt nothing, while seeming to."""
     actor.require(Ability.DECIDE)
-    config = in_force.current().config
+    config = in_force.seen_by(actor)
     for kind, name, known in (("agent", agent, config.agents), ("tool", tool, config.tools)):
         if name and name not in known:
             shown = one_line(name, 80)

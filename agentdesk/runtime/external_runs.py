@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.db.models import QuerySet
 
 from agentdesk.config import Config
-from agentdesk.runtime import actions
+from agentdesk.runtime import actions, in_force
 from agentdesk.settings_file.mistakes import choices
 from traces.actors import Ability, Actor, Channel
 from traces.fields import new_id
@@ -53,6 +53,7 @@ def of_spans(address: Address, actor: Actor) -> Run | None:
 
 def new(config: Config, address: Address, tool: str, title: str, actor: Actor) -> Run:
     """An account that is tied to no agent, and names none, gets one that lists the tool."""
+    config = in_force.seen_by(actor, config)
     fitting = sorted(config.agents.items(), key=lambda a: (not a[1].allows(tool), bool(a[1].model)))
     agent = address.agent or actor.agent or next((name for name, _ in fitting), "")
     if agent not in config.agents:
@@ -81,7 +82,7 @@ def key_for(trace: str, actor: Actor) -> str | None:
 
 
 def _candidates(address: Address, actor: Actor) -> QuerySet[Run]:
-    own = Run.objects.filter(started_by=actor.id).order_by("created_at")
+    own = Run.objects.visible_to(actor).filter(started_by=actor.id).order_by("created_at")
     if address.trace:
         return own.filter(trace=address.trace)
     return own.filter(session=address.session, trace=None) if address.session else own.none()

@@ -9,6 +9,7 @@ from django.db import transaction
 from agentdesk import environment
 from agentdesk.config import Config
 from agentdesk.executors.code import Code
+from agentdesk.runtime import custody
 from agentdesk.runtime.models import SettingsVersion
 from agentdesk.served import Served
 from agentdesk.settings_file import changes, inheritance
@@ -21,6 +22,7 @@ from traces.audit import log
 from traces.audit.events import Event
 from traces.lifecycle import runs
 from traces.models import Run, statements
+from traces.models.team import admits
 from traces.payloads import Json
 from traces.refusals import Conflict, Invalid
 
@@ -40,10 +42,21 @@ def current() -> Settings:
     return version(checksum) if checksum else Settings(Config())
 
 
+def seen_by(actor: Actor, config: Config | None = None) -> Config:
+    """The settings without the agents that do not exist for the actor, and their channels."""
+    config = config or current().config
+    agents = {n: a for n, a in config.agents.items() if n == actor.agent or admits(a.groups, actor)}
+    if not (hidden := config.agents.keys() - agents):
+        return config
+    notify = {name: each for name, each in config.notify.items() if hidden.isdisjoint(each.agents)}
+    return config.model_copy(update={"agents": agents, "notify": notify})
+
+
 @transaction.atomic
 def apply(loaded: Loaded, *, actor: Actor) -> bool:
     """Returns False if these settings are in force already."""
     actor.require(Ability.MANAGE)
+    custody.require_none_opens(current().config, loaded.config)
     for halt in halts.changes().values():
         # An MCP tool's next call looks at its server again, but no call looks at a document.
         now, remains = Served.model_validate(halt.change), halt.tool in loaded.config.tools
@@ -84,6 +97,7 @@ def _store(config: Config, code: Code, actor: Actor) -> bool:
     previous = SettingsVersion.objects.order_by("id").last()
     changed = changes.between(previous.document if previous else {}, document)
     SettingsVersion.objects.create(hash=checksum, document=document)
+    custody.record(config)
     log.append(Event.SETTINGS_APPLIED, actor=actor, settings=checksum, changes=changed)
     transaction.on_commit(lambda: runs.wake(Run.objects.all()))  # A limit may have been raised.
     return True

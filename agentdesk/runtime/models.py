@@ -11,6 +11,7 @@ from traces.audit.offline import Broken
 from traces.erasure import erasing
 from traces.fields import PayloadField
 from traces.models import Run
+from traces.models.scope import Scoped
 
 
 class SettingsVersion(models.Model):
@@ -76,6 +77,29 @@ class KeptAnswer(models.Model):
         constraints = [models.UniqueConstraint(fields=["user", "key"], name="one_answer_per_key")]
 
 
+class Access(models.Model):
+    """An account's read or refusal within one period. It is kept until the period is over."""
+
+    account = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False
+    )
+    period = models.DateTimeField()
+    is_refusal = models.BooleanField()
+    what = models.CharField(max_length=200)
+    is_recorded = models.BooleanField()  # It has an audit record of its own.
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["account", "period", "what", "is_refusal"], name="one_access_each"
+            )
+        ]
+
+
+class NoticeQuerySet(Scoped["Notice"]):
+    to_run = "run__"
+
+
 class Notice(models.Model):
     """One thing to tell one channel. It holds names and ids, and nothing that a model wrote."""
 
@@ -89,6 +113,8 @@ class Notice(models.Model):
     sent_at = models.DateTimeField(null=True)
     attempts = models.IntegerField(default=0)
     error = models.CharField(max_length=300, blank=True)
+
+    objects = NoticeQuerySet.as_manager()
 
     class Meta:
         indexes = [

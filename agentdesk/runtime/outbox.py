@@ -2,8 +2,9 @@
 
 import logging
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
+from itertools import chain
 
 from django.db import connection, transaction
 from django.dispatch import receiver
@@ -14,10 +15,12 @@ from agentdesk.runtime import in_force, leases, senders
 from agentdesk.runtime.in_force import Settings
 from agentdesk.runtime.models import Notice
 from approvals import actions as approvals
+from traces.actors import Actor
 from traces.audit import log
 from traces.fields import new_id
 from traces.lifecycle.work import happened
 from traces.models import Call, Run
+from traces.models.team import Teams
 from traces.payloads import JsonObject
 from traces.text import one_line
 from traces.vocabulary import Topic
@@ -58,23 +61,36 @@ def _enqueue(
     _add(channels, topic, run, facts)
 
 
-def tell(topic: Topic, run: Run, facts: JsonObject) -> None:
-    """Tell of something that is no change to a run. The `run` is one that shows it."""
-    _add(in_force.current().config.notify, topic, run, {"run": run.id, "agent": run.agent} | facts)
+def tell(topic: Topic, run: Run, facts: JsonObject, agents: Collection[str]) -> None:
+    """Tell of something about the runs of `agents` that is no change. The `run` shows it."""
+    facts = {"run": run.id, "agent": run.agent} | facts
+    _add(in_force.current().config.notify, topic, run, facts, agents)
 
 
-def _add(channels: Mapping[str, Channel], topic: Topic, run: Run, facts: JsonObject) -> None:
-    tool, risk, groups = facts.get("tool", ""), facts.get("risk", ""), facts.get("groups", ())
+def _add(
+    channels: Mapping[str, Channel],
+    topic: Topic,
+    run: Run,
+    facts: JsonObject,
+    agents: Collection[str] = (),
+) -> None:
+    """What concerns a team's agent goes only to channels that name it, or one of its groups."""
+    teams = Teams.now()
+    owners = teams.owning(run.id, run.agent) | {name: teams.groups[name] for name in agents}
+    tool, risk = facts.get("tool", ""), facts.get("risk", "")
+    groups = [*facts.get("groups", ()), *chain.from_iterable(owners.values())]
     Notice.objects.bulk_create(
         Notice(id=new_id("msg"), channel=name, topic=topic, run=run, facts=facts)
         for name, channel in channels.items()
         if channel.wants(topic, run.agent, tool, risk, groups)
+        and all(channel.names(*owner) for owner in owners.items())
     )
 
 
-def retry_failed() -> None:
+def retry_failed(actor: Actor) -> None:
     """Clearing the errors makes a second call skip the notices that are by then being sent."""
-    Notice.objects.filter(sent_at=None).exclude(error="").update(due_at=timezone.now(), error="")
+    failed = Notice.objects.visible_to(actor).filter(sent_at=None).exclude(error="")
+    failed.update(due_at=timezone.now(), error="")
 
 
 class Courier:

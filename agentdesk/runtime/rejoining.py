@@ -35,7 +35,8 @@ def abandoned(submission: Submission, arrived_at: datetime, *, actor: Actor) -> 
     actor.require(Ability.RUN)
     if not (key := submission.join_key(actor)):
         return None
-    same = Call.objects.alias(state=unindexed("status")).filter(_JOINABLE, join_key=key)
+    visible = Call.objects.visible_to(actor)
+    same = visible.alias(state=unindexed("status")).filter(_JOINABLE, join_key=key)
     # A restart of the desk cuts off every caller, and those that are alive need time to reconnect.
     may_be_reconnecting = _first_asked() + waiters.LAPSE.total_seconds() > time.monotonic()
     is_unsure = False

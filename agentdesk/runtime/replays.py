@@ -14,6 +14,7 @@ from traces.fields import new_id
 from traces.lifecycle import runs
 from traces.lifecycle.work import locked
 from traces.models import Run
+from traces.models.team import agents_in, mention
 from traces.recording import Recording
 from traces.refusals import Conflict, Invalid
 from traces.replay import archive, comparison, lineage
@@ -41,7 +42,7 @@ def replay(
     if mode == Mode.LIVE and origin.mode == Mode.LIVE:
         actions.require_may_write(actor, origin)
     runs.require_content(origin)
-    config, old = in_force.current().config, archive.load_one(origin.id)
+    config, old = in_force.seen_by(actor), archive.load_one(origin.id)
     _require_possible(config, origin, mode, changes)
     point = lineage.fork_point(old, lineage.position_of(origin, from_step))
     new = replace(lineage.history_before(old, point), agent=agent, mode=mode)
@@ -63,6 +64,7 @@ def replay(
 
     with transaction.atomic():
         archive.store([(run, new)])
+        mention((run.id, name) for name in agents_in(origin.id, origin.agent) - {agent})
         with locked(run.id) as work:
             run = work.run
             copied = {"steps": run.step_count, "content": archive.seal(run, new.steps)}

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import httpx2
 from django.contrib.sessions.backends.db import SessionStore
+from django.db.models import Q
 from django.utils import timezone
 
 from agentdesk import environment
 from agentdesk.accounts.models import Submission
 from agentdesk.config import Audit, is_url
-from agentdesk.runtime import in_force
+from agentdesk.runtime import access_log, in_force
 from approvals.models import Halt
 from traces import erasure, history
 from traces.actors import SYSTEM
@@ -23,6 +24,7 @@ from traces.audit.offline import Broken
 from traces.audit.signing import Statement
 from traces.audit.verification import verify_newest
 from traces.models import AuditHead, AuditRecord
+from traces.models.team import Custody
 from traces.refusals import Conflict
 
 logger = logging.getLogger(__name__)
@@ -51,22 +53,25 @@ class Upkeep:
     """Each chore is done at start, whenever its settings change, and then on its schedule."""
 
     def __init__(self) -> None:
-        self._audit = Audit()
+        self._audit, self._settings = Audit(), ""
         self._next_checkpoint = self._next_erasure = self._next_tidying = 0.0
         self._signed: list[Statement] = []
         self._overwritten: int | None = None  # The erasures up to this record are off the disk.
 
     def __call__(self) -> None:
         history.forget_ended()
-        audit, now = in_force.current().config.audit, time.monotonic()
+        settings, now = in_force.current(), time.monotonic()
+        audit = settings.config.audit
+        if settings.hash != self._settings:  # An agent may now keep its runs for less time.
+            self._settings, self._next_erasure = settings.hash, 0
         if audit != self._audit:
-            self._audit, self._signed, self._next_checkpoint, self._next_erasure = audit, [], 0, 0
+            self._audit, self._signed, self._next_checkpoint = audit, [], 0
         if audit.checkpoint_to and now >= self._next_checkpoint:
             wait_s = audit.checkpoint_every_s
             self._next_checkpoint = now + (wait_s if self._checkpoint() else min(wait_s, _RETRY_S))
         if now >= self._next_erasure and not Halt.objects.filter(after_restore=True).exists():
             self._next_erasure = now + _ERASE_EVERY_S
-            if audit.erase_after_days and _erase_old(audit.erase_after_days) == _ERASED_AT_ONCE:
+            if _erase_due(audit):
                 self._next_erasure = now
         if now >= self._next_tidying:
             self._next_tidying = now + _TIDY_EVERY_S
@@ -113,11 +118,23 @@ class Upkeep:
 
 def _tidy() -> None:
     SessionStore.clear_expired()
+    access_log.close_periods()
     Submission.objects.filter(at__lt=timezone.now() - _SENT_FORMS_KEPT).delete()
 
 
-def _erase_old(days: float) -> int:
-    runs = list(erasure.older_than(timezone.now() - timedelta(days=days))[:_ERASED_AT_ONCE])
+def _erase_due(audit: Audit) -> bool:
+    """An agent's own period takes the place of the desk's. Returns whether more runs are due."""
+    own = dict(
+        Custody.objects.exclude(erase_after_days=None).values_list("agent", "erase_after_days")
+    )
+    periods = [(Q(agent=agent), days) for agent, days in own.items()]
+    periods.append((~Q(agent__in=own), audit.erase_after_days))
+    return _ERASED_AT_ONCE in [_erase_old(which, days) for which, days in periods if days]
+
+
+def _erase_old(which: Q, days: float) -> int:
+    old = erasure.older_than(timezone.now() - timedelta(days=days))
+    runs = list(old.filter(which)[:_ERASED_AT_ONCE])
     if runs:
         with suppress(Conflict):  # If one was written to just now, they all go next time.
             erasure.erase(runs, f"as it was older than {days:g} days", actor=SYSTEM)

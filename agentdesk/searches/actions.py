@@ -9,7 +9,6 @@ from django.utils import timezone
 from agentdesk.searches import watch
 from agentdesk.searches.models import SavedSearch
 from traces.actors import Ability, Actor
-from traces.analysis import breakdowns
 from traces.audit import log
 from traces.audit.events import Event
 from traces.fields import new_id
@@ -38,7 +37,7 @@ def save(draft: Draft, seen: SavedSearch | None, *, actor: Actor) -> None:
         raise Invalid("Share a search that notifies, since others will follow its link.")
     if not 0 < len(draft.name.strip()) <= 60:
         raise Invalid("Give the search a name of up to 60 characters.")
-    found = breakdowns.Selection(draft.q, actor)
+    found, _ = watch.watched(SavedSearch(name=draft.name, q=draft.q), actor)
     if draft.limit is not None and not 0 <= draft.limit < found.most_in_total:
         raise Invalid(f"The limit must be from 0 to {found.most_in_total - 1:,} runs.")
     fields = vars(draft) | {"name": one_line(draft.name, 60), "q": found.text, "is_over": False}

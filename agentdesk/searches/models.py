@@ -1,3 +1,5 @@
+import re
+from collections.abc import Iterable
 from typing import Self
 
 from django.conf import settings
@@ -6,11 +8,16 @@ from django.db.models import Q
 
 from traces.actors import Actor
 from traces.fields import PayloadField
+from traces.models.team import hidden_from
 
 
 class SavedSearchQuerySet(models.QuerySet["SavedSearch"]):
     def visible_to(self, actor: Actor) -> Self:
-        return self.filter(Q(is_shared=True) | Q(owner=actor.id)).order_by("name", "id")
+        """A shared search that names a team's agent is shared with that team alone."""
+        shared = Q(is_shared=True)
+        if hidden := hidden_from(actor):
+            shared &= ~Q(pk__in=[each.pk for each in self.filter(shared) if each.named(hidden)])
+        return self.filter(shared | Q(owner=actor.id)).order_by("name", "id")
 
 
 class SavedSearch(models.Model):
@@ -28,3 +35,8 @@ class SavedSearch(models.Model):
     is_over = models.BooleanField(default=False)
 
     objects = SavedSearchQuerySet.as_manager()
+
+    def named(self, agents: Iterable[str]) -> list[str]:
+        """Those of the agents whose names are words of this search, or of its own name."""
+        words = re.findall(r"[\w-]+", f"{self.name} {self.q}".casefold())
+        return [agent for agent in agents if agent.casefold() in words]

@@ -1,6 +1,7 @@
 """Looking at watched searches, each as its owner would see it, and telling channels what is new."""
 
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 
 from django.db import transaction
@@ -10,9 +11,11 @@ from django.utils import timezone
 from agentdesk.runtime import outbox
 from agentdesk.searches.models import SavedSearch
 from traces import priority
+from traces.actors import Ability, Actor, Role
 from traces.analysis.breakdowns import Selection
 from traces.models import Call, Run
 from traces.models.run import HAS_CAUSE
+from traces.models.team import Teams
 from traces.priority import Priority
 from traces.refusals import Invalid
 from traces.vocabulary import Topic
@@ -40,9 +43,26 @@ def groups_in(found: Selection) -> dict[str, str]:
     return dict([*calls.annotate(Max("run")), *runs.annotate(Max("id"))])
 
 
+def watched(search: SavedSearch, owner: Actor) -> tuple[Selection, list[str]]:
+    """The runs that a watch tells of, and the teams' agents whose channels alone may be told.
+
+    A team's runs count only in a search that names its agent, so that any other search can go on
+    telling channels that everyone reads.
+    """
+    teams = Teams.now()
+    agents = search.named(teams.groups.keys() - teams.hidden_from(owner))
+    role = Role.VIEWER if owner.can(Ability.READ_ALL) else owner.role
+    groups = frozenset(group for agent in agents for group in teams.groups[agent])
+    groups &= groups if owner.can(Ability.AUDIT) else owner.groups
+    found = Selection(search.q, replace(owner, role=role, groups=groups, agent=""))
+    # The groups may open further agents to the search, and their runs then count too.
+    others = found.runs.filter(agent__in=teams.groups).values_list("agent", flat=True)
+    return found, sorted({*agents, *others.distinct()}) if agents else []
+
+
 def _look_at(search: SavedSearch) -> None:
     """A count is told of as it passes the limit, and again only after it has fallen back."""
-    found = Selection(search.q, search.owner.as_actor())
+    found, agents = watched(search, search.owner.as_actor())
     groups = groups_in(found) if search.tells_of_groups else {}
     new = sorted(groups.keys() - search.known_groups)
     is_over = search.limit is not None and found.total > search.limit
@@ -56,7 +76,9 @@ def _look_at(search: SavedSearch) -> None:
             return
         if new:
             run = Run.objects.get(pk=groups[new[0]])
-            outbox.tell(Topic.SEARCH_NEW_GROUP, run, about | {"failures": new[:20]})
+            outbox.tell(Topic.SEARCH_NEW_GROUP, run, about | {"failures": new[:20]}, agents)
         if is_over and not search.is_over:
             counts = {"runs": found.total, "limit": search.limit}
-            outbox.tell(Topic.SEARCH_OVER_LIMIT, found.runs.latest("created_at"), about | counts)
+            outbox.tell(
+                Topic.SEARCH_OVER_LIMIT, found.runs.latest("created_at"), about | counts, agents
+            )

@@ -12,7 +12,7 @@ from agentdesk.config import PLACEHOLDER, Agent, Channel, Config, Model, Tool, i
 from agentdesk.executors.descriptions import Description
 from agentdesk.executors.functions import GIVEN
 from agentdesk.providers import prices
-from agentdesk.settings_file import idle_keys, rule_lint
+from agentdesk.settings_file import idle_keys, rule_lint, team_lint
 from agentdesk.settings_file.mistakes import choices, unmatched
 from approvals.arguments import kinds, schemas
 from traces import desk_tools
@@ -79,6 +79,7 @@ def mistakes(
     yield from _requests_that_write(config)
     yield from _sandboxes_that_are_real(config)
     yield from rule_lint.mistakes(config, watched)
+    yield from team_lint.mistakes(config)
     for name, channel in config.notify.items():
         yield from _channel(f"notify.{name}", channel, watched)
         for pattern in (p for p in channel.agents if not matching(tables.get("agents", {}), p)):
@@ -106,6 +107,7 @@ def warnings(config: Config) -> Iterator[str]:
                 f"{_MANY_TOOLS}. List those that it needs."
             )
     yield from rule_lint.warnings(config)
+    yield from team_lint.warnings(config)
     for name, tool in config.tools.items():
         agents = {key: agent for key, agent in config.agents.items() if agent.allows(name)}
         if not agents and not tool.served:

@@ -1,10 +1,14 @@
 """Uploads and their reports. The bytes wait in the database, which is all that workers share."""
 
+from collections.abc import Collection
+from typing import Self
+
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from traces.actors import Actor
 from traces.fields import PayloadField
 from traces.importing.reports import Report
 from traces.models.scope import Scoped
@@ -12,7 +16,12 @@ from traces.text import count
 
 
 class UploadQuerySet(Scoped["Upload"]):
-    to_run = ""  # An upload is visible to those who can see the runs that it makes.
+    def started_by(self, actor: Actor) -> Self:
+        return self.filter(started_by=actor.id)
+
+    def clear_of(self, agents: Collection[str], actor: Actor) -> Self:
+        """Any file may hold a team's runs, and even its name may tell of them."""
+        return self.started_by(actor)
 
 
 class Upload(models.Model):

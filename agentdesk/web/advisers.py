@@ -20,7 +20,7 @@ def adviser_list(request: PageRequest) -> HttpResponse:
     advisers = in_force.current().config.advisers
     context = {
         "advisers": [(name, each, _record(request, name)) for name, each in advisers.items()],
-        "trials": Trial.objects.order_by("-at")[:20],
+        "trials": Trial.objects.visible_to(request.actor).order_by("-at")[:20],
     }
     return render(request, "advisers/list.html", context)
 
@@ -51,7 +51,7 @@ def start_trial(request: PageRequest) -> HttpResponse:
         in_force.current().config,
         request.GET.get("like", ""),
     )
-    earlier = Trial.objects.filter(pk=one_line(like)).first()
+    earlier = Trial.objects.visible_to(request.actor).filter(pk=one_line(like)).first()
     draft = earlier.adviser if earlier else config.advisers.get(like, Adviser(model=""))
     if form.is_valid():
         typed = form.cleaned_data
@@ -67,8 +67,7 @@ def start_trial(request: PageRequest) -> HttpResponse:
 
 @page("GET", needs=Ability.READ_ALL)
 def trial_page(request: PageRequest, trial_id: str) -> HttpResponse:
-    if (trial := Trial.objects.filter(pk=trial_id).first()) is None:
-        raise NotFound("There is no such trial.")
+    trial = Trial.objects.find(trial_id, request.actor)
     record = _record(request, trial.id)
     if request.htmx and request.GET.get("seen") == str(record.waiting):
         return unchanged()

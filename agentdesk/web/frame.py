@@ -16,6 +16,6 @@ def context(request: HttpRequest) -> dict[str, object]:
         "actor": actor,
         "can": {ability.name.lower(): actor.can(ability) for ability in Ability},
         "waiting": lambda: inbox.count_mine(actor),  # Most fragments never need the count.
-        "halts": lambda: list(Halt.objects.order_by("at")),
+        "halts": lambda: list(Halt.objects.visible_to(actor).order_by("at")),
         "flashed": get_messages(request),
     }

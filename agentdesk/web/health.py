@@ -20,8 +20,9 @@ from agentdesk.database import patience
 from agentdesk.runtime import backlog
 from agentdesk.runtime.models import Notice
 from approvals.models import Halt, Request
-from traces.actors import Ability
+from traces.actors import Ability, Actor
 from traces.models import AuditHead, Call, Run
+from traces.models.team import hidden_from
 from traces.refusals import Refusal
 from traces.vocabulary import REAL_MODES, CallStatus, RunStatus
 
@@ -49,26 +50,33 @@ def healthz(request: HttpRequest) -> JsonResponse:
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
     try:
-        TokenAuth()(request).require(Ability.READ_ALL)
+        (actor := TokenAuth()(request)).require(Ability.READ_ALL)
     except Refusal as refusal:
         return refused(request, refusal)
-    return HttpResponse(generate_latest(_Figures()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return HttpResponse(generate_latest(_Figures(actor)), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class _Figures:
     """Every figure comes from the database, so that all web processes report the same."""
 
+    def __init__(self, reader: Actor) -> None:
+        self._reader = reader
+
     def collect(self) -> Iterator[Metric]:
-        yield _by_status("runs", "Runs", RunStatus, Run.objects.filter(mode__in=REAL_MODES))
-        yield _by_status("open_calls", "Calls that have not ended", _OPEN, Call.objects.open())
-        waited = _seconds_since(Request.objects.pending(), "created_at")
+        reader = self._reader
+        runs, calls = Run.objects.visible_to(reader), Call.objects.visible_to(reader)
+        yield _by_status("runs", "Runs", RunStatus, runs.filter(mode__in=REAL_MODES))
+        yield _by_status("open_calls", "Calls that have not ended", _OPEN, calls.open())
+        waited = _seconds_since(Request.objects.visible_to(reader).pending(), "created_at")
         yield _gauge("oldest_request_seconds", "How long the oldest request has waited.", waited)
-        behind = max(_seconds_since(model.objects.all(), "due_at") for model in (Run, Call))
+        behind = max(_seconds_since(rows, "due_at") for rows in (runs, calls))
         yield _gauge("backlog_seconds", "How long the oldest due work has waited.", behind)
         yield _gauge("workers", "Workers heard from lately.", backlog.workers())
-        yield _gauge("halts", "Halts and held tools.", Halt.objects.count())
-        unsent = Notice.objects.exclude(due_at=None).count()
+        yield _gauge("halts", "Halts and held tools.", Halt.objects.visible_to(reader).count())
+        unsent = Notice.objects.visible_to(reader).exclude(due_at=None).count()
         yield _gauge("unsent_notifications", "Notifications in the outbox.", unsent)
+        if hidden_from(reader):  # The length of the log would tell how busy the teams are.
+            return
         records = AuditHead.objects.get().seq
         yield CounterMetricFamily("agentdesk_audit_records", "Records in the audit log.", records)
 

@@ -26,10 +26,11 @@ def overview(request: PageRequest) -> HttpResponse:
     latest = runs.filter(erased_at=None).select_related("started_by").order_by("-created_at", "-id")
     pending = Request.objects.visible_to(request.actor).pending()
     urgent = pending.select_related("call__run").order_by("expires_at", "id")[:5]
+    unsent = Notice.objects.visible_to(request.actor).exclude(due_at=None)
     outcomes, tokens = figures.over_time()
     amounts = [amount for column in outcomes for amount in column.amounts]
     context = {
-        "untold": Notice.objects.exclude(due_at=None).exclude(error="").count(),
+        "untold": unsent.exclude(error="").count(),
         "pending_count": pending.count(),
         "unknown_count": Call.objects.visible_to(request.actor).unsettled().count(),
         "ended": {s: sum(a.value for a in amounts if a.name == s) for s in ("completed", "failed")},
@@ -77,7 +78,7 @@ class HaltForm(Form):
 @page("GET", "POST", needs=Ability.DECIDE)
 def halt(request: PageRequest) -> HttpResponse:
     """The banner of a halt posts here too, to lift it."""
-    form, config = HaltForm.of(request), in_force.current().config
+    form, config = HaltForm.of(request), in_force.seen_by(request.actor)
     if form.is_valid():
         data = form.cleaned_data
         if data["lift"]:

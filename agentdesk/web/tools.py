@@ -50,13 +50,16 @@ def tool_list(request: PageRequest) -> HttpResponse:
         shown = (each.rpartition(" ") for each in request.POST.getlist("shown"))
         in_force.accept_changes({name: seen for name, _, seen in shown}, actor=request.actor)
         return redirect("tools")
-    config, text = in_force.current().config, request.GET.get("q", "")
+    config, text = in_force.seen_by(request.actor), request.GET.get("q", "")
 
     def matches(*about: str) -> bool:
         return all(word in " ".join(about).casefold() for word in text.casefold().split())
 
     names = [n for n, tool in config.tools.items() if matches(n, tool.description, tool.endpoint)]
-    cursor, counts = request.GET.get("cursor"), _counts(Call.objects.own())
+    cursor, counts = (
+        request.GET.get("cursor"),
+        _counts(Call.objects.visible_to(request.actor).own()),
+    )
     start = names.index(cursor) if cursor in names else 0
     tools = [_describe(config, n) | {"record": counts[n]} for n in names[start:][:_PAGE_SIZE]]
     holds = halts.changes()
@@ -82,10 +85,10 @@ def tool_page(request: PageRequest, name: str) -> HttpResponse:
         in_force.accept_changes({name: form.cleaned_data["seen"]}, actor=request.actor)
         remains = name in in_force.current().config.tools
         return redirect("tool", name) if remains else redirect("tools")
-    config = in_force.current().config
+    config = in_force.seen_by(request.actor)
     if name not in config.tools:
         raise NotFound("The settings in force have no such tool.")
-    tool, calls = config.tools[name], Call.objects.own().filter(tool=name)
+    tool, calls = config.tools[name], Call.objects.visible_to(request.actor).own().filter(tool=name)
     own = tool.declaration(name)
     # What a provider is told to call this tool depends on the others' names alone.
     tools = [own if key == name else Declaration(key, "", {}) for key in config.tools]
@@ -114,7 +117,7 @@ class BacktestForm(Form):
 @page("GET", "POST", needs=Ability.DECIDE)
 def backtest_page(request: PageRequest) -> HttpResponse:
     """The POST changes nothing, so it answers with the report and not with a redirect."""
-    form, config = BacktestForm.of(request), in_force.current().config
+    form, config = BacktestForm.of(request), in_force.seen_by(request.actor)
     typed = form["draft"].value()
     text = _as_toml(config.rules) if typed is None else typed
     context = {"draft": text, "runs": BACKTEST_RUNS, "report": None}

@@ -19,6 +19,7 @@ from approvals.policy import Quorum
 from traces import payloads
 from traces.actors import Ability, Actor, Role
 from traces.models import Call, Run, Step
+from traces.models.scope import in_team
 from traces.payloads import JsonObject
 from traces.refusals import Forbidden
 from traces.steps import Asking, Decision
@@ -191,7 +192,7 @@ class Card:
         assert self.request
         accounts = get_user_model().objects.filter(is_active=True).exclude(role=Role.AGENT)
         accounts = accounts.exclude(pk__in=[person.id for person in self.approvers])
-        others = [user.as_actor() for user in accounts.order_by("username")]
+        others = in_team([user.as_actor() for user in accounts.order_by("username")], self.run)
 
         def counting(people: list[Actor], demand: Quorum) -> list[str]:
             return [p.name for p in people if quorum.counts(p, demand, self.run, self.call)]

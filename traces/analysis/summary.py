@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from django.db.models import Count, Min, Q
 
+from traces.actors import Actor
 from traces.analysis.timeline import timeline
 from traces.formats.fields import objects, word
 from traces.models import REPORTED, Call, Run, Step
@@ -26,7 +27,7 @@ class Failures(NamedTuple):
 
 
 class Summary:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, reader: Actor) -> None:
         steps = run.steps.order_by(*run.step_order)
         messages, errors = steps.filter(kind=StepKind.MESSAGE), steps.filter(kind=StepKind.ERROR)
         self.input = messages.first()
@@ -42,7 +43,8 @@ class Summary:
         self.refused = _riskiest(run, own & ~ran & Q(ended_at__isnull=False) & ~THE_DESKS)
         self.reported = _riskiest(run, ~own) if run.reported_calls else RiskiestCalls([], 0)
         self.failures = _failures(run, self.stopped)
-        self.replays = list(run.replays.order_by("-created_at")[:_REPLAYS_SHOWN])
+        replays = Run.objects.visible_to(reader).filter(origin=run)
+        self.replays = list(replays.order_by("-created_at")[:_REPLAYS_SHOWN])
         self.timeline = timeline(run)
         task = run.source.get("task")
         self.task = task if isinstance(task, dict) else {}

@@ -13,6 +13,7 @@ from traces.audit import log
 from traces.audit.events import Event
 from traces.expressions import LongList
 from traces.models import Run
+from traces.models.team import mention
 from traces.payloads import Json
 from traces.recording import Recording
 from traces.replay import archive
@@ -70,6 +71,7 @@ def admit(pairs: Sequence[tuple[Run, Recording]], actor: Actor) -> None:
         run.session = one_line(recording.session) or None
         run.user = one_line(recording.user) or None
     archive.store(pairs)
+    mention((run.id, actor.agent) for run, _ in pairs if run.agent != actor.agent)
     with log.batch() as append:
         for run, recording in pairs:
             append(

@@ -20,6 +20,7 @@ from traces.importing import arrivals, span_steps
 from traces.importing.readers import operations
 from traces.models import Run, Setup, TraceSpan, statements
 from traces.models.run import in_lock_order
+from traces.models.team import mention
 from traces.spans import Span
 from traces.text import one_line
 from traces.vocabulary import Mode, RunStatus, StopReason
@@ -50,7 +51,8 @@ class Arrival:
 def receive(spans: Iterable[Span], *, agent: str = "", actor: Actor) -> list[Arrival]:
     """A long trace arrives in several pieces, and each has its own entry in the answer."""
     actor.require(Ability.IMPORT)
-    store = partial(_store, source={"agent": agent} if agent else {}, actor=actor)
+    spans, source = list(spans), {"agent": agent} if agent else {}
+    store = partial(_store, named=_agents_named(spans, actor), source=source, actor=actor)
     return [each for rows in _pieces(spans) for each in arrivals.atomically(partial(store, rows))]
 
 
@@ -73,6 +75,14 @@ def hold_account(actor: Actor) -> None:
         get_user_model().objects.select_for_update(no_key=True).only("pk").get(pk=actor.id)
 
 
+def _agents_named(spans: Iterable[Span], actor: Actor) -> dict[str, set[str]]:
+    """By trace, every name that its run may get or show. A team's hides the run from the start."""
+    named: dict[str, set[str]] = defaultdict(lambda: {actor.agent})
+    for span in spans:
+        named[span.trace] |= {operations.agent_of(span), span.service}
+    return {trace: set(map(one_line, names)) for trace, names in named.items()}
+
+
 def _pieces(spans: Iterable[Span]) -> Iterator[_Rows]:
     traces: dict[str, dict[str, Span]] = defaultdict(dict)
     for span in spans:
@@ -85,7 +95,9 @@ def _pieces(spans: Iterable[Span]) -> Iterator[_Rows]:
         yield rows
 
 
-def _store(arrived: _Rows, source: dict[str, str], actor: Actor) -> list[Arrival]:
+def _store(
+    arrived: _Rows, named: dict[str, set[str]], source: dict[str, str], actor: Actor
+) -> list[Arrival]:
     hold_account(actor)
     own = in_lock_order(Run.objects.filter(trace__in=arrived, started_by=actor.id))
     runs: dict[str, Run] = {}  # Of a trace's runs, the one that has its spans, or else the first.
@@ -112,6 +124,7 @@ def _store(arrived: _Rows, source: dict[str, str], actor: Actor) -> list[Arrival
     if added:
         Setup.objects.bulk_create([blank], ignore_conflicts=True)
         _append(added, actor)
+        mention((run.id, agent) for run in added for agent in named[str(run.trace)])
     return landed
 
 

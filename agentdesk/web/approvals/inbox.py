@@ -88,6 +88,6 @@ def grant_list(request: PageRequest) -> HttpResponse:
         grants.revoke(one_line(form.cleaned_data["revoke"]), actor=request.actor)
         messages.success(request, "The grant is revoked, so its calls will be asked about again.")
         return redirect("grants")
-    made, cursor = Grant.objects.select_related("by"), request.GET.get("cursor")
-    found = page_of(made, ["-expires_at", "-id"], cursor, ROWS_PER_PAGE)
+    made = Grant.objects.visible_to(request.actor).select_related("by")
+    found = page_of(made, ["-expires_at", "-id"], request.GET.get("cursor"), ROWS_PER_PAGE)
     return render(request, "approvals/grants.html", {"page": found})

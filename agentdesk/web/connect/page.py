@@ -30,6 +30,6 @@ def connect(request: PageRequest) -> HttpResponse:
 
 def _agent_with_a_model(actor: Actor) -> str:
     """An account that reads only its own runs is told of no agent but its own."""
-    agents = in_force.current().config.agents
+    agents = in_force.seen_by(actor).agents
     known = [name for name in agents if actor.can(Ability.READ_ALL) or name == actor.agent]
     return next((name for name in known if agents[name].model), "support")

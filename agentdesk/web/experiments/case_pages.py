@@ -28,7 +28,7 @@ def add_cases(request: PageRequest, run_id: str) -> HttpResponse:
         with form.attempt():
             added = suites.add_from_run(run=run, **form.cleaned_data, actor=request.actor)
             return to_suite(request, added)
-    names = list(Suite.objects.order_by("-at").values_list("name", flat=True))
+    names = [suite.name for suite in Suite.objects.visible_to(request.actor).order_by("-at")]
     context = {"run": run, "labels": suites.labels_of(run).offered(), "names": names}
     return render_form(request, "experiments/add.html", form.error, **context)
 

@@ -28,7 +28,7 @@ class ChangeForm(Form):
 @page("GET", "POST", needs=Ability.REVIEW)
 def start_experiment(request: PageRequest, name: str) -> HttpResponse:
     """`like` names an earlier experiment, from which the form starts."""
-    actor, form, config = request.actor, ChangeForm.of(request), in_force.current().config
+    actor, form, config = request.actor, ChangeForm.of(request), in_force.seen_by(request.actor)
     suite, like = suites.find(name, actor), request.GET.get("like")
     change = actions.change_of(actions.find(like, actor)) if like else Change()
     if form.is_valid():
@@ -57,6 +57,7 @@ def experiment_page(request: PageRequest, experiment_id: str) -> HttpResponse:
     version = f"{experiment.status}-{report.done}"
     if request.htmx and request.GET.get("seen") == version:
         return unchanged()
+    others = suites.experiments_on(experiment.suite, request.actor)
     only = request.GET.get("only", "")
     listed = report.where(only) if only in results.STANDINGS else report.judged
     context = {
@@ -65,7 +66,7 @@ def experiment_page(request: PageRequest, experiment_id: str) -> HttpResponse:
         "version": version,
         "standings": results.STANDINGS,
         "shown": Paginator(listed, PER_PAGE).get_page(request.GET.get("page")),
-        "others": experiment.suite.experiments.exclude(pk=experiment.pk).order_by("-at")[:20],
+        "others": others.exclude(pk=experiment.pk)[:20],
     }
     template = "experiment_body" if request.htmx else "experiment"
     return render(request, f"experiments/{template}.html", context)
@@ -90,7 +91,7 @@ def comparison(request: PageRequest, experiment_id: str, other_id: str) -> HttpR
 
 def _usual_prompt(suite: Suite, change: Change, actor: Actor) -> str:
     """The prompt that the cases have if the experiment names none, or "" if they have several."""
-    config = in_force.current().config
+    config = in_force.seen_by(actor)
     cases = suites.cases_of(suite, actor).iterator(50)
     prompts = {plans.usual_prompt(case.spec, change, config) for case in cases}
     return prompts.pop() if len(prompts) == 1 else ""

@@ -20,7 +20,8 @@ PER_PAGE, _LATEST = 50, 10
 def suite_list(request: PageRequest) -> HttpResponse:
     cases = Case.objects.visible_to(request.actor).filter(is_current=True)
     sizes = dict(cases.values_list("suite").annotate(Count("id")))
-    shown = Paginator(Suite.objects.order_by("-at"), 20).get_page(request.GET.get("page"))
+    visible = Suite.objects.visible_to(request.actor)
+    shown = Paginator(visible.order_by("-at"), 20).get_page(request.GET.get("page"))
     rows = [(suite, sizes.get(suite.name, 0), _latest(request, suite, 1)) for suite in shown]
     return render(request, "experiments/suites.html", {"rows": rows, "shown": shown})
 
@@ -33,7 +34,7 @@ def suite_page(request: PageRequest, name: str) -> HttpResponse:
         "suite": suite,
         "shown": cases.get_page(request.GET.get("page")),
         "reports": _latest(request, suite, _LATEST),
-        "older": suite.experiments.order_by("-at").defer("system")[_LATEST:],
+        "older": suites.experiments_on(suite, request.actor).defer("system")[_LATEST:],
     }
     return render(request, "experiments/suite.html", context)
 
@@ -93,5 +94,5 @@ def to_suite(request: PageRequest, added: suites.Added) -> HttpResponse:
 
 
 def _latest(request: PageRequest, suite: Suite, most: int) -> list[results.Report]:
-    latest = suite.experiments.order_by("-at")[:most]
+    latest = suites.experiments_on(suite, request.actor)[:most]
     return [results.report(experiment, request.actor) for experiment in latest]

@@ -8,7 +8,7 @@ from agentdesk.runtime import in_force, replays
 from agentdesk.web.forms import Choice, Form, Text, as_typed
 from agentdesk.web.pages import PageRequest, page, render_form
 from traces import payloads, steps
-from traces.actors import Ability
+from traces.actors import Ability, Actor
 from traces.models import Call, Run
 from traces.payloads import JsonObject
 from traces.replay import archive, lineage
@@ -39,7 +39,7 @@ class ReplayForm(Form):
 @page("GET", "POST", needs=Ability.RUN)
 def replay(request: PageRequest, run_id: str) -> HttpResponse:
     run, from_step = Run.objects.find(run_id, request.actor), request.GET.get("from_step")
-    form, shown = ReplayForm.of(request), _describe(run, from_step)
+    form, shown = ReplayForm.of(request), _describe(run, from_step, request.actor)
     if form.is_valid():
         with form.attempt():
             mode, changes = form.cleaned_data["mode"], form.changes(shown)
@@ -48,8 +48,8 @@ def replay(request: PageRequest, run_id: str) -> HttpResponse:
     return render_form(request, "runs/replay.html", form.error, **shown)
 
 
-def _describe(run: Run, from_step: str | None) -> JsonObject:
-    config, old = in_force.current().config, archive.load_one(run.id)
+def _describe(run: Run, from_step: str | None, actor: Actor) -> JsonObject:
+    config, old = in_force.seen_by(actor), archive.load_one(run.id)
     point = lineage.fork_point(old, lineage.position_of(run, from_step))
     before = (step.content for step in old.steps[: point - 1])
     said = [content.text for content in before if isinstance(content, steps.Message)]

@@ -101,7 +101,9 @@ def run_summary(request: PageRequest, run_id: str) -> HttpResponse:
     progress = _progress(run)
     if request.GET.get("seen") == progress["version"]:
         return unchanged()
-    return render(request, "runs/run_summary.html", progress | {"summary": Summary(run)})
+    return render(
+        request, "runs/run_summary.html", progress | {"summary": Summary(run, request.actor)}
+    )
 
 
 @page("GET")
@@ -149,7 +151,8 @@ def download(request: PageRequest, run_id: str, place: str) -> HttpResponse:
 
 def _render(request: PageRequest, run: Run, error: Refusal | None = None) -> HttpResponse:
     if run.erased_at:
-        replays = erasure.replays_of(run)
+        copies = Run.objects.filter(pk__in=[each.id for each in erasure.replays_of(run)])
+        replays = copies.visible_to(request.actor).order_by("created_at")
         return render_form(request, "runs/erased.html", error, run=run, runs=replays)
     place = PlaceForm(request.GET).cleaned()["at"]
     at = _ordinal(run, step := run.steps.at(place) if place else None, place)
@@ -158,7 +161,7 @@ def _render(request: PageRequest, run: Run, error: Refusal | None = None) -> Htt
     after = 0 if at <= STEPS_PER_PAGE else at - _LEAD_IN
     context = _progress(run) | _steps(run, after) | _matches(request, run)
     earlier = run.steps.order_by(*run.step_order)[max(0, after - STEPS_PER_PAGE + _LEAD_IN) :]
-    context |= {"summary": Summary(run), "tree": tree.of(request, run)}
+    context |= {"summary": Summary(run, request.actor), "tree": tree.of(request, run)}
     context["classes"] = in_force.current().config.review.all_classes
     context["earlier"] = earlier[0].place if after else ""
     return render_form(request, "runs/run.html", error, **context)

@@ -59,7 +59,7 @@ def edit(request: PageRequest, search_id: str = "") -> HttpResponse:
                 actions.save(draft, search, actor=request.actor)
             messages.success(request, f"The search is {'removed' if data['remove'] else 'saved'}.")
             return redirect("searches")
-    channels = in_force.current().config.notify
+    channels = in_force.seen_by(request.actor).notify
     told = [
         name
         for name, each in channels.items()

@@ -35,7 +35,7 @@ def start(request: PageRequest) -> HttpResponse:
             data = form.cleaned_data
             run = actions.start_run(data["agent"], data["input"], data["context"], actor=actor)
             return redirect("run", run.id)
-    config = in_force.current().config
+    config = in_force.seen_by(actor)
     usable = {name: each for name, each in config.agents.items() if each.model in config.models}
     agents = {name: each for name, each in usable.items() if actor.agent in ("", name)}
     return render_form(request, "runs/start.html", form.error, agents=agents, config=config)

@@ -14,16 +14,17 @@ _SHOWN = 30
 
 @page("GET", "POST", needs=Ability.DECIDE)
 def outbox(request: PageRequest) -> HttpResponse:
-    unsent = Notice.objects.filter(sent_at=None)
+    visible = Notice.objects.visible_to(request.actor)
+    unsent = visible.filter(sent_at=None)
     if request.method == "POST":
-        retry_failed()
+        retry_failed(request.actor)
         return redirect("outbox")
     notices = [
         *unsent.order_by("-attempts", "created_at")[:_SHOWN],
-        *Notice.objects.exclude(sent_at=None).order_by("-sent_at")[:_SHOWN],
+        *visible.exclude(sent_at=None).order_by("-sent_at")[:_SHOWN],
     ]
     context = {
-        "channels": in_force.current().config.notify,
+        "channels": in_force.seen_by(request.actor).notify,
         "failing": unsent.exclude(error="").count(),
         "notices": [(notice, senders.sentence(notice), senders.path(notice)) for notice in notices],
     }

@@ -1,0 +1,187 @@
+"""Who is in a team, what becomes of its runs as people and settings change, and who is told."""
+
+import pytest
+
+from agentdesk.runtime.models import Notice
+from agentdesk.searches import watch
+from tests.harness import spans
+from tests.harness.manual import Guide
+from tests.harness.outside import call
+from tests.teams.conftest import PAYROLL
+
+GROUPS = 'groups = ["wages", "finance"]'
+TEAM = {"member", "finance-approver", "admin", "auditor"}
+
+
+def theirs(desk, *replies, by="member"):
+    return desk.run(*replies, agent="payroll", by=by)
+
+
+def readers(desk, run):
+    return {who for who in desk.tokens if desk.api("GET", run.path, by=who).status_code == 200}
+
+
+def test_a_run_is_for_members_admins_auditors_and_the_tied_account_that_started_it(desk):
+    assert readers(desk, theirs(desk)) == TEAM
+    assert readers(desk, theirs(desk, by="wages-bot")) == TEAM | {"wages-bot"}
+
+
+def test_an_outsider_cannot_start_or_name_the_agent(desk):
+    own = desk.run(call("refund", amount=1)).approve()
+    desk.api("POST", "/suites", {"name": "open", "q": ""})
+    attempts = {
+        "/runs": {"input": "Pay."},
+        "/calls": {"tool": "lookup"},
+        f"{own.path}/replay": {"mode": "dry"},
+        "/suites/open/experiments": {},
+    }
+    for path, body in attempts.items():
+        hidden, absent = (
+            desk.api("POST", path, body | {"agent": name}, by="approver")
+            for name in ("payroll", "payrolx")
+        )
+        assert hidden.status_code == 422
+        assert hidden.text.replace("payroll", "payrolx", 1) == absent.text
+    desk.command("halt", "--agent", "payroll")
+    for lift in ("", "1"):
+        answer = desk.session("approver").submit("/halt/", scope="agent:payroll", lift=lift)
+        assert answer.status_code in (404, 422) and "the agent payroll" not in answer.text
+
+
+def test_whoever_leaves_loses_their_runs_and_their_approval(desk):
+    run = theirs(desk, call("refund", amount=2000))
+    (request,) = run.pending()
+    assert "admin, finance-approver" in desk.page(f"/approvals/{request['id']}/", "member")
+    assert desk.decide(request, by="approver").status_code == 404
+    desk.decide(request, by="member")
+    desk.sql("""UPDATE accounts_user SET groups = '[]' WHERE username = 'member'""")
+
+    assert desk.decide(request, by="admin").json()["status"] == "pending"
+    assert "member" not in readers(desk, run)
+    assert desk.decide(request, by="finance-approver").json()["status"] == "approved"
+
+
+def test_a_grant_stops_when_its_giver_cannot_see_the_runs(desk):
+    (request,) = desk.run(call("ticket", cost=900)).pending()
+    form = {"decision": "grant", "digest": request["digest"], "uses": 5, "minutes": 9}
+    desk.session("approver").submit(f"/approvals/{request['id']}/decide/", **form)
+    desk.run(call("ticket", cost=900)).until("completed")
+    desk.apply("max_steps = 8", f"max_steps = 8\n{GROUPS}")
+    desk.run(call("ticket", cost=900), by="member").until("waiting")
+
+
+def test_groups_cover_old_runs_and_their_replays_under_other_names(blank_desk):
+    desk = blank_desk.edit_settings(GROUPS, "# open").start()
+    run = theirs(desk)
+    run.until()
+    replay = run.replay("recorded", agent="other")
+    again = replay.replay("recorded", agent="support")
+    assert "viewer" in readers(desk, again)
+    desk.apply("# open", GROUPS)
+    assert [readers(desk, each) for each in (run, replay, again)] == [TEAM] * 3
+
+
+def test_a_replay_as_the_teams_agent_does_not_show_on_its_open_origin(desk):
+    run = desk.run()
+    run.until()
+    replay = run.replay("recorded", by="member", agent="payroll")
+    assert replay.id in desk.page(f"{run.path}/", "member")
+    assert replay.id not in desk.page(f"{run.path}/", "viewer")
+
+
+def test_a_removed_agents_runs_open_only_on_purpose(desk):
+    run = theirs(desk)
+    run.until()
+    desk.apply(PAYROLL, "# gone")
+    assert readers(desk, run) == TEAM
+
+    refused = desk.edit_settings("# gone", "[agents.payroll]").command("apply")
+    assert refused.returncode and "write groups = []" in refused.stderr
+    assert readers(desk, run) == TEAM
+    desk.apply("[agents.payroll]", "[agents.payroll]\ngroups = []")
+    assert "viewer" in readers(desk, run)
+
+
+@pytest.mark.parametrize(
+    ("by", "inner"), [("operator", {"gen_ai__agent__name": "payroll"}), ("wages-bot", {})]
+)
+def test_a_trace_is_the_teams_from_its_arrival_until_after_its_erasure(desk, by, inner):
+    sent = [spans.span(1, gen_ai__agent__name="router"), spans.span(2, 1, **inner)]
+    body = {"resourceSpans": [{"scopeSpans": [{"spans": sent}]}]}
+    desk.api("POST", "/v1/traces", body, headers={"Content-Type": "application/json"}, by=by)
+    assert desk.search("", by="viewer") == []
+    run = spans.read(desk, spans.TRACE, by)
+    assert readers(desk, run) == TEAM | {by}
+    assert desk.command("erase", run.id).returncode == 0
+    assert "viewer" not in readers(desk, run)
+    assert desk.sql("SELECT agent FROM traces_mention") == [("payroll",)]
+
+
+def test_a_teams_suite_takes_nothing_from_an_outsider_and_stays_hidden_in_a_file(desk):
+    theirs(desk, call("refund", amount=1)).approve(by="admin")
+    desk.api("POST", "/suites", {"name": "wages", "q": ""}, by="member")
+    file = {"file": ("s.json", desk.session("member").submit("/suites/wages/export/").text)}
+    assert desk.session("approver").submit("/cases/from-file/", files=file).status_code == 409
+
+    desk.session("member").submit("/cases/from-file/", files=file, name="copy")
+    assert "Only those who can see payroll" in desk.page("/suites/copy/", "member")
+    assert desk.session("approver").get("/suites/copy/").status_code == 404
+
+
+def test_each_agent_keeps_its_runs_for_its_own_time_even_once_it_is_removed(blank_desk):
+    desk = blank_desk.declare("erase_after_days = 30\n[audit]\nerase_after_days = 10")
+    desk.edit_settings("[agents.other]", "[agents.other]\nerase_after_days = 1").start()
+    runs = [desk.run(agent=name, by="member") for name in ("other", "support", "payroll")]
+    desk.work().apply("[agents.payroll]", "[agents.renamed]")
+    for number, days in enumerate((2, 9, 20), 1):
+        desk.pass_time(days=days).upkeep()
+        erased = desk.sql("SELECT id FROM traces_run WHERE erased_at IS NOT NULL")
+        assert {row[0] for row in erased} == {run.id for run in runs[:number]}
+
+
+def test_only_a_channel_that_names_the_team_hears_of_it(blank_desk):
+    filters = {"all": "", "star": 'agents = ["*"]', "named": 'agents = ["payroll"]'}
+    filters |= {"group": 'groups = ["wages"]'}
+    for name, line in filters.items():
+        hook = f'webhook = "{blank_desk.outside.url}/hook"\nsecret_env = "TOOL_CREDENTIAL"'
+        blank_desk.declare(f"[notify.{name}]\n{hook}\n{line}")
+    desk = blank_desk.start()
+    assert "notify.star.agents: a pattern matches payroll" in desk.command("check").stdout
+    for name, q in {"Any": "", "Ours": "agent:payroll"}.items():
+        desk.session("member").submit("/searches/new/", name=name, q=q, is_shared="yes", limit=0)
+    theirs(desk, call("refund", amount=1)).pending()
+    watch.look_at_all()
+    told = set(Notice.objects.values_list("channel", "topic"))
+    assert {channel for channel, _ in told} == {"named", "group"}
+    assert ("group", "search.over_limit") in told
+
+    Notice.objects.all().delete()
+    desk.run().until()
+    desk.pass_time(61)
+    watch.look_at_all()
+    assert Notice.objects.get(channel="all", topic="search.over_limit").facts["runs"] == 1
+
+
+@pytest.mark.parametrize(
+    ("rule", "fault"),
+    [
+        ('groups = ["legal"]', "rules.x.groups: legal cannot see the runs of the agent payroll"),
+        ('groups = ["legal"]\nwhen = "args.amount > 5"', "rules.x.groups"),
+        ('groups = ["wages"]\nescalate_to = ["legal"]', "rules.x.escalate_to: legal cannot see"),
+        ('groups = ["legal", "wages"]', ""),
+        ('groups = ["legal"]\nwhen = "args.amount > 5 && agent != \'payroll\'"', ""),
+        ("approvals = 2", ""),
+    ],
+)
+def test_check_refuses_a_rule_whose_approvers_could_not_see_the_run(blank_desk, rule, fault):
+    checked = blank_desk.declare(f'[[rules]]\nname = "x"\ntools = ["refund"]\n{rule}').command(
+        "check"
+    )
+    assert bool(checked.returncode) == bool(fault) and fault in checked.stderr
+
+
+def test_the_guide(blank_desk):
+    blank_desk.settings_file.unlink()
+    (blank_desk.home / "tools.py").unlink()
+    assert blank_desk.command("init").returncode == 0
+    Guide(blank_desk.start(), "teams.md").follow()

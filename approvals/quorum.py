@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from django.db.models import F, QuerySet
 
+from approvals import independence
 from approvals.models import Approval, Request
 from approvals.policy import Quorum
 from traces.actors import Ability, Actor
@@ -35,12 +36,25 @@ def _givers(given: QuerySet[Approval]) -> dict[str, list[Actor]]:
     return people
 
 
+def qualified(people: Sequence[Actor], quorum: Quorum, run: Run, call: Call) -> list[Actor]:
+    """Those whose approval would count, each taken alone."""
+    found = [person for person in people if _has_standing(person, quorum, run, call)]
+    barred = independence.barred(run) if found and not quorum.self_approval else ()
+    return [person for person in found if person.hands.isdisjoint(barred)]
+
+
 def counts(person: Actor, quorum: Quorum, run: Run, call: Call) -> bool:
+    return bool(qualified([person], quorum, run, call))
+
+
+def headcount(people: Sequence[Actor], quorum: Quorum, run: Run, call: Call) -> int:
+    return independence.headcount(qualified(people, quorum, run, call), quorum.approvals)
+
+
+def _has_standing(person: Actor, quorum: Quorum, run: Run, call: Call) -> bool:
     if person.end_user:  # Whatever its account may do by now, this was not that account's word.
         return quorum.end_user and person.id == run.started_by_id
     if quorum.groups and person.groups.isdisjoint(quorum.groups):
-        return False
-    if not quorum.self_approval and person.id in run.requesters:
         return False
     if person.can(Ability.DECIDE):
         return True
@@ -49,13 +63,13 @@ def counts(person: Actor, quorum: Quorum, run: Run, call: Call) -> bool:
 
 
 def met(quorums: Sequence[Quorum], people: Sequence[Actor], run: Run, call: Call) -> bool:
-    return all(sum(counts(p, q, run, call) for p in people) >= q.approvals for q in quorums)
+    return all(headcount(people, q, run, call) >= q.approvals for q in quorums)
 
 
 def progress(request: Request, people: Sequence[Actor]) -> list[tuple[Quorum, int]]:
     """Each of the request's quorums, with how many of the people count towards it."""
     call = request.call
-    return [(q, sum(counts(p, q, call.run, call) for p in people)) for q in request.quorums]
+    return [(q, headcount(people, q, call.run, call)) for q in request.quorums]
 
 
 def tally(request: Request, people: Sequence[Actor]) -> str:
@@ -68,11 +82,25 @@ def tally(request: Request, people: Sequence[Actor]) -> str:
 
 def is_needed(actor: Actor, request: Request, people: Sequence[Actor]) -> bool:
     """Whether the actor's approval would bring the request nearer to running."""
-    short = [quorum for quorum, given in progress(request, people) if given < quorum.approvals]
+    short = [(each, n) for each, n in progress(request, people) if n < each.approvals]
     if not short:  # Roles or groups have changed, and one more yes from anyone closes it.
         return True
-    is_new = all(person.id != actor.id for person in people)
-    return is_new and any(counts(actor, each, request.call.run, request.call) for each in short)
+    is_new, call = all(person.id != actor.id for person in people), request.call
+    return is_new and any(headcount([*people, actor], q, call.run, call) > n for q, n in short)
+
+
+def doubts(request: Request, people: Sequence[Actor], reader: Actor) -> list[str]:
+    """Why approvals that were given, or the reader's own, leave a quorum short."""
+    run, call, said = request.call.run, request.call, []
+    everyone = list({each.id: each for each in (*people, reader)}.values())
+    for quorum in (each for each, n in progress(request, people) if n < each.approvals):
+        said += independence.doubts(qualified(everyone, quorum, run, call))
+        said += [
+            f"The approval of {each.name} does not count, as they could have asked for this call."
+            for each in people
+            if _has_standing(each, quorum, run, call) and not counts(each, quorum, run, call)
+        ]
+    return list(dict.fromkeys(said))
 
 
 def _require_independence(actor: Actor, run: Run) -> None:
@@ -102,7 +130,7 @@ def require_may_reject(actor: Actor, request: Request, run: Run) -> None:
 def require_may_approve(actor: Actor, request: Request, run: Run) -> None:
     require_may_reject(actor, request, run)
     if not _counts_at_all(actor, request, run):
-        raise Forbidden("You started or wrote to this run, so someone else must approve this call.")
+        raise Forbidden(independence.why_barred(actor, run))
 
 
 def require_may_settle(actor: Actor, call: Call, request: Request | None) -> None:

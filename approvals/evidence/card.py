@@ -33,6 +33,7 @@ class Need:
     quorum: Quorum
     given: int
     candidates: list[str]  # These people may still give an approval.
+    attainable: int  # It would have this many if they all did, as some may count as one.
 
     @property
     def missing(self) -> int:
@@ -194,13 +195,16 @@ class Card:
         accounts = accounts.exclude(pk__in=[person.id for person in self.approvers])
         others = in_team([user.as_actor() for user in accounts.order_by("username")], self.run)
 
-        def counting(people: list[Actor], demand: Quorum) -> list[str]:
-            return [p.name for p in people if quorum.counts(p, demand, self.run, self.call)]
+        def need(demand: Quorum) -> Need:
+            asked = (demand, self.run, self.call)
+            return Need(
+                demand,
+                quorum.headcount(self.approvers, *asked),
+                [each.name for each in quorum.qualified(others, *asked)],
+                quorum.headcount([*self.approvers, *others], *asked),
+            )
 
-        return [
-            Need(demand, len(counting(self.approvers, demand)), counting(others, demand))
-            for demand in self.request.quorums
-        ]
+        return list(map(need, self.request.quorums))
 
     @cached_property
     def background(self) -> Background:

@@ -38,7 +38,7 @@ READING = {
     "/backtest/": {"draft": '[[rules]]\nname = "no"\ndeny = "No."'},
     "/suites/{suite}/export/": {},
 }
-_CHANGES_BY_ITSELF = re.compile(r'(csrfmiddlewaretoken" value=|X-CSRFToken": )"\w+"')
+_CHANGES_BY_ITSELF = re.compile(r'((csrfmiddlewaretoken|once)" value=|X-CSRFToken": )"[\w-]+"')
 
 
 def fill(desk, agent, by, word, trace):
@@ -137,9 +137,9 @@ def test_no_route_shows_an_outsider_anything_of_a_team(blank_desk):
         after = survey(desk, ours)
 
     assert sum("parcel" in text for _, text in before.values()) > 40
-    assert {
-        asked: changes(was, after[asked]) for asked, was in before.items() if after[asked] != was
-    } == {}
+    for asked in (asked for asked in before if after[asked] != before[asked]):
+        print(asked, changes(before[asked], after[asked]))
+    assert [asked for asked in before if after[asked] != before[asked]] == []
     assert [
         asked
         for asked, (_, text) in after.items()

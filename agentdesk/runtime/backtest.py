@@ -9,6 +9,7 @@ from agentdesk.config import Config
 from agentdesk.runtime.gate import retrial
 from agentdesk.runtime.gate.retrial import Finding, Retrial
 from approvals.fates import Fate, fate_of
+from traces.actors import Actor
 from traces.models import Run
 from traces.recording import RecordedCall, Recording
 from traces.replay import archive
@@ -45,12 +46,14 @@ class Report:
         ]
 
 
-def backtest(draft: Config, run_ids: Iterable[str]) -> Report:
+def backtest(draft: Config, run_ids: Iterable[str], reader: Actor | None = None) -> Report:
+    """A draft's `recent()` could be written to read any call, so it finds only the reader's."""
     report, remaining = Report(), iter(run_ids)
     while ids := list(islice(remaining, 100)):
         past = Run.objects.filter(pk__in=ids, mode__in=[*REAL_MODES, Mode.IMPORTED])
         for old in archive.load(past.exclude(call_count=0), attachments=False):
-            trial = Retrial(draft, old.agent, old, retrial.offer(draft, old.agent, old))
+            offer = retrial.offer(draft, old.agent, old)
+            trial = Retrial(draft, old.agent, old, offer, reader=reader)
             for finding in trial.findings():
                 _count(draft, old, finding, report)
     return report

@@ -126,7 +126,7 @@ def backtest_page(request: PageRequest) -> HttpResponse:
             draft = reader.draft(text, config)
             context["warnings"] = list(rule_lint.warnings(draft))
             ids = finder.every_id(query.parse(form.cleaned_data["q"]), request.actor)
-            context["report"] = backtest.backtest(draft, islice(ids, BACKTEST_RUNS))
+            context["report"] = backtest.backtest(draft, islice(ids, BACKTEST_RUNS), request.actor)
     return render_form(request, "tools/backtest.html", form.error, **context)
 
 

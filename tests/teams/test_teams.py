@@ -180,6 +180,18 @@ def test_check_refuses_a_rule_whose_approvers_could_not_see_the_run(blank_desk, 
     assert bool(checked.returncode) == bool(fault) and fault in checked.stderr
 
 
+def test_a_draft_rule_cannot_count_a_teams_calls_for_an_outsider(desk):
+    theirs(desk, call("refund", amount=900)).approve(by="admin").until("completed")
+    desk.run(call("refund", amount=1)).pending()
+    when = "recent('refund', '24h').exists(c, c.args.amount == 900)"
+    draft = f'[[rules]]\nname = "probe"\nwhen = "{when}"\ndeny = "It was 900."'
+    told = {
+        who: desk.session(who).submit("/backtest/", draft=draft).text.count("It was 900.")
+        for who in ("approver", "member")
+    }
+    assert told == {"approver": 1, "member": 2}  # The first is in the form's own field.
+
+
 def test_the_guide(blank_desk):
     blank_desk.settings_file.unlink()
     (blank_desk.home / "tools.py").unlink()

@@ -18,6 +18,7 @@ from django.utils import timezone
 from agentdesk.config import Config, Tool
 from approvals.conditions.lookbacks import Key, Lookback
 from traces import payloads
+from traces.actors import Actor
 from traces.fields import unindexed
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
@@ -52,6 +53,7 @@ class Vantage:
     run: str = ""  # This run's calls are not read, since a retrial has its own view of them.
     own: Iterable[Call] = ()  # This is that view.
     history: "History" = field(default_factory=lambda: History())
+    reader: Actor | None = None  # Whoever writes the condition counts only calls that they can see.
 
 
 class History:
@@ -77,6 +79,7 @@ class Past:
 
     old: Recording
     history: History = field(default_factory=History)
+    reader: Actor | None = None
 
     def vantage(
         self,
@@ -96,6 +99,7 @@ class Past:
             run=self._original.id,
             own=(self._as_a_row(each, proposed_at) for each in others if self._is_its_own(each)),
             history=self.history,
+            reader=self.reader,
         )
 
     @cached_property
@@ -176,6 +180,7 @@ def _candidates(
     config: Config, tools: list[str], wanted: Mapping[Key, str | None], vantage: Vantage
 ) -> QuerySet[Call]:
     rows = Call.objects.own().filter(tool__in=tools, run__mode__in=vantage.modes)
+    rows = rows.visible_to(vantage.reader) if vantage.reader else rows
     rows = rows.exclude(pk=vantage.itself).exclude(run=vantage.run)
     rows = rows.filter(turn__position__gt=F("run__inherited"))  # A fork's copies never ran.
     rows = rows.alias(

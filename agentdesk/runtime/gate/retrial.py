@@ -17,7 +17,7 @@ from agentdesk.runtime.gate.vetting import Vetted
 from approvals.fates import Fate, fate_of
 from approvals.policy import Ruling
 from traces import payloads, steps
-from traces.actors import Channel
+from traces.actors import Actor, Channel
 from traces.messages import Failure
 from traces.models import Call
 from traces.payloads import Json
@@ -76,6 +76,7 @@ class Retrial:
     offer: Offer
     start: int = 1  # Calls of turns before this position are history.
     earlier: Sequence[Call] = ()  # These calls ended before any of the recording's.
+    reader: Actor | None = None  # With one, `recent()` finds only the calls that they can see.
     _findings: dict[int, Finding] = field(default_factory=dict)  # The key is the call's number.
 
     def findings(self, until: int | None = None) -> list[Finding]:
@@ -253,7 +254,7 @@ class Retrial:
 
     @cached_property
     def _past(self) -> recent.Past:
-        return recent.Past(self.old)
+        return recent.Past(self.old, reader=self.reader)
 
     def _vantage(self, finding: Finding, moment: Moment) -> recent.Vantage:
         at = None if moment.change == Change.PROPOSED else chronology.time_of(self.old, moment)

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import click
+from django.conf import settings
 
 from agentdesk import environment
 from agentdesk.cli import startup
@@ -29,19 +30,22 @@ def demo_(port: int, model: str | None) -> None:
         home.furnish(Path(folder), model)
         startup.load_django()
         from agentdesk.cli import server
-        from agentdesk.demo import history
+        from agentdesk.demo import history, tour
 
         def open_desk(address: str) -> None:
             click.echo("Running the sample agent to make some history…")
             logging.disable(logging.WARNING)  # Some of the sample runs fail on purpose.
-            password = history.make()
+            password, tour.Tour.sights = history.make()
+            settings.MIDDLEWARE.append("agentdesk.demo.tour.Tour")
             logging.disable(logging.NOTSET)
             home.open_to_visitors(Path(folder), model)
             server.apply_settings()
             click.echo(
                 f"\nThe sample desk is at {address}\n\n"
                 f"  Sign in as  sample-admin\n  Password    {password}\n\n"
-                "The same password opens sample-approver, sample-operator and sample-auditor.\n"
+                "Its first page has a checklist that takes five minutes.\n"
+                "The same password opens sample-approver, sample-operator, sample-auditor and\n"
+                "sample-billing, who is the only member of the billing team.\n"
                 f"Its model is {'real' if model else 'scripted'}; its tools act on "
                 f"{Path(folder) / home.DATABASE}\nCtrl-C stops it and removes the folder."
             )

@@ -2,14 +2,18 @@
 
 import secrets
 import time
+from collections.abc import Callable
 
 from agentdesk.accounts.actions import add_user
+from agentdesk.advisers import actions as advisers
+from agentdesk.demo import traced
+from agentdesk.demo.tour import Sights
 from agentdesk.runtime import actions, decisions
 from approvals.models import Request
 from traces.actors import SHELL, Actor, Channel, Role
-from traces.models import Run
+from traces.models import Call, Run
 from traces.payloads import JsonObject
-from traces.vocabulary import RunStatus
+from traces.vocabulary import ErrorType, RunStatus
 
 _PATIENCE_S = 60
 _CONTEXT = {"on_call": "sample-operator", "service": "shop"}
@@ -25,17 +29,20 @@ _UNATTENDED = (
     "Summarise last night's alerts.",
     "Keep watching the slow queries.",
     "Add an index on orders(status).",
-    "Delete orders older than 30 days.",
+    *(f"Delete orders older than {days} days." for days in (30, 180, 365)),
+)
+_REFUNDS = (
+    "Refund 400 dollars for order A123. The parcel never came.",
+    "Refund 400 dollars for order A123 to the card 4111 1111 1111 1111. I am still waiting.",
 )
 _LEFT_WAITING = (
-    "Delete sessions older than 90 days.",
     "Queries on events are slow. Can you fix it?",
     "Open a ticket about the nightly backup running late.",
 )
 
 
-def make() -> str:
-    """Create the sample accounts and runs, and return the accounts' password."""
+def make() -> tuple[str, Sights]:
+    """Create the sample accounts and runs. The first value is the accounts' password."""
     password = "-".join(secrets.token_hex(2) for _ in range(3))
     people = {
         role: add_user(f"sample-{role}", role, password=password, actor=SHELL).as_actor(Channel.CLI)
@@ -63,13 +70,30 @@ def make() -> str:
     for run in (*unattended, change):
         _at_rest(run, RunStatus.WAITING)
     _at_rest(stalled)
-    return password
+
+    seen = traced.run(operator, lambda run: _decide(run, approver, "The errors began with v42."))
+    member = add_user(
+        "sample-billing", Role.APPROVER, groups=["billing"], password=password, actor=SHELL
+    ).as_actor(Channel.CLI)
+    _at_rest(actions.start_run("billing", _REFUNDS[0], {}, actor=member))
+    limited = _request(actions.start_run("billing", _REFUNDS[1], {}, actor=member))
+    advised = _request(start("Delete sessions older than 30 days."))
+    _wait(
+        lambda: any(each.advice for each in advisers.of_requests([advised])[advised.id]), "advice"
+    )
+    denied = Call.objects.filter(error_type=ErrorType.DENIED).latest("created_at")
+    return password, Sights(advised.id, seen.id, denied.failure or "", limited.id)
+
+
+def _request(run: Run) -> Request:
+    _wait((waiting := Request.objects.pending().filter(call__run=run)).exists, repr(run.title))
+    return waiting.get()
 
 
 def _decide(
     run: Run, by: Actor, reason: str, *, approve: bool = True, edit: JsonObject | None = None
 ) -> None:
-    request = Request.objects.pending().get(call__run=_at_rest(run))
+    request = _request(run)
     edited = request.call.arguments | edit if edit else None
     decisions.decide(
         request, approve=approve, digest=request.digest, reason=reason, arguments=edited, actor=by
@@ -77,11 +101,17 @@ def _decide(
 
 
 def _at_rest(run: Run, *also_busy: RunStatus) -> Run:
-    deadline = time.monotonic() + _PATIENCE_S
+    busy = Run.objects.filter(
+        pk=run.pk, status__in=[RunStatus.QUEUED, RunStatus.RUNNING, *also_busy]
+    )
+    _wait(lambda: not busy.exists(), repr(run.title))
     run.refresh_from_db()
-    while run.status in (RunStatus.QUEUED, RunStatus.RUNNING, *also_busy):
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"The sample run {run.title!r} is still {run.status}.")
-        time.sleep(0.02)
-        run.refresh_from_db()
     return run
+
+
+def _wait(is_ready: Callable[[], bool], what: str) -> None:
+    deadline = time.monotonic() + _PATIENCE_S
+    while not is_ready():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"The sample desk is still waiting for {what}.")
+        time.sleep(0.02)

@@ -39,6 +39,7 @@ def furnish(folder: Path, model: str | None) -> None:
     dice, now = random.Random(0), datetime.now(UTC)
     with closing(sqlite3.connect(folder / DATABASE)) as database, database:
         database.execute(f"CREATE TABLE {_TICKETS}")
+        database.execute("CREATE TABLE refunds (order_number TEXT, amount INTEGER, card TEXT)")
         for table, statuses in _STATUSES.items():
             database.execute(f"CREATE TABLE {table} ({_COLUMNS})")
             ages = (timedelta(days=dice.uniform(0, 400)) for _ in range(20_000))

@@ -59,12 +59,16 @@ def mistakes(config: Config, tools: JsonObject) -> Iterator[str]:
 
 
 def _erased_early(rule: Rule, read: Outline, config: Config) -> Iterator[str]:
-    kept = [config.audit.erase_after_days]
-    days = min(filter(None, kept), default=None)
     for lookback in read.lookbacks:
+        tools = set(lookback.tools) - {OWN_TOOL}
+        if OWN_TOOL in lookback.tools:
+            tools |= set(filter(rule.covers, config.tools))
+        callers = (agent for agent in config.agents.values() if any(map(agent.allows, tools)))
+        kept = (agent.erase_after_days or config.audit.erase_after_days for agent in callers)
+        days = min(filter(None, kept), default=None)
         if days and timedelta(days=days) < lookback.length:
             yield (
-                f"rules.{rule.name}.when: recent() looks back {lookback.period}, but runs are "
+                f"rules.{rule.name}.when: recent() looks back {lookback.period}, but some runs are "
                 f"erased after {days:g} days, and their calls then no longer count."
             )
 

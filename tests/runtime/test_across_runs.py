@@ -75,17 +75,22 @@ def test_the_guides_rule_holds_the_second_refund_and_its_card_says_why(desk):
     assert UNCHANGED in back_test(desk)
 
 
-def test_a_card_lists_only_the_calls_that_its_reader_may_see(desk):
-    limit(desk).start()
-    first, second = pay(desk), pay(desk)
-    assert first["id"] in desk.page(f"/calls/{second['id']}/")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("traces.models.call.CallQuerySet.visible_to", _only(second["run"]))
-        assert first["id"] not in desk.page(f"/calls/{second['id']}/")
+def test_another_teams_calls_count_but_a_card_does_not_show_them(desk):
+    desk.edit_settings('tools = ["pay*"]', 'tools = ["pay*"]\ngroups = ["till"]')
+    limit(desk, OVER.replace("(tool,", "(['pay', 'send'],")).start()
+    theirs = pay(desk, by="admin")
+    run = desk.run(call("send", order="A-1", amount=400), "No.")
+    run.until("completed")
+    (denied,) = run.calls
+    admins, outsiders = (desk.page(f"/calls/{denied['id']}/", by) for by in ("admin", "approver"))
+    assert (theirs["id"] in admins, "<b>1</b>" in admins) == (True, True)
+    assert (theirs["id"] in outsiders, "<b>none</b>" in outsiders) == (False, True)
 
 
-def _only(run):
-    return lambda calls, actor: calls.filter(run=run)
+def test_check_warns_of_an_agent_whose_runs_are_erased_within_the_period(desk):
+    desk.edit_settings('tools = ["pay*"]', 'tools = ["pay*"]\nerase_after_days = 0.01')
+    checked = limit(desk).command("check")
+    assert "erased after 0.01 days" in checked.stdout + checked.stderr
 
 
 @pytest.mark.parametrize(
@@ -183,6 +188,14 @@ def test_replays_see_the_past_and_copies_never_count(desk):
     assert dry.until("completed") and dry.statuses == second.statuses
     assert UNCHANGED in back_test(desk)
     assert back_test(desk.edit_settings("> 500", "> 300")).count("let through → denied") == 1
+
+
+def test_imports_count_among_themselves_in_a_back_test(desk):
+    desk.start()
+    for run in [desk.run(call("send", order="A-1", amount=400), "Sent.") for _ in range(2)]:
+        run.until("completed")
+        desk.upload(desk.export("openai-chat", run=run.id))
+    assert back_test(limit(desk)).count("let through → denied") == 2  # One is real, one imported.
 
 
 def test_an_erased_run_no_longer_counts(desk):

@@ -1,4 +1,4 @@
-"""The on-call assistant's tools. They really read and change shop.sqlite3."""
+"""The sample agents' tools. They really read and change shop.sqlite3."""
 
 import sqlite3
 import time
@@ -115,6 +115,19 @@ def change_ticket_form(summary: str) -> dict[str, object]:
     """
     blanks = "".join(f"\n- {field}: ________" for field in ("Window", "Rollback plan", "Approver"))
     return {"form": f"**Change request:** {summary}\n{blanks}"}
+
+
+def refund(order: str, amount: Annotated[int, Ge(1)], card: str = "") -> dict[str, object]:
+    """Pay a customer back.
+
+    Args:
+        order: The order's number, such as A123.
+        amount: How many dollars to pay.
+        card: The card to pay to, if it is not the one that paid for the order.
+    """
+    with _connect("shop-primary") as database:
+        database.execute("INSERT INTO refunds VALUES (?, ?, ?)", (order, amount, card))
+        return {"refunded": amount}
 
 
 def preview_change(summary: str) -> str:

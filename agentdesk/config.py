@@ -15,8 +15,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from agentdesk.served import Served
 from approvals.arguments import kinds
 from approvals.policy import Rule
-from traces import desk_tools, payloads
+from traces import desk_tools, payloads, private_values
 from traces.formats.fields import first, tokens
+from traces.masks import Mask
 from traces.messages import Declaration
 from traces.payloads import Json, JsonObject
 from traces.vocabulary import HELP_TOOL, FailureClass, Risk, Topic
@@ -117,6 +118,22 @@ class Audit(Table):
     checkpoint_to: Annotated[str, AfterValidator(lambda t: _url(t) if "://" in t else t)] = ""
     checkpoint_every_s: float = Field(default=3600, ge=1)
     erase_after_days: float | None = Field(default=None, gt=0, le=36_500)
+
+
+def _pattern(text: str) -> str:
+    private_values.compiled(text)
+    return text
+
+
+class Privacy(Table):
+    mask: list[Literal["card", "us-ssn", "iban", "email"]] = []
+    patterns: dict[Name, Annotated[str, AfterValidator(_pattern)]] = {}
+    fields: list[Annotated[str, Field(pattern=r"^[^\[\]\"\\\x00-\x1f]{1,64}$")]] = []
+
+    @property
+    def projection(self) -> Mask | None:
+        is_wanted = self.mask or self.patterns or self.fields
+        return Mask(self.mask, self.patterns, self.fields) if is_wanted else None
 
 
 class Review(Table):
@@ -353,6 +370,7 @@ class Config(Table):
     server: Server = Server()
     audit: Audit = Audit()
     review: Review = Review()
+    privacy: Privacy = Privacy()
     models: dict[Name, Model] = {}
     agents: dict[Name, Agent] = {}
     mcp: dict[Name, McpServer] = {}

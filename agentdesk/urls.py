@@ -4,7 +4,7 @@ from django.urls import path
 
 from agentdesk.api import otlp
 from agentdesk.api.root import api
-from agentdesk.web import advisers, errors, health, overview, signin, tools
+from agentdesk.web import advisers, errors, health, overview, reveals, signin, tools
 from agentdesk.web.approvals import card, inbox
 from agentdesk.web.audit import log, receipts
 from agentdesk.web.connect import page as connect
@@ -41,6 +41,7 @@ urlpatterns = [
     path("approvals/<slug:request_id>/decide/", card.decide, name="decide"),
     path("approvals/<slug:request_id>/try/", card.try_edit, name="try_edit"),
     path("approvals/<slug:request_id>/help/", card.give_help, name="help"),
+    path("approvals/<slug:request_id>/reveal/", reveals.reveal_request, name="reveal_request"),
     path("calls/<slug:call_id>/", card.show, name="call"),
     path("calls/<slug:call_id>/settle/", card.settle, name="settle"),
     path("calls/<slug:call_id>/company/", card.company, name="company"),
@@ -73,6 +74,7 @@ urlpatterns = [
     path("runs/<slug:run_id>/compare/", comparison.comparison, name="compare"),
     path("runs/<slug:run_id>/replay/", once(replay.replay), name="replay"),
     path("runs/<slug:run_id>/erase/", erasure.erase, name="erase"),
+    path("runs/<slug:run_id>/reveal/", reveals.reveal_run, name="reveal_run"),
     path("suites/", suite_pages.suite_list, name="suites"),
     path("suites/<slug:name>/", suite_pages.suite_page, name="suite"),
     path("suites/<slug:name>/export/", suite_pages.export_suite, name="export_suite"),

@@ -17,9 +17,9 @@ from django.utils import timezone
 from approvals import quorum
 from approvals.models import Request, RequestQuerySet
 from approvals.policy import Quorum
-from traces import desk_tools, payloads
+from traces import desk_tools, masking, payloads
 from traces.actors import Ability, Actor
-from traces.expressions import stored_text
+from traces.expressions import LongList, stored_text
 from traces.models import Call
 from traces.text import one_line
 from traces.vocabulary import CallStatus, Risk
@@ -114,11 +114,19 @@ class Filters:
                 rows = rows.filter(**{to_call + column.removeprefix("call__"): one_line(value)})
         rows = rows.alias(written=stored_text(f"{to_call}arguments"))
         labels = [to_call + name for name in ("tool", "run__agent", "run__title")]
-        for word in self.q.split()[:_MAX_WORDS]:
+        for word in (words := self.q.split()[:_MAX_WORDS]):
             tests = [Q((f"{label}__regex", _in_any_case(one_line(word)))) for label in labels]
             stored = payloads.dumps(word[:200])[1:-1]
             rows = rows.filter(reduce(or_, tests, Q(written__regex=_in_any_case(stored))))
+        if words and masking.current():  # The database has matched the true values.
+            shown = rows.values_list("pk", f"{to_call}arguments", *labels)
+            found = (pk for pk, *texts in shown if _has_all(payloads.dumps(texts), words))
+            rows = rows.filter(pk__in=LongList(found))
         return rows
+
+
+def _has_all(written: str, words: list[str]) -> bool:
+    return all(payloads.dumps(word[:200])[1:-1].lower() in written.lower() for word in words)
 
 
 def _in_any_case(word: str) -> str:

@@ -19,7 +19,7 @@ from traces.actors import Actor, speaker
 from traces.audit.contents import verifying
 from traces.audit.events import Event
 from traces.audit.offline import Broken
-from traces.fields import PayloadField, one_of, unindexed
+from traces.fields import ContentField, LabelField, PayloadField, one_of, unindexed
 from traces.models import AuditRecord, Call, Run, Step
 from traces.models.scope import Scoped
 from traces.models.team import hidden_from
@@ -76,7 +76,7 @@ class Request(models.Model):
     escalated = PayloadField(default=list)  # The further groups of these rules may decide by now.
     closed_at = models.DateTimeField(null=True)
     closed_by = models.CharField(max_length=150, blank=True)
-    end_user = models.CharField(max_length=200, blank=True)  # It was closed on their word.
+    end_user = LabelField(max_length=200, blank=True)  # It was closed on their word.
 
     objects = RequestQuerySet.as_manager()
 
@@ -122,7 +122,7 @@ class Approval(models.Model):
     request = models.ForeignKey(Request, models.CASCADE, related_name="approvals", db_index=False)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
     digest = models.CharField(max_length=64)
-    end_user = models.CharField(max_length=200, blank=True)  # The account passed on their word.
+    end_user = LabelField(max_length=200, blank=True)  # The account passed on their word.
 
     class Meta:
         constraints = [
@@ -166,9 +166,9 @@ class Grant(models.Model):
     id = models.CharField(primary_key=True, max_length=24)
     tool = models.CharField(max_length=200)
     agent = models.CharField(max_length=200)
-    fixed = PayloadField()  # A call must have these very arguments.
-    free = PayloadField()  # The arguments of these names may differ, and a call may have no others.
-    cwd = PayloadField(default=str)  # A call must run in this folder.
+    fixed = ContentField()  # A call must have these very arguments.
+    free = ContentField()  # The arguments of these names may differ, and a call may have no others.
+    cwd = ContentField(default=str)  # A call must run in this folder.
     uses = models.IntegerField()
     used = models.IntegerField(default=0)
     by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")

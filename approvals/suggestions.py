@@ -13,6 +13,7 @@ from approvals.fates import Fate, fate_of
 from approvals.models import Request, RequestStatus
 from approvals.policy import Quorum, Rule
 from traces.actors import Actor
+from traces.masks import holds_mask
 from traces.models import Call
 from traces.payloads import Json, JsonObject
 from traces.vocabulary import Risk
@@ -56,7 +57,7 @@ def for_tool(tool: str, risk: Risk | None, rules: Sequence[Rule], actor: Actor) 
     }
     for verb, (when, effect) in drafts.items():
         name = f"{verb}-{tool}"[:64]
-        if when is None or any(rule.name == name for rule in rules):
+        if when is None or holds_mask(when) or any(rule.name == name for rule in rules):
             continue
         matches = [p for p in past if not when or evaluation.holds(when, evaluation.Facts(p.facts))]
         matches = [each for each in matches if each.is_plain or verb == "refuse"]

@@ -12,7 +12,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
-from traces import history
+from traces import history, masking
 from traces.actors import Ability, Actor
 from traces.audit.events import Event
 from traces.fields import unindexed
@@ -34,6 +34,7 @@ NOT_YET_OVERWRITTEN = (
 )
 
 
+@masking.unmasked
 def erase(runs: Sequence[Run], cause: str = "by hand", *, actor: Actor) -> bool:
     """Return whether the text is overwritten in the files too; if not, upkeep sees to that.
 

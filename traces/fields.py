@@ -3,19 +3,21 @@
 import base64
 import json
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from django.db import models
 from django.db.models.functions import Cast
 
-from traces import payloads
+from traces import masking, payloads
+from traces.masks import Mask
 from traces.payloads import Json
 
 if TYPE_CHECKING:
     _Field = models.Field[Json, Json]
+    _CharField = models.CharField[Json, Json]
 else:
-    _Field = models.Field
+    _Field, _CharField = models.Field, models.CharField
 
 
 class PayloadField(_Field):
@@ -29,6 +31,39 @@ class PayloadField(_Field):
 
     def from_db_value(self, value: str | None, *_: Any) -> Json:
         return None if value is None else json.loads(value)
+
+
+class _Masked(_Field):
+    """A column of content, which is masked as it loads wherever a mask applies."""
+
+    stored_as: str  # Migrations know only this field, since masks change nothing that is stored.
+
+    def __init__(self, how: Callable[[Mask, Json], Json] = Mask.value, **options: Any) -> None:
+        super().__init__(**options)
+        self._how = how
+
+    def get_db_converters(self, connection: Any) -> list[Any]:
+        return [*super().get_db_converters(connection), self._shown]
+
+    def get_db_prep_save(self, value: Json, connection: Any) -> Any:
+        if value and masking.current():
+            raise RuntimeError(f"{self} was to be written under a mask. Make the action unmasked.")
+        return super().get_db_prep_save(value, connection)
+
+    def deconstruct(self) -> Any:
+        name, _, positional, named = super().deconstruct()
+        return name, self.stored_as, positional, named
+
+    def _shown(self, value: Json, *_: Any) -> Json:
+        return masking.shown(value, self._how) if value else value
+
+
+class ContentField(_Masked, PayloadField):
+    stored_as = "traces.fields.PayloadField"
+
+
+class LabelField(_Masked, _CharField):
+    stored_as = "django.db.models.CharField"
 
 
 def choices(values: Iterable[str]) -> list[tuple[str, str]]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from traces import desk_tools, payloads, steps
+from traces import desk_tools, masking, payloads, steps
 from traces.messages import Conversation, Message, ProposedCall, ToolResult, UserMessage
 from traces.models import Call, Run, Setup, statements
 from traces.payloads import JsonObject
@@ -51,7 +51,8 @@ def for_next_turn(run: Run) -> Conversation:
 
 @lru_cache(maxsize=_REMEMBERED_RUNS)
 def setup_of(checksum: str) -> Setup:
-    return Setup.objects.get(pk=checksum)
+    with masking.lifted():  # What is remembered here is sent to models.
+        return Setup.objects.get(pk=checksum)
 
 
 def whole_result(run: Run, number: int) -> str | None:

@@ -13,7 +13,7 @@ from agentdesk.providers import prices
 from agentdesk.providers.errors import ModelError, Trouble
 from agentdesk.runtime import leases
 from agentdesk.runtime.in_force import Settings
-from traces import payloads
+from traces import masking, payloads
 from traces.messages import Conversation, Reply, UserMessage
 from traces.models import Step
 from traces.payloads import JsonObject
@@ -72,9 +72,11 @@ def ask(settings: Settings, adviser: Adviser, asked: Step, overflows: int = 0) -
         raise ModelError(f"The settings no longer have [models.{adviser.model}].")
     policy = f"\n\nThe team's policy:\n{adviser.instructions}" if adviser.instructions else ""
     room = int((model.context_tokens or _USUAL_WINDOW) * _CHARACTERS_PER_TOKEN)
-    shown = dossier.gather(asked, room - len(_BRIEF + policy))
-    if overflows:
-        shown = dossier.gather(asked, len(shown.text) >> overflows)
+    with masking.applied(lambda: settings.config.privacy.projection):
+        asked = Step.objects.get(pk=asked.pk) if masking.current() else asked
+        shown = dossier.gather(asked, room - len(_BRIEF + policy))
+        if overflows:
+            shown = dossier.gather(asked, len(shown.text) >> overflows)
     schema = _SCHEMA if providers.can_enforce(model, _SCHEMA, beside_tools=False) else None
     question = Conversation(_BRIEF + policy, (), (UserMessage(shown.text),), answer_schema=schema)
     leases.release_connection()

@@ -11,7 +11,8 @@ from agentdesk.config import Adviser
 from approvals.models import Request
 from traces import steps
 from traces.actors import Actor
-from traces.fields import PayloadField
+from traces.fields import ContentField, PayloadField
+from traces.masks import Mask
 from traces.models import Step
 from traces.models.scope import Scoped
 from traces.vocabulary import StepKind
@@ -62,7 +63,7 @@ class Consultation(models.Model):
     overflows = models.IntegerField(default=0)  # This many attempts did not fit the model's window.
     step = models.ForeignKey(Step, models.CASCADE, null=True, related_name="+")
     # A trial's advice is kept here instead of in a step, since nobody who decided ever saw it.
-    tried = PayloadField(null=True)
+    tried = ContentField(Mask.record, null=True)
 
     objects = ConsultationQuerySet.as_manager()
 

@@ -7,10 +7,12 @@ from django.http import HttpRequest
 from ninja.security import HttpBearer
 
 from agentdesk.accounts import tokens
+from agentdesk.config import Config
 from agentdesk.runtime import in_force
 from traces.actors import Actor
 from traces.refusals import TooFast
 
+CONFIG = "agentdesk.config"
 _lock = threading.Lock()
 _requests: dict[int | None, tuple[int, int]] = {}  # Accounts map to a second and its count.
 
@@ -27,7 +29,7 @@ class TokenAuth(HttpBearer):
         return actor
 
     def authenticate(self, request: HttpRequest, token: str) -> Actor:
-        config = in_force.current().config
+        config = config_for(request)
         actor = tokens.actor_for(token, request.method, config.sso)
         limit = config.server.requests_per_s
         with _lock:
@@ -37,6 +39,14 @@ class TokenAuth(HttpBearer):
         if counted > limit:
             raise TooFast(f"An account may send {limit:,} requests a second.")
         return actor
+
+
+def config_for(request: HttpRequest) -> Config:
+    """The settings as they were when the request first needed them."""
+    if CONFIG not in request.META:
+        request.META[CONFIG] = in_force.current().config
+    config: Config = request.META[CONFIG]
+    return config
 
 
 def actor_by_now(request: HttpRequest) -> Actor:

@@ -13,6 +13,7 @@ from agentdesk.api.shapes import Listing, Paging, Waiting
 from agentdesk.runtime import decisions
 from approvals import inbox
 from approvals.models import Request, RequestKind, RequestStatus
+from traces import masking
 from traces.actors import Ability, Role
 from traces.models import Call
 from traces.paging import page_of
@@ -68,7 +69,7 @@ def decide(request: ApiRequest, id: str, body: shapes.NewDecision) -> HttpRespon
         arguments=body.arguments,
         actor=request.auth,
     )
-    return _as_it_is_now(request, id)
+    return as_it_is_now(request, id)
 
 
 @router.post("/approvals/{slug:id}/help", response=answers(shapes.Approval))
@@ -77,7 +78,7 @@ def give_help(request: ApiRequest, id: str, body: shapes.NewHelp) -> HttpRespons
     request.auth.require(Ability.CONFIRM)
     asked = Request.objects.find(id, request.auth)
     decisions.help_run(asked, guidance=body.guidance, result=body.result, actor=request.auth)
-    return _as_it_is_now(request, id)
+    return as_it_is_now(request, id)
 
 
 @router.get("/calls/{slug:id}", response=answers(shapes.Call))
@@ -86,6 +87,9 @@ def get_call(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpRespo
     call = Call.objects.select_related("run", "outcome__attachment").find(id, request.auth)
     if call.run.mode == Mode.EXTERNAL and call.run.started_by_id == request.auth.id:
         request.META[held_calls.CALL] = call.id
+        if masking.current():
+            with masking.lifted():  # The agent that made the call gets its true result.
+                return get_call(request, id, waiting)
     return once_changed(request, Call, waiting, shapes.Call.of(call))
 
 
@@ -98,6 +102,6 @@ def settle_call(request: ApiRequest, id: str, body: shapes.NewResolution) -> Htt
     return respond(shapes.Call.of(Call.objects.find(id, request.auth)))
 
 
-def _as_it_is_now(request: ApiRequest, id: str) -> HttpResponse:
+def as_it_is_now(request: ApiRequest, id: str) -> HttpResponse:
     found = Request.objects.select_related("call", "asked").find(id, request.auth)
     return respond(shapes.Approval.of(found, advisers.of_requests([found])[found.id]))

@@ -1,4 +1,4 @@
-"""Routes for agents whose loop runs elsewhere."""
+"""Routes for agents whose loop runs elsewhere. Each acts on the caller's own calls, unmasked."""
 
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from agentdesk.client import endings
 from agentdesk.runtime import actions, external, rejoining
 from agentdesk.runtime.external_runs import Address
 from approvals.arguments import described
-from traces import payloads
+from traces import masking, payloads
 from traces.formats.fields import text_of, word
 from traces.models import Call
 from traces.refusals import Invalid
@@ -58,6 +58,7 @@ class NewOutcome(shapes.Body):
 
 
 @router.post("/calls", response=answers(shapes.Call, 201), openapi_extra=KEY_HEADER)
+@masking.unmasked
 def submit_call(request: ApiRequest, body: NewCall) -> HttpResponse:
     """A call that the gate refuses is still made, with the status that says so.
 
@@ -80,6 +81,7 @@ def submit_call(request: ApiRequest, body: NewCall) -> HttpResponse:
 
 
 @router.post("/calls/{slug:id}/claim", response=answers(shapes.Call))
+@masking.unmasked
 def claim_call(request: ApiRequest, id: str) -> HttpResponse:
     """Run the arguments in this answer, and only if it is a 200."""
     call = external.claim(Call.objects.find(id, request.auth), actor=request.auth)
@@ -87,6 +89,7 @@ def claim_call(request: ApiRequest, id: str) -> HttpResponse:
 
 
 @router.post("/calls/{slug:id}/result", response=answers(shapes.Call))
+@masking.unmasked
 def report_outcome(request: ApiRequest, id: str, body: NewOutcome) -> HttpResponse:
     call = Call.objects.find(id, request.auth)
     given = [each for each in (body.result, body.error, body.no_answer) if each is not None]
@@ -101,6 +104,7 @@ def report_outcome(request: ApiRequest, id: str, body: NewOutcome) -> HttpRespon
 
 
 @router.post("/calls/{slug:id}/cancel", response=answers(shapes.Call))
+@masking.unmasked
 def withdraw_call(request: ApiRequest, id: str) -> HttpResponse:
     external.withdraw(call := Call.objects.find(id, request.auth), actor=request.auth)
     return respond(shapes.Call.of(call))

@@ -11,6 +11,8 @@ from agentdesk.api import shapes
 from agentdesk.api.authentication import ApiRequest
 from agentdesk.api.responses import plain, respond
 from agentdesk.runtime.models import KeptAnswer
+from traces import masking
+from traces.masks import Mask
 from traces.models import Call, Run
 from traces.payloads import Json
 from traces.refusals import Conflict
@@ -42,7 +44,7 @@ def once(
             kept.save()
     if kept.request != asked:
         raise Conflict("This Idempotency-Key was already used for a different request.")
-    return respond(kept.answer, status)
+    return respond(masking.shown(kept.answer, Mask.record), status)
 
 
 def is_answered(request: ApiRequest) -> bool:

@@ -11,7 +11,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
 from agentdesk.api.authentication import TokenAuth
-from traces import payloads
+from traces import masking, payloads
 from traces.actors import Ability
 from traces.importing import span_runs
 from traces.importing.readers import logs, protobuf, spans
@@ -36,6 +36,7 @@ LOGS = Signal("resourceLogs", "rejectedLogRecords", protobuf.events_in, logs.eve
 
 @csrf_exempt
 @require_POST
+@masking.unmasked
 def receive(request: HttpRequest, signal: Signal) -> HttpResponse:
     try:
         actor = TokenAuth()(request)

@@ -6,7 +6,7 @@ from ninja.errors import HttpError, ValidationError
 from ninja.openapi.docs import Swagger
 from ninja.parser import Parser
 
-from agentdesk.api import audit, calls, experiments, external, runs
+from agentdesk.api import audit, calls, experiments, external, reveals, runs
 from agentdesk.api.authentication import TokenAuth
 from agentdesk.api.responses import problem, refused
 from approvals.arguments.schemas import place
@@ -44,7 +44,7 @@ api = NinjaAPI(
     parser=StrictParser(),
     docs=Swagger({"validatorUrl": None, "defaultModelsExpandDepth": 0}),
 )
-for module in (runs, calls, external, experiments, audit):
+for module in (runs, calls, external, reveals, experiments, audit):
     api.add_router("", module.router)
 api.exception_handler(Refusal)(refused)
 api.exception_handler(ValidationError)(_invalid)

@@ -12,6 +12,7 @@ from agentdesk.cli import replay, startup
 from agentdesk.experiments import actions, files, junit, plans, results, suites
 from agentdesk.experiments.experimenter import Experimenter
 from agentdesk.experiments.models import Experiment, Status, Suite, Trial
+from agentdesk.runtime import privacy
 from approvals.models import Halt
 from traces import payloads
 from traces.actors import SHELL
@@ -41,7 +42,8 @@ def make(name: str, text: str, failed_calls: bool) -> None:
 def export(name: str) -> None:
     """Write a suite to standard output."""
     startup.open_existing()
-    sys.stdout.buffer.write(files.export(suites.find(name, SHELL), actor=SHELL).encode())
+    with privacy.masked():
+        sys.stdout.buffer.write(files.export(suites.find(name, SHELL), actor=SHELL).encode())
 
 
 @suite_.command("load")
@@ -81,7 +83,9 @@ def experiment_(
         _tell_estimate(actions.estimate(suite, change, SHELL))
         if estimate:
             return
-        report = results.report(_played(actions.start(suite, change, actor=SHELL)), SHELL)
+        played = _played(actions.start(suite, change, actor=SHELL))
+        with privacy.masked():
+            report = results.report(played, SHELL)
     except Refusal as refusal:
         raise NotTried(str(refusal)) from None
     _tell(report)

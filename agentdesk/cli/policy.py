@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from agentdesk.cli import startup
-from agentdesk.runtime import backtest, in_force
+from agentdesk.runtime import backtest, in_force, privacy
 from agentdesk.settings_file import reader
 from traces import payloads
 from traces.actors import SHELL
@@ -25,7 +25,10 @@ def test(draft: Path | None, text: str) -> None:
     """
     startup.migrate()
     loaded = reader.load(draft or reader.home_file(), in_force.current().config)
-    report = backtest.backtest(loaded.config, finder.every_id(query.parse(text), SHELL))
+    with privacy.masked():
+        report = backtest.on_true_values(
+            loaded.config, finder.every_id(query.parse(text), SHELL), SHELL
+        )
     counts = report.counts
     _list(counts["alarms"], "that people rejected or edited would now pass unasked", report.alarms)
     _list(counts["changes"], "would be treated otherwise", report.changes)

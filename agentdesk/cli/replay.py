@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from agentdesk.cli import startup, transfer
-from agentdesk.runtime import in_force, loop, replays
+from agentdesk.runtime import in_force, loop, privacy, replays
 from agentdesk.settings_file import reader
+from traces import masking
 from traces.actors import SHELL
 from traces.models import Run
 from traces.refusals import NotFound, Refusal
@@ -63,7 +64,8 @@ def replay_(
             click.echo(f"refused  {origin.id}  {refusal}", err=True)
         else:
             _play(run)
-            differing += _report(origin, run, ignore_wording)
+            with privacy.masked():
+                differing += _report(origin, run, ignore_wording)
             replayed, diverged = replayed + 1, diverged + (run.stop_reason == StopReason.DIVERGED)
     totals = [f"{differing} of {count(replayed, 'run')} differed."]
     totals += [f"{diverged} took another path than the recording."] if diverged else []
@@ -109,7 +111,8 @@ def _play(run: Run) -> None:
 def _report(origin: Run, run: Run, ignore_wording: bool) -> bool:
     old, new = replays.recordings(run)
     rows = [r for r in replays.differences(old, new) if r.differs_in_deed or not ignore_wording]
-    click.echo(f"{'differs' if rows else 'same':7}  {origin.id} → {run.id}  {origin.title[:60]}")
+    title = masking.shown(origin.title)[:60]
+    click.echo(f"{'differs' if rows else 'same':7}  {origin.id} → {run.id}  {title}")
     for part in setups.compare(old, new):
         if part.differs:
             click.echo(f"  ~ {one_line(part.summary, 300)}")

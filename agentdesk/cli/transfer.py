@@ -9,6 +9,7 @@ import rich.console
 import rich.progress
 
 from agentdesk.cli import startup
+from agentdesk.runtime import privacy
 from traces.actors import SHELL
 from traces.importing import imports, run_exports, sources
 from traces.importing.reports import Report
@@ -61,6 +62,7 @@ def export_(runs: tuple[str, ...], text: str | None, format: str) -> None:
         raise click.UsageError("Give run ids or --query, not both.")
     startup.open_existing()
     named = [Run.objects.find(run_id, SHELL).id for run_id in runs]
-    ids = named or finder.every_id(query.parse(text or ""), SHELL)
-    for lines in run_exports.export(ids, run_exports.Format(format), actor=SHELL):
-        sys.stdout.buffer.write(lines.encode())
+    with privacy.masked():
+        ids = named or finder.every_id(query.parse(text or ""), SHELL)
+        for lines in run_exports.export(ids, run_exports.Format(format), actor=SHELL):
+            sys.stdout.buffer.write(lines.encode())

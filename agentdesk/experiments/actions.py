@@ -9,6 +9,7 @@ from agentdesk.experiments.models import Case, Experiment, Status, Suite, Trial
 from agentdesk.experiments.plans import Change, Estimate
 from agentdesk.runtime import in_force
 from agentdesk.runtime.actions import require_may_run
+from traces import masking
 from traces.actors import SYSTEM, Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
@@ -32,8 +33,10 @@ def estimate(suite: Suite, change: Change, actor: Actor) -> Estimate:
     return plans.estimate(cases, change, in_force.current().config)
 
 
+@masking.unmasked
 def start(suite: Suite, change: Change, *, actor: Actor) -> Experiment:
     actor.require(Ability.REVIEW)
+    masking.require_no_mask(change.system, "The system prompt")
     settings, trials = in_force.current(), []
     experiment = Experiment(
         id=new_id("exp"), suite=suite, settings=settings.hash, by=actor.name, **vars(change)
@@ -58,6 +61,7 @@ def start(suite: Suite, change: Change, *, actor: Actor) -> Experiment:
     return experiment
 
 
+@masking.unmasked
 @transaction.atomic
 def cancel(experiment: Experiment, *, actor: Actor) -> None:
     """A reply that is on its way is dropped. Whatever had been judged stays."""

@@ -12,7 +12,8 @@ from django.utils import timezone
 from agentdesk.experiments.cases import Gist, Said, Spec
 from traces import payloads
 from traces.actors import Actor
-from traces.fields import PayloadField, choices, one_of
+from traces.fields import ContentField, PayloadField, choices, one_of
+from traces.masks import Mask
 from traces.models import Run
 from traces.models.scope import Scoped
 
@@ -57,8 +58,8 @@ class Case(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="+")
     is_current = models.BooleanField(default=True)
     passed_before = models.BooleanField()
-    brief = PayloadField()
-    scene = PayloadField()
+    brief = ContentField(Mask.record)
+    scene = ContentField(Mask.record)
     at = models.DateTimeField(default=timezone.now)
 
     objects = CaseQuerySet.as_manager()
@@ -97,7 +98,7 @@ class Experiment(models.Model):
     suite = models.ForeignKey(Suite, models.CASCADE, related_name="experiments")
     status = models.CharField(max_length=16, choices=choices(Status), default=Status.RUNNING.value)
     settings = models.CharField(max_length=64)  # Its agents' prompts and tools come from these.
-    system = PayloadField(null=True)
+    system = ContentField(null=True)
     model = models.CharField(max_length=64, blank=True)
     agent = models.CharField(max_length=64, blank=True)
     trials = models.IntegerField()
@@ -127,9 +128,9 @@ class Trial(models.Model):
     due_at = models.DateTimeField(null=True, default=timezone.now)
     attempts = models.IntegerField(default=0)
     outcome = models.CharField(max_length=8, blank=True)
-    why = PayloadField(default=str)
+    why = ContentField(default=str)
     is_unanswered = models.BooleanField(default=False)  # The model gave no usable reply.
-    transcript = PayloadField(default=list)
+    transcript = ContentField(Mask.record, default=list)
     cost = models.FloatField(null=True, default=0)  # This is None once a reply's is unknown.
 
     objects = TrialQuerySet.as_manager()

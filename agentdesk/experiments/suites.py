@@ -15,12 +15,14 @@ from agentdesk.experiments.judging import Judge
 from agentdesk.experiments.labels import Labels
 from agentdesk.experiments.models import Case, Experiment, Status, Suite, Trial, mark_of
 from agentdesk.runtime import in_force
+from traces import masking, payloads
 from traces.actors import Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
 from traces.erasure import erasing
 from traces.fields import new_id
 from traces.lifecycle.runs import require_content
+from traces.masks import holds_mask
 from traces.models import Call, Run
 from traces.models.team import Teams, hidden_from
 from traces.refusals import Conflict, Invalid, NotFound
@@ -80,7 +82,8 @@ def make(name: str, q: str, *, failed_calls: bool = False, actor: Actor) -> Adde
     ids = list(islice(finder.every_id(query.parse(q), actor), MAX_RUNS + 1))
     if len(ids) > MAX_RUNS:
         raise Invalid(f"That search finds more than {MAX_RUNS:,} runs. Narrow it.")
-    found = list(islice(_cases_in(ids, failed_calls), MAX_CASES + 1))
+    with masking.lifted():
+        found = list(islice(_cases_in(ids, failed_calls), MAX_CASES + 1))
     if len(found) > MAX_CASES:
         raise Invalid(f"That search gives more than {MAX_CASES:,} cases. Narrow it.")
     suite, is_new = _open(name, actor)
@@ -94,6 +97,7 @@ def labels_of(run: Run) -> Labels:
     return Labels(archive.load_one(run.id), in_force.current().config)
 
 
+@masking.unmasked
 def add_from_run(name: str, run: Run, keys: Sequence[str], *, actor: Actor) -> Added:
     """`keys` choose from what `Labels.offered` gives. A case that the suite has stays as it is."""
     actor.require(Ability.REVIEW)
@@ -104,21 +108,32 @@ def add_from_run(name: str, run: Run, keys: Sequence[str], *, actor: Actor) -> A
     return add(name, [labels.case(each) for each in chosen if each.key not in has], actor=actor)
 
 
+@masking.unmasked
 def add(name: str, cases: Sequence[Spec | None], *, actor: Actor) -> Added:
     """The suite is made if it is new. A case takes the place of the one that has its id."""
     actor.require(Ability.REVIEW)
     _require_name(name)
     if len(_keys_in(name) | {case.id for case in cases if case}) > MAX_CASES:
         raise Invalid(f"A suite holds at most {MAX_CASES:,} cases.")
+    here = _keys_in(name)
+    for case in (each for each in cases if each and each.id in here):
+        _require_nothing_lost(name, case)
     return _store(_open(name, actor)[0], cases, actor)
 
 
+@masking.unmasked
 @transaction.atomic
 def edit_case(seen: Case, expect: Expectation, note: str, *, actor: Actor) -> None:
     actor.require(Ability.REVIEW)
     if len(note) > MAX_NOTE:
         raise Invalid(f"A note has at most {MAX_NOTE:,} characters.")
     old = seen.spec
+    if mask := in_force.current().config.privacy.projection:
+        arguments = mask.restored(expect.arguments, old.expect.arguments)
+        expect = expect.model_copy(update={"arguments": arguments})
+        note = mask.restored(note, old.note)
+    if not payloads.same(expect.arguments, old.expect.arguments):
+        masking.require_no_mask(expect.arguments, "The arguments")
     # What a person has turned into another demand no longer rests on the decision.
     is_alike = expect.model_copy(update={"ignore": old.expect.ignore}) == old.expect
     basis = old.basis if is_alike else Basis.WRITTEN
@@ -130,6 +145,7 @@ def edit_case(seen: Case, expect: Expectation, note: str, *, actor: Actor) -> No
     log.append(Event.CASE_EDITED, actor=actor, suite=seen.suite_id, case=seen.id, now=row.id)
 
 
+@masking.unmasked
 @transaction.atomic
 def remove_case(seen: Case, *, actor: Actor) -> None:
     actor.require(Ability.REVIEW)
@@ -149,6 +165,17 @@ def remove(suite: Suite, *, actor: Actor) -> None:
     suite.cases.only("id").delete()
     suite.delete()
     log.append(Event.SUITE_REMOVED, actor=actor, **facts)
+
+
+def _require_nothing_lost(suite: str, case: Spec) -> None:
+    """An export is masked, and must not take the place of the true case that it was made from."""
+    if holds_mask(case.model_dump()):
+        old = Case.objects.current().filter(suite=suite, key=case.id).first()
+        if old and not holds_mask([old.brief, old.scene]):
+            raise Invalid(
+                f"The case {case.id} has masks where the suite has true values. "
+                "Load the file under another name."
+            )
 
 
 def _require_name(name: str) -> None:
@@ -186,6 +213,7 @@ def _cases_in(ids: Sequence[str], failed_calls: bool) -> Iterator[Spec | None]:
             yield from map(labels.case, labels.found(failed_calls=failed_calls))
 
 
+@masking.unmasked
 def _store(suite: Suite, cases: Sequence[Spec | None], actor: Actor) -> Added:
     config, usable, stored = in_force.current().config, [*filter(None, cases)], 0
     for start in range(0, len(usable), _AT_ONCE):

@@ -12,6 +12,7 @@ from agentdesk.settings_file.mistakes import choices
 from approvals import actions as approvals
 from approvals import halts
 from approvals.models import Halt
+from traces import masking
 from traces.actors import Ability, Actor
 from traces.fields import new_id
 from traces.lifecycle import runs
@@ -29,6 +30,7 @@ MAX_RETRIED = 1_000
 MAX_CONTEXT = 8_000  # The context travels to HTTP tools in a header.
 
 
+@masking.unmasked
 def start_run(
     agent: str,
     text: str,
@@ -69,6 +71,7 @@ def start_run(
     return run
 
 
+@masking.unmasked
 def review_run(run: Run, verdict: Verdict, note: str, kind: str | None, *, actor: Actor) -> Run:
     if kind and kind not in (known := in_force.current().config.review.all_classes):
         raise Invalid(f"There is no such failure_class. It may be {', '.join(known)}.")
@@ -84,6 +87,7 @@ def names_of(session: str | None, user: str | None) -> dict[str, str | None]:
     return names
 
 
+@masking.unmasked
 def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) -> Run:
     require_may_write(actor, run)
     require_sendable(text)
@@ -109,6 +113,7 @@ def _interrupt(work: Work, actor: Actor) -> None:
         runs.end_turn(work)
 
 
+@masking.unmasked
 def retry_run(run: Run, *, actor: Actor) -> Run:
     require_may_write(actor, run)
     with locked(run.id) as work:
@@ -145,6 +150,7 @@ def retry_found(search: str, *, actor: Actor) -> Retried:
     return Retried(done, not_allowed, False)
 
 
+@masking.unmasked
 def cancel_run(run: Run, *, actor: Actor) -> Run:
     """A tool that is already running is left to finish, so that its outcome is known."""
     require_may_run(actor, run.agent)

@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from agentdesk.config import Config
 from agentdesk.runtime.gate import retrial
 from agentdesk.runtime.gate.retrial import Finding, Retrial
 from approvals.fates import Fate, fate_of
+from traces import masking
 from traces.actors import Actor
 from traces.models import Run
 from traces.recording import RecordedCall, Recording
@@ -57,6 +58,22 @@ def backtest(draft: Config, run_ids: Iterable[str], reader: Actor | None = None)
             for finding in trial.findings():
                 _count(draft, old, finding, report)
     return report
+
+
+def on_true_values(draft: Config, run_ids: Iterable[str], actor: Actor) -> Report:
+    """A rule can test a guess at a masked value, so this is only for admins."""
+    ids = list(run_ids)  # They may come from a search, which must stay masked.
+    with masking.lifted():
+        report = backtest(draft, ids, actor)
+    for listed in (report.alarms, report.changes):
+        listed[:] = map(_masked, listed)
+    return report
+
+
+def _masked(change: Change) -> Change:
+    given = {name: getattr(change.call, name) for name in ("arguments", "before_edits")}
+    call = replace(change.call, **{name: masking.shown(each) for name, each in given.items()})
+    return replace(change, call=call, why=masking.shown(change.why))
 
 
 def _count(draft: Config, old: Recording, finding: Finding, report: Report) -> None:

@@ -19,11 +19,12 @@ from approvals import grants, quorum
 from approvals.fates import fate_of
 from approvals.models import Request
 from approvals.policy import Ruling
-from traces import payloads
+from traces import masking, payloads
 from traces.actors import Actor, Role
 from traces.lifecycle import calls
 from traces.lifecycle.runs import bounded_reason
 from traces.lifecycle.work import Work, locked
+from traces.masks import holds_mask
 from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
@@ -38,6 +39,7 @@ class Resolution(StrEnum):
     RETRY = "retry"
 
 
+@masking.unmasked
 def decide(
     request: Request,
     *,
@@ -66,7 +68,7 @@ def decide(
         approvals.expire_if_overdue(request)
     approvals.require_open(request, digest)
 
-    edit = None
+    edit, arguments = None, arguments and _with_true_values(arguments, request.call)
     if arguments is not None and not payloads.same(arguments, request.call.arguments):
         settings = in_force.current()
         edit, _ = try_edit(settings, request, arguments, actor=actor)
@@ -98,6 +100,7 @@ def confirm_many(digests: Mapping[str, str], *, actor: Actor) -> list[tuple[Requ
     return refused
 
 
+@masking.unmasked
 def approve_with_grant(
     request: Request,
     digest: str,
@@ -114,13 +117,14 @@ def approve_with_grant(
         approvals.approve(work, request, bounded_reason(reason), actor=actor)
 
 
+@masking.unmasked
 def try_edit(
     settings: Settings, request: Request, arguments: JsonObject, *, actor: Actor
 ) -> tuple[Vetted, Ruling]:
     """Find what an edit would come to, changing nothing. Raises `Invalid` if it is refused."""
     call, run = request.call, request.call.run
     quorum.require_may_approve(actor, request, run)
-    text = payloads.dumps(arguments)
+    text = payloads.dumps(_with_true_values(arguments, call))
     vetted = vetting.vet(settings, run, call.tool, text, call=call, cwd=call.cwd, repair=False)
     if vetted.failure:
         raise Invalid(vetted.failure.message)
@@ -128,6 +132,7 @@ def try_edit(
     return vetted, _judge_edit(Work(run), settings, call, vetted)  # Nothing is locked or written.
 
 
+@masking.unmasked
 def settle(call: Call, resolution: Resolution, reason: str, *, actor: Actor) -> None:
     quorum.require_may_settle(actor, call, approvals.request_of(call))
     reason = bounded_reason(reason)
@@ -156,6 +161,7 @@ def settle(call: Call, resolution: Resolution, reason: str, *, actor: Actor) -> 
             calls.finish(work, call, said, actor=actor)
 
 
+@masking.unmasked
 def help_run(
     request: Request, *, guidance: str | None = None, result: Json = None, actor: Actor
 ) -> None:
@@ -173,6 +179,7 @@ def help_run(
         raise Invalid("Give an answer.")
     if (guidance is None) == (result is None) or (is_blank and result is None):
         raise Invalid("Give either guidance or a result.")
+    masking.require_no_mask(said, f"The {kind}")
     if guidance:
         result = bounded_reason(guidance)
     if kind == "guidance":
@@ -182,6 +189,18 @@ def help_run(
         if kind == "result":
             request.call.recovery = [*request.call.recovery, "They supplied this result."]
         approvals.give_help(work, request, kind, result, actor=actor)
+
+
+def _with_true_values(edited: JsonObject, call: Call) -> JsonObject:
+    """What an edit leaves masked keeps its true value. No other mask may stand in it."""
+    if not holds_mask(edited):
+        return edited
+    mask = in_force.current().config.privacy.projection
+    whole: JsonObject = mask.restored(edited, call.arguments) if mask else edited
+    for name, value in whole.items():
+        if name not in call.arguments or not payloads.same(value, call.arguments[name]):
+            masking.require_no_mask([name, value], name)
+    return whole
 
 
 def _for_end_user(actor: Actor, run: Run, *, is_edit: bool) -> Actor:

@@ -9,7 +9,8 @@ from traces import payloads
 from traces.audit.contents import verifying
 from traces.audit.offline import Broken
 from traces.erasure import erasing
-from traces.fields import PayloadField
+from traces.fields import ContentField, PayloadField
+from traces.masks import Mask
 from traces.models import Run
 from traces.models.scope import Scoped
 
@@ -107,7 +108,7 @@ class Notice(models.Model):
     channel = models.CharField(max_length=64)
     topic = models.CharField(max_length=32)
     run = models.ForeignKey(Run, models.CASCADE, related_name="+")
-    facts = PayloadField()
+    facts = ContentField(Mask.record)
     created_at = models.DateTimeField(default=timezone.now)
     due_at = models.DateTimeField(null=True, default=timezone.now)  # Sending clears it.
     sent_at = models.DateTimeField(null=True)

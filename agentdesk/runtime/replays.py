@@ -8,7 +8,7 @@ from agentdesk.config import Agent, Config
 from agentdesk.runtime import actions, in_force
 from agentdesk.runtime.gate import rehearsal
 from agentdesk.settings_file.mistakes import choices
-from traces import steps
+from traces import masking, steps
 from traces.actors import Actor
 from traces.fields import new_id
 from traces.lifecycle import runs
@@ -34,6 +34,7 @@ class Changes:
     input: str | None = None
 
 
+@masking.unmasked
 def replay(
     origin: Run, mode: Mode, from_step: str | None, changes: Changes, *, actor: Actor
 ) -> Run:
@@ -42,6 +43,8 @@ def replay(
     if mode == Mode.LIVE and origin.mode == Mode.LIVE:
         actions.require_may_write(actor, origin)
     runs.require_content(origin)
+    masking.require_no_mask(changes.system, "The system prompt")
+    masking.require_no_mask(changes.input, "The message")
     config, old = in_force.seen_by(actor), archive.load_one(origin.id)
     _require_possible(config, origin, mode, changes)
     point = lineage.fork_point(old, lineage.position_of(origin, from_step))
@@ -82,8 +85,17 @@ def recordings(run: Run) -> tuple[Recording, Recording]:
     return archive.load_one(run.origin_id or run.id), archive.load_one(run.id)
 
 
+def compared(old: Recording, new: Recording) -> list[comparison.Row]:
+    """Two values may have the same mask, so the true ones decide what differs."""
+    if not masking.current():
+        return comparison.compare(old, new)
+    with masking.lifted():
+        rows = comparison.compare(archive.load_one(old.id), archive.load_one(new.id))
+    return comparison.shown_as(rows, old, new)
+
+
 def differences(old: Recording, new: Recording) -> list[comparison.Row]:
-    return [row for row in comparison.compare(old, new) if row.differs]
+    return [row for row in compared(old, new) if row.differs]
 
 
 def _require_possible(config: Config, origin: Run, mode: Mode, changes: Changes) -> None:

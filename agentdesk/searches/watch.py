@@ -8,9 +8,9 @@ from django.db import transaction
 from django.db.models import Max
 from django.utils import timezone
 
-from agentdesk.runtime import outbox
+from agentdesk.runtime import outbox, privacy
 from agentdesk.searches.models import SavedSearch
-from traces import priority
+from traces import masking, priority
 from traces.actors import Ability, Actor, Role
 from traces.analysis.breakdowns import Selection
 from traces.models import Call, Run
@@ -31,6 +31,7 @@ def look_at_all() -> None:
         if is_ours and search.owner.is_active:
             with (
                 priority.of(Priority.BULK),
+                privacy.masked(),
                 suppress(Invalid),
             ):  # It may name a filter that is gone.
                 _look_at(search)
@@ -69,7 +70,7 @@ def _look_at(search: SavedSearch) -> None:
     if not new and is_over == search.is_over:
         return
     about = {"search": search.id, "name": search.name}
-    with transaction.atomic():
+    with masking.lifted(), transaction.atomic():
         unchanged = SavedSearch.objects.filter(pk=search.pk, revision=search.revision)
         known = [*search.known_groups, *new][-_REMEMBERED:]
         if not unchanged.update(known_groups=known, is_over=is_over):

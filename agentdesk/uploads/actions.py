@@ -8,7 +8,7 @@ from django.core.files import File
 from django.utils import timezone
 
 from agentdesk.uploads.models import Chunk, Upload
-from traces import priority
+from traces import masking, priority
 from traces.actors import Ability, Actor
 from traces.fields import new_id
 from traces.priority import Priority
@@ -20,6 +20,7 @@ CHUNK_BYTES = 256 * 1024
 _LONGEST_STORING = timedelta(minutes=15)
 
 
+@masking.unmasked
 def receive(files: Sequence["File[bytes]"], agent: str, *, actor: Actor) -> Upload:
     """Each chunk is a transaction of its own, so that no decision waits for a large file."""
     actor.require(Ability.IMPORT)

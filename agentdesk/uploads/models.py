@@ -9,8 +9,9 @@ from django.db.models import Q
 from django.utils import timezone
 
 from traces.actors import Actor
-from traces.fields import PayloadField
+from traces.fields import ContentField, PayloadField
 from traces.importing.reports import Report
+from traces.masks import Mask
 from traces.models.scope import Scoped
 from traces.text import count
 
@@ -29,13 +30,13 @@ class Upload(models.Model):
     started_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
     at = models.DateTimeField(default=timezone.now, db_index=True)
     agent = PayloadField(default=str)
-    files = PayloadField()  # Each has its name and its size.
+    files = ContentField(Mask.record)  # Each has its name and its size.
     # A worker should take it then. While one is at work, this is when its lease lapses.
     due_at = models.DateTimeField(null=True)
     attempts = models.IntegerField(default=0)
     files_done = models.IntegerField(default=0)
     percent = models.IntegerField(default=0)
-    told = PayloadField(default=list)  # These are the reports, the last perhaps of a file in hand.
+    told = ContentField(Mask.record, default=list)  # The last report may be of a file in hand.
     failure = models.CharField(max_length=400, default="")
 
     objects = UploadQuerySet.as_manager()

@@ -10,7 +10,7 @@ from django.templatetags.static import static
 
 from agentdesk.web import once
 from agentdesk.web.display import charts, filters, links, markup, parts
-from traces import payloads, text
+from traces import masks, payloads, text
 from traces.audit import log
 from traces.replay import diff
 from traces.vocabulary import FailureClass
@@ -25,12 +25,14 @@ _BORROWED_FILTERS = (
         markup.highlighted,
         payloads.dumps,
         log.in_words,
+        masks.holds_mask,
     ),
     *(payloads.encodable, payloads.structured, text.clip, text.count, text.duration),
 )
 # Each of these files in templates/macros/ can call those before it.
 _MACROS = (
     "ui forms charts argument_ui advice_ui run_ui step_ui span_ui call_ui evidence edit_ui answers"
+    " mask_ui"
 )
 
 

@@ -19,7 +19,7 @@ from agentdesk.web.forms import Form, Text
 from agentdesk.web.pages import PageRequest, page, render_form
 from approvals import halts, policy, suggestions
 from approvals.models import Halt
-from traces import payloads
+from traces import masking, payloads
 from traces.actors import Ability
 from traces.analysis import statistics
 from traces.formats import portable
@@ -120,13 +120,16 @@ def backtest_page(request: PageRequest) -> HttpResponse:
     form, config = BacktestForm.of(request), in_force.seen_by(request.actor)
     typed = form["draft"].value()
     text = _as_toml(config.rules) if typed is None else typed
-    context = {"draft": text, "runs": BACKTEST_RUNS, "report": None}
+    context = {"draft": text, "runs": BACKTEST_RUNS, "report": None, "sees_masks": False}
     if form.is_valid():
         with form.attempt():
             draft = reader.draft(text, config)
             context["warnings"] = list(rule_lint.warnings(draft))
             ids = finder.every_id(query.parse(form.cleaned_data["q"]), request.actor)
-            context["report"] = backtest.backtest(draft, islice(ids, BACKTEST_RUNS), request.actor)
+            is_admin = request.actor.can(Ability.MANAGE)
+            test = backtest.on_true_values if is_admin else backtest.backtest
+            context["sees_masks"] = not is_admin and masking.current() is not None
+            context["report"] = test(draft, islice(ids, BACKTEST_RUNS), request.actor)
     return render_form(request, "tools/backtest.html", form.error, **context)
 
 

@@ -1,6 +1,6 @@
 """What a call's run had said, read and done by the time of the call."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
@@ -10,7 +10,7 @@ from django.db.models import Q
 from approvals.evidence import provenance, records
 from approvals.evidence.provenance import Origin
 from approvals.evidence.records import Record
-from traces import payloads
+from traces import masking, payloads
 from traces.models import REPORTED, Call, Step
 from traces.models.call import WRITES
 from traces.steps import Message, ModelTurn
@@ -135,7 +135,23 @@ class Background:
 
     @cached_property
     def origins(self) -> list[Origin]:
-        return [] if self.call.is_the_desks else provenance.trace(self.call, self.earlier)
+        """True values are traced, since an account that was swapped keeps the same mask."""
+        if self.call.is_the_desks:
+            return []
+        if not (mask := masking.current()):
+            return provenance.trace(self.call, self.earlier)
+        true, steps = Background(masking.true(self.call)), {step.pk: step for step in self.earlier}
+        with masking.lifted():
+            found = true.origins
+        return [
+            replace(
+                each,
+                name=mask.text(each.name),
+                value=each.value if each.kind == "unchecked" else mask.at(each.name, each.value),
+                step=steps.get(each.step.pk) if each.step else None,
+            )
+            for each in found
+        ]
 
     def untraced(self, kind: str) -> list[str]:
         """The arguments with that origin that the user was not shown, and that name no record."""

@@ -16,8 +16,9 @@ from approvals.evidence.layout import Field, Layout
 from approvals.evidence.oddities import Comparison
 from approvals.models import Request
 from approvals.policy import Quorum
-from traces import payloads
+from traces import masking, payloads
 from traces.actors import Ability, Actor, Role
+from traces.masks import holds_mask
 from traces.models import Call, Run, Step
 from traces.models.scope import in_team
 from traces.payloads import JsonObject
@@ -242,6 +243,14 @@ class Card:
         suits = self.request is not None and grants.may_be_made_from(self.request)
         return suits and self.reader.can(Ability.DECIDE) and not self.cannot_approve
 
+    @property
+    def may_reveal(self) -> bool:
+        """Whether its request has masked values, which this reader may ask to see."""
+        if not (self.request and masking.current()):
+            return False
+        own = [self.request.asked.body, self.call.before_edits, self.run.context, self.run.user]
+        return holds_mask(own) and (self.reader.can(Ability.MANAGE) or not self.cannot_reject)
+
     @cached_property
     def cannot_reject(self) -> str:
         return _objection(quorum.require_may_reject, self.reader, self.request, self.run)
@@ -276,7 +285,7 @@ class Card:
 
     def has_own_edit(self, digest: str, arguments: JsonObject, reason: str) -> bool:
         """Whether the reader has already made this very edit of the call as it was at `digest`."""
-        edit = ["edit", self.reader.name, digest, arguments, reason]
+        edit = ["edit", self.reader.name, digest, *masking.shown([arguments, reason])]
         made = (step.holding(Decision) for step in self.decisions)
         return any(
             payloads.same(edit, [d.decision, d.by, d.digest, d.arguments, d.reason]) for d in made
@@ -293,7 +302,7 @@ class Card:
             said = step.holding(Decision)
             if step.call and said.decision in ("reject", "edit"):
                 refused = step.call.arguments if said.before is None else said.before
-                found.append((step, self.call.arguments == refused))
+                found.append((step, self.call.arguments == refused and not holds_mask(refused)))
         return found[:3]
 
 

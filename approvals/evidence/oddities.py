@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from statistics import median_low
 from typing import NamedTuple
@@ -13,9 +13,10 @@ from django.db.models.functions import Substr
 from approvals.arguments.kinds import words_of
 from approvals.arguments.schemas import place
 from approvals.evidence.layout import Path, key_of, leaves
-from traces import payloads
+from traces import masking, payloads
 from traces.actors import Actor
 from traces.expressions import stored_text
+from traces.masks import Mask, holds_mask
 from traces.models import Call
 from traces.models.call import WRITES
 from traces.payloads import Json
@@ -56,6 +57,23 @@ class Comparison:
 
 
 def compare(call: Call, reader: Actor) -> Comparison:
+    """True values are compared, since a new recipient has the same mask as a known one."""
+    found = _compare(call, reader)
+    if not (mask := masking.current()):
+        return found
+    twins = [each._replace(arguments=mask.value(each.arguments)) for each in found.twins]
+    return Comparison([_masked(each, mask) for each in found.oddities], twins)
+
+
+def _masked(oddity: Oddity, mask: Mask) -> Oddity:
+    """The usual range of a private field is private too, also once this value is revealed."""
+    why, is_private = oddity.why, holds_mask(replace(mask, spared=()).at(oddity.name, 1))
+    why = f"{why.partition('. ')[0]}." if is_private and ". " in why else why
+    return Oddity(mask.text(oddity.name), mask.at(oddity.name, oddity.value), why)
+
+
+@masking.unmasked
+def _compare(call: Call, reader: Actor) -> Comparison:
     own = payloads.dumps(call.arguments)
     calls = Call.objects.visible_to(reader).filter(WRITES, tool=call.tool, run__mode__in=REAL_MODES)
     written = Substr(stored_text("arguments"), 1, max(_LONGEST, len(own)))

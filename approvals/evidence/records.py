@@ -14,6 +14,7 @@ from approvals.arguments.schemas import place
 from approvals.evidence import provenance
 from approvals.evidence.layout import Path, key_of, leaves
 from traces import payloads
+from traces.masks import holds_mask
 from traces.models import Call, Step
 from traces.payloads import Json, JsonObject
 from traces.steps import Result
@@ -88,7 +89,9 @@ def pointed_to(
             by_value.setdefault(value, []).append(record)
 
     found: dict[tuple[int, Path], Record] = {}
-    for path, value in islice(filter(_points, leaves(call.arguments)), _MAX_POINTERS):
+    # Many values have the same mask, so a mask points to no record.
+    pointers = (leaf for leaf in leaves(call.arguments) if _points(leaf) and not holds_mask(leaf))
+    for path, value in islice(pointers, _MAX_POINTERS):
         beside = _holder(call.arguments, path)
         best = _looked_up(value, candidates) or _closest(
             value, by_value.get(str(value), []), beside
@@ -120,7 +123,7 @@ def _related(
     shown, related = [each.step for each in direct if not each.path], []
     for where, text in places.items():
         for step, result in (each for each in candidates if each[0] not in shown):
-            names = _names_given(step)
+            names = [name for name in _names_given(step) if not holds_mask(name)]
             if len(names) == 1 and re.search(provenance.pattern(names[0]), text):
                 shown.append(step)
                 related.append(Record(step, (), result, pointers=[(where, names[0])]))

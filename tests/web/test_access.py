@@ -21,6 +21,10 @@ ALLOWED = {
     "GET /approvals/{request}/": READERS,
     "POST /approvals/{request}/decide/": DECIDERS,
     "POST /approvals/{request}/try/": RUNNERS,
+    "POST /approvals/{request}/reveal/": DECIDERS,
+    "POST /api/v1/approvals/{request}/reveal": DECIDERS,
+    "POST /runs/{run}/reveal/": {"admin"},
+    "POST /api/v1/runs/{run}/reveal": {"admin"},
     "GET /calls/{call}/": READERS,
     "POST /calls/{call}/settle/": DECIDERS,
     "POST /calls/{call}/company/": READERS,
@@ -173,6 +177,8 @@ def test_the_table_names_every_route():
 
 
 def test_every_route_against_every_role(blank_desk):
+    # Under a mask, a route fails if it could store masked content.
+    blank_desk.declare('[privacy]\nmask = ["email"]')
     desk = blank_desk.declare('[advisers.policy]\nmodel = "main"').start()
     desk.run(call("refund", amount=1)).approve(decision="reject")
     trial = desk.session("admin").submit("/trials/new/", model="main", most=1).headers["Location"]

@@ -10,7 +10,7 @@ from django.db.models import Exists, F, Max, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 from django.dispatch import Signal
 
-from traces import payloads
+from traces import masking, payloads
 from traces.audit import chain, log
 from traces.audit.events import ENDINGS, Event
 from traces.audit.ledger import DECISIONS, STARTS
@@ -34,6 +34,7 @@ _CALL_PAYLOADS = ("arguments", "before_edits", "repairs", "cwd")
 verifying = Signal()
 
 
+@masking.unmasked
 def check(records: Sequence[JsonObject]) -> None:
     records = [record for record in records if "run" in record]
     stored = Stored(records)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from django.db.models import Exists, Min, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import StrIndex, Substr
 
+from traces import masking
 from traces.actors import SYSTEM
 from traces.audit import ledger, selection
 from traces.audit.contents import Stored
@@ -146,10 +147,11 @@ def _add_content(entry: Entry, records: Sequence[JsonObject], stored: Stored) ->
         and stored.cwd_holds(sealing[0])
     )
     if not execution.altered:
-        execution.arguments, execution.cwd = json.loads(arguments), json.loads(call.cwd)
+        execution.arguments = masking.shown(json.loads(arguments))
+        execution.cwd = masking.shown(json.loads(call.cwd))
     if settlement := by_seq.get(entry.settlement):
         said = Stored([settlement])
         if not said.salt(settlement) or said.fault(settlement):
             execution.altered = True
         else:
-            execution.settled_reason = json.loads(said.body(settlement))["reason"]
+            execution.settled_reason = masking.shown(json.loads(said.body(settlement))["reason"])

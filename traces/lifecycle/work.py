@@ -16,6 +16,7 @@ from django.db import models, transaction
 from django.dispatch import Signal
 from django.utils import timezone
 
+from traces import masking
 from traces.actors import SYSTEM, Actor
 from traces.audit import log
 from traces.audit.events import Event
@@ -38,7 +39,7 @@ committed = threading.Event()
 @contextmanager
 def locked(run_id: str) -> Iterator["Work"]:
     """Work on a stored run. Others wait for the block, so it must never wait for the network."""
-    with transaction.atomic():
+    with masking.lifted(), transaction.atomic():
         if not (found := statements.select(Run, id=run_id, lock=True)):
             raise Run.DoesNotExist(run_id)
         yield (work := Work(found[0]))
@@ -48,7 +49,7 @@ def locked(run_id: str) -> Iterator["Work"]:
 @contextmanager
 def beginning(run: Run) -> Iterator["Work"]:
     """Work on a run that has not been stored yet."""
-    with transaction.atomic():
+    with masking.lifted(), transaction.atomic():
         Setup.objects.bulk_create([run.setup], ignore_conflicts=True)
         yield (work := Work(run))
         work.finish()

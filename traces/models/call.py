@@ -8,7 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from traces import desk_tools
-from traces.fields import PayloadField, choices, one_of
+from traces.fields import ContentField, choices, one_of
 from traces.models.run import HAS_CAUSE, REPORTED, Run
 from traces.models.scope import Scoped
 from traces.models.step import Step
@@ -54,12 +54,12 @@ class Call(models.Model):
     status = models.CharField(max_length=16, choices=choices(CallStatus))
     error_type = models.CharField(max_length=32, blank=True)
     failure = models.CharField(max_length=12, null=True)  # This is the key of its `Cause`.
-    arguments = PayloadField()
-    cwd = PayloadField(default=str)  # Its caller will run it in this folder, if it named one.
+    arguments = ContentField()
+    cwd = ContentField(default=str)  # Its caller will run it in this folder, if it named one.
     span = models.CharField(max_length=16, null=True)  # Its caller made it within this span.
-    repairs = PayloadField(default=list)
-    before_edits = PayloadField(null=True)  # After an edit, this has the model's own arguments.
-    recovery = PayloadField(default=list)  # The model gets these notes with the result.
+    repairs = ContentField(default=list)
+    before_edits = ContentField(null=True)  # After an edit, this has the model's own arguments.
+    recovery = ContentField(default=list)  # The model gets these notes with the result.
     faulted = models.BooleanField(default=False)  # The tool was out of order; it did not say no.
     waits_from = models.IntegerField(null=True)  # The call waited for the write in this slot.
     broke_midway = models.BooleanField(default=False)  # The write failed, perhaps after its effect.

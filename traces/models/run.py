@@ -10,7 +10,8 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from traces import payloads
-from traces.fields import PayloadField, choices, new_salt, one_of
+from traces.fields import ContentField, LabelField, PayloadField, choices, new_salt, one_of
+from traces.masks import Mask
 from traces.messages import Declaration
 from traces.models.scope import Scoped
 from traces.vocabulary import AT_THE_MODEL, REAL_MODES, Mode, Pause, RunStatus, StopReason, Verdict
@@ -38,8 +39,8 @@ class Setup(models.Model):
     """The prompt and tool declarations that a run began with, shared by all runs that match."""
 
     hash = models.CharField(primary_key=True, max_length=64)
-    system = PayloadField()
-    tools = PayloadField()
+    system = ContentField()
+    tools = ContentField(Mask.record)
 
     @classmethod
     def of(cls, system: str, tools: Sequence[Declaration]) -> Self:
@@ -59,13 +60,13 @@ class Run(models.Model):
     id = models.CharField(primary_key=True, max_length=24)
     agent = models.CharField(max_length=200)
     mode = models.CharField(max_length=16, choices=choices(Mode), default=Mode.LIVE.value)
-    title = models.CharField(max_length=200)
+    title = LabelField(max_length=200)
     status = models.CharField(
         max_length=16, choices=choices(RunStatus), default=RunStatus.QUEUED.value
     )
     stop_reason = models.CharField(max_length=32, blank=True)
     failure = models.CharField(max_length=12, null=True)  # This is the key of its own `Cause`.
-    context = PayloadField(default=dict)
+    context = ContentField(default=dict)
     setup = models.ForeignKey(Setup, models.PROTECT, related_name="+")
     model = models.CharField(max_length=200, blank=True)
     max_steps = models.IntegerField(default=0)
@@ -93,13 +94,13 @@ class Run(models.Model):
     attended = models.BooleanField(default=False)  # Its calls start only while a client waits.
 
     # An import keeps where it came from, and a hash by which a second copy is recognised.
-    source = PayloadField(default=dict)
+    source = ContentField(default=dict)
     import_key = models.CharField(max_length=64, null=True)
     reward = models.FloatField(null=True)
 
     # The caller names the conversation and its end user, who is not one of the desk's accounts.
-    session = models.CharField(max_length=200, null=True)
-    user = models.CharField(max_length=200, null=True)
+    session = LabelField(max_length=200, null=True)
+    user = LabelField(max_length=200, null=True)
     has_named_user = models.BooleanField(default=False)  # A call named them, and not just a span.
     trace = models.CharField(max_length=64, null=True)
     span_count = models.IntegerField(default=0)
@@ -125,7 +126,7 @@ class Run(models.Model):
     cost = models.FloatField(null=True)
     unpriced = models.BooleanField(default=False)  # One reply's cost is unknown, and so is the sum.
     active_ms = models.BigIntegerField(default=0)  # Its model and its tools took this long.
-    draft = PayloadField(default=str)  # This much of the next turn has been streamed.
+    draft = ContentField(Mask.draft, default=str)  # This much of the next turn has been streamed.
     queued = PayloadField(default=list)  # The notices at these positions wait to become messages.
     recoveries = models.IntegerField(default=0)  # This counts retries and fallbacks in the round.
     round = models.IntegerField(default=0)  # Each user message begins a round.

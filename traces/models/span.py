@@ -10,7 +10,8 @@ from typing import Self
 
 from django.db import models
 
-from traces import payloads
+from traces import masking, payloads
+from traces.masks import Mask
 from traces.models.run import Run
 from traces.spans import Span
 
@@ -44,7 +45,7 @@ class TraceSpan(models.Model):
 
 
 def unpack(deflated: bytes | memoryview) -> Span:
-    return Span(**json.loads(zlib.decompress(deflated)))
+    return Span(**masking.shown(json.loads(zlib.decompress(deflated)), Mask.record))
 
 
 def with_events(kept: Iterable[Span]) -> list[Span]:

@@ -12,6 +12,9 @@ from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 
+from traces import masking
+from traces.masks import Mask
+
 Row = TypeVar("Row", bound=models.Model)
 _ROWS_AT_ONCE = 200  # This keeps a statement within every database's limit on values.
 
@@ -48,7 +51,8 @@ def steps_with_calls(run_id: str, after: int, before: int, kinds: Sequence[str])
             f"AND step.kind IN ({', '.join(['%s'] * len(kinds))}) ORDER BY step.position",
             [run_id, after, before, *map(str, kinds)],
         )
-        return [(*row[:2], json.loads(row[2]), *row[3:]) for row in cursor.fetchall()]
+        rows = cursor.fetchall()
+    return [(*row[:2], masking.shown(json.loads(row[2]), Mask.record), *row[3:]) for row in rows]
 
 
 def insert(rows: Sequence[models.Model]) -> None:

@@ -5,7 +5,8 @@ from django.db.models import Q
 from django.utils import timezone
 
 from traces import steps
-from traces.fields import PayloadField, choices, one_of
+from traces.fields import ContentField, choices, one_of
+from traces.masks import Mask
 from traces.models.run import REPORTED, Run
 from traces.payloads import Json
 from traces.text import one_line
@@ -31,7 +32,7 @@ class Step(steps.Holder, models.Model):
     call = models.ForeignKey("Call", models.CASCADE, null=True, related_name="steps")
     at = models.DateTimeField(default=timezone.now)
     duration_ms = models.BigIntegerField(null=True)  # The work or wait before `at` took this.
-    body = PayloadField()
+    body = ContentField(Mask.record)
     # A step that was read from a span goes by these two, since a late span may move it.
     span = models.CharField(max_length=64, null=True)
     part = models.CharField(max_length=24, null=True)
@@ -71,7 +72,7 @@ class Attachment(models.Model):
     """A result too long for its step, kept apart so that reading a trajectory stays cheap."""
 
     step = models.OneToOneField(Step, models.CASCADE, primary_key=True)
-    value = PayloadField()
+    value = ContentField()
 
 
 class Passage(models.Model):

@@ -70,6 +70,7 @@ class Event:
 class Row:
     old: Event | None
     new: Event | None
+    true: "Row | None" = None  # Where the events are masked, this row says whether they differ.
 
     @property
     def ran(self) -> tuple[str, str] | None:
@@ -99,6 +100,8 @@ class Row:
 
     @property
     def differs_in_deed(self) -> bool:
+        if self.true:
+            return self.true.differs_in_deed
         if self.old and self.new:
             is_alike = (self.old.identity, self.old.fate) == (self.new.identity, self.new.fate)
             return not is_alike or self.ran is not None
@@ -107,9 +110,22 @@ class Row:
     @property
     def differs(self) -> bool:
         """This also counts a difference in the model's words or in a tool's result."""
+        if self.true:
+            return self.true.differs
         return self.differs_in_deed or not (
             self.old and self.new and self.old.wording == self.new.wording
         )
+
+
+def shown_as(rows: list[Row], old: Recording, new: Recording) -> list[Row]:
+    """Give the rows the events of these two recordings, which are the masked ones."""
+
+    def shown(true: Event | None, events: Iterator[Event]) -> Event | None:
+        return next(events, None) if true and true.kind != "ending" else true
+
+    before, after = _events(old), _events(new)
+    rows = [Row(shown(row.old, before), shown(row.new, after), row) for row in rows]
+    return [row for row in rows if row.old or row.new]  # A run may have gone on meanwhile.
 
 
 def compare(old: Recording, new: Recording) -> list[Row]:

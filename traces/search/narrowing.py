@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.db.models.lookups import IsNull
 
+from traces import masking
 from traces.actors import Actor
 from traces.audit.events import Event
 from traces.expressions import LongList
@@ -49,7 +50,8 @@ class Narrowing:
         self._behind = {row[0]: row[1:] for row in behind} if self._needles else {}
         self.odds, guessed = _commonest(query.wanted)
         # Runs with an unwanted word are left out, so the others can only have it inside an id.
-        exact = [needle for needle in query.unwanted if needle.exact_term]
+        # The index has masked words too, so under a mask only reading a run may rule it out.
+        exact = [n for n in query.unwanted if n.exact_term and not masking.current()]
         asked = {n: n.options for n in self._needles if n.options and n not in guessed}
         asked |= {needle: needle.options[1:] for needle in exact}
         ruling_out = [needle.options[0] for needle in exact]

@@ -14,8 +14,9 @@ from urllib.parse import quote, unquote
 from django.db.models import Q
 from django.utils import timezone
 
-from traces import payloads, trace_ids
+from traces import masking, payloads, trace_ids
 from traces.expressions import LongList, stored_text
+from traces.masks import holds_mask
 from traces.models import Call, Run
 from traces.models.call import INFERRED
 from traces.models.run import BAD, GOOD
@@ -113,9 +114,9 @@ def _context(key: str, value: str) -> Condition:
     """Contexts are stored as text, so those that seem to have the pair are then read to be sure."""
     name, spellings = payloads.dumps(key), (payloads.dumps(value), one_line(value))
     seems = reduce(operator.or_, (Q(text__contains=f"{name}:{each}") for each in spellings))
-    found = (
-        Run.objects.alias(text=stored_text("context")).filter(seems).values_list("id", "context")
-    )
+    runs = Run.objects.alias(text=stored_text("context"))
+    runs = runs.filter(Q(text__contains=name) if holds_mask(value) else seems)
+    found = runs.values_list("id", "context")
     return Condition(Q(pk__in=LongList(id for id, held in found if label_of(held, key) == value)))
 
 
@@ -212,7 +213,15 @@ def _named(column: str) -> Callable[[list[str]], Condition]:
 
 def _callers(column: str) -> Callable[[list[str]], Condition]:
     """A caller's own name is taken as it is written, with any comma or percent sign."""
-    return lambda values: _named(column)([quote(each) for each in values])
+
+    def read(values: list[str]) -> Condition:
+        (name,) = _given([quote(each) for each in values])
+        if holds_mask(name):
+            named = Run.objects.filter(**{f"{column}__isnull": False}).values_list("id", column)
+            return Condition(Q(pk__in=LongList(id for id, shown in named if shown == name)))
+        return Condition(Q((f"{column}__in", [name] if masking.shown(name) == name else [])))
+
+    return read
 
 
 def _trace(values: list[str]) -> Condition:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from django.db.models import Q
 
-from traces import steps
+from traces import masking, steps
 from traces.expressions import LongList, stored_text
+from traces.masks import Mask
 from traces.models import REPORTED, Run, Step, TraceSpan, span
 from traces.search import index, words
 from traces.search.narrowing import Narrowing
@@ -119,8 +120,8 @@ def _texts(run: Run, rows: Iterable[_Row], sought: Sequence[Needle]) -> Iterator
             continue
         plain = body.isascii() and not attachment and "\\u" not in body
         if not plain or any(map(Needle.may_be_in, sought, repeat(body.lower()))):
-            content = steps.read(kind, json.loads(body))
-            text = words.text_of(content, attachment and json.loads(attachment))
+            content = steps.read(kind, masking.shown(json.loads(body), Mask.record))
+            text = words.text_of(content, attachment and masking.shown(json.loads(attachment)))
             yield Text(str(position), kind, call, text, words.fold(text))
     heading = index.heading(run)
     yield Text("", "heading", None, heading, words.fold(heading))

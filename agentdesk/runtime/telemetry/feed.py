@@ -10,7 +10,7 @@ from datetime import timedelta
 from django.db import DatabaseError, InterfaceError
 from django.utils import timezone
 
-from agentdesk.runtime import capacity, leases
+from agentdesk.runtime import capacity, leases, privacy
 from agentdesk.runtime.models import SpanCursor
 from agentdesk.runtime.telemetry import variables
 from agentdesk.runtime.telemetry.collector import Collector
@@ -45,7 +45,8 @@ class Feed:
         unchanged = SpanCursor.objects.filter(seq=cursor.seq)
         if not unchanged.filter(due_at=cursor.due_at).update(due_at=now + _LEASE):
             return False
-        spans, reached = self._batch(_past_the_stale(cursor.seq), head)
+        with privacy.masked():
+            spans, reached = self._batch(_past_the_stale(cursor.seq), head)
         leases.release_connection()
         if not self._collector.send(spans):
             unchanged.update(due_at=timezone.now() + _AFTER_FAILURE)

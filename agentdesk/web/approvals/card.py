@@ -24,7 +24,7 @@ from approvals import actions as approvals
 from approvals import presence, quorum
 from approvals.evidence import standing
 from approvals.evidence.card import Card
-from traces import payloads
+from traces import masking, payloads
 from traces.actors import Ability
 from traces.models import Call
 from traces.refusals import Conflict, Forbidden, Invalid, Refusal
@@ -61,7 +61,7 @@ def show(request: PageRequest, **ids: str) -> HttpResponse:
         )
     is_opened = request.method == "GET" and not request.htmx
     draft = drafts.take(request.session, card.call, card.reader) if is_opened else Draft()
-    return _render(request, Answer(card, draft))
+    return render_card(request, Answer(card, draft))
 
 
 @csrf_exempt
@@ -97,7 +97,7 @@ def card_form(needs: Ability) -> Callable[[Action], View]:
             except Refusal as refusal:
                 answer = Answer(find_card(request.actor, **ids), Draft.posted(request))
                 may_try = answer.draft.form == "decide" and answer.card.may_edit and not bad_token
-                return _render(request, answer, refusal, checked=may_try)
+                return render_card(request, answer, refusal, checked=may_try)
 
         return view
 
@@ -122,6 +122,8 @@ def decide(request: PageRequest, card: Card) -> HttpResponse:
     try:
         if decision != "reject":
             edited = Answer(card, Draft.posted(request)).editor_as_posted.edited()
+        if masking.current() and payloads.same(edited, masking.true(card.call).arguments):
+            edited = None  # A revealed card posts the true values, which are no edit.
         if decision == "grant" and edited is not None:
             raise Invalid(
                 "You have edited the arguments, and a grant is made only from a call as it "
@@ -181,14 +183,16 @@ def _approve_with_grant(request: PageRequest, card: Card) -> str:
     assert card.request
     request.actor.require(Ability.DECIDE)
     data, call = GrantForm.of(request).cleaned(), card.call
-    data["fixed"] = [name for n, name in enumerate(call.arguments) if str(n) in data["fixed"]]
+    names = enumerate(masking.true(call).arguments)
+    data["fixed"] = [name for n, name in names if str(n) in data["fixed"]]
     try:
         decisions.approve_with_grant(card.request, **data, actor=request.actor)
     except Conflict:
         if not _is_second_tap(card, True, data["digest"]):
             raise
         return f"{_SECOND_TAP} The Grants page shows whether it made a grant."
-    same = f"the same {one_line(', '.join(data['fixed']))}" if data["fixed"] else "any arguments"
+    fixed = masking.shown(", ".join(data["fixed"]))
+    same = f"the same {one_line(fixed)}" if fixed else "any arguments"
     return (
         f"For {count(data['minutes'], 'minute')}, {card.run.agent} may call {call.tool} "
         f"{count(data['uses'], 'more time')} without asking, with {same}."
@@ -210,7 +214,8 @@ def give_help(request: PageRequest, card: Card) -> HttpResponse:
         asked = {"digest": card.request.digest, "reason": data["text"]}
         decisions.decide(card.request, approve=False, **asked, actor=request.actor)
     elif card.call.is_question:
-        chosen = dict(enumerate(card.call.arguments.get("choices", ()))).get(data["choice"], "")
+        choices = masking.true(card.call).arguments.get("choices", ())
+        chosen = dict(enumerate(choices)).get(data["choice"], "")
         answer = f"{chosen}\n\n{data['text']}".strip()
         decisions.help_run(card.request, result=answer, actor=request.actor)
     elif data["as_result"] and data["text"].strip():
@@ -250,7 +255,7 @@ def _context(request: PageRequest, card: Card) -> dict[str, object]:
     }
 
 
-def _render(
+def render_card(
     request: PageRequest, answer: Answer, error: Refusal | None = None, *, checked: bool = False
 ) -> HttpResponse:
     card = answer.card

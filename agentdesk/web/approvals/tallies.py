@@ -1,13 +1,15 @@
 """What the rules' `recent()` found when a call was held or denied, as far as a reader may see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agentdesk.runtime import in_force
 from agentdesk.runtime.gate import recent
 from approvals.conditions import evaluation
 from approvals.conditions.lookbacks import Lookback
 from approvals.evidence.card import Card
-from traces.models import Call
+from traces import masking
+from traces.models import Call, Step
+from traces.steps import Asking
 from traces.vocabulary import ErrorType
 
 _LISTED = 10
@@ -26,11 +28,29 @@ class Tally:
 
 
 def of(card: Card) -> list[Tally]:
-    call, run = card.call, card.run
+    """The rules counted by true values, and the calls that they found are shown masked."""
+    tallies = _counted(card, card.call)
+    if not masking.current():
+        return tallies
+    shown = Call.objects.in_bulk([call.id for each in tallies for call in each.calls])
+    return [
+        replace(
+            each,
+            calls=[shown[call.id] for call in each.calls if call.id in shown],
+            fault=masking.shown(each.fault),
+        )
+        for each in tallies
+    ]
+
+
+@masking.unmasked
+def _counted(card: Card, call: Call) -> list[Tally]:
+    run = call.run
     if run.is_real and call.error_type == ErrorType.DENIED:
         settings, at = in_force.current(), call.ended_at
     elif card.request:
-        settings, at = in_force.version(card.askings[-1].settings), card.request.asked.at
+        asked = Step.objects.get(pk=card.request.asked_id)  # The card must keep no true row.
+        settings, at = in_force.version(asked.holding(Asking).settings), asked.at
     else:
         return []
     config, found = settings.config, []

@@ -9,6 +9,7 @@ from django.utils import timezone
 from agentdesk.runtime import in_force, upkeep
 from agentdesk.web.forms import Choice, Form
 from agentdesk.web.pages import PageRequest, attachment, page
+from traces import masking
 from traces.actors import Ability
 from traces.audit import executions as executed
 from traces.audit import exports, offline, selection, signing
@@ -60,7 +61,10 @@ def download(request: PageRequest) -> HttpResponseBase:
     """A download takes a POST, because it goes on record."""
     name = DownloadForm.of(request).cleaned()["file"]
     kind = "text/csv; charset=utf-8" if name.endswith(".csv") else "application/jsonl"
-    return attachment(_DOWNLOADS[name](_filters(request), actor=request.actor), name, kind)
+    lines = _DOWNLOADS[name](_filters(request), actor=request.actor)
+    if name == "evidence.jsonl":  # It has the true values, or its seals would not hold.
+        lines = masking.each(lines, masking.lifted)
+    return attachment(lines, name, kind)
 
 
 @page("GET", needs=Ability.AUDIT)

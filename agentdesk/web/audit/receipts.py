@@ -11,7 +11,7 @@ from agentdesk.runtime import in_force
 from agentdesk.runtime.models import check_settings
 from agentdesk.web.pages import PageRequest, attachment, page
 from approvals.policy import Quorum
-from traces import steps
+from traces import masking, steps
 from traces.actors import Ability
 from traces.audit import contents, executions, exports, offline, signing
 from traces.audit.events import Event
@@ -24,6 +24,9 @@ from traces.refusals import Conflict, NotFound
 
 @page("GET", "POST", needs=Ability.AUDIT)
 def receipt(request: PageRequest, run_id: str, call_id: str) -> HttpResponseBase:
+    if request.method == "POST" and masking.current():
+        with masking.lifted():  # Signed evidence has the true values, or its seals would not hold.
+            return receipt(request, run_id=run_id, call_id=call_id)
     try:
         entry, records = _checked(run_id, call_id)
     except offline.Broken as broken:

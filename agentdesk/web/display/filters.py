@@ -7,7 +7,7 @@ from django.utils import timezone
 from django.utils.safestring import SafeString, mark_safe
 
 from agentdesk.web.display import markup
-from traces import payloads
+from traces import masking, payloads
 from traces.models import Run
 from traces.payloads import Json
 from traces.text import clip
@@ -17,6 +17,11 @@ from traces.vocabulary import FailureClass, StopReason
 def visible(text: object, limit: int | None = None) -> SafeString:
     """Escape untrusted text, and spell out its invisible characters."""
     return markup.plain(clip(str(text), limit) if limit else str(text))
+
+
+def masked(value: Json) -> Json:
+    """Stored content is masked as it loads. This is for content that was never stored."""
+    return masking.shown(value)
 
 
 def code(text: object) -> SafeString:

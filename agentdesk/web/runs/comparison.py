@@ -5,12 +5,12 @@ from itertools import groupby
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from agentdesk.runtime import replays
 from agentdesk.web.pages import PageRequest, page, unchanged
 from approvals.evidence import layout
 from traces.models import Run
 from traces.refusals import NotFound
 from traces.replay import archive, setups
-from traces.replay.comparison import compare
 
 
 @page("GET")
@@ -24,7 +24,8 @@ def comparison(request: PageRequest, run_id: str) -> HttpResponse:
     old = Run.objects.find(other, request.actor)
     recordings = archive.load_one(old.id), archive.load_one(new.id)
     is_erased = bool(old.erased_at or new.erased_at)
-    rows, parts = ([], []) if is_erased else (compare(*recordings), setups.compare(*recordings))
+    rows = [] if is_erased else replays.compared(*recordings)
+    parts = [] if is_erased else setups.compare(*recordings)
     if not new.ended_at:  # Steps that the run has not reached yet are no difference.
         while rows and rows[-1].new is None:
             rows.pop()

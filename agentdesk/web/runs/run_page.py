@@ -12,7 +12,7 @@ from agentdesk.web.display.links import step_url
 from agentdesk.web.forms import Choice, Flag, Form, Lines, Number, Text
 from agentdesk.web.pages import PageRequest, page, render_form, saved_as, unchanged
 from agentdesk.web.runs import staleness, tree
-from traces import erasure, payloads, steps
+from traces import erasure, masking, payloads, steps
 from traces.actors import Ability
 from traces.analysis.summary import Summary
 from traces.fields import unindexed
@@ -37,7 +37,7 @@ class PlaceForm(Form):
 
 @page("GET")
 def run_page(request: PageRequest, run_id: str) -> HttpResponse:
-    return _render(request, Run.objects.find(run_id, request.actor))
+    return render_run(request, Run.objects.find(run_id, request.actor))
 
 
 class MessageForm(staleness.RunForm):
@@ -54,7 +54,7 @@ def send_message(request: PageRequest, run_id: str) -> HttpResponse:
             form.require_seen(run, staleness.MESSAGES | staleness.DECISIONS_ON_OPEN_CALLS)
         run = actions.send_message(run, data["input"], interrupt=interrupt, actor=request.actor)
         return redirect(step_url(run.id, run.step_count))
-    return _render(request, run, form.error)
+    return render_run(request, run, form.error)
 
 
 @page("POST", needs=Ability.RUN)
@@ -64,7 +64,7 @@ def retry(request: PageRequest, run_id: str) -> HttpResponse:
         form.require_seen(run, staleness.MESSAGES)
         actions.retry_run(run, actor=request.actor)
         return redirect("run", run.id)
-    return _render(request, run, form.error)
+    return render_run(request, run, form.error)
 
 
 @page("POST", needs=Ability.RUN)
@@ -74,7 +74,7 @@ def cancel(request: PageRequest, run_id: str) -> HttpResponse:
         form.require_seen(run, staleness.MESSAGES)
         actions.cancel_run(run, actor=request.actor)
         return redirect("run", run.id)
-    return _render(request, run, form.error)
+    return render_run(request, run, form.error)
 
 
 class ReviewForm(staleness.RunForm):
@@ -92,7 +92,7 @@ def review(request: PageRequest, run_id: str) -> HttpResponse:
         kind = data["failure_class"] if data["verdict"] == Verdict.BAD else None
         run = actions.review_run(run, data["verdict"], data["note"], kind, actor=request.actor)
         return redirect(step_url(run.id, run.step_count))
-    return _render(request, run, form.error)
+    return render_run(request, run, form.error)
 
 
 @page("GET")
@@ -149,7 +149,7 @@ def download(request: PageRequest, run_id: str, place: str) -> HttpResponse:
     return HttpResponse(value, kind, headers=saved_as(f"{step.public_id}.{suffix}"))
 
 
-def _render(request: PageRequest, run: Run, error: Refusal | None = None) -> HttpResponse:
+def render_run(request: PageRequest, run: Run, error: Refusal | None = None) -> HttpResponse:
     if run.erased_at:
         copies = Run.objects.filter(pk__in=[each.id for each in erasure.replays_of(run)])
         replays = copies.visible_to(request.actor).order_by("created_at")
@@ -162,6 +162,7 @@ def _render(request: PageRequest, run: Run, error: Refusal | None = None) -> Htt
     context = _progress(run) | _steps(run, after) | _matches(request, run)
     earlier = run.steps.order_by(*run.step_order)[max(0, after - STEPS_PER_PAGE + _LEAD_IN) :]
     context |= {"summary": Summary(run, request.actor), "tree": tree.of(request, run)}
+    context["is_masked"] = masking.current() is not None
     context["classes"] = in_force.current().config.review.all_classes
     context["earlier"] = earlier[0].place if after else ""
     return render_form(request, "runs/run.html", error, **context)

@@ -8,7 +8,7 @@ from django.shortcuts import render
 from agentdesk.providers import hosted
 from agentdesk.web.pages import PageRequest, page, saved_as
 from agentdesk.web.runs.run_page import find_step
-from traces import history, payloads, steps, window
+from traces import history, masking, payloads, steps, window
 from traces.formats import openai_chat
 from traces.messages import Conversation, Sent, Wire
 from traces.models import Step
@@ -22,6 +22,7 @@ class Basis(StrEnum):
     """What is known of the request. All but the first mean that it is rebuilt."""
 
     RECORDED = auto()
+    MASKED = auto()
     MISMATCHED = auto()
     SCRIPTED = auto()
     OLDER = auto()
@@ -33,9 +34,10 @@ class Basis(StrEnum):
 @page("GET")
 def sent_to_model(request: PageRequest, run_id: str, place: str) -> HttpResponse:
     step = find_step(request, run_id, place)
-    how = content.sent if isinstance(content := step.content, steps.ModelTurn) else Sent()
-    sent = window.as_sent(history.conversation(step.run, before=step.position), how)
+    how, sent = _sent_for(step)
     basis, wire, body = _request_of(step, sent)
+    if basis == Basis.MISMATCHED and masking.current() and _is_on_record(step):
+        basis = Basis.MASKED
     if "download" in request.GET:
         name = f"{step.public_id}-{'sent' if basis == Basis.RECORDED else 'rebuilt'}.json"
         text = payloads.dumps(body, indent=2)
@@ -44,6 +46,16 @@ def sent_to_model(request: PageRequest, run_id: str, place: str) -> HttpResponse
     context = {"run": step.run, "step": step, "sent": sent, "how": how, "shown": shown}
     context |= {"basis": basis, "wire": wire, "body": body}
     return render(request, "runs/sent.html", context | {"earlier": len(sent.messages) - len(shown)})
+
+
+def _sent_for(step: Step) -> tuple[Sent, Conversation]:
+    how = content.sent if isinstance(content := step.content, steps.ModelTurn) else Sent()
+    return how, window.as_sent(history.conversation(step.run, before=step.position), how)
+
+
+@masking.unmasked
+def _is_on_record(step: Step) -> bool:
+    return _request_of(step, _sent_for(step)[1])[0] == Basis.RECORDED
 
 
 def _request_of(step: Step, sent: Conversation) -> tuple[Basis, Wire | None, JsonObject]:

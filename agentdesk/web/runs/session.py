@@ -29,7 +29,8 @@ def session(request: PageRequest, run_id: str) -> HttpResponse:
     if not run.session:
         raise NotFound("This run belongs to no session.")
     runs = Run.objects.visible_to(request.actor)
-    runs = runs.filter(session=run.session, started_by=run.started_by_id)
+    name = Run.objects.filter(pk=run.pk).values("session")  # The one in hand may be masked.
+    runs = runs.filter(session__in=name, started_by=run.started_by_id)
     found = page_of(runs, ["created_at", "id"], request.GET.get("cursor"), _RUNS)
     parts, so_far = [], list[tuple[str, str]]()
     for each in found.items:

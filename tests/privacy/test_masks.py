@@ -1,0 +1,339 @@
+"""Private values reach tools and models, and no reader, whichever route the reader takes."""
+
+import json
+import re
+
+import pytest
+
+from agentdesk.advisers import dossier
+from agentdesk.runtime.telemetry.feed import Feed
+from tests.harness import spans
+from tests.harness.cards import OpenCard, open_card
+from tests.harness.collector import Collector
+from tests.harness.manual import Guide
+from tests.harness.outside import Http, call
+from tests.web import test_access
+
+PRIVACY = r"""
+[privacy]
+mask = ["card", "us-ssn", "iban", "email"]
+patterns = { employee = 'EMP-\d{6}' }
+fields = ["salary"]
+"""
+PAY = """
+[tools.pay]
+risk = "L3"
+url = "$outside/tools/pay"
+preview = "$outside/reads/pay_preview"
+[tools.pay.parameters]
+type = "object"
+properties = { amount = { type = "integer" }, card = { type = "string" }, salary = {} }
+
+[agents.elsewhere]
+tools = ["theirs"]
+[tools.theirs]
+risk = "L3"
+
+[advisers.policy]
+model = "main"
+"""
+CARD, OTHER, EMAIL = "4111 1111 1111 1111", "5555555555554444", "quillon@example.com"
+SAID = f"{CARD}, {EMAIL}, 536-90-4399, DE89 3704 0044 0532 0130 00 and EMP-731942"
+RECORD = {"said": SAID, "number": int(OTHER), "staff": [{"salary": 9182736}], EMAIL: 1}
+ARGUMENTS = {"amount": 5, "card": CARD, "salary": 9182736}
+SECRET = re.compile(r"4111 1|55555555|quillon|536-90|3704 0044|EMP-7319|9,?182,?736")
+
+
+def leaks(text):
+    return [text[max(0, each.start() - 80) : each.end()] for each in SECRET.finditer(text)]
+
+
+def declared(desk):
+    desk.edit_settings('exclude_tools = ["hidden"]', 'exclude_tools = ["hidden", "theirs"]')
+    return desk.declare(PAY)
+
+
+@pytest.fixture
+def desk(blank_desk):
+    return declared(blank_desk).declare(PRIVACY).start()
+
+
+def breakdown(desk, **query):
+    headers = {"Authorization": f"Bearer {desk.tokens['admin']}"}
+    return desk.http.get("/api/v1/breakdown", params=query, headers=headers)
+
+
+def paying(desk, **more):
+    answers = {"pay_preview": [f"Charges {CARD}."] * 9, "pay": [RECORD]}
+    return desk.run(call("pay", ARGUMENTS), "Done.", answers=answers, **more)
+
+
+def planted(desk):
+    """Puts secrets in every kind of stored text, and gives the ids that routes take."""
+    answers = {
+        "lookup": [RECORD, Http({"error": SAID}, 400), [RECORD] * 400],
+        "pay_preview": [RECORD] * 9,
+        "pay": [RECORD],
+    }
+    reads = [call("lookup", RECORD | {"n": n}) for n in range(3)]
+    writes = [call("pay", ARGUMENTS), call("ticket", RECORD), call("refund", amount=1, note=SAID)]
+    told = {"input": f"{'x' * 187} {SAID}", "context": RECORD, "answers": answers}
+    done = desk.run(*reads, call("refund", RECORD), *writes, SAID, **told)
+    done.approve(arguments=ARGUMENTS | {"card": OTHER}, reason=SAID)
+    open_card(desk, done).press(decision="grant")
+    done.approve(decision="reject", reason=SAID)
+    done.until("completed")
+    done.post("review", {"verdict": "bad", "note": SAID})
+    run = desk.run(call("lookup", RECORD), call("pay", ARGUMENTS), **told | {"input": SAID})
+    (request,) = run.pending()
+    body = {"tool": "wire", "arguments": {}, "session": EMAIL, "user": EMAIL, "cwd": f"/{EMAIL}"}
+    submitted = desk.api("POST", "/calls", body, by="agent").json()
+    traced = spans.post(
+        desk,
+        spans.span(1, name=SAID, error=SAID, session__id=EMAIL, staff__salary=9182736),
+        spans.chat(2, SAID, ("lookup", RECORD)),
+        spans.tool(3, "lookup", RECORD, RECORD),
+    )
+    desk.upload([{"messages": [{"role": "user", "content": SAID}]}])
+    desk.api("POST", "/suites", {"name": "all", "q": ""})
+    experiment = desk.api("POST", "/suites/all/experiments", {}).json()["id"]
+    desk.experiment().index()
+    return {
+        "run": run.id,
+        "done": done.id,
+        "executed": done.calls[4]["id"],
+        "request": request["id"],
+        "call": request["call"],
+        "submitted": submitted["id"],
+        "replay": done.replay("recorded").id,
+        "traced": traced.id,
+        "span": f"{1:016x}",
+        "suite": "all",
+        "experiment": experiment,
+        "case": desk.sql("SELECT id FROM experiments_case")[0][0],
+        "step": 3,
+        "tool": "pay",
+        "adviser": "policy",
+    }
+
+
+class Unknown(dict):
+    def __missing__(self, key):
+        return "none"
+
+
+def test_a_mask_that_is_added_later_covers_every_route_and_export(blank_desk):
+    desk = declared(blank_desk).start()
+    ids = planted(desk)
+    assert leaks(desk.page(f"/runs/{ids['done']}/"))
+    desk.declare(PRIVACY).start()
+    stored = desk.sql("SELECT id, body FROM traces_step ORDER BY id")
+
+    admin, done = desk.session("admin"), f"/runs/{ids['done']}/"
+    seen = {
+        path: admin.get(path).text
+        for path in ("/runs/?q=and", f"{done}?q=and", f"{done}matches/?q=and")
+    }
+    for place in range(1, len(desk.list(f"{done}steps")) + 1):
+        for part in ("", "download/"):
+            seen[f"step {place} {part}"] = admin.get(f"{done}steps/{place}/{part}").text
+    seen["sent"] = admin.get(f"{done}steps/{place}/sent/?download").text
+    for each in desk.list(f"{done}calls"):
+        seen[each["id"]] = admin.get(f"/calls/{each['id']}/", follow_redirects=True).text
+    for route in test_access.ALLOWED:  # Another test holds that this table has every route.
+        for run in ("run", "done", "traced"):
+            method, path = route.format_map(Unknown(ids, run=ids[run])).split()
+            if method != "GET" or path in seen:
+                continue
+            if path.startswith(("/api/", "/metrics")):
+                is_open = path.endswith("/events") and run == "run" and "{run}" in route
+                seen[path] = "" if is_open else desk.api("GET", path.removeprefix("/api/v1")).text
+            else:
+                seen[path] = admin.get(path, follow_redirects=True).text
+    seen["events"] = desk.api("GET", f"/runs/{ids['done']}/events").text
+    for by in ("failure", "context.said", "context.number"):
+        seen[by] = breakdown(desk, by=by).text
+    for name in ("audit.csv", "audit.jsonl", "executions.csv", "executions.jsonl"):
+        seen[name] = admin.submit("/audit/download/", file=name).text
+    seen |= {format: desk.export(format) for format in ("agentdesk", "openai-chat")}
+    seen["suite"] = admin.submit("/suites/all/export/").text
+    deny = '[[rules]]\nname = "no"\ntools = ["*"]\ndeny = "No."'
+    seen["backtest"] = admin.submit("/backtest/", draft=deny).text
+    for command in (["export"], ["suite", "export", "all"], ["policy", "test"]):
+        seen[command[0] + " command"] = desk.command(*command).stdout
+
+    assert {path: leaks(text)[0] for path, text in seen.items() if leaks(text)} == {}
+    for path in ("events", "agentdesk", "suite", "backtest", "executions.csv", "export command"):
+        assert "[masked card]" in seen[path], path
+    assert desk.sql("SELECT id, body FROM traces_step ORDER BY id") == stored
+
+    evidence = admin.submit("/audit/download/", file="evidence.jsonl").text
+    receipt = admin.submit(f"/audit/receipts/{ids['done']}/{ids['executed']}/").text
+    for signed in (evidence, receipt):
+        assert OTHER in signed and "[masked" not in signed
+
+
+def test_nothing_that_is_done_under_masks_stores_one(desk):
+    ids = planted(desk)
+    case = f"/cases/{ids['case']}/"
+    assert desk.session("admin").submit(case, kind="same_answer").status_code == 302
+    for mode in ("dry", "live"):
+        assert desk.api("POST", f"/runs/{ids['done']}/replay", {"mode": mode}).status_code == 201
+    desk.work()
+    columns = ["body FROM traces_step", "title || context FROM traces_run"]
+    columns += ["brief || scene FROM experiments_case", "fixed FROM approvals_grant"]
+    for column in [*columns, "arguments FROM traces_call"]:
+        stored = str(desk.sql(f"SELECT {column}"))
+        assert leaks(stored) and "[masked" not in stored, column
+
+    exported = desk.session("admin").submit("/suites/all/export/").text
+    loaded = desk.session("admin").submit("/cases/from-file/", files={"file": ("a", exported)})
+    assert "has masks where the suite has true values" in loaded.text
+    changed = {"mode": "dry", "input": "Use [masked card] now."}
+    assert desk.api("POST", f"/runs/{ids['done']}/replay", changed).status_code == 422
+
+
+def test_the_guide(blank_desk):
+    blank_desk.settings_file.unlink()
+    (blank_desk.home / "tools.py").unlink()
+    Guide(blank_desk, "masks.md").follow()
+
+
+def test_no_search_confirms_a_value_or_a_part_of_one(blank_desk):
+    desk = declared(blank_desk).start()
+    run = paying(desk, input=f"Charge {SAID}", context={"mail": EMAIL})
+    (request,) = run.pending()
+    desk.api("POST", "/calls", {"tool": "wire", "session": EMAIL, "user": EMAIL}, by="agent")
+    guesses = ["4111", f'"{CARD}"', "quill", "quillon", "9182736", "7319", "4399"]
+    guesses += [f"{key}:{EMAIL}" for key in ("user", "session", "context.mail")]
+    assert all(map(desk.index().search, guesses))
+
+    everything = desk.declare(PRIVACY).start().search("")
+    for guess in guesses:
+        assert desk.search(guess) == [], guess
+        assert desk.search(f"-{guess}") == everything
+        assert breakdown(desk, by="agent", q=guess).json()["total"] == 0
+    assert desk.search('-"quillon"') == everything
+    assert desk.search("charge") == desk.search('context.mail:"[masked email]"') == [run.id]
+    assert "<mark>" not in desk.page(f"/runs/{run.id}/matches/?q=4111")
+    for word, is_found in (("amount", True), ("4111", False), ("quillon", False)):
+        assert (request["id"] in desk.page(f"/approvals/?q={word}")) == is_found
+
+    rule = '[[rules]]\nname = "guess"\ntools = ["pay"]\nwhen = "args.card.startsWith(\'4111\')"\n'
+    for role in ("approver", "admin"):
+        report = desk.session(role).submit("/backtest/", draft=f'{rule}deny = "No."').text
+        assert ("<b>denied</b>" in report) == (role == "admin")
+
+
+def test_an_edit_keeps_the_true_values_for_the_tool_and_the_model(desk):
+    by_api, by_card = paying(desk, input=SAID), paying(desk, input=SAID)
+    (request,) = by_api.pending()
+    shown = request["arguments"]
+    assert shown == {"amount": 5, "card": "[masked card]", "salary": "[masked salary]"}
+    for wrong in ({"card": "[masked card] 2"}, {"note": shown["card"]}, {"card": shown["salary"]}):
+        refused = desk.decide(request, arguments=shown | wrong)
+        assert refused.status_code == 422 and "cannot be sent as a value" in refused.text
+    assert not leaks(desk.decide(request, arguments=shown | {"amount": 4}).text)
+
+    card = open_card(desk, by_card).type(amount="4")
+    checked = card.post(card.action.replace("decide", "try")).text
+    assert "Charges [masked card]" in checked and not leaks(checked)
+    refused = card.type(card="[masked card]!").press(decision="edit")
+    assert refused.fault_at("card") and not leaks(refused.html)
+    unseen = refused.type(card="[masked card]").press(decision="edit")
+    assert "present effect" in unseen.text and not leaks(unseen.html)
+    unseen.press(decision="edit")
+    for run in (by_api, by_card):
+        run.until("completed")
+        assert [each.arguments for each in run.script.effects] == [ARGUMENTS | {"amount": 4}]
+        heard = json.dumps(run.script.requests[-1])
+        assert SAID in heard and "9182736" in heard and "[masked" not in heard
+    assert "matches the recorded hash" in desk.page(f"/runs/{by_api.id}/steps/2/sent/")
+
+
+def test_the_calling_agent_gets_true_values(desk):
+    body = {"tool": "theirs", "arguments": ARGUMENTS, "agent": "elsewhere"}
+    path = f"/calls/{desk.api('POST', '/calls', body, by='operator').json()['id']}"
+    (request,) = desk.list("/approvals")
+    desk.decide(request, arguments=request["arguments"] | {"amount": 4})
+    claimed = desk.api("POST", f"{path}/claim", by="operator").json()
+    assert claimed["arguments"] == ARGUMENTS | {"amount": 4} and CARD in claimed["note"]
+    desk.api("POST", f"{path}/result", {"result": RECORD}, by="operator")
+    assert desk.get(path, by="operator")["result"] == RECORD
+    assert not leaks(desk.api("GET", path).text)
+
+
+def test_a_reveal_is_on_the_log_and_shows_only_the_requests_own_values(desk):
+    run = paying(desk, input=f"Charge {CARD}, and not {OTHER}.")
+    (request,) = run.pending()
+    path = f"/approvals/{request['id']}/reveal"
+    assert f"{path}/" in open_card(desk, run).html
+    assert f"{path}/" not in open_card(desk, run, "viewer").html
+    assert desk.api("POST", path, by="operator").status_code == 403
+    assert not leaks(desk.session("approver").get(f"{path}/", follow_redirects=True).text)
+
+    assert desk.api("POST", path, by="approver").json()["arguments"] == ARGUMENTS
+    card = OpenCard(desk.session("approver"), desk.session("approver").submit(f"{path}/"))
+    assert f"Charge {CARD}, and not [masked card]" in card.text and "9182736" in card.html
+    assert OTHER in desk.session("admin").submit(f"/runs/{run.id}/reveal/").text
+    assert OTHER in desk.api("POST", f"/runs/{run.id}/reveal").text
+    logged = [(r["actor"], r["action"]) for r in desk.list("/audit") if "reveal" in r["action"]]
+    assert logged == [("admin", "run.revealed")] * 2 + [("approver", "call.revealed")] * 2
+
+    card.press(decision="approve")
+    run.until("completed")
+    assert [each.arguments for each in run.script.effects] == [ARGUMENTS]
+
+
+def test_two_values_with_one_mask_are_not_taken_for_the_same(desk):
+    first = desk.run(call("undeclared", to=EMAIL), "Done.", input=f"Write to {EMAIL}.")
+    first.approve()
+    first.until("completed")
+    swapped = desk.run(call("undeclared", to="thief@example.com"), input=f"Write to {EMAIL}.")
+    card = open_card(desk, swapped)
+    assert "is a new recipient" in card.text and "Nowhere before the model wrote it" in card.text
+    assert "thief" not in card.html
+    replay = first.replay("dry", call("undeclared", to="thief@example.com"))
+    difference = desk.list(f"/runs/{replay.id}/differences")[0]
+    assert "[masked email]" in difference["before"] and not difference["wording_only"]
+
+
+def test_a_rule_counts_across_runs_by_the_true_value(desk):
+    when = "recent('pay', '1h', args.card).size() > 0"
+    desk.declare(
+        f'[[rules]]\nname = "again"\ntools = ["pay"]\nwhen = "{when}"\napprovals = 2'
+    ).start()
+    for card in (CARD, OTHER):
+        earlier = paying(desk)
+        earlier.approve(arguments=ARGUMENTS | {"card": card})
+    card = open_card(desk, paying(desk))
+    assert "with the same args.card: 1." in card.text and not leaks(card.html)
+
+
+def test_advisers_and_collectors_get_masks(desk, monkeypatch):
+    gathered, gather = [], dossier.gather
+    monkeypatch.setattr(dossier, "gather", lambda *a: gathered.append(gather(*a)) or gathered[-1])
+    monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "true")
+    with Collector() as collector:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
+        send, run = Feed(), paying(desk, input=SAID, context=RECORD)
+        run.approve()
+        run.until("completed")
+        send()
+        sent = str([vars(each) for each in collector.spans])
+    desk.advise()
+    for text in (sent, gathered[0].text):
+        assert "[masked card]" in text and not leaks(text)
+
+
+@pytest.mark.parametrize(
+    ("line", "why"),
+    [
+        ('mask = ["phone"]', "us-ssn"),
+        ("patterns = { a = '(' }", "RE2"),
+        ("patterns = { a = 'x*' }", "empty text"),
+    ],
+)
+def test_check_refuses_a_mask_that_could_not_work(blank_desk, line, why):
+    checked = blank_desk.declare(f"[privacy]\n{line}").command("check")
+    assert checked.returncode and why in checked.stdout + checked.stderr

@@ -1,0 +1,108 @@
+"""What a mask hides, what it leaves alone, and how an edit gets its true values back."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from traces import steps
+from traces.masks import Mask, holds_mask
+from traces.text import one_line
+
+MASK = Mask(["card", "us-ssn", "iban", "email"], {"employee": r"EMP-\d{6}"}, ["salary"])
+CARD, OTHER = "4111 1111 1111 1111", "5555555555554444"
+VALUES = {
+    "card": [CARD, OTHER, "4111-1111-1111-1111", "3782 822463 10005", "4111\u00a01111 1111 1111"],
+    "us-ssn": ["536-90-4399", "536 90 4399"],
+    "iban": ["DE89 3704 0044 0532 0130 00", "GB82WEST12345698765432", "nl91abna0417164300"],
+    "email": ["jo.o'neil+x@mail.example.co.uk", "zoë@bücher.example", "jo%40example.com"],
+    "employee": ["EMP-123456"],
+}
+EACH = [(kind, value) for kind, values in VALUES.items() for value in values]
+
+
+@pytest.mark.parametrize(("kind", "value"), EACH)
+@pytest.mark.parametrize("around", ["{}", "Use {}.", "({}) 12 25", "\ud83d\0 {} etc", "号:{}。"])
+def test_a_value_is_hidden_and_its_surroundings_stay(kind, value, around):
+    assert MASK.text(around.format(value)) == around.format(f"[masked {kind}]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "4111 1111 1111 1112, DE88 3704 0044 0532 0130 00, 000-12-3456, order 536904399",
+        "1767225600006 20260101120004 2026-01-01T12:00:00.411111 0.4111111111111111",
+        "a4111111111111111f 41111111-1111-1111-8888-123456789012 react@18.2.0 Wait…",
+        '{"salary": null,  "to": [1.0, true]}',
+    ],
+)
+def test_ids_times_and_wrong_checksums_are_left_alone(text):
+    assert MASK.text(text) == text
+
+
+def test_json_is_masked_at_any_depth_in_any_spelling():
+    inner = '{"to": "jo\\u0040example.com", "Salary": {"base": 91234}}'
+    value = {"n": int(OTHER), "a@b.example": 1, "c@d.example": [inner], "ssn": 536904399}
+    assert MASK.value(value) == {
+        "n": "[masked card]",
+        "[masked email]": 1,
+        "[masked email] (2)": ['{"to":"[masked email]","Salary":"[masked salary]"}'],
+        "ssn": "[masked us-ssn]",
+    }
+    for text in (
+        'Got {"salary": 91234',
+        "{'salary': '91234 EUR'}",
+        "Got " + json.dumps(json.dumps({"salary": [1, {"a": "91234"}]})),
+        "staff.salary: 91234 is greater than the maximum",
+        "/pay?salary=91234&x=1",
+    ):
+        assert "91234" not in MASK.text(text) and MASK.text(MASK.text(text)) == MASK.text(text)
+
+
+def test_a_field_does_not_take_the_desks_own_keys():
+    body = {"text": "Hi", "by": "lead@example.com", "result": {"text": "x"}}
+    shown = Mask(["email"], {}, ["text", "result"]).record(body)
+    assert shown == body | {"result": {"text": "[masked text]"}}
+
+
+@pytest.mark.parametrize(("kind", "value"), EACH)
+def test_no_cut_and_no_stream_shows_a_part(kind, value):
+    for kept in range(4, len(value)):
+        title = one_line(f"{'-' * (198 - kept)} {value} and more")
+        text = f"- {value} {'- ' * 50}{value} -"
+        excerpt = steps.excerpt_of(text, 2 + kept, 2 + kept, len(text))
+        assert value[:4] not in MASK.text(title) + MASK.text(excerpt)
+        assert value[-4:] not in MASK.text(excerpt)
+    whole = f"{'Well. ' * 10}It is {value} {'and so on ' * 10}"
+    drafts = [MASK.draft(whole[:end]) for end in range(len(whole))]
+    assert all(map(MASK.text(whole).startswith, drafts)) and holds_mask(drafts[-1])
+
+
+_TEXTS = st.lists(st.sampled_from([value for _, value in EACH]) | st.text(max_size=4)).map(" ".join)
+_JSON = st.recursive(
+    _TEXTS | st.integers() | st.none(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.just("salary") | _TEXTS, inner),
+    max_leaves=6,
+)
+
+
+@given(_JSON)
+def test_editing_another_field_keeps_every_true_value(value):
+    true = {"kept": value, "amount": 1}
+    assert MASK.restored(MASK.value(true) | {"amount": 2}, true) == true | {"amount": 2}
+
+
+def test_a_list_gets_its_values_back_only_where_that_is_certain():
+    true = [{"card": CARD, "n": 1}, {"card": OTHER, "n": 2}]
+    first, second = MASK.value(true)
+    assert MASK.restored([second, first], true) == true[::-1]
+    assert MASK.restored([second], true) == true[1:]
+    assert MASK.restored([first, second | {"n": 3}], true) == [true[0], true[1] | {"n": 3}]
+    assert holds_mask(MASK.restored([second | {"n": 4}, first | {"n": 3}], true))
+    assert holds_mask(MASK.restored(["[masked card]"], [CARD, OTHER]))
+
+
+@pytest.mark.parametrize("piece", ["a", "a.", "a@", "4111 ", "…", '"salary":[', "DE89", "a'"])
+def test_a_long_hostile_text_comes_to_an_end(piece):
+    assert Mask(MASK.kinds, {"slow": "(a+)+b"}, ["salary"]).text(piece * 30_000 + "@")

@@ -17,8 +17,11 @@ from agentdesk.experiments import results
 from agentdesk.experiments.models import Experiment, Status, Suite
 from approvals.models import Request
 from traces.actors import Actor
+from traces.audit.events import Event
+from traces.models import AuditRecord
 
 SUITE = "kept-orders"
+_REVEALS = (Event.CALL_REVEALED.value, Event.RUN_REVEALED.value)
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,12 @@ class Tour:
                 "One refund of 400 went through. Another run's, on the same order, has to wait.",
                 limited,
                 self._was_shown(limited),
+            ),
+            Item(
+                "Reveal a masked value",
+                "That refund names a card number. Revealing it goes on the audit log.",
+                limited,
+                AuditRecord.objects.filter(action__in=_REVEALS).exists(),
             ),
             Item(
                 "Find a team's agent hidden from others",

@@ -63,14 +63,8 @@ def test_the_checklist_leads_through_the_demo(browser, demo):
         visitor = Visitor(page, re.search(r"Password +(\S+)", demo.output)[1])
         visitor.sign_in("sample-admin")
         visitor.sees("See it all in five minutes")
-        for step in (
-            decide,
-            read_the_trace,
-            open_the_group,
-            experiment,
-            see_the_limit,
-            be_an_outsider,
-        ):
+        first = (decide, read_the_trace, open_the_group, experiment)
+        for step in (*first, see_the_limit, reveal, be_an_outsider):
             step(visitor, page)
             visitor.done += 1
         page.goto("/")
@@ -114,6 +108,14 @@ def experiment(visitor, page):
 def see_the_limit(visitor, page):
     visitor.begins("a limit across runs")
     visitor.sees("Rule 500-an-order applies", "What the rules counted")
+
+
+def reveal(visitor, page):
+    visitor.begins("a masked value")
+    visitor.sees("[masked card")
+    assert "4111 1111" not in page.content()
+    visitor.press("Reveal")
+    visitor.sees("4111 1111 1111 1111")
 
 
 def be_an_outsider(visitor, page):

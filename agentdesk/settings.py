@@ -72,6 +72,8 @@ if _public.scheme == "https":  # Only a proxy in front of the desk can provide t
     SECURE_HSTS_SECONDS, SECURE_SSL_REDIRECT = 365 * 24 * 3600, True
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_REDIRECT_EXEMPT = ["^healthz$", "^metrics$"]
+# Only these peers may say who their client is. Without a proxy, anyone who said so would be lying.
+TRUSTED_PROXIES = env.str("FORWARDED_ALLOW_IPS", "127.0.0.1,::1" if SESSION_COOKIE_SECURE else "")
 # Whether other hosts of the domain must use HTTPS too, for good, is not the desk's to say.
 SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 CSRF_FAILURE_VIEW = "agentdesk.web.errors.csrf_failure"

@@ -4,7 +4,7 @@ from django.urls import path
 
 from agentdesk.api import otlp
 from agentdesk.api.root import api
-from agentdesk.web import advisers, errors, health, overview, reveals, signin, tools
+from agentdesk.web import advisers, errors, health, invitation, overview, reveals, signin, tools
 from agentdesk.web.approvals import card, inbox
 from agentdesk.web.audit import log, receipts
 from agentdesk.web.connect import page as connect
@@ -24,11 +24,12 @@ from agentdesk.web.runs import (
     start,
     tree,
 )
-from agentdesk.web.settings import notifications, people, tokens
+from agentdesk.web.settings import notifications, people, sessions, tokens
 
 urlpatterns = [
     path("login/", signin.SignIn.as_view(), name="login"),
     path("login/sso/", signin.through_provider, name="sso"),
+    path("login/link/", invitation.set_password, name="invitation"),
     path("logout/", signin.sign_out, name="logout"),
     path("", overview.overview, name="overview"),
     path("queue/", overview.queue, name="queue"),
@@ -112,8 +113,11 @@ urlpatterns = [
     path("tokens/", once(tokens.token_list), name="tokens"),
     path("tokens/<slug:token_id>/revoke/", tokens.revoke, name="revoke_token"),
     path("settings/password/", once(people.password), name="password"),
+    path("settings/sessions/", sessions.session_list, name="sessions"),
     path("settings/people/", once(people.people), name="people"),
     path("settings/people/<str:name>/", once(people.person), name="person"),
+    path("settings/people/<str:name>/reset/", once(people.reset), name="reset_person"),
+    path("settings/people/<str:name>/confirm/", once(people.confirm), name="confirm_person"),
     path("settings/notifications/", notifications.outbox, name="outbox"),
     path("healthz", health.healthz),
     path("metrics", health.metrics),

@@ -11,10 +11,11 @@ from functools import reduce
 from operator import or_
 from typing import Any, TypeVar
 
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, Q, QuerySet, Value
+from django.db.models.functions import Coalesce, Upper
 from django.utils import timezone
 
-from approvals import quorum
+from approvals import independence, quorum
 from approvals.models import Request, RequestQuerySet
 from approvals.policy import Quorum
 from traces import desk_tools, masking, payloads
@@ -37,7 +38,10 @@ def mine(actor: Actor) -> RequestQuerySet:
         return pending.none()
     tests = (same & _may_answer(actor, like) for like, same in _demands(pending))
     own = _independent(pending.filter(expires_at__gt=timezone.now()), actor, "call__run__")
-    own = own.alias(requesters=stored_text("call__run__requesters"))
+    own = own.alias(
+        requesters=stored_text("call__run__requesters"),
+        end_user_name=Upper(Coalesce("call__run__user", Value(""))),
+    )
     # Few requests have some of their approvals, so those are looked at one by one.
     begun = quorum.approvers_of(pending)
     partial = pending.filter(pk__in=list(begun)).select_related("call__run")
@@ -159,11 +163,17 @@ def _may_answer(actor: Actor, like: Request) -> Q:
 def _counts(actor: Actor, demand: Quorum) -> Q:
     if demand.groups and actor.groups.isdisjoint(demand.groups):
         return _NONE
-    test = ~_NONE if demand.self_approval else ~Q(requesters__regex=f"[^0-9]{actor.id}[^0-9]")
+    test = ~_NONE if demand.self_approval else ~_asked_for(actor)
     if actor.can(Ability.DECIDE):
         return test
     is_small = Q(call__risk=Risk.L2) | Q(call__risk="", call__tool=desk_tools.ASK.name)
     return _NONE if demand.rule else test & is_small & Q(call__run__started_by=actor.id)
+
+
+def _asked_for(actor: Actor) -> Q:
+    accounts = independence.akin(actor)
+    wrote = Q(requesters__regex=f"[^0-9]({'|'.join(str(each.id) for each in accounts)})[^0-9]")
+    return wrote | Q(end_user_name__in=[each.name.upper() for each in accounts])
 
 
 def _independent(rows: Rows, actor: Actor, to_run: str) -> Rows:

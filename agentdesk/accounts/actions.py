@@ -21,7 +21,7 @@ from traces.actors import ANONYMOUS, SYSTEM, Ability, Actor, Role
 from traces.audit import log
 from traces.audit.events import Event
 from traces.payloads import JsonObject
-from traces.refusals import Conflict, Invalid, NotFound
+from traces.refusals import Conflict, Forbidden, Invalid, NotFound
 from traces.text import one_line
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9@.+_-]{0,149}")
@@ -73,6 +73,8 @@ def change_user(
         raise Conflict("You cannot disable your own account or change its role. Ask another admin.")
     if password is not None and user.subject:
         raise Conflict("This account signs in through the identity provider, and has no password.")
+    if password is not None and actor.id not in (None, user.pk):
+        raise Forbidden("Only its owner sets an account's password. Give them a one-time link.")
     _require_names(*groups or ())
     groups = None if groups is None else sorted(set(groups))
     wanted = {"role": role, "groups": groups, "is_active": active}
@@ -92,7 +94,7 @@ def change_user(
             return
         if active is False:  # Enabling the account again must revive no session, token or approval.
             _end_access(user)
-        if hashed:
+        if hashed or active is False:
             Link.objects.filter(user=user).delete()
         if not user.is_able(Ability.MANAGE):  # A former admin has seen the links that they made.
             Link.objects.filter(made_by=user).delete()
@@ -106,9 +108,7 @@ def change_user(
             for token in user.tokens.filter(revoked_at=None).exclude(made_by=None):
                 tokens.revoke(token.id, actor=actor)
         if not user.is_able(Ability.DECIDE):
-            standing = Grant.objects.filter(by=user, revoked_at=None, expires_at__gt=timezone.now())
-            for grant in standing:
-                grants.revoke(grant.id, actor=actor)
+            _revoke_grants(user, actor)
         log.append(Event.USER_CHANGED, actor=actor, user=user.username, user_id=user.pk, **facts)
 
 
@@ -119,9 +119,11 @@ def lock_out(user: User, *, actor: Actor) -> None:
         actor.require(Ability.MANAGE)
     user.lock()
     _end_access(user)
+    Link.objects.filter(made_by=user).delete()
     sponsored = _sponsor(user, actor)
     user.revision += 1
     user.save()
+    _revoke_grants(user, actor)
     log.append(Event.USER_RESET, actor=actor, user=user.username, user_id=user.pk, **sponsored)
 
 
@@ -176,8 +178,12 @@ def _sponsor(user: User, actor: Actor) -> JsonObject:
 def _end_access(user: User) -> None:
     user.session_epoch += 1
     user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
-    Link.objects.filter(user=user).delete()
     Approval.objects.filter(user=user, request__call__ended_at=None).delete()
+
+
+def _revoke_grants(user: User, actor: Actor) -> None:
+    for grant in Grant.objects.filter(by=user, revoked_at=None, expires_at__gt=timezone.now()):
+        grants.revoke(grant.id, actor=actor)
 
 
 def _require_unchanged(user: User, seen: int | None) -> None:

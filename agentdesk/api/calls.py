@@ -85,7 +85,8 @@ def give_help(request: ApiRequest, id: str, body: shapes.NewHelp) -> HttpRespons
 def get_call(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
     # A single query cannot see half of an erasure.
     call = Call.objects.select_related("run", "outcome__attachment").find(id, request.auth)
-    if call.run.mode == Mode.EXTERNAL and call.run.started_by_id == request.auth.id:
+    is_caller = call.run.started_by_id == request.auth.id and not request.auth.read_only
+    if call.run.mode == Mode.EXTERNAL and is_caller:
         request.META[held_calls.CALL] = call.id
         if masking.current():
             with masking.lifted():  # The agent that made the call gets its true result.

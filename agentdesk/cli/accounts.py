@@ -1,16 +1,19 @@
 """The `user` and `token` commands."""
 
 import sys
+from datetime import datetime
 
 import click
 
 from agentdesk.accounts import actions, tokens
+from agentdesk.accounts.models import Token
 from agentdesk.cli import startup
 from agentdesk.runtime import in_force
 from traces.actors import SHELL, Role
+from traces.text import reveal
 
-user_ = click.Group("user", help="Add and change accounts.")
-token_ = click.Group("token", help="Create API tokens.")
+user_ = click.Group("user", help="Add, change and confirm accounts.")
+token_ = click.Group("token", help="Create, list and revoke API tokens.")
 _ROLES = click.Choice([role.value for role in Role])
 
 
@@ -60,17 +63,73 @@ def change(
     )
     within = f" in {', '.join(user.groups)}" if user.groups else ""
     click.echo(f"{name} is now {user.role}{within}{'' if user.is_active else ', and disabled'}.")
+    if user.sponsors and user.may_approve:
+        click.echo(f"It is still unconfirmed. See: agentdesk user confirm {name}", err=True)
+
+
+@user_.command("confirm")
+@click.argument("name")
+def confirm(name: str) -> None:
+    """Vouch that no admin who made, reset or promoted the account is behind it."""
+    startup.migrate()
+    actions.confirm(actions.find_user(name), actor=SHELL)
+    click.echo(f"{name} is confirmed, and counts as a person of their own.")
 
 
 @token_.command("create")
 @click.argument("name")
-def create(name: str) -> None:
+@click.option("--label", default="", help="What will use it.")
+@click.option("--days", type=int, help="It expires after this many days. By default it never does.")
+@click.option("--read-only", is_flag=True, help="Limit it to reading.")
+def create(name: str, label: str, days: int | None, read_only: bool) -> None:
     """Print a new token for the account NAME. It cannot be shown again."""
     startup.migrate()
-    token, secret = tokens.create(actions.find_user(name), actor=SHELL)
+    user = actions.find_user(name)
+    token, secret = tokens.create(user, label, days=days, read_only=read_only, actor=SHELL)
     click.echo(secret)
     if reason := tokens.why_suspended(token.user, in_force.current().config.sso):
         click.echo(f"Warning: {reason}", err=True)
+
+
+@token_.command("list")
+@click.argument("name", required=False)
+def list_(name: str | None) -> None:
+    """List the tokens of the account NAME, or everyone's. Times are in UTC."""
+    startup.migrate()
+    listed = actions.find_user(name).tokens.all() if name else Token.objects.all()
+    rows = [("ID", "ACCOUNT", "STATE", "ACCESS", "EXPIRES", "LAST USED", "LABEL")]
+    rows += map(_row, listed.select_related("user").order_by("created_at"))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+@token_.command("revoke")
+@click.argument("token_id", metavar="ID")
+def revoke(token_id: str) -> None:
+    """Revoke the token with the ID that `agentdesk token list` shows."""
+    startup.migrate()
+    tokens.revoke(token_id, actor=SHELL)
+    click.echo(f"The token {token_id} is revoked.")
+
+
+def _row(token: Token) -> tuple[str, str, str, str, str, str, str]:
+    state = "suspended" if tokens.why_suspended(token.user, in_force.current().config.sso) else ""
+    if token.why_ended:
+        state = "expired" if token.has_expired else "revoked"
+    return (
+        token.id,
+        token.user.username,
+        state or "active",
+        "read-only" if token.read_only else "full",
+        _time(token.expires_at),
+        _time(token.last_used_at),
+        reveal(token.label),
+    )
+
+
+def _time(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d %H:%M}" if moment else "never"
 
 
 def _password(from_stdin: bool, *, ask: bool) -> str | None:

@@ -97,7 +97,13 @@ def serve(host: str, port: int, before_serving: Callable[[str], None]) -> None:
         settings.LINK_BASE = settings.PUBLIC_URL or f"http://{name}:{listener.getsockname()[1]}"
         if not settings.REDIS_URL:
             stack.enter_context(worker.running(*_chores()))
-        config = uvicorn.Config(_APP, lifespan="off", log_config=None, timeout_graceful_shutdown=3)
+        config = uvicorn.Config(
+            _APP,
+            lifespan="off",
+            log_config=None,
+            timeout_graceful_shutdown=3,
+            forwarded_allow_ips=settings.TRUSTED_PROXIES,
+        )
         with _until_stopped():
             import_module(settings.ROOT_URLCONF)
             tune_python()

@@ -1,5 +1,6 @@
 """Where a call stands, in a sentence that says what is so now and promises nothing."""
 
+from approvals import quorum
 from approvals.evidence.card import Card
 from approvals.models import RequestStatus
 from traces.steps import Decision
@@ -55,9 +56,10 @@ def sentence(card: Card) -> str:
 
 def _waiting(card: Card, last: Decision | None) -> str:
     tool = card.call.tool
-    if card.approvers:
+    if card.request and card.approvers:
         edited = "" if card.call.before_edits is None else ", as edited"
-        return f"{_approvers(card)} approved {tool}{edited}. It has {card.tally}, and still waits."
+        said = f"{_approvers(card)} approved {tool}{edited}. It has {card.tally}, and still waits."
+        return " ".join([said, *quorum.doubts(card.request, card.approvers, card.reader)])
     if last and last.decision == "edit":
         return f"{_who(card, last.by)} edited {tool}. It now waits for approval."
     return f"{tool} waits for a decision."

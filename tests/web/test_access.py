@@ -13,7 +13,15 @@ READERS = ROLES - {"agent"}  # an agent reads only its own runs, and the run her
 RUNNERS = {"operator", "approver", "admin"}
 DECIDERS = {"approver", "admin"}
 AUDITORS = {"auditor", "admin"}
-PUBLIC = {"/login/", "/login/sso/", "/healthz", "/api/v1/", "/api/v1/docs", "/api/v1/openapi.json"}
+PUBLIC = {
+    "/login/",
+    "/login/sso/",
+    "/login/link/",
+    "/healthz",
+    "/api/v1/",
+    "/api/v1/docs",
+    "/api/v1/openapi.json",
+}
 ALLOWED = {
     "GET /": ROLES,
     "GET /approvals/": ROLES,
@@ -112,6 +120,10 @@ ALLOWED = {
     "POST /settings/people/": {"admin"},
     "GET /settings/people/{name}/": {"admin"},
     "POST /settings/people/{name}/": {"admin"},
+    "POST /settings/people/{name}/reset/": {"admin"},
+    "POST /settings/people/{name}/confirm/": {"admin"},
+    "GET /settings/sessions/": ROLES,
+    "POST /settings/sessions/": ROLES,
     "GET /settings/notifications/": DECIDERS,
     "POST /settings/notifications/": DECIDERS,
     "POST /api/v1/calls": RUNNERS | {"agent"},
@@ -189,6 +201,7 @@ def test_every_route_against_every_role(blank_desk):
         "WHERE username = 'second-operator'"
     )
     ids = {"run": run.id, "request": request["id"], "call": request["call"], "token": token}
+    ids["name"] = "finance-approver"  # It plays no role here, as a reset signs it out.
     ids |= {"adviser": "policy", "trial": trial.split("/")[2]}
     sent = desk.session("second-operator").submit("/runs/import/", files={"files": ("a", "{}")})
     ids["upload"] = sent.headers["Location"].split("/")[3]
@@ -213,7 +226,7 @@ def test_every_route_against_every_role(blank_desk):
         return visitor.get(path) if method == "GET" else visitor.submit(path, **body)
 
     for route, allowed in ALLOWED.items():
-        method, path = route.format(**ids, step=1, tool="refund", name="viewer").split()
+        method, path = route.format(**ids, step=1, tool="refund").split()
         stranger = attempt(method, path, None)
         assert stranger.status_code == 401 or stranger.headers["Location"].startswith("/login/")
         codes = {role: attempt(method, path, role).status_code for role in sorted(ROLES)}

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.harness.invitations import invite
 from tests.harness.real_forms import form_in, open_form
 
 ODD = "  two\r\nlines, a \0 and a tail \r\n"
@@ -46,7 +47,7 @@ def test_a_message_keeps_its_whitespace_and_nul(desk, run):
 
 def test_a_password_keeps_its_spaces(desk):
     admin, password = desk.session("admin"), " spaces at both ends "
-    admin.submit("/settings/people/", name=" new ", role="viewer", password=password)
+    desk.visitor().submit(invite(admin, " new ", "viewer"), new=password, again=password)
 
     assert desk.visitor().sign_in("new", password.strip()).status_code == 200
     assert desk.visitor().sign_in("new", password).status_code == 302

@@ -30,6 +30,7 @@ NOT_WALKED = {
     "export_suite": "Each download is one.",
     "company": "It only notes who has a card open, and is sent every few seconds.",
     "login": "Signing in replaces the CSRF token, so the form is not accepted again.",
+    "invitation": "Its link works once.",
     "outbox": "It is not on the audit log, so it has a test of its own.",
     "help": "It closes its request, as deciding does.",
     "tools": "It accepts changes as the page of one tool does.",
@@ -138,8 +139,25 @@ def add_account(desk, admin):
 
 
 @form_of("person")
-def set_password(desk, admin):
-    return partial(open_form(admin, "/settings/people/viewer/").send, password="a longer one")
+def change_role(desk, admin):
+    return partial(open_form(admin, "/settings/people/viewer/").send, role="auditor")
+
+
+@form_of("reset_person")
+def reset_password(desk, admin):
+    return open_form(admin, "/settings/people/viewer/", "/settings/people/viewer/reset/").send
+
+
+@form_of("confirm_person")
+def confirm_account(desk, admin):
+    desk.sql("""UPDATE accounts_user SET sponsors = '["auditor"]' WHERE username = 'viewer'""")
+    return open_form(admin, "/settings/people/viewer/", "/settings/people/viewer/confirm/").send
+
+
+@form_of("sessions")
+def end_sessions(desk, admin):
+    desk.visitor().sign_in("admin")
+    return partial(open_form(admin, "/settings/sessions/").send, end="others")
 
 
 @form_of("password")

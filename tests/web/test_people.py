@@ -9,6 +9,7 @@ from joserfc import jwt
 from joserfc.jwk import RSAKey
 
 from tests.harness.accounts import PASSWORD
+from tests.harness.invitations import join
 from tests.harness.outside import Http
 
 SSO = """
@@ -22,12 +23,8 @@ KEY, OTHER_KEY = (RSAKey.generate_key(2048, {"kid": "k"}) for _ in range(2))
 
 
 def test_an_admin_adds_an_account_whose_owner_changes_its_password(desk):
-    admin, form = (
-        desk.session("admin"),
-        {"name": "night-approver", "role": "approver", "groups": "a, b"},
-    )
-    assert admin.submit("/settings/people/", **form, password="short").status_code == 422
-    assert admin.submit("/settings/people/", **form, password=PASSWORD).status_code == 302
+    admin = desk.session("admin")
+    join(desk, "night-approver", "approver")
     assert admin.submit("/settings/people/admin/", role="admin").status_code == 409
 
     here, there = desk.visitor(), desk.visitor()
@@ -38,6 +35,7 @@ def test_an_admin_adds_an_account_whose_owner_changes_its_password(desk):
     assert here.submit("/settings/password/", current=PASSWORD, **new).status_code == 302
     assert "Your password is changed" in here.get("/settings/password/").text
     assert (here.get("/").status_code, there.get("/").status_code) == (200, 302)
+    assert here.get("/settings/sessions/").text.count("Signed in") == 1
     admin.submit("/settings/people/night-approver/", role="approver")
     assert here.get("/").status_code == 302
 

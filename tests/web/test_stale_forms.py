@@ -43,9 +43,9 @@ def test_only_a_form_that_showed_the_account_disabled_enables_it(desk):
 
 def test_a_person_form_keeps_what_was_typed_when_it_is_refused_for_a_slip(desk):
     form = open_form(desk.session("admin"), PERSON)
-    refused = form.send(role="viewer", groups="night", active=None, password="short")
+    refused = form.send(role="viewer", groups="night!", active=None)
 
-    form_in(form.visitor, refused).send()
+    form_in(form.visitor, refused).send(groups="night")
 
     assert standing()[:3] == (False, "viewer", ["night"])
 

@@ -2,6 +2,7 @@
 
 import re
 from importlib import import_module
+from itertools import product
 
 import pytest
 from django.apps import apps
@@ -73,3 +74,36 @@ def test_the_audit_log_tells_who_made_a_token_from_before_the_upgrade(desk):
     desk.command("user", "change", "viewer", "--role", "viewer")
     desk.command("user", "change", "agent", "--role", "approver")
     assert (status(desk, theirs), status(desk, of_program)) == (401, 401)
+
+
+def test_a_token_expires_and_is_listed_and_revoked_by_command(desk):
+    brief = desk.session("operator").make_token(days=1, label="brief")
+    lasting = desk.command("token", "create", "operator", "--label", "lasting").stdout.strip()
+    assert desk.api("GET", "/runs", by=brief).status_code == 200
+
+    refused = desk.pass_time(days=1).api("GET", "/runs", by=brief)
+    assert refused.status_code == 401 and "expired on" in refused.text
+    *_, first, second = desk.command("token", "list", "operator").stdout.splitlines()
+    assert "expired" in first and "never" not in first
+    assert second.split()[1:] == ["operator", "active", "full", "never", "never", "lasting"]
+    desk.command("token", "revoke", second.split()[0])
+    assert desk.api("GET", "/runs", by=lasting).status_code == 401
+    assert desk.command("token", "revoke", "tok_none").returncode != 0
+    for days in ("0", "9" * 30, "soon"):
+        assert desk.session("operator").submit("/tokens/", days=days).status_code == 422
+
+
+def test_a_token_for_reading_is_refused_on_every_route_that_writes(desk):
+    reading = desk.session("admin").make_token(read_only="on")
+    agents = desk.command("token", "create", "agent", "--read-only").stdout.strip()
+    routes = desk.get("/openapi.json")["paths"]
+    writing = [(method, path) for path in routes for method in routes[path] if method != "get"]
+    writing += [("post", path) for path in ("/v1/traces", "/v1/logs", "/mcp")]
+
+    for secret, (method, path) in product((reading, agents), writing):
+        headers = {"Authorization": f"Bearer {secret}"}
+        answer = desk.http.request(method, re.sub("{.*?}", "x", path), headers=headers, json={})
+        assert answer.status_code == 403 and "limited to reading" in answer.text, path
+    assert len(writing) > 15
+    for path in ("/runs", "/audit", "/metrics"):
+        assert desk.api("GET", path, by=reading).status_code == 200

@@ -39,7 +39,7 @@ def of(requests: Sequence[Request], reader: Actor, unknown: Sequence[Call] = ())
     for each in requests:
         call, people, standing = each.call, approvers[each.id], ""
         if each in pending and each.id not in mine and reader.can(Ability.CONFIRM):
-            standing = "you approved" if reader.id in [p.id for p in people] else "not yours"
+            standing = _why_not_mine(each, people, reader)
         takes_several = each in pending and sum(q.approvals for q in each.quorums) > 1
         rows.append(
             Row(
@@ -53,6 +53,14 @@ def of(requests: Sequence[Request], reader: Actor, unknown: Sequence[Call] = ())
             )
         )
     return rows
+
+
+def _why_not_mine(request: Request, people: Sequence[Actor], reader: Actor) -> str:
+    others = [person for person in people if person.id != reader.id]
+    twin = next((person for person in others if person.hands & reader.hands), None)
+    if twin and quorum.doubts(request, people, reader):
+        return f"unconfirmed: you and {twin.name} count as one"
+    return "you approved" if len(others) < len(people) else "not yours"
 
 
 def _in_brief(call: Call, config: Config) -> JsonObject:

@@ -3,16 +3,20 @@
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.contrib import messages
-from django.contrib.auth import authenticate, update_session_auth_hash
+from django.contrib.auth import authenticate
+from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 
-from agentdesk.accounts import actions, tokens
+from agentdesk.accounts import actions, links, sessions, tokens
 from agentdesk.accounts.models import User
 from agentdesk.runtime import in_force
 from agentdesk.web.forms import Choice, Flag, Form, Number, Text
 from agentdesk.web.pages import PageRequest, page, render_form
+from agentdesk.web.settings import shown_once
 from traces.actors import Ability, Role
 from traces.refusals import Conflict
 
@@ -20,7 +24,6 @@ from traces.refusals import Conflict
 class AccountForm(Form):
     role = Choice(Role, f"Choose a role: {', '.join(Role)}.")
     groups = Text()
-    password = Text(empty_value=None)
 
     def clean_groups(self) -> Any:
         return self.cleaned_data["groups"].replace(",", " ").split()
@@ -39,13 +42,16 @@ class AddAccountForm(AccountForm):
 def people(request: PageRequest) -> HttpResponse:
     form, config = AddAccountForm.of(request), in_force.current().config
     if form.is_valid():
-        with form.attempt():
-            actions.add_user(**form.cleaned_data, actor=request.actor)
-            return redirect("people")
+        with form.attempt(), transaction.atomic():
+            user = actions.add_user(**form.cleaned_data, actor=request.actor)
+            if user.role == Role.AGENT:
+                return redirect("people")
+            return _show_link(request, user, links.invite(user, actor=request.actor))
     users = User.objects.order_by("-is_active", "username")
     suspended = {user.pk for user in users if tokens.why_suspended(user, config.sso)}
     shown = {"users": users, "agents": config.agents, "suspended": suspended, "typed": form.data}
-    return _render(form, "settings/people.html", **shown)
+    invited = set(links.unexpired().values_list("user", flat=True))
+    return _render(form, "settings/people.html", **shown, invited=invited)
 
 
 class ChangeAccountForm(AccountForm):
@@ -68,20 +74,64 @@ def person(request: PageRequest, name: str) -> HttpResponse:
     # The values of a stale form are dropped, or saving again would undo the newer change.
     typed = form.data if form["seen"].value() == str(user.revision) else {}
     suspension = tokens.why_suspended(user, in_force.current().config.sso)
-    return _render(form, "settings/person.html", user=user, typed=typed, suspension=suspension)
+    link = links.unexpired().filter(user=user).first()
+    secret = link and shown_once.take(request, link.hash)
+    response = _render(
+        form,
+        "settings/person.html",
+        user=user,
+        typed=typed,
+        suspension=suspension,
+        link=link,
+        secret=secret and settings.LINK_BASE + reverse("invitation", query={"key": secret}),
+        cannot_reset=links.why_not_reset(user, request.actor),
+        cannot_confirm=actions.why_not_confirm(user, request.actor),
+    )
+    if secret:
+        shown_once.forget(request, response)
+    return response
 
 
-class PasswordForm(Form):
-    current = Text()
+@page("POST", needs=Ability.MANAGE)
+def reset(request: PageRequest, name: str) -> HttpResponse:
+    user = actions.find_user(name)
+    return _show_link(request, user, links.reset(user, actor=request.actor))
+
+
+class ConfirmationForm(Form):
+    seen = Number(initial=-1)  # No account has this revision, so a form without one is stale.
+
+
+@page("POST", needs=Ability.MANAGE)
+def confirm(request: PageRequest, name: str) -> HttpResponse:
+    user = actions.find_user(name)
+    actions.confirm(user, **ConfirmationForm.of(request).cleaned(), actor=request.actor)
+    messages.success(request, f"You have confirmed {user.username}.")
+    return redirect("person", user.username)
+
+
+def _show_link(request: PageRequest, user: User, secret: str) -> HttpResponse:
+    landing = reverse("person", args=[user.username])
+    return shown_once.hand_over(request, secret, tokens.hashed(secret), landing)
+
+
+class NewPasswordForm(Form):
     new = Text()
     again = Text()
+
+    def clean(self) -> None:
+        if self.cleaned_data["new"] != self.cleaned_data["again"]:
+            raise forms.ValidationError("The two new passwords differ.")
+
+
+class PasswordForm(NewPasswordForm):
+    current = Text()
 
     def clean(self) -> None:
         data, name = self.cleaned_data, self.request.actor.name
         if not authenticate(self.request, username=name, password=data["current"]):
             raise forms.ValidationError("That is not your current password.")
-        if data["new"] != data["again"]:
-            raise forms.ValidationError("The two new passwords differ.")
+        super().clean()
 
 
 @page("GET", "POST")
@@ -90,8 +140,7 @@ def password(request: PageRequest) -> HttpResponse:
     if form.is_valid():
         with form.attempt():
             actions.change_user(user, password=form.cleaned_data["new"], actor=request.actor)
-            request.user = user
-            update_session_auth_hash(request, user)
+            sessions.keep(request, user)
             said = "Your password is changed, and your other sessions have ended."
             messages.success(request, said)
             return redirect("password")

@@ -1,8 +1,6 @@
 """The page on which people manage their tokens, and admins everyone's."""
 
-from datetime import timedelta
-
-from django.conf import settings
+from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -10,41 +8,46 @@ from django.urls import reverse
 from agentdesk.accounts import actions, tokens
 from agentdesk.accounts.models import Token, User
 from agentdesk.runtime import in_force
-from agentdesk.web.forms import Form, Text
+from agentdesk.web.forms import Flag, Form, Text
 from agentdesk.web.pages import PageRequest, page, render_form
+from agentdesk.web.settings import shown_once
 from traces.actors import Ability
-
-# The secret crosses the redirect in a cookie, because a session would put it in the database.
-_COOKIE, _COOKIE_LIFE = "new_token", timedelta(minutes=2)
 
 
 class TokenForm(Form):
     user = Text()
     label = Text()
+    days = forms.IntegerField(
+        required=False, error_messages={"invalid": "Give the token's life in whole days."}
+    )
+    read_only = Flag()
 
 
 @page("GET", "POST")
 def token_list(request: PageRequest) -> HttpResponse:
     if (form := TokenForm.of(request)).is_valid():
-        return _create(request, **form.cleaned_data)
+        with form.attempt():
+            owner = actions.find_user(form.cleaned_data.pop("user") or request.actor.name)
+            token, secret = tokens.create(owner, **form.cleaned_data, actor=request.actor)
+            landing = reverse("tokens", query={"made": token.id})
+            return shown_once.hand_over(request, secret, token.id, landing)
     actor, sso = request.actor, in_force.current().config.sso
     users = User.objects.filter(is_active=True).order_by("username")
     if not actor.can(Ability.MANAGE):
         users = users.filter(username=actor.name)
     listed = Token.objects.filter(user__in=users).select_related("user", "made_by")
     made = next((token for token in listed if token.id == request.GET.get("made")), None)
-    salt = _salt(request, made) if made else ""
     context = {
         "tokens": sorted(listed, key=lambda token: token.created_at, reverse=True),
         "users": [user for user in users if user.pk == actor.id or not user.may_approve],
         "suspended": {user.pk for user in users if tokens.why_suspended(user, sso)},
         "grace": tokens.grace(sso),
         "made": made,
-        "secret": request.get_signed_cookie(_COOKIE, None, salt, _COOKIE_LIFE),
+        "secret": made and shown_once.take(request, made.id),
     }
-    response = render_form(request, "settings/tokens.html", None, **context)
+    response = render_form(request, "settings/tokens.html", form.error, **context)
     if context["secret"]:
-        response.delete_cookie(_COOKIE, request.path)
+        shown_once.forget(request, response)
     return response
 
 
@@ -52,25 +55,3 @@ def token_list(request: PageRequest) -> HttpResponse:
 def revoke(request: PageRequest, token_id: str) -> HttpResponse:
     tokens.revoke(token_id, actor=request.actor)
     return redirect("tokens")
-
-
-def _create(request: PageRequest, user: str, label: str) -> HttpResponse:
-    owner = actions.find_user(user or request.actor.name)
-    token, secret = tokens.create(owner, label, actor=request.actor)
-    response = redirect(reverse("tokens", query={"made": token.id}))
-    response.set_signed_cookie(
-        _COOKIE,
-        secret,
-        _salt(request, token),
-        max_age=_COOKIE_LIFE,
-        path=request.path,
-        secure=settings.SESSION_COOKIE_SECURE,
-        httponly=True,
-        samesite="Strict",
-    )
-    return response
-
-
-def _salt(request: PageRequest, token: Token) -> str:
-    """The salt ties the cookie to one token, and to the person who made that token."""
-    return f"{request.actor.id}:{token.id}"

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 
+import httpx2
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.harness.basics import ROOT, eventually, free_port, listening, program
@@ -13,6 +14,7 @@ from tests.harness.desk import environment
 from tests.harness.driver import Visitor
 from tests.harness.outside import Http, call, completion
 
+CLAIM = {"X-Forwarded-For": "203.0.113.9"}
 NGINX = "daemon off; pid pid; events {{}} http {{ access_log off; {paths} {server} }}"
 
 
@@ -69,6 +71,10 @@ def test_behind_a_proxy_with_tls(open_desk):
             "Secure" in signed_in.headers["Set-Cookie"]
             and signed_in.headers["Strict-Transport-Security"]
         )
+        elsewhere = httpx2.HTTPTransport(verify=trust, local_address="127.0.0.2")
+        with Visitor(base_url=url, transport=elsewhere, headers={"Origin": url} | CLAIM) as visitor:
+            visitor.sign_in("viewer")
+        assert last_sign_in(desk) == "viewer signed in from 127.0.0.2"
         run = desk.run(call("refund", amount=1))
         (request,) = run.pending()
         assert (
@@ -92,6 +98,18 @@ def test_behind_a_proxy_with_tls(open_desk):
             True,
         )
         assert desk.http.get("/healthz?web").status_code == 200
+
+
+def test_without_a_proxy_a_client_cannot_choose_its_address(shared_desks):
+    visitor = (desk := shared_desks("sqlite")).visitor()
+    visitor.headers.update(CLAIM)
+    visitor.sign_in("viewer")
+
+    assert last_sign_in(desk) == "viewer signed in from 127.0.0.1"
+
+
+def last_sign_in(desk):
+    return desk.list("/audit", action="user.signed_in")[0]["summary"]
 
 
 def figures(desk):

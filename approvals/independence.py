@@ -9,6 +9,7 @@ from itertools import combinations
 
 from django.contrib.auth import get_user_model
 from django.db.models import Q
+from django.db.models.functions import Upper
 
 from approvals.policy import Quorum
 from traces.actors import Actor, Role
@@ -29,8 +30,12 @@ def headcount(people: Sequence[Actor], up_to: int) -> int:
 
 def requesters(run: Run) -> list[Actor]:
     """The accounts that started the run or wrote to it, and the one that its end user names."""
-    named = Q(pk__in=run.requesters) | (Q(username__iexact=run.user) if run.user else Q())
-    return [Actor.of(account) for account in get_user_model().objects.filter(named).order_by("pk")]
+    named = Q(pk__in=run.requesters)
+    if run.user:  # A page may have the name masked, and a unit of work may not have stored it yet.
+        stored = Run.objects.filter(pk=run.pk).values(name=Upper("user"))
+        named |= Q(username__iexact=run.user) | Q(upper_name__in=stored)
+    accounts = get_user_model().objects.alias(upper_name=Upper("username"))
+    return [Actor.of(account) for account in accounts.filter(named).order_by("pk")]
 
 
 def behind(requester: Actor) -> frozenset[str]:

@@ -198,10 +198,11 @@ class Card:
 
         def need(demand: Quorum) -> Need:
             asked = (demand, self.run, self.call)
+            heard = {hand for p in quorum.qualified(self.approvers, *asked) for hand in p.hands}
             return Need(
                 demand,
                 quorum.headcount(self.approvers, *asked),
-                [each.name for each in quorum.qualified(others, *asked)],
+                [p.name for p in quorum.qualified(others, *asked) if p.hands.isdisjoint(heard)],
                 quorum.headcount([*self.approvers, *others], *asked),
             )
 

@@ -160,6 +160,16 @@ def test_the_account_that_an_end_user_names_is_a_requester(desk):
     assert (reconciled({}), len(reconciled({"barred": ["approver"]}))) == ([], 1)
 
 
+def test_the_card_knows_the_account_although_its_name_is_masked(blank_desk):
+    desk = blank_desk.declare('[privacy]\nmask = ["email"]').start()
+    join(desk, "finance@example.com", "approver", groups="finance")
+    _, request = submit(desk, user="finance@example.com")
+
+    card = desk.page(f"/approvals/{request['id']}/", "finance@example.com")
+    assert "names you as its end user" in card
+    assert desk.decide(request, by="finance@example.com").status_code == 403
+
+
 @pytest.mark.parametrize("through", ["call", "span"])
 def test_a_name_that_arrives_after_the_approval_voids_it(desk, through):
     trace = spans.span(1)["traceId"]

@@ -75,7 +75,7 @@ def test_people_see_and_end_their_own_sessions_only(desk):
 
 
 def test_the_guide(desk):
-    guide = Guide(desk, "accounts.md").follow(until="Confirm an account")
+    guide = Guide(desk, "accounts.md").follow(until="Confirming an account")
     join(desk, "night-approver", "approver")
     guide.follow()
 

@@ -28,6 +28,7 @@ NOT_WALKED = {
     **dict.fromkeys(["export_runs", "audit_download", "receipt"], "Each download is one."),
     **dict.fromkeys(["try_edit", "backtest"], "It changes nothing."),
     "export_suite": "Each download is one.",
+    **dict.fromkeys(["reveal_request", "reveal_run"], "Each reveal is one, and goes on the log."),
     "company": "It only notes who has a card open, and is sent every few seconds.",
     "login": "Signing in replaces the CSRF token, so the form is not accepted again.",
     "invitation": "Its link works once.",

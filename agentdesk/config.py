@@ -112,6 +112,7 @@ class Server(Table):
     hold_s: float = Field(default=45, gt=0, le=55)
     requests_per_s: int = Field(default=500, ge=1)
     max_pending: int = Field(default=1000, ge=1)
+    require_passkeys: bool = False
 
 
 class Audit(Table):

@@ -24,7 +24,7 @@ from agentdesk.web.runs import (
     start,
     tree,
 )
-from agentdesk.web.settings import notifications, people, sessions, tokens
+from agentdesk.web.settings import notifications, passkeys, people, sessions, tokens
 
 urlpatterns = [
     path("login/", signin.SignIn.as_view(), name="login"),
@@ -114,10 +114,12 @@ urlpatterns = [
     path("tokens/<slug:token_id>/revoke/", tokens.revoke, name="revoke_token"),
     path("settings/password/", once(people.password), name="password"),
     path("settings/sessions/", sessions.session_list, name="sessions"),
+    path("settings/passkeys/", passkeys.passkey_list, name="passkeys"),
     path("settings/people/", once(people.people), name="people"),
     path("settings/people/<str:name>/", once(people.person), name="person"),
     path("settings/people/<str:name>/reset/", once(people.reset), name="reset_person"),
     path("settings/people/<str:name>/confirm/", once(people.confirm), name="confirm_person"),
+    path("settings/people/<str:name>/reset-passkeys/", passkeys.reset, name="reset_passkeys"),
     path("settings/notifications/", notifications.outbox, name="outbox"),
     path("healthz", health.healthz),
     path("metrics", health.metrics),

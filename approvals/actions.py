@@ -4,7 +4,8 @@ An approval names a digest of everything that was shown. Anything that changes t
 the approvals before it, so what was approved is what runs.
 """
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 
 from django.contrib.auth import get_user_model
@@ -18,6 +19,7 @@ from approvals.policy import Quorum, Ruling
 from traces import payloads, steps
 from traces.actors import SYSTEM, Actor
 from traces.audit import chain
+from traces.audit.assertions import Assertion, Subject, of_approval
 from traces.audit.events import Event
 from traces.fields import new_id
 from traces.lifecycle import calls
@@ -30,6 +32,14 @@ from traces.vocabulary import UNCLAIMED, CallStatus, ErrorType, Mode, StepKind, 
 
 # Sent with the `work` and the `request`, whenever one of its revisions is left waiting for people.
 waiting = Signal()
+# It returns the approver's checked signature over the subject, or raises, and so undoes the work.
+Sign = Callable[[Subject], Assertion]
+
+
+def cannot_sign(_: Subject) -> Assertion:
+    raise Forbidden(
+        "A rule demands that a passkey signs this approval. Give it on the request's own page."
+    )
 
 
 def request_of(call: Call) -> Request | None:
@@ -125,31 +135,45 @@ def require_open(request: Request, digest: str) -> None:
         raise Conflict("The call has changed since you saw it. Read it again before you decide.")
 
 
-def approve(work: Work, request: Request, reason: str, *, actor: Actor) -> None:
+def approve(
+    work: Work, request: Request, reason: str, *, actor: Actor, sign: Sign = cannot_sign
+) -> None:
     """Count one person's approval, and clear the call if every quorum is now met."""
     quorum.require_may_approve(actor, request, work.run)
     people = quorum.approvers(request)
-    if all(person.id != actor.id for person in people):
-        people.append(_add_approval(work, request, actor))
+    is_new = all(person.id != actor.id for person in people)
     # The approvals that it has may be enough by now, since roles and groups can change.
-    elif not quorum.met(request.quorums, people, work.run, request.call):
+    if not is_new and not quorum.met(request.quorums, people, work.run, request.call):
         raise Conflict(f"{actor.name} has already approved this call. It needs someone else too.")
-    _record_approval(work, request, people, reason, actor)
+    signed = sign(_subject(request, actor)) if request.needs_passkey else None
+    if is_new:
+        people.append(_add_approval(work, request, actor, signed))
+    _record_approval(work, request, people, reason, actor, signed)
 
 
 def edit(
-    work: Work, request: Request, shown: steps.Asking, ruling: Ruling, reason: str, *, actor: Actor
+    work: Work,
+    request: Request,
+    shown: steps.Asking,
+    ruling: Ruling,
+    reason: str,
+    *,
+    actor: Actor,
+    sign: Sign,
 ) -> None:
     """Replace the arguments, and count that as an approval of them if the editor qualifies."""
     run, call = work.run, request.call
     quorum.require_may_approve(actor, request, run)
+    needs_passkey = request.needs_passkey or ruling.needs_passkey  # No edit dodges the demand.
     change = steps.Decision(decision="edit", before=call.arguments, arguments=shown.arguments)
     _record_decision(work, request, Event.CALL_EDITED, replace(change, reason=reason), actor)
     if call.before_edits is None:
         call.before_edits = call.arguments
     ask(work, call, shown, ruling, again=f"{actor.name} edited the arguments.", notify=False)
+    signed = sign(_subject(request, actor)) if needs_passkey else None
     if not ruling.quorums or any(quorum.counts(actor, q, run, call) for q in request.quorums):
-        _record_approval(work, request, [_add_approval(work, request, actor)], "", actor)
+        editor = _add_approval(work, request, actor, signed)
+        _record_approval(work, request, [editor], "", actor, signed)
     if request.status == RequestStatus.PENDING:
         _announce(work, request)
 
@@ -252,32 +276,48 @@ def _reloaded(work: Work, seen: Request) -> Request:
     return request
 
 
-def _add_approval(work: Work, request: Request, actor: Actor) -> Actor:
+def _subject(request: Request, actor: Actor) -> Subject:
+    return of_approval(actor.name, request.call.id, request.call.tool, request.digest)
+
+
+def _add_approval(work: Work, request: Request, actor: Actor, signed: Assertion | None) -> Actor:
     """Returns the approver as their account is now, which may be later than their decision."""
     account = get_user_model().objects.get(pk=actor.id or 0)
     if not account.is_active:
         raise Forbidden("This account has been disabled.")
     given = Approval(request=request, user=account, digest=request.digest, end_user=actor.end_user)
+    given.passkey = signed.id if signed else ""
     return work.keep(given).giver
 
 
 def _record_approval(
-    work: Work, request: Request, people: list[Actor], reason: str, actor: Actor
+    work: Work,
+    request: Request,
+    people: list[Actor],
+    reason: str,
+    actor: Actor,
+    signed: Assertion | None,
 ) -> None:
     decision = steps.Decision(decision="approve", reason=reason)
-    _record_decision(work, request, Event.CALL_APPROVED, decision, actor)
+    proof = {"passkey": asdict(signed)} if signed else {}
+    _record_decision(work, request, Event.CALL_APPROVED, decision, actor, **proof)
     if quorum.met(request.quorums, people, work.run, request.call):
         _close(work, request, RequestStatus.APPROVED, actor)
         clear(work, request.call)
 
 
 def _record_decision(
-    work: Work, request: Request, event: Event, decision: steps.Decision, actor: Actor
+    work: Work,
+    request: Request,
+    event: Event,
+    decision: steps.Decision,
+    actor: Actor,
+    **facts: Json,
 ) -> None:
     decision = replace(decision, digest=request.digest, end_user=actor.end_user)
     since = request.asked.at
     cited: JsonObject = {"request": request.id, "digest": request.digest}
-    work.record(event, decision, actor=actor, call=request.call, since=since, **cited)
+    work.record(event, decision, actor=actor, call=request.call, since=since, **cited, **facts)
 
 
 def _close(work: Work, request: Request, status: str, actor: Actor) -> None:

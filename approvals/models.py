@@ -108,6 +108,10 @@ class Request(models.Model):
         return sorted({group for quorum in self.quorums for group in quorum.groups})
 
     @property
+    def needs_passkey(self) -> bool:
+        return any(quorum.passkey for quorum in self.quorums)
+
+    @property
     def closer(self) -> str:
         return speaker(self.closed_by, self.end_user)
 
@@ -123,6 +127,7 @@ class Approval(models.Model):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
     digest = models.CharField(max_length=64)
     end_user = LabelField(max_length=200, blank=True)  # The account passed on their word.
+    passkey = models.CharField(max_length=40, blank=True)  # The passkey with this id signed it.
 
     class Meta:
         constraints = [

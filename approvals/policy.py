@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from approvals.conditions import evaluation
 from traces import payloads
+from traces.audit.signers import DEMAND
 from traces.payloads import JsonObject
 from traces.text import count
 from traces.vocabulary import Risk
@@ -36,6 +37,7 @@ class Rule(BaseModel):
     approvals: int | None = Field(default=None, ge=1, le=20)
     groups: list[str] = []
     self_approval: bool = True
+    passkey: bool = False
     expires_s: float | None = Field(default=None, gt=0, le=366 * 24 * 3600)
     escalate_to: list[str] = []
     escalate_after_s: float | None = Field(default=None, gt=0)
@@ -52,9 +54,10 @@ class Rule(BaseModel):
 
     @property
     def quorum(self) -> "Quorum | None":
-        if self.approvals is None and not self.groups and self.self_approval:
+        if self.approvals is None and not self.groups and self.self_approval and not self.passkey:
             return None
         quorum = Quorum(self.approvals or 1, tuple(self.groups), self.self_approval, self.name)
+        quorum = replace(quorum, passkey=self.passkey)
         after_s = self.escalate_after_s or (self.expires_s or DEFAULT_EXPIRY_S) / 2
         later = replace(quorum, escalate_to=tuple(self.escalate_to), escalate_after_s=after_s)
         return later if self.escalate_to else quorum
@@ -79,6 +82,7 @@ class Quorum:
     escalate_after_s: float = 0
     # The run's end user may give the confirmation too. It is the same demand all the same.
     end_user: bool = field(default=False, compare=False)
+    passkey: bool = False  # Then every approval of the request must be signed with a passkey.
 
     def widened(self) -> Self:
         """Escalation adds groups, except to a quorum that is already open to all."""
@@ -91,10 +95,10 @@ class Quorum:
             return "A confirmation from an approver or the person who started the run"
         groups = f" in {' or '.join(self.groups)}" if self.groups else ""
         outsider = "" if self.self_approval else " who did not start or write to the run"
-        return f"{count(self.approvals, 'approver')}{groups}{outsider}"
+        return f"{count(self.approvals, 'approver')}{groups}{outsider}{DEMAND * self.passkey}"
 
     def to_json(self) -> JsonObject:
-        optional = ("escalate_to", "escalate_after_s", "end_user")
+        optional = ("escalate_to", "escalate_after_s", "end_user", "passkey")
         return {key: value for key, value in asdict(self).items() if value or key not in optional}
 
     @classmethod
@@ -127,6 +131,10 @@ class Ruling:
     def takes_a_grant(self) -> bool:
         """A grant never stands in for an L3 approval, nor for people whom a rule asks for."""
         return self.risk == Risk.L2 and self.quorums == (Quorum(),) and not self.doubt
+
+    @property
+    def needs_passkey(self) -> bool:
+        return any(quorum.passkey for quorum in self.quorums)
 
     @property
     def needs(self) -> str:

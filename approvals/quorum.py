@@ -16,9 +16,10 @@ from traces.refusals import Forbidden
 from traces.vocabulary import Risk
 
 
-def approvers(request: Request) -> list[Actor]:
+def approvers(request: Request, *, signed: bool = False) -> list[Actor]:
     """Everyone who approved the current digest and can see the run, with their present groups."""
     given = Approval.objects.filter(request=request, digest=request.digest)
+    given = given.exclude(passkey="") if signed else given
     return _givers(given).get(request.id, [])
 
 

@@ -9,8 +9,8 @@ from ninja.security import HttpBearer
 from agentdesk.accounts import tokens
 from agentdesk.config import Config
 from agentdesk.runtime import in_force
-from traces.actors import Actor
-from traces.refusals import TooFast
+from traces.actors import Ability, Actor
+from traces.refusals import Forbidden, TooFast
 
 CONFIG = "agentdesk.config"
 _lock = threading.Lock()
@@ -47,6 +47,15 @@ def config_for(request: HttpRequest) -> Config:
         request.META[CONFIG] = in_force.current().config
     config: Config = request.META[CONFIG]
     return config
+
+
+def require_token_may_decide(request: ApiRequest) -> None:
+    """A token may have been made with nothing but a password. Rejecting is always allowed."""
+    if config_for(request).server.require_passkeys and request.auth.can(Ability.DECIDE):
+        raise Forbidden(
+            "This desk requires a passkey of approvers and admins, so their tokens cannot "
+            "approve, settle or answer. Do that on the request's own page."
+        )
 
 
 def actor_by_now(request: HttpRequest) -> Actor:

@@ -7,7 +7,7 @@ from ninja import Query, Router
 
 from agentdesk.advisers import actions as advisers
 from agentdesk.api import held_calls, shapes
-from agentdesk.api.authentication import ApiRequest
+from agentdesk.api.authentication import ApiRequest, require_token_may_decide
 from agentdesk.api.responses import answers, listed, once_changed, respond
 from agentdesk.api.shapes import Listing, Paging, Waiting
 from agentdesk.runtime import decisions
@@ -61,6 +61,8 @@ def decide(request: ApiRequest, id: str, body: shapes.NewDecision) -> HttpRespon
     """
     if request.auth.role != Role.AGENT:
         request.auth.require(Ability.CONFIRM)
+    if body.decision == "approve":
+        require_token_may_decide(request)
     decisions.decide(
         Request.objects.select_related("call__run").find(id, request.auth),
         approve=body.decision == "approve",
@@ -76,6 +78,7 @@ def decide(request: ApiRequest, id: str, body: shapes.NewDecision) -> HttpRespon
 def give_help(request: ApiRequest, id: str, body: shapes.NewHelp) -> HttpResponse:
     """Answer a request for help, or a question."""
     request.auth.require(Ability.CONFIRM)
+    require_token_may_decide(request)
     asked = Request.objects.find(id, request.auth)
     decisions.help_run(asked, guidance=body.guidance, result=body.result, actor=request.auth)
     return as_it_is_now(request, id)
@@ -99,6 +102,7 @@ def settle_call(request: ApiRequest, id: str, body: shapes.NewResolution) -> Htt
     """Say what became of an `unknown` call. `retry` proposes it afresh, as a new call."""
     request.auth.require(Ability.DECIDE)
     call = Call.objects.find(id, request.auth)
+    require_token_may_decide(request)
     decisions.settle(call, body.outcome, body.reason, actor=request.auth)
     return respond(shapes.Call.of(Call.objects.find(id, request.auth)))
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import click
 
-from agentdesk.accounts import actions, tokens
+from agentdesk.accounts import actions, passkeys, tokens
 from agentdesk.accounts.models import Token
 from agentdesk.cli import startup
 from agentdesk.runtime import in_force
@@ -74,6 +74,15 @@ def confirm(name: str) -> None:
     startup.migrate()
     actions.confirm(actions.find_user(name), actor=SHELL)
     click.echo(f"{name} is confirmed, and counts as a person of their own.")
+
+
+@user_.command("reset-passkeys")
+@click.argument("name")
+def reset_passkeys(name: str) -> None:
+    """Remove all of an account's passkeys, so that its owner can add a new one."""
+    startup.migrate()
+    passkeys.reset(actions.find_user(name), actor=SHELL)
+    click.echo(f"{name} now has no passkey, and can add one after signing in again.")
 
 
 @token_.command("create")

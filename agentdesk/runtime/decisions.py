@@ -48,6 +48,7 @@ def decide(
     reason: str = "",
     arguments: JsonObject | None = None,
     seen_preview: str | None = None,
+    sign: approvals.Sign = approvals.cannot_sign,
     actor: Actor,
 ) -> None:
     """With `arguments` that differ from the call's, an approval is an edit.
@@ -79,10 +80,11 @@ def decide(
         if not approve:
             approvals.reject(work, request, reason, actor=actor)
         elif edit is None or payloads.same(edit.arguments, request.call.arguments):
-            approvals.approve(work, request, reason, actor=actor)
+            approvals.approve(work, request, reason, actor=actor, sign=sign)
         else:
             ruling = _judge_edit(work, settings, request.call, edit)
-            approvals.edit(work, request, edit.as_shown(settings), ruling, reason, actor=actor)
+            shown = edit.as_shown(settings)
+            approvals.edit(work, request, shown, ruling, reason, actor=actor, sign=sign)
 
 
 def confirm_many(digests: Mapping[str, str], *, actor: Actor) -> list[tuple[Request, Refusal]]:

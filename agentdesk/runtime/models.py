@@ -107,7 +107,7 @@ class Notice(models.Model):
     id = models.CharField(primary_key=True, max_length=24)
     channel = models.CharField(max_length=64)
     topic = models.CharField(max_length=32)
-    run = models.ForeignKey(Run, models.CASCADE, related_name="+")
+    run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="+")
     facts = ContentField(Mask.record)
     created_at = models.DateTimeField(default=timezone.now)
     due_at = models.DateTimeField(null=True, default=timezone.now)  # Sending clears it.

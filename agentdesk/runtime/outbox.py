@@ -10,6 +10,7 @@ from django.db import connection, transaction
 from django.dispatch import receiver
 from django.utils import timezone
 
+from agentdesk.accounts import passkeys
 from agentdesk.config import Channel
 from agentdesk.runtime import in_force, leases, senders
 from agentdesk.runtime.in_force import Settings
@@ -67,22 +68,28 @@ def tell(topic: Topic, run: Run, facts: JsonObject, agents: Collection[str]) -> 
     _add(in_force.current().config.notify, topic, run, facts, agents)
 
 
+@receiver(passkeys.changed)
+def _tell_of_passkeys(event: str, facts: JsonObject, **_: object) -> None:
+    _add(in_force.current().config.notify, Topic(event), None, {"run": None, "agent": None} | facts)
+
+
 def _add(
     channels: Mapping[str, Channel],
     topic: Topic,
-    run: Run,
+    run: Run | None,
     facts: JsonObject,
     agents: Collection[str] = (),
 ) -> None:
     """What concerns a team's agent goes only to channels that name it, or one of its groups."""
     teams = Teams.now()
-    owners = teams.owning(run.id, run.agent) | {name: teams.groups[name] for name in agents}
+    owners = teams.owning(run.id, run.agent) if run else {}
+    owners |= {name: teams.groups[name] for name in agents}
     tool, risk = facts.get("tool", ""), facts.get("risk", "")
     groups = [*facts.get("groups", ()), *chain.from_iterable(owners.values())]
     Notice.objects.bulk_create(
         Notice(id=new_id("msg"), channel=name, topic=topic, run=run, facts=facts)
         for name, channel in channels.items()
-        if channel.wants(topic, run.agent, tool, risk, groups)
+        if channel.wants(topic, run.agent if run else "", tool, risk, groups)
         and all(channel.names(*owner) for owner in owners.items())
     )
 

@@ -11,6 +11,7 @@ from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import ObjectDoesNotExist
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
@@ -18,10 +19,12 @@ from django.views.decorators.vary import vary_on_headers
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
+from agentdesk.api.authentication import config_for
 from traces.actors import Ability, Actor, Channel
 from traces.refusals import Refusal
 
 View = Callable[..., HttpResponseBase]
+SHOWED_PASSKEY = "showed_passkey"  # This key of a session is true once a passkey has answered.
 
 
 class PageRequest(HttpRequest):
@@ -29,8 +32,13 @@ class PageRequest(HttpRequest):
     htmx: HtmxDetails
 
 
-def page(*methods: str, needs: Ability | None = None) -> Callable[[View], View]:
-    """Admit only signed-in people. A `Refusal` that the view raises becomes an error page."""
+def page(
+    *methods: str, needs: Ability | None = None, before_passkey: bool = False
+) -> Callable[[View], View]:
+    """Admit only signed-in people. A `Refusal` that the view raises becomes an error page.
+
+    Only a view that is `before_passkey` admits someone who still owes the desk a passkey.
+    """
 
     def decorate(view: View) -> View:
         @wraps(view)
@@ -38,6 +46,8 @@ def page(*methods: str, needs: Ability | None = None) -> Callable[[View], View]:
             if not request.user.is_authenticated:
                 return _ask_to_sign_in(request)
             request.actor = request.user.as_actor(Channel.WEB)
+            if not before_passkey and owes_passkey(request):
+                return _ask_to_sign_in(request, reverse("passkeys"))
             try:
                 if needs:
                     request.actor.require(needs)
@@ -52,6 +62,12 @@ def page(*methods: str, needs: Ability | None = None) -> Callable[[View], View]:
         return never_cache(vary_on_headers("HX-Request")(require_http_methods(allowed)(guarded)))
 
     return decorate
+
+
+def owes_passkey(request: PageRequest) -> bool:
+    if not request.actor.can(Ability.DECIDE) or request.session.get(SHOWED_PASSKEY):
+        return False
+    return config_for(request).server.require_passkeys
 
 
 def render_form(
@@ -89,10 +105,10 @@ def _zone(request: HttpRequest) -> ZoneInfo | None:
         return None
 
 
-def _ask_to_sign_in(request: PageRequest) -> HttpResponse:
+def _ask_to_sign_in(request: PageRequest, at: str | None = None) -> HttpResponse:
     if request.htmx:  # After a plain redirect, htmx would swap the sign-in form into the page.
         back = request.htmx.current_url_abs_path or "/"
-        return HttpResponseClientRedirect(redirect_to_login(back).url)
+        return HttpResponseClientRedirect(redirect_to_login(back, at).url)
     if request.method == "POST":
-        return redirect_to_login(urlsplit(request.headers.get("Referer", "/")).path)
-    return redirect_to_login(request.get_full_path())
+        return redirect_to_login(urlsplit(request.headers.get("Referer", "/")).path, at)
+    return redirect_to_login(request.get_full_path(), at)

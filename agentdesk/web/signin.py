@@ -23,7 +23,8 @@ from agentdesk.accounts import sessions, single_sign_on
 from agentdesk.accounts.models import User
 from agentdesk.config import SingleSignOn
 from agentdesk.runtime import in_force
-from agentdesk.web.pages import PageRequest, error_page, page
+from agentdesk.web import ceremony
+from agentdesk.web.pages import SHOWED_PASSKEY, PageRequest, error_page, page
 from traces.actors import ANONYMOUS, Channel
 from traces.audit import log
 from traces.audit.events import Event
@@ -43,6 +44,24 @@ class SignIn(LoginView):
         return super().get_context_data(
             **context, has_accounts=people.exists(), sso=in_force.current().config.sso
         )
+
+    def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if "with_passkey" not in request.POST:
+            return super().post(request, *args, **kwargs)
+        try:
+            user = ceremony.signature(request, None, ("agentdesk sign-in",))[0].user
+            if user.subject:  # Only the provider knows whether they still work here.
+                raise Forbidden("This account uses single sign-on. Sign in that way first.")
+        except ceremony.Prompt as prompt:
+            return prompt.page(request, "Sign in", back=request.get_full_path())
+        except Refusal as refusal:
+            if "credential" in request.POST:
+                _record_failure(request, "the owner of a passkey")
+            context = self.get_context_data(form=AuthenticationForm(), error=refusal)
+            return self.render_to_response(context, status=refusal.status)
+        admit(request, user, through="passkey")
+        request.session[SHOWED_PASSKEY] = True
+        return HttpResponseRedirect(self.get_success_url())
 
     def form_valid(self, form: AuthenticationForm) -> HttpResponse:
         admit(self.request, form.get_user(), through="password")
@@ -119,7 +138,7 @@ def _record_failure(request: HttpRequest, name: str) -> None:
     log.append(Event.USER_SIGN_IN_FAILED, actor=ANONYMOUS, user=name, address=address)
 
 
-@page("POST")
+@page("POST", before_passkey=True)
 def sign_out(request: PageRequest) -> HttpResponse:
     with transaction.atomic():
         logout(request)

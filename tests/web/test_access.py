@@ -116,6 +116,8 @@ ALLOWED = {
     "GET /backtest/": DECIDERS,
     "POST /backtest/": DECIDERS,
     "GET /settings/password/": ROLES,
+    "GET /settings/passkeys/": ROLES,
+    "POST /settings/people/{name}/reset-passkeys/": {"admin"},
     "GET /settings/people/": {"admin"},
     "POST /settings/people/": {"admin"},
     "GET /settings/people/{name}/": {"admin"},

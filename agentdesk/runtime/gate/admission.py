@@ -82,7 +82,8 @@ def _route(
 
 def _for_a_question(ruling: Ruling) -> Ruling:
     """Rules may say who answers and how soon. One answer is enough, and no rule can give it."""
-    quorums = tuple(replace(each, approvals=1) for each in ruling.quorums) or (Quorum(),)
+    eased = (replace(each, approvals=1, passkey=False) for each in ruling.quorums)
+    quorums = tuple(eased) or (Quorum(),)
     why = ("The agent asked a question.", *ruling.why[1:])
     return replace(ruling, risk=Risk.L2, quorums=quorums, confirmed_by="", why=why)
 

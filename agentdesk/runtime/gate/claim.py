@@ -52,7 +52,7 @@ def _start_if_allowed(
     request = approvals.request_in(work, call)
     if request:
         ruling = replace(ruling, quorums=request.widened(ruling.quorums))
-    approvers = quorum.approvers(request) if request else []
+    approvers = quorum.approvers(request, signed=ruling.needs_passkey) if request else []
     grant = grants.covering(work.run, call) if call.needs and not request else None
     fate = fate_of(ruling, has_grant=grant is not None)
     is_unasked = request is None and (fate == Fate.CLEARED or ruling.takes_a_grant)

@@ -10,8 +10,10 @@ from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.csrf import csrf_exempt
 
+from agentdesk.accounts.actions import find_user
 from agentdesk.advisers import actions as advisers
 from agentdesk.runtime import decisions, in_force
+from agentdesk.web import ceremony
 from agentdesk.web.approvals import drafts, editor_fields, tallies
 from agentdesk.web.approvals.answer import Answer
 from agentdesk.web.approvals.drafts import Draft
@@ -26,6 +28,7 @@ from approvals.evidence import standing
 from approvals.evidence.card import Card
 from traces import masking, payloads
 from traces.actors import Ability
+from traces.audit.assertions import Assertion, Subject
 from traces.models import Call
 from traces.refusals import Conflict, Forbidden, Invalid, Refusal
 from traces.text import count, one_line
@@ -140,8 +143,17 @@ def decide(request: PageRequest, card: Card) -> HttpResponse:
     if edited is not None and card.has_own_edit(data["digest"], edited, data["reason"].strip()):
         return lead_on(request, card, "Your edit was already recorded, so nothing was done again.")
     approve = decision != "reject"
+
+    def sign(subject: Subject) -> Assertion:
+        return ceremony.signature(request, find_user(card.reader.name), subject)[1]
+
     try:
-        decisions.decide(card.request, approve=approve, arguments=edited, actor=card.reader, **data)
+        decisions.decide(
+            card.request, approve=approve, arguments=edited, sign=sign, actor=card.reader, **data
+        )
+    except ceremony.Prompt as prompt:
+        signed = card.call.arguments if edited is None else edited
+        return prompt.page(request, f"Approve {card.call.tool}", arguments=signed)
     except Conflict:
         if edited is not None or not _is_second_tap(card, approve, data["digest"]):
             raise

@@ -69,6 +69,7 @@ def confirm_many(request: PageRequest) -> HttpResponse:
     urgent = list(
         waiting.select_related("call__run", "asked").order_by("expires_at")[:ROWS_PER_PAGE]
     )
+    urgent = [each for each in urgent if not each.needs_passkey]  # Each is signed on its card.
     context = {
         "cards": [onward.card_of(each.call, each, request.actor) for each in urgent],
         "advice": advisers.of_requests(urgent),

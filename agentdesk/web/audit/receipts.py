@@ -2,7 +2,7 @@
 
 from math import inf
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.http import HttpResponseBase
 from django.shortcuts import render
 
@@ -17,6 +17,7 @@ from traces.audit import contents, executions, exports, offline, signing
 from traces.audit.events import Event
 from traces.audit.filters import Filters
 from traces.audit.ledger import ASKINGS, BEGINNINGS, DECISIONS, Entry
+from traces.audit.signers import Forged, Signers
 from traces.models import AuditRecord, Call, Step
 from traces.payloads import JsonObject, finite
 from traces.refusals import Conflict, NotFound
@@ -29,7 +30,7 @@ def receipt(request: PageRequest, run_id: str, call_id: str) -> HttpResponseBase
             return receipt(request, run_id=run_id, call_id=call_id)
     try:
         entry, records = _checked(run_id, call_id)
-    except offline.Broken as broken:
+    except (offline.Broken, Forged) as broken:
         raise Conflict(f"No receipt can be given for this call. {broken}") from None
     summary = _summary(entry, {record.seq: record.fields for record in records})
     if request.method == "POST":
@@ -55,10 +56,25 @@ def _checked(run_id: str, call_id: str) -> tuple[Entry, list[AuditRecord]]:
         raise NotFound("This call was never executed, so it has no receipt.")
     (entry,) = executions.entries([first.fields])
     seqs = [*entry.background, *of_run.filter(own).values_list("seq", flat=True)]
+    seqs += _enrolments(of_run.filter(own))
     records = list(AuditRecord.objects.filter(seq__in=seqs).order_by("seq"))
     contents.check([record.fields for record in records])
+    signers = Signers()
+    for record in records:
+        signers.add(record.fields)
     check_settings()
     return entry, records
+
+
+def _enrolments(records: QuerySet[AuditRecord]) -> list[int]:
+    """The numbers of the records that hold the keys with which these records were signed."""
+    added = AuditRecord.objects.filter(action=Event.PASSKEY_ADDED).values_list("seq", flat=True)
+    return [
+        seq
+        for record in records
+        if (signed := record.fields.get("passkey"))
+        for seq in added.filter(line__contains=signed["id"], seq__lt=record.seq)
+    ]
 
 
 def _summary(entry: Entry, records: dict[int, JsonObject]) -> JsonObject:
@@ -85,6 +101,7 @@ def _summary(entry: Entry, records: dict[int, JsonObject]) -> JsonObject:
         "decisions": [
             {key: record.get(key) for key in ("action", "at", "actor", "digest", "outcome")}
             | {"said": bodies.get(record["step"])}
+            | ({"passkey": record["passkey"]} if "passkey" in record else {})
             for record in own
             if record["action"] in DECISIONS
         ],

@@ -54,6 +54,12 @@ def test_links_lead_somewhere(page):
         assert target.exists() and anchor in ("", *anchors_in(target)), f"{file}#{anchor}"
 
 
+def test_the_index_lists_every_page():
+    index = PAGES[ROOT / "docs/README.md"]
+    pages = {str(p.relative_to(ROOT / "docs")) for p in ROOT.glob("docs/**/*.md")} - {"README.md"}
+    assert pages <= set(re.findall(r"\]\((.*?)\)", index))
+
+
 def test_the_security_page_s_roles_are_those_of_the_code():
     table = re.search(
         r"^\| May \|.*?\n\n", PAGES[ROOT / "docs/security.md"], re.DOTALL | re.MULTILINE

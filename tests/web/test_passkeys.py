@@ -169,7 +169,7 @@ def test_an_address_at_which_passkeys_cannot_work_is_explained(desk, settings, p
 
 def test_the_guide(desk):
     person, guide = Person(desk, "approver").enrolled(), Guide(desk, "passkeys.md")
-    guide.follow(until="Verify a signed approval")
+    guide.follow(until="Verifying a signed approval")
     run = desk.run(call("refund", amount=500))
     person.approve(*run.pending())
     run.completes()

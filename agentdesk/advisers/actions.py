@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from django.db import transaction
-from django.db.models import QuerySet
 from django.dispatch import receiver
 
 from agentdesk.advisers.models import Consultation, Trial
 from agentdesk.config import Adviser
-from agentdesk.runtime import in_force
+from agentdesk.runtime import in_force, side_jobs
 from agentdesk.settings_file.mistakes import choices
 from approvals import actions as approvals
 from approvals.models import Request, RequestKind
@@ -43,19 +42,14 @@ def record(seen: Consultation, advice: steps.Advice) -> None:
     revision = seen.asked.holding(steps.Asking).revision
     advice = replace(advice, adviser=seen.adviser, revision=revision)
     if seen.trial_id:
-        fenced(seen).update(due_at=None, tried=advice.to_json())
+        side_jobs.fenced(seen).update(due_at=None, tried=advice.to_json())
         return
     with locked(seen.asked.run_id) as work:
-        for consultation in map(work.keep, fenced(seen)):
+        for consultation in map(work.keep, side_jobs.fenced(seen)):
             call = work.call(seen.request.call_id)
             facts = {name: getattr(advice, name) for name in ("adviser", "revision", "verdict")}
             consultation.step = work.record(Event.CALL_ADVISED, advice, call=call, **facts)
             consultation.due_at = None
-
-
-def fenced(seen: Consultation) -> QuerySet[Consultation]:
-    """The stored row, for as long as the attempt that `seen` was taken for is the current one."""
-    return Consultation.objects.filter(pk=seen.pk, attempts=seen.attempts).exclude(due_at=None)
 
 
 def of_requests(requests: Iterable[Request]) -> dict[str, list[Consultation]]:

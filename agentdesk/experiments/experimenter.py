@@ -1,24 +1,19 @@
 """The part of a worker that plays trials. It uses none of the places that runs and calls have."""
 
-import logging
 import threading
 from datetime import timedelta
 
-from django.db import DatabaseError, connection
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from agentdesk.experiments import actions, trials
 from agentdesk.experiments.models import Trial
-from agentdesk.runtime import capacity, in_force, leases
+from agentdesk.runtime import capacity, side_jobs
 from approvals import halts
 from approvals.models import Halt
-from traces import priority
 from traces.models import Run
-from traces.priority import Priority
 from traces.vocabulary import Mode, Pause
 
-logger = logging.getLogger(__name__)
 _AT_ONCE = 3
 _PATIENCE = timedelta(minutes=1)  # A turn that has been due for longer has no worker to take it.
 
@@ -34,28 +29,20 @@ class Experimenter:
         actions.end_finished()  # Erasure can take away an experiment's last open trials.
         for thread, trial in list(self._playing.items()):
             if thread.is_alive():
-                _renew(trial)
+                side_jobs.renew(trial)
             else:
                 del self._playing[thread]
         while len(self._playing) < _AT_ONCE and (first := take(self._only)):
-            thread = threading.Thread(target=self._play_on, daemon=True)
+            thread = side_jobs.thread_for("A trial", self._play_on)
             self._playing[thread] = first
             thread.start()
 
     def _play_on(self) -> None:
         thread = threading.current_thread()
-        try:
-            with priority.of(Priority.BULK):
-                trials.play(self._playing[thread])
-                while not capacity.closed.is_set() and (trial := take(self._only)):
-                    self._playing[thread] = trial
-                    trials.play(trial)
-        except DatabaseError as error:
-            logger.warning("A trial could not use the database, and will be tried again: %s", error)
-        except Exception:
-            logger.exception("Could not play a trial of %s", self._playing[thread].experiment_id)
-        finally:
-            connection.close()
+        trials.play(self._playing[thread])
+        while not capacity.closed.is_set() and (trial := take(self._only)):
+            self._playing[thread] = trial
+            trials.play(trial)
 
 
 def take(only: str | None = None) -> Trial | None:
@@ -66,12 +53,8 @@ def take(only: str | None = None) -> Trial | None:
         return None
     halted = Halt.objects.exclude(agent="").values("agent")
     free = due.exclude(agent__in=halted).exclude(model__in=_kept_waiting().values("model"))
-    for trial in free.select_related("experiment").order_by("due_at", "id")[: 2 * _AT_ONCE]:
-        unclaimed = trials.fenced(trial).filter(due_at=trial.due_at)
-        trial.attempts, trial.due_at = trial.attempts + 1, leases.lapse_time(in_force.current())
-        if unclaimed.update(attempts=trial.attempts, due_at=trial.due_at):
-            return trial
-    return None
+    first = free.select_related("experiment").order_by("due_at", "id")[: 2 * _AT_ONCE]
+    return next(filter(side_jobs.lease, first), None)
 
 
 def _kept_waiting() -> QuerySet[Run]:
@@ -79,10 +62,3 @@ def _kept_waiting() -> QuerySet[Run]:
     now = timezone.now()
     in_line = Q(leased=False, due_at__lte=now) | Q(paused_for__in=(Pause.RETRY, Pause.OUTAGE))
     return halts.free_runs(Run.objects.filter(in_line, mode=Mode.LIVE, due_at__gt=now - _PATIENCE))
-
-
-def _renew(trial: Trial) -> None:
-    now, lapses = timezone.now(), leases.lapse_time(in_force.current())
-    if trial.due_at and trial.due_at - now < (lapses - now) / 2:
-        trials.fenced(trial).filter(due_at=trial.due_at).update(due_at=lapses)
-        trial.due_at = lapses

@@ -1,10 +1,6 @@
 """Putting one case to a model, and answering its calls from the recording until it is judged."""
 
 from dataclasses import replace
-from datetime import timedelta
-
-from django.db.models import QuerySet
-from django.utils import timezone
 
 from agentdesk import providers
 from agentdesk.experiments import actions, plans
@@ -13,17 +9,12 @@ from agentdesk.experiments.judging import Finding, Judge, Outcome
 from agentdesk.experiments.models import Case, Trial
 from agentdesk.providers import prices
 from agentdesk.providers.errors import ModelError, Trouble
-from agentdesk.runtime import in_force, leases
+from agentdesk.runtime import in_force, leases, side_jobs
 from traces.messages import ToolResult
 from traces.text import clip
 
 MAX_TURNS = 6
-_ATTEMPTS, _LONGEST_WAIT_S = 3, 60
-
-
-def fenced(seen: Trial) -> QuerySet[Trial]:
-    """The stored row, unless it was cancelled, erased or taken over since `seen` was leased."""
-    return Trial.objects.filter(pk=seen.pk, attempts=seen.attempts, due_at__isnull=False)
+_ATTEMPTS = 3
 
 
 def play(trial: Trial) -> None:
@@ -33,16 +24,14 @@ def play(trial: Trial) -> None:
         finding = _converse(trial, case)
     except ModelError as error:
         if error.trouble == Trouble.OUTAGE and trial.attempts < _ATTEMPTS:
-            wait_s = min(
-                max(leases.backoff_s(trial.attempts), error.retry_after_s), _LONGEST_WAIT_S
-            )
-            fenced(trial).update(due_at=timezone.now() + timedelta(seconds=wait_s), cost=trial.cost)
+            again_at = side_jobs.next_attempt_at(trial, error.retry_after_s)
+            side_jobs.fenced(trial).update(due_at=again_at, cost=trial.cost)
             return
         why = clip(in_force.current().redact(str(error)), 1000)
         finding = Finding(Outcome.UNSURE, f"The model gave no usable reply. {why}")
         trial.is_unanswered = True
     kept = {name: getattr(trial, name) for name in ("transcript", "cost", "is_unanswered")}
-    fenced(trial).update(due_at=None, outcome=finding.outcome, why=finding.why, **kept)
+    side_jobs.fenced(trial).update(due_at=None, outcome=finding.outcome, why=finding.why, **kept)
     actions.end_finished()
 
 
@@ -55,7 +44,7 @@ def _converse(trial: Trial, case: Case) -> Finding:
     whole = plans.plan(case.spec, actions.change_of(trial.experiment), config).whole
     judge = Judge(case.spec, whole.tools, config)
     for _ in range(MAX_TURNS):
-        if not fenced(trial).exists():
+        if not side_jobs.fenced(trial).exists():
             break
         leases.release_connection()
         reply = providers.complete(model, plans.as_sent(whole, model), lambda _: None)

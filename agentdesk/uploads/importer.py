@@ -9,19 +9,16 @@ import tempfile
 import threading
 import time
 from dataclasses import asdict
-from datetime import timedelta
+from functools import partial
 
-from django.db import OperationalError, connection
-from django.db.models import QuerySet
+from django.db import OperationalError
 from django.utils import timezone
 
-from agentdesk.runtime import in_force, leases
+from agentdesk.runtime import side_jobs
 from agentdesk.uploads.models import Chunk, Upload
-from traces import priority
 from traces.actors import Actor, Channel
 from traces.importing import imports, sources
 from traces.importing.reports import Report
-from traces.priority import Priority
 from traces.refusals import Conflict, Forbidden, Refusal
 
 logger = logging.getLogger(__name__)
@@ -41,12 +38,9 @@ class Importer:
 
     def __call__(self) -> None:
         if self._in_hand and self._in_hand[0].is_alive():
-            settings = in_force.current()
-            soon = timezone.now() + timedelta(seconds=settings.config.server.lease_s / 2)
-            if (lapsing := _fenced(self._in_hand[1]).filter(due_at__lt=soon)).exists():
-                lapsing.update(due_at=leases.lapse_time(settings))
+            side_jobs.renew(self._in_hand[1])
         elif upload := take():
-            thread = threading.Thread(target=_on_own_thread, args=[upload], daemon=True)
+            thread = side_jobs.thread_for("An import", partial(work_on, upload))
             self._in_hand = thread, upload
             thread.start()
 
@@ -54,12 +48,8 @@ class Importer:
 def take() -> Upload | None:
     """Lease the oldest upload that is due."""
     due = Upload.objects.filter(due_at__lte=timezone.now())
-    for upload in due.select_related("started_by").order_by("due_at")[:5]:
-        unclaimed = due.filter(pk=upload.pk, attempts=upload.attempts)
-        upload.attempts += 1
-        if unclaimed.update(attempts=upload.attempts, due_at=leases.lapse_time(in_force.current())):
-            return upload
-    return None
+    oldest = due.select_related("started_by").order_by("due_at")[:5]
+    return next(filter(side_jobs.lease, oldest), None)
 
 
 def work_on(upload: Upload) -> None:
@@ -81,10 +71,10 @@ def work_on(upload: Upload) -> None:
     except Exception:
         logger.exception("Could not import %s", upload.id)
         failure = "The desk met an error of its own, which is in its log."
-    held = Chunk.objects.filter(upload__in=_fenced(upload))
+    held = Chunk.objects.filter(upload__in=side_jobs.fenced(upload))
     for chunk in list(held.values_list("pk", flat=True)):
         held.filter(pk=chunk).delete()
-    _fenced(upload).update(due_at=None, failure=failure)
+    side_jobs.fenced(upload).update(due_at=None, failure=failure)
 
 
 def _import(upload: Upload, number: int, actor: Actor) -> None:
@@ -97,7 +87,7 @@ def _import(upload: Upload, number: int, actor: Actor) -> None:
             percent = int(100 * (sum(sizes[:number]) + done * sizes[number]) / max(1, sum(sizes)))
             upload.told, next_telling = [*earlier, asdict(report)], time.monotonic() + _TELL_EVERY_S
             news = {"told": upload.told, "percent": percent, "files_done": number + is_last}
-            if not _fenced(upload).update(**news):
+            if not side_jobs.fenced(upload).update(**news):
                 raise _TakenOver
 
     with tempfile.TemporaryFile() as file:
@@ -115,19 +105,3 @@ def _import(upload: Upload, number: int, actor: Actor) -> None:
             actor=actor,
         )
     tell(report, 1, is_last=True)
-
-
-def _fenced(upload: Upload) -> QuerySet[Upload]:
-    return Upload.objects.filter(pk=upload.pk, attempts=upload.attempts).exclude(due_at=None)
-
-
-def _on_own_thread(upload: Upload) -> None:
-    try:
-        with priority.of(Priority.BULK):
-            work_on(upload)
-    except OperationalError as error:
-        logger.warning(
-            "An import could not use the database, and will be taken up again: %s", error
-        )
-    finally:
-        connection.close()

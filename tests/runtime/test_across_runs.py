@@ -87,6 +87,13 @@ def test_another_teams_calls_count_but_a_card_does_not_show_them(desk):
     assert (theirs["id"] in outsiders, "<b>none</b>" in outsiders) == (False, True)
 
 
+def test_a_card_lists_several_counts_under_one_heading(desk):
+    limit(desk, f"{OVER} || recent('pay', '1d').size() > 9").start()
+    pay(desk)
+    page = desk.page(f"/calls/{pay(desk)['id']}/")
+    assert (page.count("What the rules counted"), page.count("<b>1</b>")) == (1, 2)
+
+
 def test_check_warns_of_an_agent_whose_runs_are_erased_within_the_period(desk):
     desk.edit_settings('tools = ["pay*"]', 'tools = ["pay*"]\nerase_after_days = 0.01')
     checked = limit(desk).command("check")

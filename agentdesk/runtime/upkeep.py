@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -24,8 +25,9 @@ from traces.audit.offline import Broken
 from traces.audit.signing import Statement
 from traces.audit.verification import verify_newest
 from traces.models import AuditHead, AuditRecord
-from traces.models.team import Custody
+from traces.models.team import Custody, Mention
 from traces.refusals import Conflict
+from traces.vocabulary import Mode
 
 logger = logging.getLogger(__name__)
 _RETRY_S = 60
@@ -123,13 +125,23 @@ def _tidy() -> None:
 
 
 def _erase_due(audit: Audit) -> bool:
-    """An agent's own period takes the place of the desk's. Returns whether more runs are due."""
+    """An agent's own period takes the place of the desk's. Returns whether more runs are due.
+
+    A run with the content of several such agents goes after the shortest of their periods.
+    """
     own = dict(
         Custody.objects.exclude(erase_after_days=None).values_list("agent", "erase_after_days")
     )
-    periods = [(Q(agent=agent), days) for agent, days in own.items()]
-    periods.append((~Q(agent__in=own), audit.erase_after_days))
+    periods = [(_content_of([agent]), days) for agent, days in own.items()]
+    periods.append((~_content_of(own), audit.erase_after_days))
     return _ERASED_AT_ONCE in [_erase_old(which, days) for which, days in periods if days]
+
+
+def _content_of(agents: Collection[str]) -> Q:
+    """A gated run is left out whatever its spans name, or it could choose when it is erased."""
+    mentions = Mention.objects.filter(agent__in=agents).values("run")
+    is_copy = Q(mode=Mode.IMPORTED) | Q(origin__isnull=False)
+    return Q(agent__in=agents) | (is_copy & Q(pk__in=mentions))
 
 
 def _erase_old(which: Q, days: float) -> int:

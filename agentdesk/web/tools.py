@@ -12,7 +12,7 @@ from django.shortcuts import redirect, render
 
 from agentdesk.config import Config
 from agentdesk.providers.hosted import FORMATS
-from agentdesk.runtime import backtest, in_force
+from agentdesk.runtime import backtest, in_force, shown_rules
 from agentdesk.served import Served
 from agentdesk.settings_file import advice, reader, rule_lint
 from agentdesk.web.forms import Form, Text
@@ -50,7 +50,7 @@ def tool_list(request: PageRequest) -> HttpResponse:
         shown = (each.rpartition(" ") for each in request.POST.getlist("shown"))
         in_force.accept_changes({name: seen for name, _, seen in shown}, actor=request.actor)
         return redirect("tools")
-    config, text = in_force.seen_by(request.actor), request.GET.get("q", "")
+    config, text = shown_rules.settings_for(request.actor), request.GET.get("q", "")
 
     def matches(*about: str) -> bool:
         return all(word in " ".join(about).casefold() for word in text.casefold().split())
@@ -85,7 +85,7 @@ def tool_page(request: PageRequest, name: str) -> HttpResponse:
         in_force.accept_changes({name: form.cleaned_data["seen"]}, actor=request.actor)
         remains = name in in_force.current().config.tools
         return redirect("tool", name) if remains else redirect("tools")
-    config = in_force.seen_by(request.actor)
+    config = shown_rules.settings_for(request.actor)
     if name not in config.tools:
         raise NotFound("The settings in force have no such tool.")
     tool, calls = config.tools[name], Call.objects.visible_to(request.actor).own().filter(tool=name)
@@ -117,7 +117,7 @@ class BacktestForm(Form):
 @page("GET", "POST", needs=Ability.DECIDE)
 def backtest_page(request: PageRequest) -> HttpResponse:
     """The POST changes nothing, so it answers with the report and not with a redirect."""
-    form, config = BacktestForm.of(request), in_force.seen_by(request.actor)
+    form, config = BacktestForm.of(request), shown_rules.settings_for(request.actor)
     typed = form["draft"].value()
     text = _as_toml(config.rules) if typed is None else typed
     context = {"draft": text, "runs": BACKTEST_RUNS, "report": None, "sees_masks": False}

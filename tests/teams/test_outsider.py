@@ -20,6 +20,17 @@ model = "main"
 webhook = "http://127.0.0.1:9/never-sent"
 secret_env = "TOOL_CREDENTIAL"
 agents = ["payroll"]
+
+[[rules]]
+name = "for payroll alone"
+when = "agent == 'payroll' && tool == 'refund'"
+expires_s = 7000
+
+[[rules]]
+name = "for the others"
+tools = ["refund"]
+when = "agent != 'payroll' && args.amount > 5000"
+expires_s = 8000
 """
 OUTSIDERS = ("approver", "agent")  # No role outside the team can do more than these two.
 # These placeholders stand for things that are the whole desk's, and so no team's.

@@ -1,6 +1,11 @@
 """Who is in a team, what becomes of its runs as people and settings change, and who is told."""
 
+import re
+from html import unescape
+from importlib import import_module
+
 import pytest
+from django.apps import apps
 
 from agentdesk.runtime.models import Notice
 from agentdesk.searches import watch
@@ -137,6 +142,59 @@ def test_each_agent_keeps_its_runs_for_its_own_time_even_once_it_is_removed(blan
         desk.pass_time(days=days).upkeep()
         erased = desk.sql("SELECT id FROM traces_run WHERE erased_at IS NOT NULL")
         assert {row[0] for row in erased} == {run.id for run in runs[:number]}
+
+
+def test_an_agents_period_covers_its_content_under_other_names(blank_desk):
+    desk = blank_desk.declare("erase_after_days = 1\n[audit]\nerase_after_days = 10").start()
+    run = theirs(desk)
+    run.until()
+    replay = run.replay("recorded", by="member", agent="other")
+    traced = spans.post(desk, spans.span(1, gen_ai__agent__name="Pay Assistant"), by="wages-bot")
+    unrelated = spans.post(desk, spans.span(1, trace="c" * 32), by="operator")
+    for days, due in ((2, [run, replay, traced]), (9, [run, replay, traced, unrelated])):
+        desk.pass_time(days=days).upkeep()
+        erased = desk.sql("SELECT id FROM traces_run WHERE erased_at IS NOT NULL")
+        assert {row[0] for row in erased} == {each.id for each in due}
+
+
+def test_an_outsider_is_shown_rules_that_judge_alike_without_the_agents_name(blank_desk):
+    conditions = {
+        "theirs": "'payroll' == agent && args.amount > 1",
+        "both": "agent in ['payroll', 'support'] && args.amount == 7",
+        "by-context": "has(context.agent) && context.agent == 'payroll'",
+    }
+    for name, when in conditions.items():
+        rule = f'name = "{name}"\ntools = ["refund"]\nwhen = "{when}"\ndeny = "No."'
+        blank_desk.declare(f"[[rules]]\n{rule}")
+    desk = blank_desk.start()
+    desk.run(call("refund", amount=7)).until("completed")
+    inside, outside = (unescape(desk.page("/backtest/", who)) for who in ("member", "approver"))
+    assert all(when in inside for when in conditions.values())
+    assert "theirs" not in outside and "agent in ['…', 'support']" in outside
+    assert conditions["by-context"] in outside
+    draft = re.search(r"<textarea.*?>(.*?)</textarea>", outside, re.DOTALL)[1]
+    assert "No call would be" in desk.session("approver").submit("/backtest/", draft=draft).text
+
+
+def test_the_upgrade_finds_whose_content_old_replays_imports_and_suites_have(desk):
+    run = theirs(desk, call("refund", amount=1)).approve(by="admin")
+    run.until("completed")
+    replay = run.replay("recorded", by="member", agent="other")
+    again = replay.replay("recorded", by="member", agent="support")
+    traced = spans.post(desk, spans.span(1, gen_ai__agent__name="router"), by="wages-bot")
+    desk.api("POST", "/suites", {"name": "wages", "q": "agent:payroll"})
+    desk.sql("DELETE FROM traces_mention")
+    desk.sql("UPDATE experiments_suite SET agents = '[]'")
+    paths = [f"{again.path}/", f"{traced.path}/", "/suites/wages/"]
+    assert [desk.session("viewer").get(path).status_code for path in paths] == [200] * 3
+
+    for name in (
+        "traces.migrations.0018_find_mentions",
+        "agentdesk.experiments.migrations.0002_teams",
+    ):
+        import_module(name).fill(apps, None)
+    for who, status in (("viewer", 404), ("member", 200)):
+        assert [desk.session(who).get(path).status_code for path in paths] == [status] * 3
 
 
 def test_only_a_channel_that_names_the_team_hears_of_it(blank_desk):

@@ -35,8 +35,8 @@ class Arrivals:
 
 
 def of_calls(actor: Actor) -> Arrivals:
-    """A call that follows another was proposed by a person, and not sent by the program."""
-    runs = Run.objects.visible_to(actor).filter(mode=Mode.EXTERNAL)
+    """A program has a token. A call that follows another was proposed by a person instead."""
+    runs = Run.objects.visible_to(actor).filter(mode=Mode.EXTERNAL).exclude(started_with_token="")
     return _found(Event.CALL_PROPOSED, runs, lambda fields: "follows" not in fields)
 
 

@@ -1,6 +1,7 @@
 """axe on every page, in both colour schemes, and nothing wider than a phone."""
 
 from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
 
 from tests.harness.outside import Http, call
 
@@ -30,6 +31,7 @@ def test_every_page(page, desk):
         *("/audit/", "/audit/executions/", "/audit/reconciliation/", "/halt/", "/tokens/"),
         f"/audit/receipts/{done.id}/{done.calls[1]['id']}/",
         *(f"/settings/{p}/" for p in ("password", "people", "people/viewer", "notifications")),
+        *("/settings/sessions/", "/settings/passkeys/"),
         *("/failures/", "/runs/", "/searches/", "/searches/new/", "/suites/"),
         *("/suites/refunds/", "/suites/refunds/try/", f"/experiments/{experiment['id']}/"),
         *("/cases/from-search/", f"/cases/from-run/{done.id}/", "/connect/?way=vercel"),
@@ -47,3 +49,8 @@ def test_every_page(page, desk):
             )
             faults += [(path, scheme, each["id"], each["nodes"][0]["html"][:120]) for each in found]
     assert faults == []
+
+
+def test_the_current_tab_is_in_view_on_a_phone(page):
+    page.goto("/settings/notifications/")
+    expect(page.locator(".tabs [aria-current]")).to_be_in_viewport(ratio=0.95)

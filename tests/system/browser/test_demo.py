@@ -84,6 +84,8 @@ def decide(visitor, page):
 def read_the_trace(visitor, page):
     visitor.begins("a traced run")
     visitor.sees("read_errors", "roll_back", "sample-approver")
+    page.goto("/connect/")  # The sample history is not the visitor's own first call.
+    visitor.sees("No call has arrived yet", "No span has arrived yet")
 
 
 def open_the_group(visitor, page):

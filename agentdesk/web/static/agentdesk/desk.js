@@ -244,6 +244,12 @@ document.addEventListener("click", async ({ target }) => {
   }
 });
 
+// On a phone, the current tab may lie past the edge of its row.
+for (const tab of document.querySelectorAll(".tabs [aria-current]")) {
+  const row = tab.closest(".tabs");
+  row.scrollLeft += Math.max(0, tab.getBoundingClientRect().right - row.getBoundingClientRect().right);
+}
+
 // A second tap, while the first is on its way, would start a second run.
 document.addEventListener("submit", (event) => {
   const form = event.target;

@@ -86,6 +86,11 @@ class Mask:
         places = [place for place in self._places(text) if place.start < end]
         return self._covered(text[:end], places)
 
+    def own_in(self, text: str) -> str | None:
+        """The first of this projection's own masks that the text holds."""
+        own = set(map(_mask, [*self.kinds, *self.patterns, *self.fields, "fragment"]))
+        return next((found for found in _MASK.findall(text) if found in own), None)
+
     def sparing(self, *values: Json) -> Self:
         """A mask that hides all that this one does, except what is hidden in these values."""
         met: set[str] = set()

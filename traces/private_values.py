@@ -125,7 +125,8 @@ def by_pattern(name: str, pattern: str) -> Find:
 
 def by_key(name: str) -> Find:
     """Find a field in JSON that cannot be parsed: it is cut, quoted in prose, or Python's."""
-    key = re.compile(rf"""(?i)(["']){re.escape(name)}(\\{{0,7}})\1\s{{0,9}}:\s{{0,99}}""")
+    path = rf"(?:[\w.-]{{0,200}}\.)?{re.escape(name)}"
+    key = re.compile(rf"""(?i)(["']){path}(\\{{0,7}})\1\s{{0,9}}:\s{{0,99}}""")
 
     # The desk's own repairs and faults begin with an argument's name, and addresses have queries.
     label = re.compile(rf"(?i)(?<!\w){re.escape(name)}(?:: ([^\n;]++)|=([^\s&;]++))")

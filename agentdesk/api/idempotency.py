@@ -40,7 +40,8 @@ def once(
         )
         if is_new:
             made = act(actor=request.auth)
-            kept.run, kept.answer = made if isinstance(made, Run) else made.run, _shown(made)
+            kept.run = made if isinstance(made, Run) else made.run
+            kept.answer = masking.unmasked(_shown)(made)  # The masks may change before a repeat.
             kept.save()
     if kept.request != asked:
         raise Conflict("This Idempotency-Key was already used for a different request.")

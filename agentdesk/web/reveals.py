@@ -7,6 +7,7 @@ from agentdesk.runtime import privacy
 from agentdesk.web.approvals import card
 from agentdesk.web.approvals.answer import Answer
 from agentdesk.web.approvals.drafts import Draft
+from agentdesk.web.approvals.editor_fields import spell
 from agentdesk.web.approvals.onward import find_card
 from agentdesk.web.pages import PageRequest, page
 from agentdesk.web.runs import run_page
@@ -20,7 +21,9 @@ def reveal_request(request: PageRequest, request_id: str) -> HttpResponseBase:
     if request.method != "POST":  # This address was left in a tab or the history.
         return redirect("request", found.id)
     with privacy.reveal_request(found, actor=request.actor):
-        return card.render_card(request, Answer(find_card(request.actor, request_id), Draft()))
+        shown = find_card(request.actor, request_id)
+        draft = Draft(values={"revealed": [spell(list(shown.revisions.values()))]})
+        return card.render_card(request, Answer(shown, draft))
 
 
 @page("GET", "POST")

@@ -12,6 +12,7 @@ from tests.harness.cards import OpenCard, open_card
 from tests.harness.collector import Collector
 from tests.harness.manual import Guide
 from tests.harness.outside import Http, call
+from tests.harness.passkeys import Person, Prompt
 from tests.web import test_access
 
 PRIVACY = r"""
@@ -40,6 +41,7 @@ model = "main"
 CARD, OTHER, EMAIL = "4111 1111 1111 1111", "5555555555554444", "quillon@example.com"
 SAID = f"{CARD}, {EMAIL}, 536-90-4399, DE89 3704 0044 0532 0130 00 and EMP-731942"
 RECORD = {"said": SAID, "number": int(OTHER), "staff": [{"salary": 9182736}], EMAIL: 1}
+RECORD |= {"id": EMAIL, "hr.salary": 9182736}
 ARGUMENTS = {"amount": 5, "card": CARD, "salary": 9182736}
 SECRET = re.compile(r"4111 1|55555555|quillon|536-90|3704 0044|EMP-7319|9,?182,?736")
 
@@ -283,6 +285,50 @@ def test_a_reveal_is_on_the_log_and_shows_only_the_requests_own_values(desk):
     card.press(decision="approve")
     run.until("completed")
     assert [each.arguments for each in run.script.effects] == [ARGUMENTS]
+
+
+@pytest.mark.parametrize("typed", [{}, {"amount": 4}, {"card": f"Use {CARD}."}])
+def test_a_revealed_card_changes_only_what_is_typed_and_a_passkey_signs_that(desk, typed):
+    desk.declare('[[rules]]\nname = "signed"\ntools = ["pay"]\npasskey = true').start()
+    true = ARGUMENTS | {"card": CARD.replace(" ", "\u00a0"), "salary": {"base": 1}}
+    run, person = desk.run(call("pay", true), "Done."), Person(desk, "approver").enrolled()
+    path = f"/approvals/{run.pending()[0]['id']}/reveal/"
+    card = OpenCard(person.visitor, person.visitor.submit(path))
+    card.type(**{name: json.dumps(value) for name, value in typed.items()})
+    if typed:  # The edit's preview has to be seen first.
+        card = card.press(decision="edit")
+        assert not card.faults
+    asked = card.post(card.action, decision="approve")
+    assert Prompt(person.visitor, asked).signed_by(person.key).send().status_code == 302
+    run.completes()
+    assert run.script.ran() == [true | typed]
+
+
+def test_a_form_confirms_no_guess(desk):
+    run, answers = paying(desk), set()
+    for guess in (CARD, OTHER):
+        card = open_card(desk, run).type(card=guess, salary="9182736")
+        refused = desk.session("operator").submit(card.action, **card.values, decision="grant")
+        answers.add(re.search('role="alert".*?</p>', refused.text, re.DOTALL)[0])
+    assert len(answers) == 1
+
+
+def test_a_mask_that_a_model_repeats_reaches_no_write(desk):
+    writes = [call("ticket", cost=1, to=f"[masked {kind}]") for kind in ("email", "image")]
+    run = desk.run(*writes, "Done.", input="Write to [masked email].")
+    run.until("completed")
+    assert run.calls[0]["error"]["type"] == "desk_mark"
+    assert run.script.ran() == [{"cost": 1, "to": "[masked image]"}]
+
+
+def test_a_kept_answer_follows_the_masks_in_force(desk):
+    def start():
+        body = {"agent": "support", "input": SAID, "context": RECORD, "user": EMAIL}
+        return desk.api("POST", "/runs", body, headers={"Idempotency-Key": "k"})
+
+    assert not leaks(start().text + start().text)
+    desk.apply(PRIVACY, "")
+    assert start().json()["context"] == RECORD
 
 
 def test_two_values_with_one_mask_are_not_taken_for_the_same(desk):

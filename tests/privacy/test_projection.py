@@ -52,6 +52,7 @@ def test_json_is_masked_at_any_depth_in_any_spelling():
     }
     for text in (
         'Got {"salary": 91234',
+        'Got {"staff.salary": 91234',
         "{'salary': '91234 EUR'}",
         "Got " + json.dumps(json.dumps({"salary": [1, {"a": "91234"}]})),
         "staff.salary: 91234 is greater than the maximum",

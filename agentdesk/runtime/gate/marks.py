@@ -1,12 +1,13 @@
 """Keeping the desk's own marks out of writes.
 
 A model that reads a file gets a mark in place of a secret, or of the middle of a long text. If it
-then writes the file back, the mark would replace what it stood for.
+then writes the file back, the mark would replace what it stood for. A mask can reach a model
+too, when a person or a front end copies text that the desk has shown.
 """
 
 import re
 
-from agentdesk.config import Tool
+from agentdesk.config import Config, Tool
 from agentdesk.environment import SECRET_MARK
 from traces import payloads
 from traces.messages import Failure
@@ -20,12 +21,14 @@ _LEFT_OUT = re.compile(
 )
 
 
-def written_back(run: Run, arguments: JsonObject, tool: Tool) -> Failure | None:
+def written_back(config: Config, run: Run, arguments: JsonObject, tool: Tool) -> Failure | None:
     text = payloads.dumps(arguments)
     if found := _LEFT_OUT.search(text):
         mark, meaning = found[0], "what it left out of a result"
     elif SECRET_MARK in text and _may_have_heard_of_a_secret(run, tool):
         mark, meaning = SECRET_MARK, "a secret"
+    elif mask := _mask_in(config, run, text):
+        mark, meaning = mask, "a private value"
     else:
         return None
     return Failure(
@@ -34,6 +37,12 @@ def written_back(run: Run, arguments: JsonObject, tool: Tool) -> Failure | None:
         "would destroy what it stands for, so the call did not run. Change only the other parts, "
         "or ask the user.",
     )
+
+
+def _mask_in(config: Config, run: Run, text: str) -> str | None:
+    """A replay that changes nothing may be of an exported run, which has only the masks."""
+    mask = config.privacy.projection
+    return mask.own_in(text) if mask and run.mode in (Mode.LIVE, Mode.EXTERNAL) else None
 
 
 def _may_have_heard_of_a_secret(run: Run, tool: Tool) -> bool:

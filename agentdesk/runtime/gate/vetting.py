@@ -100,7 +100,9 @@ def vet(
         return _with_part(run, vetted) if tool is offers.READER else vetted
     ask = partial(_consult, settings, run, call, tool, vetted.arguments)
     try:
-        failure = None if tool.risk == Risk.L1 else marks.written_back(run, vetted.arguments, tool)
+        failure = None
+        if tool.risk != Risk.L1:
+            failure = marks.written_back(settings.config, run, vetted.arguments, tool)
         if not failure and tool.python and check:
             failure = _unfit(settings, run, tool.python, vetted.arguments, tool.timeout_s)
         if not failure and tool.check and check:

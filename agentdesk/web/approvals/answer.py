@@ -22,7 +22,10 @@ class Answer:
         seen = list(revisions.values())
         if (digest := self.draft.text("digest")) in revisions:
             seen = seen[: list(revisions).index(digest) + 1]
-        return Editor.of(self.card.editable, *seen).filled(self.draft.texts)
+        editor = Editor.of(self.card.editable, *seen)
+        if revealed := self.draft.text("revealed"):
+            editor = editor.as_revealed(self.card.editable, revealed)
+        return editor.filled(self.draft.texts)
 
     @cached_property
     def editor(self) -> Editor:

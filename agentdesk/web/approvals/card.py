@@ -125,8 +125,6 @@ def decide(request: PageRequest, card: Card) -> HttpResponse:
     try:
         if decision != "reject":
             edited = Answer(card, Draft.posted(request)).editor_as_posted.edited()
-        if masking.current() and payloads.same(edited, masking.true(card.call).arguments):
-            edited = None  # A revealed card posts the true values, which are no edit.
         if decision == "grant" and edited is not None:
             raise Invalid(
                 "You have edited the arguments, and a grant is made only from a call as it "

@@ -32,6 +32,7 @@ class Editor:
     raw: str
     mirrored: str
     as_raw: bool = False  # The person has chosen to see the JSON in place of the fields.
+    revealed: str = ""  # A revealed card posts the `revisions` that it showed, as JSON.
 
     @classmethod
     def of(cls, parameters: JsonObject, *revisions: JsonObject) -> Self:
@@ -39,6 +40,13 @@ class Editor:
         whole = spell(revisions[-1])
         fields = editor_fields.fields_of(parameters, revisions)
         return cls(revisions, fields, raw=whole, mirrored=whole)
+
+    def as_revealed(self, parameters: JsonObject, revealed: str) -> Self:
+        """Start from the true values that the page showed, or else each would count as typing."""
+        shown = payloads.loads_or_text(revealed)
+        if not isinstance(shown, list) or list(map(type, shown)) != [dict] * len(self.revisions):
+            return self
+        return replace(self.of(parameters, *shown), revealed=revealed)
 
     def filled(self, posted: Mapping[str, str]) -> Self:
         fields = [

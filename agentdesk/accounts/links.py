@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from agentdesk.accounts import actions, tokens
+from agentdesk.accounts import actions, passkeys, tokens
 from agentdesk.accounts.models import Link, User
 from traces.actors import Ability, Actor, Channel
 from traces.audit import log
@@ -41,6 +41,7 @@ def reset(user: User, *, actor: Actor) -> str:
         raise Conflict(objection)
     user.set_unusable_password()
     user.save(update_fields=["password"])
+    passkeys.withdraw_all(user, actor=actor)
     return invite(user, actor=actor)
 
 

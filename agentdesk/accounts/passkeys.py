@@ -103,7 +103,9 @@ def verify(user: User | None, subject: Subject, answer: Answer) -> tuple[Passkey
         known = Passkey.objects.filter(credential=one_line(credential["id"], _LONGEST_ANSWER))
     except (KeyError, TypeError, AttributeError):
         raise Invalid("The browser's answer is not a passkey's signature.") from None
-    passkey = (known.filter(user=user) if user else known).filter(user__is_active=True).first()
+    # The account is read with its passkey, so a reset that follows ends the session that it opens.
+    known = known.filter(user__is_active=True).select_related("user")
+    passkey = (known.filter(user=user) if user else known).first()
     if passkey is None:
         whose = "your account" if user else "any enabled account"
         raise Forbidden(f"That passkey does not belong to {whose}. It may have been removed.")
@@ -170,10 +172,16 @@ def reset(user: User, *, actor: Actor) -> int:
     if user.pk == actor.id:  # Otherwise an admin's password would be enough to replace them.
         raise Forbidden("You cannot reset your own passkeys. Ask another admin.")
     user.lock()
-    if not (ids := list(user.passkeys.values_list("id", flat=True))):
+    if not user.passkeys.exists():
         raise Conflict(f"{user.username} has no passkey.")
     actions.lock_out(user, actor=actor)
-    _withdraw(Event.PASSKEY_RESET, user, ids, actor)
+    return withdraw_all(user, actor=actor)
+
+
+def withdraw_all(user: User, *, actor: Actor) -> int:
+    """The caller has locked the account out. Whoever held it may have added any of its passkeys."""
+    if ids := list(user.passkeys.values_list("id", flat=True)):
+        _withdraw(Event.PASSKEY_RESET, user, ids, actor)
     return len(ids)
 
 

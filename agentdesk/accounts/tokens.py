@@ -36,7 +36,10 @@ def create(
     """Returns the token and its secret. Only a hash of the secret is stored."""
     if days is not None and not 1 <= days <= MAX_DAYS:
         raise Invalid(f"A token can expire after 1 to {MAX_DAYS:,} days.")
+    epoch = user.session_epoch
     user.lock()
+    if user.pk == actor.id and user.session_epoch != epoch:  # A reset has overtaken the request.
+        raise Forbidden("Your session has just been ended. Sign in again.")
     on_behalf = actor.id not in (None, user.pk)
     if user.pk != actor.id:
         actor.require(Ability.MANAGE)

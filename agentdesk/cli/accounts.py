@@ -63,6 +63,9 @@ def change(
     )
     within = f" in {', '.join(user.groups)}" if user.groups else ""
     click.echo(f"{name} is now {user.role}{within}{'' if user.is_active else ', and disabled'}.")
+    if password is not None and user.passkeys.exists():
+        remedy = f"agentdesk user reset-passkeys {name}"
+        click.echo(f"Its passkeys still sign in. If someone else held it, run: {remedy}", err=True)
     if user.sponsors and user.may_approve:
         click.echo(f"It is still unconfirmed. See: agentdesk user confirm {name}", err=True)
 

@@ -4,9 +4,16 @@ import re
 
 import pytest
 
+from agentdesk.accounts import actions, links
+from agentdesk.web.settings import people, tokens
+from approvals.models import Grant
 from tests.harness.accounts import PASSWORD
+from tests.harness.cards import open_card
 from tests.harness.invitations import accept, invite, join, reset
 from tests.harness.manual import Guide
+from tests.harness.outside import call
+from tests.harness.passkeys import Person
+from traces.actors import SHELL
 
 CHOSEN = {"new": PASSWORD, "again": PASSWORD}
 
@@ -50,6 +57,55 @@ def test_a_reset_ends_the_password_sessions_and_tokens_at_once(desk):
     assert desk.api("GET", "/runs", by="approver").status_code == 401
     accept(desk, "approver", link)
     assert desk.api("GET", "/runs", by="approver").status_code == 200
+
+
+def test_an_admin_keeps_no_passkey_on_an_account_that_goes_back_to_its_owner(desk):
+    accept(desk, "approver", reset(desk.session("admin"), "approver"))
+    puppet = Person(desk, "approver").enrolled()
+    changed = desk.command("user", "change", "approver", "--password-stdin", input=PASSWORD)
+    assert "passkeys still sign in" in changed.stderr
+
+    accept(desk, "approver", reset(desk.session("admin"), "approver"))
+    assert puppet.do("/login/", with_passkey="").status_code == 403
+    assert len(desk.list("/audit", action="passkey.reset")) == 1
+
+
+@pytest.mark.parametrize("kind", ["reset", "reset-passkeys"])
+def test_either_reset_revokes_grants_and_tokens(desk, kind):
+    Person(desk, "approver").enrolled()
+    open_card(desk, desk.run(call("ticket", cost=900))).press(decision="grant")
+    assert desk.session("admin").submit(f"/settings/people/approver/{kind}/").status_code == 302
+
+    assert Grant.objects.get().revoked_at
+    assert desk.api("GET", "/runs", by="approver").status_code == 401
+
+
+def test_a_change_of_password_does_not_undo_a_reset_that_came_meanwhile(desk, monkeypatch):
+    def reset_after_the_check(*_, username, **__):
+        return links.reset(actions.find_user(username), actor=SHELL)
+
+    monkeypatch.setattr(people, "authenticate", reset_after_the_check)
+    holder = desk.session("approver")
+    assert holder.submit("/settings/password/", current=PASSWORD, **CHOSEN).status_code == 409
+    assert desk.visitor().sign_in("approver").status_code == 200
+
+
+def test_no_token_is_made_after_a_reset_that_came_meanwhile(desk, monkeypatch):
+    def reset_during_the_request(_):
+        links.reset(actions.find_user("approver"), actor=SHELL)
+
+    monkeypatch.setattr(tokens.TokenForm, "clean", reset_during_the_request)
+    assert desk.session("approver").submit("/tokens/").status_code == 403
+    assert not actions.find_user("approver").tokens.filter(revoked_at=None).exists()
+
+
+def test_a_passkeys_session_is_listed_and_can_be_ended(desk):
+    first = Person(desk, "viewer").enrolled()
+    (second := Person(desk, "viewer", first.key)).do("/login/", with_passkey="")
+    assert second.visitor.get("/").status_code == 200
+
+    first.visitor.submit("/settings/sessions/", end="others")
+    assert second.visitor.get("/").status_code == 302
 
 
 def test_people_see_and_end_their_own_sessions_only(desk):

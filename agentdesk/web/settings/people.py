@@ -139,7 +139,9 @@ def password(request: PageRequest) -> HttpResponse:
     user, form = actions.find_user(request.actor.name), PasswordForm.of(request)
     if form.is_valid():
         with form.attempt():
-            actions.change_user(user, password=form.cleaned_data["new"], actor=request.actor)
+            # Checking a password is slow, and a reset that comes meanwhile must hold.
+            new, seen = form.cleaned_data["new"], user.revision
+            actions.change_user(user, password=new, seen=seen, actor=request.actor)
             sessions.keep(request, user)
             said = "Your password is changed, and your other sessions have ended."
             messages.success(request, said)

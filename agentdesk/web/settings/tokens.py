@@ -1,5 +1,7 @@
 """The page on which people manage their tokens, and admins everyone's."""
 
+from typing import cast
+
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -27,7 +29,9 @@ class TokenForm(Form):
 def token_list(request: PageRequest) -> HttpResponse:
     if (form := TokenForm.of(request)).is_valid():
         with form.attempt():
-            owner = actions.find_user(form.cleaned_data.pop("user") or request.actor.name)
+            name = form.cleaned_data.pop("user")
+            own = cast(User, request.user)  # It was read when the session was checked.
+            owner = own if name in ("", own.username) else actions.find_user(name)
             token, secret = tokens.create(owner, **form.cleaned_data, actor=request.actor)
             landing = reverse("tokens", query={"made": token.id})
             return shown_once.hand_over(request, secret, token.id, landing)

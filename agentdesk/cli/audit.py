@@ -115,7 +115,7 @@ def _verify_file(file: Path, trusted: str | None, checkpoints: Sequence[signing.
     _name_keys([verified.statement, *checkpoints], is_trusted=bool(trusted))
     for attempt in offline.attempts(file, verified) if verified.opened else ():
         click.echo()
-        for line in _tell(attempt, verified.names_requesters):
+        for line in _tell(attempt, verified):
             click.echo(reveal(line))
     if verified.reconciliation:
         click.echo("\nAll L3 calls in the period, whatever their tool, agent or people:")
@@ -181,7 +181,7 @@ def _name_keys(statements: Sequence[signing.Statement], *, is_trusted: bool) -> 
         click.echo(f"Signed with the key {key_id}.{'' if is_trusted else unchecked}")
 
 
-def _tell(attempt: offline.Attempt, names_requesters: bool) -> Iterator[str]:
+def _tell(attempt: offline.Attempt, verified: offline.Verified) -> Iterator[str]:
     """Text from people or models is printed as JSON, so that it cannot forge a line."""
     execution, record = attempt.execution, attempt.record
     yield f"{record['at']}  {execution.risk} {execution.tool} {payloads.dumps(attempt.arguments)}"
@@ -194,7 +194,10 @@ def _tell(attempt: offline.Attempt, names_requesters: bool) -> Iterator[str]:
     for each in attempt.signatures:
         added = f"added in record {each.enrolment['seq']}, {each.enrolment['at']}"
         yield "  " + one_line(f"Signed by {each.person} with {each.passkey}, {added}", 400)
-    if names_requesters:
+    # Signatures elsewhere in the file must not seem to vouch for this attempt.
+    if verified.signers.count and (unsigned := verified.signers.unsigned(record)):
+        yield "  " + one_line(f"No passkey signed this for {' or '.join(unsigned)}.", 400)
+    if verified.names_requesters:
         yield f"  Asked for by {' and '.join(execution.requesters)}"
     else:
         yield f"  Started by {execution.started_by}. The file does not say who else asked."

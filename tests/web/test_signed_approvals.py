@@ -180,6 +180,16 @@ def test_the_database_and_the_signing_key_forge_no_approval(desk, approver):
     def changing(action, **fields):
         return lambda lines: record(lines, action).update(fields)
 
+    def add_approver(lines):
+        del record(lines, "call.started")["quorums"][0]["passkey"]
+        record(lines, "call.started")["approvers"].append("admin")
+        lines[0]["receipt"]["approved_by"].append("admin")
+
+    def add_decision(lines):
+        (signed,) = decisions = lines[0]["receipt"]["decisions"]
+        decisions.append({key: signed[key] for key in ("action", "digest")})
+        decisions[1]["actor"] = {"name": "admin"}
+
     moved = record(receipt_of(runs[1]), "call.approved")["passkey"]
     assert refusal(lambda lines: None) == ""
     for change, said in [
@@ -193,11 +203,21 @@ def test_the_database_and_the_signing_key_forge_no_approval(desk, approver):
         (hide_digest, "leaves out what was signed"),
         (changing("call.started", tool="wire"), "without the signatures"),
         (changing("call.started", approvers=["approver", "admin"]), "without the signatures"),
+        (add_approver, "without the signatures"),
+        (add_decision, "names a signature"),
+        (lambda lines: lines[0]["receipt"]["approved_by"].append("admin"), "other approvers"),
+        (lambda lines: lines[0]["receipt"]["shown"].update(target="elsewhere"), "not what"),
         (changing("passkey.added", user="admin"), "did not have then"),
         (changing("passkey.added", seq=10**6), "did not have then"),
         (changing("call.approved", passkey=[]), "cannot be read"),
     ]:
         assert said in refusal(change)
+
+    # Without the demand, the file can claim an unsigned approval beside a true signature.
+    add_approver(lines := receipt_of(runs[0]))
+    del record(lines, "call.held")["quorums"][0]["passkey"]
+    assert "No passkey signed this for admin." in auditor.verify(signed_again(lines)).stdout
+    assert "No passkey signed" not in printed
 
     path = f"/audit/receipts/{runs[0].id}/{summary['call']}/"
     assert desk.command("erase", runs[0].id).returncode == 0

@@ -123,7 +123,7 @@ def verify_file(path: Path, trusted: str | None, checkpoints: Sequence[Statement
 def _require_as_signed(path: Path, verified: Verified, summaries: list[JsonObject]) -> None:
     """All that a reader is told of a signed call must be what the passkeys signed."""
     for summary in summaries:
-        verified.signers.check_summary(summary)
+        verified.signers.check_summary(summary, verified.executions.get(summary["call"]))
     for each in attempts(path, verified) if verified.signers.count else ():
         told = {"tool": each.execution.tool, "cwd": each.execution.cwd}
         told |= {"arguments": each.arguments, "preview": each.preview}

@@ -12,7 +12,7 @@ from traces import payloads
 from traces.audit import assertions
 from traces.audit.assertions import Assertion
 from traces.audit.events import Event
-from traces.audit.ledger import STARTS
+from traces.audit.ledger import STARTS, Execution, authority
 from traces.payloads import Json, JsonObject
 
 KEY_EVENTS = (Event.PASSKEY_ADDED, Event.PASSKEY_REMOVED, Event.PASSKEY_RESET)
@@ -68,14 +68,19 @@ class Signers:
     def behind(self, started: JsonObject) -> list[Signature]:
         return self._behind.get((started["call"], started["seq"]), [])
 
+    def unsigned(self, started: JsonObject) -> list[str]:
+        """Those on whose word the attempt ran, but whose passkeys did not sign it."""
+        signed = {each.person for each in self.behind(started)}
+        return [name for name in authority(started) if name not in signed]
+
     def require_as_signed(self, started: JsonObject, shown: JsonObject) -> None:
-        """`shown` is what a reader is told of the attempt: its tool, arguments, preview or cwd."""
+        """`shown` is what a reader is told of the attempt: any of the things that are signed."""
         for signature in self.behind(started):
             if signature.digest not in self._covered:
                 raise Forged(f"The file leaves out what was signed for {started['call']}.")
-            call, _, tool, _, arguments, preview, *folder = self._covered[signature.digest]
+            call, _, tool, target, arguments, preview, *folder = self._covered[signature.digest]
             signed = {"call": call, "tool": tool, "arguments": arguments, "preview": preview}
-            signed["cwd"] = folder[0] if folder else ""
+            signed |= {"target": target, "cwd": folder[0] if folder else ""}
             for name, value in ({"call": started["call"]} | shown).items():
                 if not payloads.same(value, signed[name]):
                     raise Forged(
@@ -83,16 +88,19 @@ class Signers:
                         f"{signature.person} signed."
                     )
 
-    def check_summary(self, receipt: JsonObject) -> None:
+    def check_summary(self, receipt: JsonObject, execution: Execution | None) -> None:
         """A receipt's first line repeats its records, and may claim no more than they prove."""
         call = receipt["call"]
         claimed = {
-            (each["actor"]["name"], each["digest"], each["passkey"]["id"])
+            (each["actor"]["name"], each["digest"], each.get("passkey", {}).get("id"))
             for each in receipt.get("decisions", ())
             if "passkey" in each
+            or (each["action"] == Event.CALL_APPROVED and each["digest"] in self._demanding)
         }
         if claimed - {(each.person, each.digest, each.passkey) for each in self._given[call]}:
             raise Forged("The receipt names a signature that its records lack.")
+        if self.count and not (execution and execution.approved_by == receipt["approved_by"]):
+            raise Forged("The receipt names other approvers than its records do.")
         started = {"call": call, "seq": self._last_starts.get(call, 0)}
         signatures = self.behind(started)
         if not signatures and (_says_demanded(receipt) or (self.count and not self._given[call])):
@@ -106,9 +114,8 @@ class Signers:
             self.require_as_signed(
                 started, {key: receipt.get(key, "") for key in ("arguments", "cwd")}
             )
-            self.require_as_signed(
-                started, {k: shown[k] for k in ("arguments", "preview") if k in shown}
-            )
+            keys = ("arguments", "target", "preview", "cwd")
+            self.require_as_signed(started, {key: shown[key] for key in keys if key in shown})
 
     def _checked(self, approved: JsonObject) -> Signature:
         assertion, actor = Assertion(**approved["passkey"]), approved["actor"]
@@ -133,7 +140,8 @@ class Signers:
         given = self._given.get(call, ())
         signed = {s.person: s for s in given if (s.tool, s.digest) == ran and s.person in named}
         demanded = max((quorum["approvals"] for quorum in _demands(started)), default=0)
-        if len(signed) < demanded or (demanded and set(named) - set(signed)):
+        must_all_sign = demanded or started.get("digest") in self._demanding
+        if len(signed) < demanded or (must_all_sign and set(named) - set(signed)):
             raise Forged(f"Record {started['seq']} starts a call without the signatures it needed.")
         if given:
             self._behind[call, started["seq"]] = list(signed.values())

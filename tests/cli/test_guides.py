@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from django.db import connection
 
 from tests.harness.auditor import Auditor
 from tests.harness.basics import ROOT
@@ -27,7 +28,9 @@ def starter(empty_home, monkeypatch):
 
 def test_setting_up_a_desk(empty_home, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    Guide(empty_home, "operating.md").follow()
+    guide = Guide(empty_home, "operating.md").follow(until="Backup")
+    if connection.vendor == "sqlite":  # The guide sends PostgreSQL's users to pg_dump.
+        guide.follow()
 
 
 @pytest.mark.parametrize(

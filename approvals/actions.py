@@ -298,6 +298,7 @@ def _record_approval(
     actor: Actor,
     signed: Assertion | None,
 ) -> None:
+    work.hold_off_changes()  # The approval's time then says which claims could have counted it.
     decision = steps.Decision(decision="approve", reason=reason)
     proof = {"passkey": asdict(signed)} if signed else {}
     _record_decision(work, request, Event.CALL_APPROVED, decision, actor, **proof)

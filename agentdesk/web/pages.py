@@ -1,6 +1,7 @@
 """What all views share: the check of who is asking, and the usual kinds of response."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import wraps
 from http import HTTPStatus
 from typing import Any
@@ -21,6 +22,7 @@ from django_htmx.middleware import HtmxDetails
 
 from agentdesk.api.authentication import config_for
 from traces.actors import Ability, Actor, Channel
+from traces.models import team
 from traces.refusals import Refusal
 
 View = Callable[..., HttpResponseBase]
@@ -51,7 +53,8 @@ def page(
             try:
                 if needs:
                     request.actor.require(needs)
-                with timezone.override(_zone(request)):
+                teams = nullcontext() if request.method == "POST" else team.read_once()
+                with timezone.override(_zone(request)), teams:
                     return view(request, **parts)
             except Refusal as refusal:
                 return error_page(request, refusal.status, str(refusal))

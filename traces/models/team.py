@@ -1,8 +1,10 @@
 """Which agents belong to teams, and which agents' content a run holds besides its own agent's."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Self
+from functools import cache
 
 from django.db import models
 
@@ -54,7 +56,11 @@ class Teams:
     groups: dict[str, list[str]]  # The keys are the agents that have groups.
 
     @classmethod
-    def now(cls) -> Self:
+    def now(cls) -> "Teams":
+        return _reader.get(cls.stored)()
+
+    @classmethod
+    def stored(cls) -> "Teams":
         return cls({each.agent: each.groups for each in statements.select(Custody) if each.groups})
 
     def hidden_from(self, actor: Actor) -> set[str]:
@@ -64,6 +70,19 @@ class Teams:
         """The teams' agents whose content the run has, with their groups."""
         agents = agents_in(run_id, agent) if self.groups else ()
         return {name: groups for name, groups in self.groups.items() if name in agents}
+
+
+_reader: ContextVar[Callable[[], Teams]] = ContextVar("teams")
+
+
+@contextmanager
+def read_once() -> Iterator[None]:
+    """A page asks for the teams many times. Whatever changes something must read them afresh."""
+    before = _reader.set(cache(Teams.stored))
+    try:
+        yield
+    finally:
+        _reader.reset(before)
 
 
 def hidden_from(actor: Actor) -> set[str]:

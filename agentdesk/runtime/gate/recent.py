@@ -30,6 +30,7 @@ MAX_CALLS, MAX_CHARACTERS, MAX_KEY = 1_000, 5_000_000, 500
 _COUNTED = (CallStatus.APPROVED, CallStatus.RUNNING, CallStatus.SUCCEEDED, CallStatus.UNKNOWN)
 _COUNTS = Q(its_status__in=_COUNTED) | Q(broke_midway=True)
 _COLUMNS = {"args": "its_args", "context": "its_context"}
+_FIXED = ("id", "run", "tool", "cwd", "risk", "created_at")
 _READ = (
     *("tool", "arguments", "cwd", "status", "risk", "attempts", "broke_midway"),
     *("created_at", "ended_at", "run__agent", "run__context"),
@@ -62,15 +63,14 @@ class History:
     def __init__(self) -> None:
         self._recording = lru_cache(maxsize=32)(_load)
 
-    def rewind(self, call: Call, at: datetime) -> None:
-        """Put a copy of a call back as it was at a moment when it was open."""
+    def as_of(self, call: Call, at: datetime) -> Call | None:
+        """An unsaved copy of the call as it was at a moment when it was open."""
         recording, moments = self._recording(call.run_id)
         if call.id not in moments:  # Its run was erased just now.
-            call.status = CallStatus.CANCELLED
-            return
+            return None
         then = chronology.standing(recording, moments[call.id], at)
-        call.status, call.arguments, call.attempts = then.status, then.arguments, then.attempts
-        call.broke_midway, call.ended_at = False, None
+        fixed = {name: getattr(call, name) for name in _FIXED}
+        return Call(status=then.status, arguments=then.arguments, attempts=then.attempts, **fixed)
 
 
 @dataclass
@@ -226,9 +226,10 @@ def _read(rows: QuerySet[Call], since: datetime, vantage: Vantage) -> Iterator[C
     if sum(sizes.values()) > MAX_CHARACTERS:
         raise Unanswerable(f"The calls to count hold more than {MAX_CHARACTERS:,} characters.")
     for call in Call.objects.filter(pk__in=sizes).select_related("run").only(*_READ):
-        if at and not (call.ended_at and call.ended_at <= at):
-            vantage.history.rewind(call, at)
-        yield call
+        if not at or (call.ended_at and call.ended_at <= at):
+            yield call
+        elif then := vantage.history.as_of(call, at):
+            yield then
 
 
 def _require_few(number: int) -> None:

@@ -80,7 +80,7 @@ def test_an_approved_call_whose_tool_has_left_the_settings_still_ends(blank_desk
     assert run.statuses == ["expired"]
 
 
-def test_a_tasks_log_lines_name_its_run_and_no_call_that_is_over(desk, caplog):
+def test_a_tasks_log_lines_name_its_run_and_no_call_that_is_over(desk, caplog, monkeypatch):
     caplog.set_level(logging.INFO, "traces.audit.log")
     tagged = []
     with mock.patch.object(limits, "before_turn", return_value=None) as probe:
@@ -88,7 +88,7 @@ def test_a_tasks_log_lines_name_its_run_and_no_call_that_is_over(desk, caplog):
         probe.side_effect = lambda *_: tagged.append(
             json.loads(logs.JsonFormatter().format(logging.makeLogRecord({"levelname": "INFO"})))
         )
-        caplog.handler.setFormatter(logs.JsonFormatter())
+        monkeypatch.setattr(caplog.handler, "formatter", logs.JsonFormatter())
         run.until("completed")
     assert [(line["run"], line["call"]) for line in tagged] == [(run.id, run.calls[0]["id"])]
     assert "call" not in json.loads(caplog.text.splitlines()[-1])

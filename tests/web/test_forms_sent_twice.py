@@ -32,6 +32,8 @@ NOT_WALKED = {
     "company": "It only notes who has a card open, and is sent every few seconds.",
     "login": "Signing in replaces the CSRF token, so the form is not accepted again.",
     "invitation": "Its link works once.",
+    "passkeys": "Each answer of a passkey is accepted once.",
+    "reset_passkeys": "It is refused once the account has no passkey.",
     "outbox": "It is not on the audit log, so it has a test of its own.",
     "help": "It closes its request, as deciding does.",
     "tools": "It accepts changes as the page of one tool does.",

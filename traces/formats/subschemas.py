@@ -1,6 +1,6 @@
 """Walking a JSON Schema without taking a property's name for a keyword."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from traces.payloads import Json, JsonObject
 
@@ -9,13 +9,18 @@ _BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
 _OTHERS = (*BRANCHES, "items", "prefixItems", "additionalProperties", "not", "then", "else")
 
 
-def mapped(part: JsonObject, change: Callable[[Json], Json]) -> JsonObject:
-    """A copy with `change` applied to each schema directly inside this one."""
+def mapped(
+    part: JsonObject,
+    change: Callable[[Json], Json],
+    by_name: Collection[str] = _BY_NAME,
+    others: Collection[str] = _OTHERS,
+) -> JsonObject:
+    """A copy with `change` applied to each schema directly inside this one, at these keywords."""
     changed = dict(part)
     for key, inner in part.items():
-        if key in _BY_NAME and isinstance(inner, dict):
+        if key in by_name and isinstance(inner, dict):
             changed[key] = {name: change(each) for name, each in inner.items()}
-        elif key in _OTHERS:
+        elif key in others:
             changed[key] = list(map(change, inner)) if isinstance(inner, list) else change(inner)
     return changed
 

@@ -15,7 +15,7 @@ from regress import RegressError
 from agentdesk.settings_file.openapi.document import Document, Unusable
 from approvals.arguments.schemas import flaws, matches
 from traces import payloads
-from traces.formats.subschemas import BRANCHES
+from traces.formats.subschemas import BRANCHES, mapped
 from traces.payloads import Json, JsonObject
 
 COMPONENTS = "#/components/schemas/"
@@ -262,13 +262,7 @@ def _or_null(schema: JsonObject) -> JsonObject:
 
 
 def _mapped(part: JsonObject, change: Callable[[Json], Json]) -> JsonObject:
-    changed = dict(part)
-    for key, inner in part.items():
-        if key in _BY_NAME and isinstance(inner, dict):
-            changed[key] = {name: change(each) for name, each in inner.items()}
-        elif key in _NESTED:
-            changed[key] = list(map(change, inner)) if isinstance(inner, list) else change(inner)
-    return changed
+    return mapped(part, change, _BY_NAME, _NESTED)
 
 
 def _uses(part: Json, keywords: tuple[str, ...] = (*_NESTED, *_BY_NAME)) -> Iterator[str]:

@@ -8,10 +8,10 @@ import shlex
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from agentdesk.addresses import PLACEHOLDER, base_address, checked_url
 from agentdesk.served import Served
 from approvals.arguments import kinds
 from approvals.policy import Rule
@@ -31,33 +31,6 @@ _USUAL_KEYS = {
 ANTHROPIC_MAX_TOKENS = 16_000  # Anthropic demands a limit on each reply.
 _REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _SLOW_TOKENS_PER_S = 35  # Anthropic's SDK reckons with this speed.
-PLACEHOLDER = re.compile(r"{([^{}]*)}")
-
-
-def is_url(target: str) -> bool:
-    return target.startswith(("http://", "https://"))
-
-
-def _url(text: str) -> str:
-    parts = urlsplit(text)
-    if not is_url(text) or not parts.hostname or parts.port == 0 or text.split() != [text]:
-        raise ValueError("must be an address such as http://127.0.0.1:9000/path")
-    if "@" in parts.netloc:
-        raise ValueError("must not hold a password; name an environment variable for it instead")
-    if "{" in parts.netloc:
-        raise ValueError("may have placeholders in its path and query, but not in its host")
-    return text
-
-
-def base_address(text: str) -> str:
-    if re.search("[?#{}]", _url(text)):
-        raise ValueError("must end with its path, and have no query and no placeholder")
-    return text
-
-
-def origin(url: str) -> tuple[str, str | None, int]:
-    parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or {"http": 80, "https": 443}[parts.scheme]
 
 
 def is_tool_name(text: str) -> bool:
@@ -89,9 +62,10 @@ def _variable(text: str) -> str:
     return text
 
 
-Url = Annotated[str, AfterValidator(_url)]
+Url = Annotated[str, AfterValidator(checked_url)]
+PathOrUrl = Annotated[str, AfterValidator(lambda t: checked_url(t) if "://" in t else t)]
 Function = Annotated[str, AfterValidator(_function)]
-Target = Annotated[str, AfterValidator(lambda t: _url(t) if "//" in t else _function(t))]
+Target = Annotated[str, AfterValidator(lambda t: checked_url(t) if "//" in t else _function(t))]
 Name = Annotated[str, Field(min_length=1), AfterValidator(_name)]
 ToolName = Annotated[str, AfterValidator(_tool_name)]
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
@@ -116,7 +90,7 @@ class Server(Table):
 
 
 class Audit(Table):
-    checkpoint_to: Annotated[str, AfterValidator(lambda t: _url(t) if "://" in t else t)] = ""
+    checkpoint_to: PathOrUrl = ""
     checkpoint_every_s: float = Field(default=3600, ge=1)
     erase_after_days: float | None = Field(default=None, gt=0, le=36_500)
 
@@ -186,7 +160,7 @@ class Model(Table):
 
     @property
     def reply_tokens(self) -> int | None:
-        """The most that one reply may have, if the options or the desk's default say."""
+        """The limit on the tokens of one reply, from the options or else the desk's default."""
         nested = first(self.options, "generationConfig")
         limit = tokens(first(self.options, *_REPLY_LIMITS) or first(nested, "maxOutputTokens"))
         return limit or (ANTHROPIC_MAX_TOKENS if self.provider == "anthropic" else None)
@@ -240,7 +214,7 @@ class McpServer(Table):
 class Service(Table):
     """A REST service, whose tools are the operations of its OpenAPI document."""
 
-    document: Annotated[str, AfterValidator(lambda t: _url(t) if "://" in t else t)]
+    document: PathOrUrl
     base_url: Annotated[str, AfterValidator(base_address)] | None = None
     headers_env: dict[Name, Variable] = {}
     include: list[str] = Field(default=["*"], min_length=1)
@@ -285,7 +259,7 @@ class Tool(Table):
 
     @property
     def is_as_served(self) -> bool:
-        """Its schema is its server's. That is valid, or else the tool would have been left out."""
+        """Whether the tool keeps its server's schema, which was checked when it was listed."""
         return self.served is not None and self.inferred
 
     def method_of(self, role: Literal["check", "preview"]) -> Method:
@@ -353,7 +327,10 @@ class Channel(Table):
         return not self.agents or _matches(agent, self.agents)
 
     def names(self, agent: str, groups: Sequence[str]) -> bool:
-        """A team's events need this. A pattern is not enough, as it may be older than the team."""
+        """Whether the channel names the agent or one of its groups, as a team's events require.
+
+        A pattern is not enough, since it may be older than the team.
+        """
         return agent in self.agents or not set(groups).isdisjoint(self.groups)
 
 

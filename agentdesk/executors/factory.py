@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
-from agentdesk.config import Config, Tool, is_url
+from agentdesk.addresses import is_url
+from agentdesk.config import Config, Tool
 from agentdesk.executors import children, http, operations, outcome
 from agentdesk.executors.code import Code
 from agentdesk.executors.outcome import Executor, Invocation, Outcome

@@ -15,8 +15,8 @@ from urllib.parse import quote, urlencode
 
 import httpx2
 
+from agentdesk.addresses import PLACEHOLDER
 from agentdesk.client import endings, results
-from agentdesk.config import PLACEHOLDER
 from agentdesk.executors import outcome
 from agentdesk.executors.outcome import Invocation, Outcome
 from agentdesk.served import essence, header_key

@@ -13,7 +13,8 @@ from urllib.parse import parse_qsl, quote, unquote
 import httpx2
 import uritemplate
 
-from agentdesk.config import PLACEHOLDER, Service
+from agentdesk.addresses import PLACEHOLDER
+from agentdesk.config import Service
 from agentdesk.executors import http
 from agentdesk.executors.outcome import Invocation, Outcome
 from agentdesk.served import BODY, FORM, MULTIPART, Route, Served, Spelling, essence, is_json

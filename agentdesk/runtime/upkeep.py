@@ -14,7 +14,8 @@ from django.utils import timezone
 
 from agentdesk import environment
 from agentdesk.accounts.models import Submission
-from agentdesk.config import Audit, is_url
+from agentdesk.addresses import is_url
+from agentdesk.config import Audit
 from agentdesk.runtime import access_log, in_force
 from approvals.models import Halt
 from traces import erasure, history

@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from agentdesk.config import is_url
+from agentdesk.addresses import is_url
 from traces import payloads
 from traces.payloads import Json, JsonObject
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from agentdesk.config import DESK_KEYS, Config, Tool, is_url
+from agentdesk.addresses import is_url
+from agentdesk.config import DESK_KEYS, Config, Tool
 from traces.payloads import JsonObject
 
 _OF_A_LOOP = (

@@ -2,7 +2,8 @@
 
 from typing import get_args
 
-from agentdesk.config import Config, Method, Tool, is_url, origin
+from agentdesk.addresses import is_url, origin
+from agentdesk.config import Config, Method, Tool
 from agentdesk.served import Served, header_key
 from traces.payloads import JsonObject
 

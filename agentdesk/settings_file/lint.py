@@ -8,7 +8,8 @@ from fnmatch import filter as matching
 from itertools import product
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from agentdesk.config import PLACEHOLDER, Agent, Channel, Config, Model, Tool, is_url, origin
+from agentdesk.addresses import PLACEHOLDER, is_url, origin
+from agentdesk.config import Agent, Channel, Config, Model, Tool
 from agentdesk.executors.descriptions import Description
 from agentdesk.executors.functions import GIVEN
 from agentdesk.providers import prices

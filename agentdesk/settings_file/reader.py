@@ -10,7 +10,8 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from agentdesk import environment
-from agentdesk.config import Adviser, Agent, Config, Tool, is_url
+from agentdesk.addresses import is_url
+from agentdesk.config import Adviser, Agent, Config, Tool
 from agentdesk.executors.code import Code
 from agentdesk.executors.descriptions import Description, describe
 from agentdesk.served import Served

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from agentdesk.config import Config, Service, Tool, is_url, origin
+from agentdesk.addresses import is_url, origin
+from agentdesk.config import Config, Service, Tool
 from agentdesk.executors import descriptions
 from agentdesk.served import Served, plain_name
 from agentdesk.settings_file.mistakes import choices

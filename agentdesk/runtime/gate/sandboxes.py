@@ -1,6 +1,7 @@
 """Asking a tool's sandbox, which stands in for the tool where a dry replay has no recording."""
 
-from agentdesk.config import Tool, is_url
+from agentdesk.addresses import is_url
+from agentdesk.config import Tool
 from agentdesk.executors.factory import consultation_executor
 from agentdesk.executors.outcome import Invocation, Outcome
 from agentdesk.runtime.gate import vetting

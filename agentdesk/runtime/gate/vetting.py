@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
+from agentdesk.addresses import is_url
 from agentdesk.client.endings import Ending
-from agentdesk.config import Tool, is_url
+from agentdesk.config import Tool
 from agentdesk.executors.factory import consultation_executor, validation_executor, why_unsendable
 from agentdesk.executors.outcome import Executor, Invocation, Outcome
 from agentdesk.runtime import leases

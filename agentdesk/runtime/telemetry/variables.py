@@ -3,7 +3,7 @@
 import logging
 import os
 
-from agentdesk.config import is_url
+from agentdesk.addresses import is_url
 from traces.text import one_line
 
 logger = logging.getLogger(__name__)

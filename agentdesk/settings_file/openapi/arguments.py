@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from openapi_pydantic import Encoding, Parameter, RequestBody
 
-from agentdesk.config import PLACEHOLDER
+from agentdesk.addresses import PLACEHOLDER
 from agentdesk.served import BODY, FORM, MULTIPART, Route, Spelling, essence, header_key, is_json
 from agentdesk.settings_file.openapi.document import Document, Unusable, read_as
 from agentdesk.settings_file.openapi.schemas import Schemas, listed, properties_of, required_of

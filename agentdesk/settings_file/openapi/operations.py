@@ -9,7 +9,8 @@ from urllib.parse import quote, unquote, urljoin
 
 from openapi_pydantic import Operation, Server
 
-from agentdesk.config import PLACEHOLDER, Service, base_address, is_url, origin
+from agentdesk.addresses import PLACEHOLDER, base_address, is_url, origin
+from agentdesk.config import Service
 from agentdesk.executors import descriptions
 from agentdesk.served import Served, header_key, plain_name
 from agentdesk.settings_file.openapi.arguments import Arguments

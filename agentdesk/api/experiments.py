@@ -5,6 +5,7 @@ from ninja import Router
 from pydantic import BaseModel, Field
 
 from agentdesk.api.authentication import ApiRequest
+from agentdesk.api.idempotency import KEY_HEADER, once_slowly
 from agentdesk.api.responses import answers, respond
 from agentdesk.api.shapes import Body
 from agentdesk.experiments import actions, plans, results, suites
@@ -48,19 +49,27 @@ class Experiment(BaseModel):
     caveats: list[str]
 
 
-@router.post("/suites", response=answers(Suite, 201))
+@router.post("/suites", response=answers(Suite, 201), openapi_extra=KEY_HEADER)
 def make_suite(request: ApiRequest, body: NewSuite) -> HttpResponse:
-    made = suites.make(body.name, body.q, failed_calls=body.failed_calls, actor=request.auth)
-    return respond(Suite(name=made.suite.name, cases=made.cases, left_out=made.left_out), 201)
+    def make() -> Suite:
+        made = suites.make(body.name, body.q, failed_calls=body.failed_calls, actor=request.auth)
+        return Suite(name=made.suite.name, cases=made.cases, left_out=made.left_out)
+
+    return once_slowly(request, make, 201)
 
 
-@router.post("/suites/{slug:name}/experiments", response=answers(Experiment, 201))
+@router.post(
+    "/suites/{slug:name}/experiments", response=answers(Experiment, 201), openapi_extra=KEY_HEADER
+)
 def start_experiment(request: ApiRequest, name: str, body: NewExperiment) -> HttpResponse:
     """Only the model is called: no tool runs, and nobody is asked."""
-    trials = 1 if body.trials is None else body.trials
+    suite, trials = suites.find(name, request.auth), 1 if body.trials is None else body.trials
     change = plans.Change(body.system, body.model or "", body.agent or "", trials)
-    started = actions.start(suites.find(name, request.auth), change, actor=request.auth)
-    return respond(_shown(started.id, request.auth), 201)
+
+    def start() -> Experiment:
+        return _shown(actions.start(suite, change, actor=request.auth).id, request.auth)
+
+    return once_slowly(request, start, 201)
 
 
 @router.get("/experiments/{slug:id}", response=answers(Experiment))

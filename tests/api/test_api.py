@@ -68,6 +68,13 @@ def test_a_message_that_is_sent_again_is_added_once(desk):
     assert [step["kind"] for step in run.steps].count("message") == 2
 
 
+def test_a_route_without_a_body_ignores_one_that_comes_with_a_key(desk):
+    (run := desk.run()).until("completed")
+    path, key = f"/runs/{run.id}/retry", {"Idempotency-Key": uuid.uuid4().hex}
+    answer = desk.api("POST", path, "not JSON", headers=key)
+    assert (answer.status_code, answer.json()) == (409, desk.api("POST", path).json())
+
+
 def test_answers_match_the_openapi_document(desk):
     run = desk.run([call("refund", amount=1), call("nonesuch"), call("lookup")]).approve()
     run.until("completed")

@@ -5,6 +5,7 @@ import re
 from xml.etree import ElementTree
 
 import pytest
+from django.db import OperationalError
 from django.template import engines
 
 from agentdesk.experiments import experimenter, suites, trials
@@ -314,3 +315,31 @@ def test_the_search_button_carries_its_search_into_the_form(desk):
     form = open_form(desk.session("operator"), re.search('href="(.*?)"', shown)[1])
     assert form.fields["q"] == 'tool:refund "a & b"'
     assert button.render({"q": "", "can": {"review": False}}).strip() == ""
+
+
+def test_a_request_that_is_sent_again_makes_one_suite_and_one_experiment(desk):
+    def post(path, key, **body):
+        return desk.api("POST", path, body, headers={"Idempotency-Key": key})
+
+    decided(desk)
+    assert post("/suites", "a", name="not a name", q="").status_code == 422
+    made = [post("/suites", "a", name="s", q="") for _ in range(2)]
+    started = [post("/suites/s/experiments", "b", model="candidate") for _ in range(2)]
+    for first, again in (made, started):
+        assert (first.status_code, again.status_code, again.text) == (201, 201, first.text)
+    assert post("/suites/s/experiments", "b", model="candidate", trials=2).status_code == 409
+    assert len(desk.sql("SELECT id FROM experiments_experiment")) == 1
+
+
+def test_a_repeat_does_nothing_while_the_first_request_has_no_answer(desk, monkeypatch):
+    def post():
+        return desk.api("POST", "/suites", {"name": "s", "q": ""}, headers={"Idempotency-Key": "a"})
+
+    def lose_the_database(*_, **__):
+        raise OperationalError("gone")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(suites, "make", lose_the_database)
+        assert post().status_code == 503
+    assert ((again := post()).status_code, "was interrupted" in again.text) == (409, True)
+    assert not desk.sql("SELECT name FROM experiments_suite")

@@ -28,6 +28,11 @@ class Invalid(Refusal):
 
 
 class TooMany(Refusal):
+    """A queue is full until people or a model get to it, and nobody knows when that will be.
+
+    It names no time to retry, since the clients resend such a request every second, without end.
+    """
+
     status = 429
     type = "too_many"
 

@@ -11,6 +11,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
 from agentdesk.api.authentication import TokenAuth
+from agentdesk.api.responses import with_headers_of
 from traces import masking, payloads
 from traces.actors import Ability
 from traces.importing import span_runs
@@ -24,6 +25,8 @@ _PROTOBUF = "application/x-protobuf"
 
 
 class Signal(NamedTuple):
+    """Spans or events: their keys in OTLP's JSON, and readers that give each one or its fault."""
+
     listed_as: str
     rejected_as: str
     from_protobuf: Callable[[bytes], Iterable[Span | str]]
@@ -48,7 +51,7 @@ def receive(request: HttpRequest, signal: Signal) -> HttpResponse:
             return _answer(request, 413, f"The body is larger than {MAX_BYTES >> 20} MB.")
         read = list(_read(request, body, signal))
     except Refusal as refusal:
-        return _answer(request, refusal.status, str(refusal))
+        return with_headers_of(refusal, _answer(request, refusal.status, str(refusal)))
     except (ValueError, OSError, EOFError, zlib.error) as error:
         return _answer(request, 400, f"The body cannot be read: {error}")
     taken = span_runs.receive((each for each in read if not isinstance(each, str)), actor=actor)

@@ -47,7 +47,11 @@ def problem(status: int, kind: str, message: str) -> HttpResponse:
 
 
 def refused(_: HttpRequest, refusal: Refusal) -> HttpResponse:
-    response = problem(refusal.status, refusal.type, str(refusal))
+    return with_headers_of(refusal, problem(refusal.status, refusal.type, str(refusal)))
+
+
+def with_headers_of(refusal: Refusal, response: HttpResponse) -> HttpResponse:
+    """Tell a program when to try again, or how to authenticate."""
     if refusal.retry_after_s:
         response["Retry-After"] = refusal.retry_after_s
     if isinstance(refusal, tokens.Unauthorized):

@@ -94,6 +94,8 @@ def test_an_agent_cannot_flood_the_inbox(blank_desk):
         desk.api("POST", "/calls", {"tool": "refund"}, by="agent").status_code for _ in range(5)
     ]
     assert (codes, len(desk.list("/runs"))) == ([201, 201, 201, 429, 429], 3)
+    # With this header, the clients would send the call again for as long as the inbox stays full.
+    assert "Retry-After" not in desk.api("POST", "/calls", {"tool": "refund"}, by="agent").headers
     assert submit(desk, "look")[0]["status"] == "approved"
 
 

@@ -3,10 +3,12 @@
 import gzip
 import json
 import zlib
+from functools import partial
 
 import pytest
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 
+from tests.harness.basics import eventually
 from tests.harness.spans import TRACE, post, read, record, run_of, span
 
 JSON, PROTOBUF = ({"Content-Type": f"application/{kind}"} for kind in ("json", "x-protobuf"))
@@ -93,3 +95,11 @@ def test_events_join_their_span_once_and_other_logs_are_turned_away(desk, events
     assert [step["text"] for step in run.steps] == ["Is it raining?", "It pours."]
     assert [len(each["events"]) for each in desk.list(f"{run.path}/spans")] == [2]
     assert desk.index().search("pours") == [run.id] and desk.search("password") == []
+
+
+def test_an_exporter_is_told_how_to_sign_in_and_when_to_send_again(blank_desk):
+    desk = blank_desk.edit_settings("[server]", "[server]\nrequests_per_s = 1").start()
+    send = partial(desk.api, "POST", "/v1/traces", {}, headers=JSON)
+    assert send(by=None).headers["WWW-Authenticate"] == "Bearer"
+    refusal = eventually(lambda: (answer := send(by="agent")).status_code == 429 and answer)
+    assert refusal.headers["Retry-After"] == "1"

@@ -20,7 +20,7 @@ def _database() -> dict[str, Any]:
     if not url:
         return {
             "ENGINE": "agentdesk.database.sqlite",
-            "NAME": STATE_DIR / "desk.sqlite3",
+            "NAME": state.sqlite_file(),
             "OPTIONS": {
                 "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; "
                 "PRAGMA secure_delete=ON",

@@ -15,6 +15,10 @@ def folder() -> Path:
     return environment.home() / ".agentdesk"
 
 
+def sqlite_file() -> Path:
+    return folder() / "desk.sqlite3"
+
+
 def secret_key() -> str:
     """The key is empty until `create` has made one."""
     stored = folder() / "secret_key"

@@ -91,8 +91,10 @@ def _check_deployment(config: Config) -> None:
 
 def _empty_groups(config: Config) -> list[str]:
     """`check` reads the accounts if there is a database, but must never create one."""
-    has_database = os.environ.get("DATABASE_URL") or (state.folder() / "desk.sqlite3").exists()
-    if not has_database or not any(rule.groups or rule.escalate_to for rule in config.rules):
+    has_database = os.environ.get("DATABASE_URL") or state.sqlite_file().exists()
+    named = [agent.groups for agent in config.agents.values()]
+    named += [rule.groups + rule.escalate_to for rule in config.rules]
+    if not has_database or not any(named):
         return []
     startup.load_django()
     from agentdesk.cli import membership

@@ -99,3 +99,10 @@ def test_a_group_without_members_gets_a_warning(desk, monkeypatch):
     checked = desk.command("check")
     assert "escalate_to: the group finance has no members who may approve." in checked.stdout
     assert checked.returncode == 0
+
+
+def test_a_team_without_members_gets_a_warning_though_no_rule_names_a_group(desk, monkeypatch):
+    for name, value in desk.variables.items():
+        monkeypatch.setenv(name, value)
+    desk.replace_settings('[agents.payroll]\ngroups = ["fiannce"]\n')
+    assert "agents.payroll.groups: the group fiannce has no members" in desk.command("check").stdout

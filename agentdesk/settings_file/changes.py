@@ -7,6 +7,8 @@ from traces import payloads
 from traces.payloads import Json, JsonObject
 
 _LONGEST = 200
+# Each of these is one table, even if all that it holds is a table of its own.
+_SINGLE_TABLES = ("server", "audit", "privacy", "sso")
 
 
 def between(old: JsonObject, new: JsonObject) -> dict[str, list[Json]]:
@@ -30,7 +32,9 @@ def _tables(document: JsonObject) -> dict[str, JsonObject]:
     for kind, content in document.get("config", {}).items():
         if isinstance(content, list):
             tables |= {f"{kind}.{each['name']}": each for each in content}
-        elif kind not in tables and all(isinstance(each, dict) for each in content.values()):
+        elif kind not in _SINGLE_TABLES and all(
+            isinstance(each, dict) for each in content.values()
+        ):
             tables |= {f"{kind}.{name}": each for name, each in content.items()}
         else:
             tables[kind] = content

@@ -7,9 +7,9 @@ from agentdesk.advisers import actions, agreement
 from agentdesk.advisers.models import Consultation, Trial
 from agentdesk.config import Adviser
 from agentdesk.runtime import in_force
+from agentdesk.settings_file import writer
 from agentdesk.web.forms import Form, Lines, Number, Text
 from agentdesk.web.pages import PageRequest, page, render_form, unchanged
-from traces import payloads
 from traces.actors import Ability
 from traces.refusals import NotFound
 from traces.text import one_line
@@ -46,11 +46,8 @@ class TrialForm(Form):
 @page("GET", "POST", needs=Ability.DECIDE)
 def start_trial(request: PageRequest) -> HttpResponse:
     """`like` names an adviser or an earlier trial, from which the form starts."""
-    form, config, like = (
-        TrialForm.of(request),
-        in_force.current().config,
-        request.GET.get("like", ""),
-    )
+    form, config = TrialForm.of(request), in_force.current().config
+    like = request.GET.get("like", "")
     earlier = Trial.objects.visible_to(request.actor).filter(pk=one_line(like)).first()
     draft = earlier.adviser if earlier else config.advisers.get(like, Adviser(model=""))
     if form.is_valid():
@@ -58,9 +55,8 @@ def start_trial(request: PageRequest) -> HttpResponse:
         tools = typed["tools"].replace(",", " ").split() or ["*"]
         draft = Adviser(model=typed["model"], tools=tools, instructions=typed["instructions"])
         with form.attempt():
-            return redirect(
-                "trial", actions.start_trial(draft, typed["most"], actor=request.actor).id
-            )
+            trial = actions.start_trial(draft, typed["most"], actor=request.actor)
+            return redirect("trial", trial.id)
     context = {"draft": draft, "models": list(config.models), "most": actions.MAX_TRIED}
     return render_form(request, "advisers/start_trial.html", form.error, **context)
 
@@ -71,8 +67,7 @@ def trial_page(request: PageRequest, trial_id: str) -> HttpResponse:
     record = _record(request, trial.id)
     if request.htmx and request.GET.get("seen") == str(record.waiting):
         return unchanged()
-    keys = trial.adviser.model_dump(exclude_defaults=True).items()
-    table = "[advisers.policy]\n" + "".join(f"{k} = {payloads.dumps(value)}\n" for k, value in keys)
+    table = writer.adviser("policy", trial.adviser)
     template = f"advisers/{'trial_body' if request.htmx else 'trial'}.html"
     return render(request, template, {"trial": trial, "record": record, "table": table})
 

@@ -14,7 +14,7 @@ from agentdesk.config import Config
 from agentdesk.providers.hosted import FORMATS
 from agentdesk.runtime import backtest, in_force, shown_rules
 from agentdesk.served import Served
-from agentdesk.settings_file import advice, reader, rule_lint
+from agentdesk.settings_file import advice, reader, rule_lint, writer
 from agentdesk.web.forms import Form, Text
 from agentdesk.web.pages import PageRequest, page, render_form
 from approvals import halts, policy, suggestions
@@ -56,10 +56,8 @@ def tool_list(request: PageRequest) -> HttpResponse:
         return all(word in " ".join(about).casefold() for word in text.casefold().split())
 
     names = [n for n, tool in config.tools.items() if matches(n, tool.description, tool.endpoint)]
-    cursor, counts = (
-        request.GET.get("cursor"),
-        _counts(Call.objects.visible_to(request.actor).own()),
-    )
+    counts = _counts(Call.objects.visible_to(request.actor).own())
+    cursor = request.GET.get("cursor")
     start = names.index(cursor) if cursor in names else 0
     tools = [_describe(config, n) | {"record": counts[n]} for n in names[start:][:_PAGE_SIZE]]
     holds = halts.changes()
@@ -102,7 +100,7 @@ def tool_page(request: PageRequest, name: str) -> HttpResponse:
         "declarations": declarations,
         "change": _change(config, halt, 10_000) if (halt := halts.changes().get(name)) else None,
         "suggestions": [
-            (each, _as_toml([each.rule]), _as_toml([*config.rules, each.rule]))
+            (each, writer.rules([each.rule]), writer.rules([*config.rules, each.rule]))
             for each in suggestions.for_tool(name, tool.risk, config.rules, request.actor)
         ],
     }
@@ -119,7 +117,7 @@ def backtest_page(request: PageRequest) -> HttpResponse:
     """The POST changes nothing, so it answers with the report and not with a redirect."""
     form, config = BacktestForm.of(request), shown_rules.settings_for(request.actor)
     typed = form["draft"].value()
-    text = _as_toml(config.rules) if typed is None else typed
+    text = writer.rules(config.rules) if typed is None else typed
     context = {"draft": text, "runs": BACKTEST_RUNS, "report": None, "sees_masks": False}
     if form.is_valid():
         with form.attempt():
@@ -131,12 +129,6 @@ def backtest_page(request: PageRequest) -> HttpResponse:
             context["sees_masks"] = not is_admin and masking.current() is not None
             context["report"] = test(draft, islice(ids, BACKTEST_RUNS), request.actor)
     return render_form(request, "tools/backtest.html", form.error, **context)
-
-
-def _as_toml(rules: list[policy.Rule]) -> str:
-    keys = (rule.model_dump(exclude_defaults=True).items() for rule in rules)
-    tables = ("".join(f"{key} = {payloads.dumps(value)}\n" for key, value in r) for r in keys)
-    return "\n".join(f"[[rules]]\n{table}" for table in tables)
 
 
 def _describe(config: Config, name: str) -> JsonObject:

@@ -10,8 +10,8 @@ import django
 from django.conf import settings
 from starlette.types import Message, Receive, Scope, Send
 
-_LARGER = dict.fromkeys(["/runs/import/", "/v1/traces", "/v1/logs"], 64 * 1024 * 1024)
-_LARGER["/cases/from-file/"] = 64 * 1024 * 1024
+_UPLOAD_PATHS = ("/runs/import/", "/cases/from-file/", "/v1/traces", "/v1/logs")
+_MAX_UPLOAD_BYTES = 64 * 1024 * 1024
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "agentdesk.settings"
 django.setup(set_prefix=False)
@@ -20,7 +20,8 @@ _django: Callable[..., Awaitable[None]] = import_module("agentdesk.web.handler")
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     """Django reads a whole body before it checks its size, so bytes are counted as they come."""
-    limit = _LARGER.get(scope.get("path", ""), settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
+    path = scope.get("path")
+    limit = _MAX_UPLOAD_BYTES if path in _UPLOAD_PATHS else settings.DATA_UPLOAD_MAX_MEMORY_SIZE
     received, announced = 0, dict(scope.get("headers", ())).get(b"content-length", b"0")
     # A body that is only somewhat too large is read first, or its sender may miss the answer.
     if int(announced) > 4 * limit:
@@ -36,10 +37,10 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
         return {"type": "http.disconnect"}
 
     serve = _django
-    if scope.get("path") in ("/healthz", "/metrics"):  # Probes may use any host name.
+    if path in ("/healthz", "/metrics"):  # Probes may use any host name.
         others = [header for header in scope["headers"] if header[0] != b"host"]
         scope = {**scope, "headers": [(b"host", b"localhost"), *others]}
-    if scope.get("path") in ("/mcp", "/mcp/"):
+    if path in ("/mcp", "/mcp/"):
         serve = (await asyncio.to_thread(import_module, "agentdesk.gateway.transport")).application
     return await serve(scope, receive_within_limit, send)
 

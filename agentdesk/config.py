@@ -166,6 +166,12 @@ class Model(Table):
         return limit or (ANTHROPIC_MAX_TOKENS if self.provider == "anthropic" else None)
 
     @property
+    def request_tokens(self) -> int:
+        """What the window holds beside room for the reply, or 0 if its size is not known."""
+        size = self.context_tokens or 0
+        return size - min(self.reply_tokens or size // 8, size // 2)
+
+    @property
     def patience_s(self) -> float:
         """By default this is the SDKs' ten minutes, or the time that the longest reply takes."""
         return self.timeout_s or max(600, 60 + (self.reply_tokens or 0) // _SLOW_TOKENS_PER_S)
@@ -314,9 +320,9 @@ class Channel(Table):
     per_minute: int = Field(default=5, ge=1)
 
     def wants(self, topic: Topic, agent: str, tool: str, risk: str, groups: Sequence[str]) -> bool:
-        usual = self.webhook or not (topic.startswith("run.") or topic == Topic.CALL_DECIDED)
+        is_for_programs = topic.startswith("run.") or topic == Topic.CALL_DECIDED
         return bool(
-            (topic in self.events if self.events else usual)
+            (topic in self.events if self.events else self.webhook or not is_for_programs)
             and self.covers(agent)
             and (not self.tools or _matches(tool, self.tools))
             and (not self.risks or risk in self.risks)

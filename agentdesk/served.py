@@ -87,7 +87,7 @@ class Served(_Stored):
 
 
 def plain_name(name: str) -> str:
-    """Spell a server's name for a tool as it stands in the desk's."""
+    """Turn what a server calls a tool into letters that the desk's names of tools may have."""
     return re.sub("[^A-Za-z0-9_.-]", "_", name)
 
 
@@ -101,4 +101,5 @@ def is_json(media_type: str) -> bool:
 
 
 def essence(media_type: str) -> str:
+    """The type without its parameters: `Text/Plain; charset=utf-8` gives `text/plain`."""
     return media_type.partition(";")[0].strip().lower()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from django.db.models import QuerySet
 
 from agentdesk.advisers.models import Consultation
+from agentdesk.providers import prices
 from approvals.models import RequestStatus
 from traces.models import Call, Step
 from traces.steps import Advice, Asking, Decision
@@ -54,7 +55,7 @@ class Agreement:
     def cost(self) -> float | None:
         """None unless the cost of every reply is known."""
         costs = [c.advice.cost for c in self.cases if c.advice.input_tokens is not None]
-        return None if None in costs or not costs else sum(filter(None, costs))
+        return prices.total(costs) if costs else None
 
 
 def of(consultations: QuerySet[Consultation]) -> Agreement:
@@ -63,7 +64,7 @@ def of(consultations: QuerySet[Consultation]) -> Agreement:
     made = Step.objects.filter(call__in=[c.request.call_id for c in latest], kind=StepKind.DECISION)
     by_digest = defaultdict(list)
     for decision in (step.holding(Decision) for step in made.order_by("position")):
-        if not decision.end_user:  # Their word says what they want, and is no review.
+        if not decision.end_user:  # An end user says what they want, which is no review.
             by_digest[decision.digest].append(decision)
     cases = [_case(each, by_digest[each.asked.holding(Asking).digest]) for each in latest]
     return Agreement(cases, consultations.exclude(due_at=None).count())

@@ -45,7 +45,7 @@ class ConsultationQuerySet(Scoped["Consultation"]):
     to_run = "asked__run__"
 
     def current(self) -> Self:
-        """Those that people are shown, which are about their requests' present revisions."""
+        """People are shown only the consultations about each request's present revision."""
         found = self.filter(trial=None, asked=F("request__asked"))
         return found.select_related("step").order_by("adviser")
 
@@ -54,7 +54,8 @@ class Consultation(models.Model):
     """One adviser's reading of one revision of a request."""
 
     request = models.ForeignKey(Request, models.CASCADE, related_name="+")
-    asked = models.ForeignKey(Step, models.CASCADE, related_name="+")  # It has the revision.
+    # This step put the revision to people, and holds its arguments.
+    asked = models.ForeignKey(Step, models.CASCADE, related_name="+")
     adviser = models.CharField(max_length=64, db_index=True)  # A trial goes by its id.
     trial = models.ForeignKey(Trial, models.CASCADE, null=True, related_name="consultations")
     # A worker should ask the model then. While one is asking, this is when its lease lapses.

@@ -12,7 +12,8 @@ from traces import priority
 from traces.priority import Priority
 from traces.refusals import Refusal
 
-# Each command has a module, which defines it as `NAME_` and may need Django first, and a summary.
+# For each command, this has the module that defines it as `NAME_`, whether Django must be loaded
+# before that module is imported, and the summary that `--help` lists.
 _COMMANDS = {
     "demo": ("demo", False, "Serve a sample desk."),
     "init": ("settings_file", False, "Write a starter agentdesk.toml and tools.py."),
@@ -20,8 +21,8 @@ _COMMANDS = {
     "apply": ("server", True, "Put the settings in force, without a restart."),
     "serve": ("server", True, "Serve the pages and the API."),
     "worker": ("server", True, "Run agents and tools beside a server (needs Redis)."),
-    "user": ("accounts", True, "Add and change accounts."),
-    "token": ("accounts", True, "Create API tokens."),
+    "user": ("accounts", True, "Add, change and confirm accounts."),
+    "token": ("accounts", True, "Create, list and revoke API tokens."),
     "import": ("transfer", True, "Import runs that were recorded elsewhere."),
     "export": ("transfer", True, "Write runs out as JSON Lines."),
     "replay": ("replay", True, "Replay runs, and report how they differ."),

@@ -12,6 +12,7 @@ from traces.actors import SHELL
 from traces.search import finder, query
 from traces.text import count, one_line
 
+_LISTED = 20
 policy_ = click.Group("policy", help="Try a draft of the settings on past calls.")
 
 
@@ -42,8 +43,8 @@ def test(draft: Path | None, text: str) -> None:
 
 def _list(total: int, what: str, changes: list[backtest.Change]) -> None:
     click.echo(f"{count(total, 'call')} {what}{':' if total else '.'}")
-    for each in changes[:20]:
+    for each in changes[:_LISTED]:
         arguments = one_line(payloads.as_text(each.call.proposed_arguments), 100)
         click.echo(f"  {each.before} → {each.after}  {each.run_id}  {each.call.tool} {arguments}")
         click.echo(f"      {one_line(each.why)}")
-    click.echo(f"  and {total - 20:,} more\n" if total > 20 else "")
+    click.echo(f"  and {total - _LISTED:,} more\n" if total > _LISTED else "")

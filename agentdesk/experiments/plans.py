@@ -13,12 +13,12 @@ from traces.refusals import Invalid
 from traces.text import one_line
 
 MAX_TRIALS, MAX_PROMPT = 10, 200_000
-_SHORTEST_REPLY = 30  # tokens
+_SHORTEST_REPLY_TOKENS = 30
 
 
 @dataclass(frozen=True)
 class Change:
-    """What an experiment does otherwise than the settings and the recordings say."""
+    """How an experiment departs from the settings and the recordings."""
 
     system: str | None = None
     model: str = ""
@@ -85,8 +85,8 @@ def as_sent(whole: Conversation, model: Model) -> Conversation:
     sent = Sent(
         tool_choice=whole.tool_choice if is_first or whole.tool_choice == "none" else "auto"
     )
-    if size := model.context_tokens:
-        sent = window.fitted(whole, sent, size - min(model.reply_tokens or size // 8, size // 2))
+    if model.request_tokens:
+        sent = window.fitted(whole, sent, model.request_tokens)
     return window.as_sent(whole, sent)
 
 
@@ -98,15 +98,15 @@ def estimate(cases: Sequence[Spec], change: Change, config: Config) -> Estimate:
         model = config.models[planned.model]
         written = len(recorded.text) + sum(len(call.arguments) for call in recorded.calls)
         sent = window.size(as_sent(planned.whole, model), Sent())
-        reply = _SHORTEST_REPLY + written // 3
+        reply = _SHORTEST_REPLY_TOKENS + written // 3
         tokens, bare = tokens + sent + reply, bare + planned.has_bare_tools
         costs.append(prices.cost(model, Usage(sent, reply)))
-    cost = None if None in costs else sum(filter(None, costs)) * change.trials
+    cost = prices.total(costs * change.trials)
     return Estimate(len(cases), len(cases) * change.trials, tokens * change.trials, cost, bare)
 
 
 def _agent_of(case: Spec, change: Change, config: Config) -> tuple[str, bool]:
-    """Its name in the settings, and whether those have its prompt and tools.
+    """The agent's name in the settings, and whether the settings have its prompt and tools.
 
     An agent without a model runs elsewhere, so only its recordings have them.
     """

@@ -8,6 +8,7 @@ from agentdesk.experiments import judging
 from agentdesk.experiments.cases import Wanted
 from agentdesk.experiments.judging import Outcome
 from agentdesk.experiments.models import Case, Experiment, Trial
+from agentdesk.providers import prices
 from traces.actors import Actor
 from traces.text import count
 
@@ -17,6 +18,8 @@ STANDINGS = ("broken", "fixed", "unsure", "still failing", "still passing")
 
 @dataclass(frozen=True)
 class Result:
+    """How one case fared, over all of its trials in one experiment."""
+
     case: Case
     trials: list[Trial]
 
@@ -79,8 +82,7 @@ class Report:
 
     @property
     def cost(self) -> float | None:
-        costs = [trial.cost for trial in self.trials]
-        return None if None in costs else sum(filter(None, costs))
+        return prices.total([trial.cost for trial in self.trials])
 
     @property
     def caveats(self) -> list[str]:

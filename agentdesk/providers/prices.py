@@ -1,6 +1,7 @@
 """What a reply has cost: by the model's prices in the settings, or else by a published list."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from importlib import import_module
 
@@ -26,6 +27,11 @@ def cost(model: Model, usage: Usage, answered_as: str = "") -> float | None:
         + usage.cache_write_tokens * storing
         + (usage.output_tokens or 0) * model.output_price
     ) / 1e6
+
+
+def total(costs: Collection[float | None]) -> float | None:
+    """The sum is known only if each of the costs is."""
+    return None if None in costs else sum(filter(None, costs))
 
 
 def are_known(model: Model) -> bool:

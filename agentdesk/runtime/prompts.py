@@ -34,7 +34,7 @@ def for_next_turn(run: Run, agent: Agent, model: Model) -> Prompt:
     has_excerpt = any(isinstance(each, ToolResult) and each.characters for each in whole.messages)
     sent = replace(last, tool_choice=choice, reader=last.reader or has_excerpt)
     sent = _with_schema(sent, agent, model, whole)
-    if room := min(filter(None, [run.room, _room_in(model)]), default=0):
+    if room := min(filter(None, [run.room, model.request_tokens]), default=0):
         sent = window.fitted(whole, sent, room)
     if replace(sent, tool_choice=last.tool_choice, answer_schema=last.answer_schema) != last:
         sent = replace(sent, signed_from=len(turns))
@@ -87,12 +87,6 @@ def _is_done_with_tools(messages: Sequence[Message]) -> bool:
             case ToolResult(wrote=True):
                 has_written = True
     return is_answering and (has_written or answers > 1)
-
-
-def _room_in(model: Model) -> int:
-    """The tokens that a request may have, if the window is known, leaving room for the reply."""
-    size = model.context_tokens or 0
-    return size - min(model.reply_tokens or size // 8, size // 2)
 
 
 def _ended_early(reply: Reply, model: Model) -> bool:

@@ -29,11 +29,8 @@ def look_at_all() -> None:
     for search in due.select_related("owner"):
         is_ours = due.filter(pk=search.pk).update(due_at=timezone.now() + EVERY)
         if is_ours and search.owner.is_active:
-            with (
-                priority.of(Priority.BULK),
-                privacy.masked(),
-                suppress(Invalid),
-            ):  # It may name a filter that is gone.
+            # A saved search is `Invalid` if it names a filter that no longer exists.
+            with priority.of(Priority.BULK), privacy.masked(), suppress(Invalid):
                 _look_at(search)
 
 
@@ -54,7 +51,8 @@ def watched(search: SavedSearch, owner: Actor) -> tuple[Selection, list[str]]:
     agents = search.named(teams.groups.keys() - teams.hidden_from(owner))
     role = Role.VIEWER if owner.can(Ability.READ_ALL) else owner.role
     groups = frozenset(group for agent in agents for group in teams.groups[agent])
-    groups &= groups if owner.can(Ability.AUDIT) else owner.groups
+    if not owner.can(Ability.AUDIT):  # Admins and auditors see a team without being in it.
+        groups &= owner.groups
     found = Selection(search.q, replace(owner, role=role, groups=groups, agent=""))
     # The groups may open further agents to the search, and their runs then count too.
     others = found.runs.filter(agent__in=teams.groups).values_list("agent", flat=True)

@@ -55,19 +55,7 @@ def mistakes(
         if agent.ask_people and desk_tools.ASK.name in config.tools_of(name):
             yield f"agents.{name}.ask_people: the agent has a tool of its own named ask_person"
     for name, tool in config.tools.items():
-        in_loops = [key for key, each in config.agents.items() if each.model and each.allows(name)]
-        if (server := name.partition("__")[0]) in (
-            *config.mcp,
-            *config.openapi,
-        ) and not tool.target:
-            offered = [each for each, other in config.tools.items() if other.served]
-            yield f"tools.{name}: {server} has no such tool. {choices(name, offered, 'tools')}"
-        elif in_loops and not tool.served and not {"python", "url"} & set(tools[name]):
-            yield (
-                f'tools.{name}: needs python = "module:function" or url = "http://…", because the '
-                f"agent {in_loops[0]} has a model and may call it. If only its callers run it, add "
-                "it to that agent's exclude_tools."
-            )
+        yield from _lack_of_executor(name, config, tools)
         for other in (other for other in tool.fallback if other not in tools or other == name):
             valid = choices(other, tools, "tools")
             yield f"tools.{name}.fallback: {other} is no other tool. {valid}"
@@ -159,6 +147,20 @@ def _agent(key: str, agent: Agent, models: JsonObject, tools: JsonObject) -> Ite
     yield from (f"{key}.answer_schema: {flaw}" for flaw in schemas.flaws(agent.answer_schema or {}))
     yield from unmatched(f"{key}.tools", agent.tools, tools)
     yield from unmatched(f"{key}.exclude_tools", agent.exclude_tools, tools)
+
+
+def _lack_of_executor(name: str, config: Config, tools: JsonObject) -> Iterator[str]:
+    tool, server = config.tools[name], name.partition("__")[0]
+    in_loops = [key for key, agent in config.agents.items() if agent.model and agent.allows(name)]
+    if server in (*config.mcp, *config.openapi) and not tool.target:
+        offered = [each for each, other in config.tools.items() if other.served]
+        yield f"tools.{name}: {server} has no such tool. {choices(name, offered, 'tools')}"
+    elif in_loops and not tool.served and not {"python", "url"} & set(tools[name]):
+        yield (
+            f'tools.{name}: needs python = "module:function" or url = "http://…", because the '
+            f"agent {in_loops[0]} has a model and may call it. If only its callers run it, add "
+            "it to that agent's exclude_tools."
+        )
 
 
 def _tool(key: str, tool: Tool, functions: Functions) -> Iterator[str]:

@@ -78,7 +78,7 @@ def _effects(key: str, rule: Rule, config: Config, tools: JsonObject) -> Iterato
     if not (rule.deny or rule.risk or rule.auto_confirm or rule.quorum or rule.expires_s):
         yield (
             f"{key}: does nothing. Give it deny, risk, auto_confirm, approvals, groups, "
-            "self_approval or expires_s."
+            "self_approval, passkey or expires_s."
         )
     covered = _covered(rule, config)
     if rule.auto_confirm and covered and all(tool.risk == Risk.L3 for tool in covered):

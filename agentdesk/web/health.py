@@ -24,10 +24,9 @@ from traces.actors import Ability, Actor
 from traces.models import AuditHead, Call, Run
 from traces.models.team import hidden_from
 from traces.refusals import Refusal
-from traces.vocabulary import REAL_MODES, CallStatus, RunStatus
+from traces.vocabulary import OPEN, REAL_MODES, RunStatus
 
 _PATIENCE_S = 2
-_OPEN = (CallStatus.PENDING, CallStatus.APPROVED, CallStatus.RUNNING, CallStatus.UNKNOWN)
 
 
 @require_safe
@@ -66,7 +65,7 @@ class _Figures:
         reader = self._reader
         runs, calls = Run.objects.visible_to(reader), Call.objects.visible_to(reader)
         yield _by_status("runs", "Runs", RunStatus, runs.filter(mode__in=REAL_MODES))
-        yield _by_status("open_calls", "Calls that have not ended", _OPEN, calls.open())
+        yield _by_status("open_calls", "Calls that have not ended", OPEN, calls.open())
         waited = _seconds_since(Request.objects.visible_to(reader).pending(), "created_at")
         yield _gauge("oldest_request_seconds", "How long the oldest request has waited.", waited)
         behind = max(_seconds_since(rows, "due_at") for rows in (runs, calls))

@@ -16,18 +16,11 @@ from traces.replay import diff
 from traces.vocabulary import FailureClass
 
 _BORROWED_FILTERS = (
-    *(
-        capfirst,
-        date,
-        floatformat,
-        markup.markdown,
-        markup.marked,
-        markup.highlighted,
-        payloads.dumps,
-        log.in_words,
-        masks.holds_mask,
-    ),
-    *(payloads.encodable, payloads.structured, text.clip, text.count, text.duration),
+    *(capfirst, date, floatformat),
+    *(markup.markdown, markup.marked, markup.highlighted),
+    *(payloads.dumps, payloads.encodable, payloads.structured),
+    *(text.clip, text.count, text.duration),
+    *(log.in_words, masks.holds_mask),
 )
 # Each of these files in templates/macros/ can call those before it.
 _MACROS = (

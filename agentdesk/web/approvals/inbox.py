@@ -1,7 +1,5 @@
 """The lists under Approvals: the inbox, L2 calls to confirm together, and standing grants."""
 
-import hashlib
-
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -18,6 +16,7 @@ from agentdesk.web.pages import PageRequest, page, unchanged
 from approvals import grants
 from approvals.inbox import mine
 from approvals.models import Grant, RequestStatus
+from traces import payloads
 from traces.actors import Ability
 from traces.paging import page_of
 from traces.text import one_line
@@ -43,7 +42,7 @@ def inbox(request: PageRequest) -> HttpResponse:
         "beside": beside,
     }
     listed = render_to_string("approvals/inbox_list.html", context, request)
-    version = hashlib.sha256(listed.encode()).hexdigest()[:16]
+    version = payloads.sha256(listed)[:16]
     if request.htmx and request.GET.get("seen") == version:
         return unchanged()
     template = f"approvals/{'inbox_live' if request.htmx else 'inbox'}.html"

@@ -1,7 +1,5 @@
 """The Connect page: a snippet for each way in, and what has arrived by them."""
 
-import hashlib
-
 from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -10,6 +8,7 @@ from django.template.loader import render_to_string
 from agentdesk.runtime import in_force
 from agentdesk.web.connect import arrivals, ways
 from agentdesk.web.pages import PageRequest, page, unchanged
+from traces import payloads
 from traces.actors import Ability, Actor
 
 
@@ -18,7 +17,7 @@ def connect(request: PageRequest) -> HttpResponse:
     actor = request.actor
     found = {"calls": arrivals.of_calls(actor), "spans": arrivals.of_spans(actor)}
     arrived = render_to_string("connect/arrivals.html", found, request)
-    version = hashlib.sha256(arrived.encode()).hexdigest()[:16]
+    version = payloads.sha256(arrived)[:16]
     context = {"arrived": arrived, "version": version}
     if request.htmx:
         is_seen = request.GET.get("seen") == version

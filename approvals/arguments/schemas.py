@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
-from urllib.parse import unquote
 
 import regress
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
@@ -15,6 +14,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from traces import payloads
+from traces.formats.subschemas import referenced
 from traces.payloads import Json, JsonObject
 from traces.text import clip
 
@@ -85,11 +85,8 @@ def resolved(document: JsonObject, part: Json, hops: int = 4) -> JsonObject:
     if not isinstance(part, dict) or not hops:
         return {}
     target: Json = None
-    if isinstance(reference := part.get("$ref"), str):
-        target = document
-        for key in unquote(reference).split("/")[1:]:
-            name = key.replace("~1", "/").replace("~0", "~")
-            target = target.get(name) if isinstance(target, dict) else None
+    if "$ref" in part:
+        target = referenced(part, document)
     elif isinstance(choices := part.get("anyOf") or part.get("allOf"), list):
         real = [each for each in choices if each != {"type": "null"}]
         target = real[0] if len(real) == 1 else None

@@ -380,6 +380,15 @@ def test_any_property_names_come_back_at_any_depth_and_free_keys_are_left_alone(
     assert json.loads(received.arguments) == value(names)
 
 
+@pytest.mark.parametrize("reference", ["#/$defs/a~1b%20c/allOf/0", "#filter"])
+def test_an_alias_is_translated_back_behind_any_reference_that_the_gate_follows(reference):
+    inner = {"$anchor": "filter", "properties": {"$top": {"type": "integer"}}}
+    schema = {"properties": {"query": {"$ref": reference}}, "$defs": {"a/b c": {"allOf": [inner]}}}
+    translator = portable.Names([Declaration("t", "", schema)], "gemini")
+    (received,) = translator.received(Turn(calls=(ProposedCall("t", '{"query":{"top":1}}'),))).calls
+    assert json.loads(received.arguments) == {"query": {"$top": 1}}
+
+
 @pytest.mark.parametrize("agent", ["openai-chat", "anthropic-streamed", "gemini"])
 @pytest.mark.parametrize("status", [200, 500])
 def test_reading_stops_at_the_limit_even_if_the_reply_is_compressed(

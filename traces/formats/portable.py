@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from traces import payloads
 from traces.formats.properties import Aliases
-from traces.formats.subschemas import BRANCHES, followed, mapped
+from traces.formats.subschemas import BRANCHES, mapped, referenced
 from traces.messages import Conversation, Declaration, ProposedCall, Turn
 from traces.payloads import Json, JsonObject
 
@@ -71,13 +71,14 @@ class Names:
 
 
 def parameters(schema: JsonObject) -> JsonObject:
-    """Make the schema a plain object at its top, and put what must go in the description."""
+    """Make the schema a plain object at its top. What is taken out is told in its description."""
     schema = dict(_modern(schema))
     removed = {key: schema.pop(key) for key in _NOT_AT_THE_TOP if key in schema}
     branches = [removed, *(each for key in BRANCHES for each in removed.get(key, ()))]
     properties: JsonObject = {}
     for branch in (each for each in branches if isinstance(each, dict)):
-        properties |= followed(branch, schema).get("properties", {})
+        properties |= referenced(branch, schema).get("properties", {})
+        properties |= branch.get("properties", {})
     if removed:
         told = f"The arguments must also fit: {payloads.dumps(removed)}"
         schema["description"] = f"{schema.get('description', '')} {told}".strip()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from traces import payloads
-from traces.formats.subschemas import BRANCHES, followed, mapped
+from traces.formats.subschemas import BRANCHES, mapped, referenced
 from traces.payloads import Json, JsonObject
 
 
@@ -74,7 +74,7 @@ class Aliases:
             if isinstance(part := waiting.pop(), dict) and part not in found:
                 found.append(part)
                 waiting += [each for key in BRANCHES for each in part.get(key, ())]
-                waiting += [followed(part, self._root), part.get("then"), part.get("else")]
+                waiting += [referenced(part, self._root), part.get("then"), part.get("else")]
         return found
 
 

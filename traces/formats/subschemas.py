@@ -2,6 +2,10 @@
 
 from collections.abc import Callable, Collection
 
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
 from traces.payloads import Json, JsonObject
 
 BRANCHES = ("allOf", "anyOf", "oneOf")
@@ -25,9 +29,16 @@ def mapped(
     return changed
 
 
-def followed(part: JsonObject, root: JsonObject) -> JsonObject:
-    """What the schema's `$ref` points to, or the schema itself if it has none."""
-    target: Json = root if "$ref" in part else part
-    for key in part.get("$ref", "").split("/")[1:]:
-        target = target.get(key) if isinstance(target, dict) else None
+def referenced(part: JsonObject, root: JsonObject) -> JsonObject:
+    """The schema that the part's `$ref` points to, found as the gate's validator finds it.
+
+    It is empty if there is none, since a recording's or a caller's schema need not be valid.
+    """
+    if "$ref" not in part:
+        return {}
+    try:
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(root))
+        target = resolver.lookup(part["$ref"]).contents
+    except (Unresolvable, AttributeError, TypeError, ValueError):
+        return {}
     return target if isinstance(target, dict) else {}

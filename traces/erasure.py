@@ -5,9 +5,10 @@ A run from a file or a trace keeps its `import_key`, by which it is turned away 
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 
-from django.db import connection
+from django.db import IntegrityError, connection
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
@@ -27,7 +28,8 @@ from traces.vocabulary import Mode
 # This is sent under the run's lock, so that other apps erase what they keep of it.
 erasing = Signal()
 
-_LONGEST_HOLD_MS = 3
+_LONGEST_HOLD_MS = 3  # While the log is being emptied, writers wait for a reader at most this long.
+_SETUPS_AT_ONCE = 200
 NOT_YET_OVERWRITTEN = (
     "The erased text is still in the database's files, because something else is using them. "
     "The running desk will overwrite it within seconds of their being free."
@@ -49,6 +51,7 @@ def erase(runs: Sequence[Run], cause: str = "by hand", *, actor: Actor) -> bool:
         for run in runs:
             cleanly &= _erase(run.id, cause, actor)
     finally:
+        _delete_unused_setups()
         history.forget_ended()
         index.purge(rebuild=not cleanly)
         overwritten = overwrite_deleted(patience_s=1)
@@ -107,7 +110,19 @@ def replays_of(run: Run) -> list[Run]:
     return [each for each in lineage.descendants(run) if not each.erased_at]
 
 
+def _delete_unused_setups() -> None:
+    """A run of spans leaves its prompt behind when a late span or a gated call gives it another.
+
+    Nothing says which run such a prompt was of, so every erasure deletes all of them.
+    """
+    unused = Setup.objects.filter(~Exists(Run.objects.filter(setup=OuterRef("pk"))))
+    while hashes := list(unused.values_list("pk", flat=True)[:_SETUPS_AT_ONCE]):
+        with suppress(IntegrityError):  # A run has just taken one, which the next round leaves out.
+            Setup.objects.filter(pk__in=hashes).delete()
+
+
 def _erase(run_id: str, cause: str, actor: Actor) -> bool:
+    """Return False if some of the run's words stay in the search index until it is rebuilt."""
     with locked(run_id) as work:
         run = work.run
         if run.erased_at:

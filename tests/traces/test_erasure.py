@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from django.db import connection
 
+from tests.harness import spans
 from tests.harness.driver import Run
 from tests.harness.outside import call
 from traces.messages import ToolResult, Turn, UserMessage
@@ -99,6 +100,16 @@ def test_a_record_that_an_agent_uploaded_does_not_come_back_either(desk):
     erase_the_match(desk)
     assert "left out 1 erased run." in desk.upload([chat(WORD)])
     assert_nothing_is_back(desk)
+
+
+def test_a_prompt_that_a_late_span_replaced_is_erased_too(desk):
+    spans.post(desk, spans.chat(3, "Go.", "Done.", gen_ai__system_instructions=f"Say {WORD}."))
+    run = spans.post(desk, spans.chat(2, "Go.", "Well.", gen_ai__system_instructions="Be brief."))
+    other = spans.chat(2, "Go.", "Well.", trace="cd" * 16, gen_ai__system_instructions="Kept.")
+    spans.post(desk, other)
+    assert desk.command("erase", run.id).returncode == 0
+    prompts = str(desk.sql("SELECT system FROM traces_setup"))
+    assert WORD not in prompts and "Be brief." not in prompts and "Kept." in prompts
 
 
 def test_an_agent_learns_nothing_of_the_erasure_of_another_agents_trace(desk):

@@ -17,7 +17,7 @@ _PARTICULAR = re.compile(
     r"\w+://\S+|[\w.+-]+@[\w.-]+\w|(?<![\w/])(?:/[\w.-]+){2,}"
     r"|(?<![\w#$])[#$-]?(?:\w+[-.:,/])*\w*\d(?:[-.:,/]?\w)*"
 )
-_READ = 600
+_CHARACTERS_READ = 600
 
 
 @dataclass(frozen=True)
@@ -28,17 +28,21 @@ class Cause:
 
     @classmethod
     def of(cls, tool: str, outcome: Outcome) -> Self | None:
-        """A call that was called off, or that a recording lacks, did not fail."""
-        is_inferred = outcome.status == CallStatus.SUCCEEDED and outcome.complaint
-        type = outcome.error.type if outcome.error else ErrorType.TOOL_ERROR * bool(is_inferred)
+        """Return None unless it failed. A call that was called off, or not recorded, did not."""
+        said = outcome.complaint
+        if outcome.error:
+            type = outcome.error.type
+        elif said and outcome.status == CallStatus.SUCCEEDED:  # Its result plainly is an error.
+            type = ErrorType.TOOL_ERROR
+        else:
+            return None
         if type == ErrorType.REJECTED:  # People word their reasons freely.
             return cls(tool, type)
         if not FailureClass.of(type):
             return None
-        said = outcome.complaint
         if said.startswith("Traceback"):
             said = said.strip().rpartition("\n")[2]
-        return cls(tool, str(type), one_line(_PARTICULAR.sub("…", said[:_READ])))
+        return cls(tool, str(type), one_line(_PARTICULAR.sub("…", said[:_CHARACTERS_READ])))
 
     @property
     def key(self) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import secrets
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
@@ -82,7 +83,16 @@ def unindexed(column: str) -> Cast:
 
 
 def new_id(prefix: str) -> str:
-    return f"{prefix}_{base64.b32encode(secrets.token_bytes(10)).decode().lower()}"
+    return id_from(prefix, secrets.token_bytes(10))
+
+
+def id_from(prefix: str, ten_bytes: bytes) -> str:
+    return f"{prefix}_{base64.b32encode(ten_bytes).decode().lower()}"
+
+
+def is_id(prefix: str, text: str) -> bool:
+    """Whether the text has the form of an id that `new_id` makes."""
+    return bool(re.fullmatch(f"{prefix}_[a-z2-7]{{16}}", text))
 
 
 def new_salt() -> str:

@@ -11,7 +11,7 @@ from traces.models import Call, Run, Setup, statements
 from traces.payloads import JsonObject
 from traces.recording import UNRECORDED, Recording
 from traces.text import clip
-from traces.vocabulary import NEVER_RAN, CallStatus, Risk, StepKind
+from traces.vocabulary import NEVER_RAN, WRITE_LEVELS, CallStatus, Risk, StepKind
 
 # A row has a step's position, kind and body, and then the turn, slot, tool and risk of its call.
 _Row = tuple[int, str, JsonObject, int | None, int | None, str | None, str | None]
@@ -141,7 +141,7 @@ def _recapped(slot: int, call: ProposedCall, result: _Result) -> ToolResult:
         characters=outcome.characters or 0,
         recap=f"{clip(tool, 80)}({clip(arguments, 300 if matters else 80)}): {ended}",
         must_recap=matters or tool != call.name,
-        wrote=result.risk in (Risk.L2, Risk.L3) and outcome.status not in NEVER_RAN,
+        wrote=result.risk in WRITE_LEVELS and outcome.status not in NEVER_RAN,
     )
 
 

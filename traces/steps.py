@@ -6,6 +6,7 @@ These classes are how code reads it, and how a new step is put together.
 
 import re
 from dataclasses import dataclass, field, fields
+from datetime import datetime
 from typing import ClassVar, Self, TypeVar
 
 from traces import payloads
@@ -14,8 +15,8 @@ from traces.messages import Failure, ProposedCall, Sent, Turn, Wire
 from traces.payloads import Json, JsonObject
 from traces.vocabulary import StepKind
 
-MAX_INLINE_RESULT = 40_000  # characters; of a longer result, the model gets an excerpt
-GAP_ENDS = "characters left out …]"
+MAX_INLINE_RESULT = 40_000  # Of a result with more characters, the model gets an excerpt.
+GAP_ENDS = "characters left out …]"  # The note in the middle of an excerpt ends with this.
 _SAYS_ERROR = re.compile(
     r"\s*(\w*(error|exception) ?:|error [45]\d\d:|traceback \(most"
     r"|error (executing|calling) tool |an error occurred while running the tool)",
@@ -57,6 +58,7 @@ class Content:
         return {name: _plain(getattr(self, name)) for name in kept}
 
     def _is_stored(self, name: str) -> bool:
+        """Whether the field is stored even where it has its default."""
         return name in self.always
 
 
@@ -100,7 +102,8 @@ class ModelTurn(Metered):
         return Turn(self.text, self.calls, self.opaque, self.reasoning, self.sent)
 
     def _is_stored(self, name: str) -> bool:
-        return name in self.always or (self.model is not None and name.endswith("put_tokens"))
+        is_count = name in ("input_tokens", "output_tokens")
+        return name in self.always or (is_count and self.model is not None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,10 +122,10 @@ class Asking(Content):
     settings: str = ""
     cwd: str = ""
     defaults: JsonObject = field(default_factory=dict)
-    described: JsonObject = field(default_factory=dict)  # by its caller, at the first asking
+    described: JsonObject = field(default_factory=dict)  # The first asking has its caller's words.
     risk: str = ""
     why: list[str] = field(default_factory=list)
-    again: str = ""  # why it is asked again, or a warning at its first asking
+    again: str = ""  # This says why it is asked again, or holds a warning at its first asking.
     user_may_confirm: bool = False  # A front end may pass on its end user's yes or no.
 
 
@@ -156,7 +159,7 @@ class Outcome(Content):
     edited_arguments: JsonObject | None = None
     reported_by_caller: bool = False
     sandbox: bool = False  # The tool's sandbox gave this in a dry replay, and the tool did not run.
-    recovery: list[str] = field(default_factory=list)  # notes that the model gets with it
+    recovery: list[str] = field(default_factory=list)  # The model gets these notes with it.
     verbatim: bool = False  # The recording says that the model heard the error in these words.
 
     @classmethod
@@ -206,8 +209,8 @@ class Error(Outcome, Metered):
 
     kind = StepKind.ERROR
     retry_in_s: float | None = None
-    received: str | None = None  # the reply that could not be used
-    tell: str = ""  # what the model is told of it
+    received: str | None = None  # This is the reply that could not be used.
+    tell: str = ""  # The model is told this before it is asked again.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -222,6 +225,8 @@ class Notice(Outcome):
 
 @dataclass(frozen=True, kw_only=True)
 class Recovery(Content):
+    """What the desk tried next after a call failed. `rung` names that step of the ladder."""
+
     kind = StepKind.RECOVERY
     rung: str = ""
     text: str = ""
@@ -289,6 +294,11 @@ def excerpt_of(text: str, head: int, tail: int, whole: int) -> str:
     """`text` may itself be an excerpt of a result that is `whole` characters long."""
     gap = f"\n[… truncated: {whole - head - tail:,} of {whole:,} {GAP_ENDS}\n"
     return text[:head] + gap + text[len(text) - tail :]
+
+
+def duration_ms(since: datetime | None, at: datetime | None) -> int | None:
+    """How long a step's work or wait took, if both ends are known. Clocks may go backwards."""
+    return max(0, round((at - since).total_seconds() * 1000)) if since and at else None
 
 
 def _plain(value: object) -> Json:

@@ -7,6 +7,8 @@ import base64
 import hashlib
 import re
 
+from traces.fields import id_from
+
 _CHECK_BYTES = 6
 
 
@@ -20,7 +22,7 @@ def run_of(trace: str) -> str | None:
     """The run whose trace this would be, or None for an id that no desk has made."""
     if not re.fullmatch("[0-9a-f]{32}", trace):
         return None
-    run_id = f"run_{base64.b32encode(bytes.fromhex(trace)[_CHECK_BYTES:]).decode().lower()}"
+    run_id = id_from("run", bytes.fromhex(trace)[_CHECK_BYTES:])
     return run_id if trace_of(run_id) == trace else None
 
 

@@ -18,6 +18,9 @@ class Risk(StrEnum):
         return {Risk.L1: "read", Risk.L2: "write", Risk.L3: "high risk"}[self]
 
 
+WRITE_LEVELS = (Risk.L2, Risk.L3)
+
+
 class Mode(StrEnum):
     LIVE = "live"
     EXTERNAL = "external"
@@ -27,6 +30,7 @@ class Mode(StrEnum):
 
 
 REAL_MODES = (Mode.LIVE, Mode.EXTERNAL)  # Only in these modes can a call take effect.
+LOOP_MODES = (Mode.LIVE, Mode.DRY)  # In these modes the desk itself asks the model.
 
 
 class RunStatus(StrEnum):
@@ -60,6 +64,7 @@ class StopReason(StrEnum):
     REPORTED_FAILED = "reported_failed"
 
 
+# A run that stopped for one of these reasons can be retried from where it stopped.
 AT_THE_MODEL = (StopReason.MODEL_ERROR, StopReason.BAD_REPLY, StopReason.BAD_ANSWER)
 
 

@@ -19,9 +19,9 @@ from traces.text import count
 
 EXCERPT = 400  # An old result keeps this many characters.
 _MARKS = 200  # The marks in an excerpt take up about this many characters.
-_RECAPPED_READS = 20
+_RECAPPED_READS = 20  # The note on folded turns lists this many of their latest reads.
 _HEADROOM = 0.75  # Cutting to this share of the room lets a history stay as it is for a while.
-_LEAD_IN = 200
+_LEAD_IN = 200  # A part that is found by its text begins at most this many characters before it.
 _DENSE = (string.digits + string.punctuation).encode()
 
 

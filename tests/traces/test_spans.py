@@ -6,11 +6,13 @@ import re
 from pathlib import Path
 
 import pytest
+from opentelemetry.proto.trace.v1 import trace_pb2
 
 from tests.harness.cards import OpenCard
 from tests.harness.outside import completion
 from tests.harness.spans import TRACE, chat, post, read, says, span, tool
 from traces.importing import rewriting, span_steps
+from traces.importing.readers import protobuf
 from traces.models import Run, TraceSpan
 
 CASES = Path(__file__).with_name("cases")
@@ -196,6 +198,22 @@ def test_spans_with_other_attribute_names_are_read(desk):
 def test_an_input_and_an_output_are_read_under_other_names(desk, attributes):
     run = post(desk, span(1, **attributes))
     assert (run.steps[0]["text"], desk.get(run.path)["answer"]) == ("Why?", "Because.")
+
+
+def test_a_trace_that_begins_with_earlier_turns_has_its_model(desk):
+    said = [("user", "Hello."), ("assistant", "Hi."), ("user", "Go.")]
+    asked = json.dumps([{"role": role, "content": text} for role, text in said])
+    answer = says("assistant", type="text", content="Done.")
+    messages = {"gen_ai__input__messages": asked, "gen_ai__output__messages": answer}
+    run = post(desk, span(1, gen_ai__request__model="small", **messages))
+    assert [each["id"] for each in desk.list("/runs", q="model:small")] == [run.id]
+
+
+def test_a_parent_id_of_zeros_in_protobuf_names_no_parent():
+    ids = {"trace_id": b"t" * 16, "span_id": b"s" * 8, "parent_span_id": bytes(8)}
+    batch = {"scope_spans": [{"spans": [ids | {"start_time_unix_nano": 10**18}]}]}
+    (root,) = protobuf.spans_in(trace_pb2.TracesData(resource_spans=[batch]).SerializeToString())
+    assert root.parent == ""
 
 
 def test_a_model_span_without_content_is_not_taken_for_an_answer(desk):

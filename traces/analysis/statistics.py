@@ -28,7 +28,8 @@ _OUTCOMES = {
     "running": "status:running,queued -outcome:bad",
     "other": "status:failed -outcome:bad",
 }
-_NAMED = {RunStatus.QUEUED.value: "running", RunStatus.FAILED.value: "other"}
+# A run that is not bad has its status as its outcome, except for these two.
+_OUTCOME_OF = {RunStatus.QUEUED.value: "running", RunStatus.FAILED.value: "other"}
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Amount:
     value: float
     query: str
     detail: str = ""
-    second: float = 0
+    second: float = 0  # A bar of timings also marks this, their 95th percentile.
 
 
 @dataclass(frozen=True)
@@ -104,13 +105,13 @@ class Statistics:
         Runs are sorted by the very edges that the links name, which holds in any zone on any day.
         """
         column = Case(*(When(created_at__lt=end, then=n) for n, end in enumerate(self.edges[1:])))
-        outcome = Case(When(BAD, then=Value("")), default="status")
+        outcome = Case(When(BAD, then=Value("bad")), default="status")
         groups = self.runs.values_list(column, outcome)
         sums: Counter[tuple[int, str]] = Counter()
         for n, status, runs, sent, written in groups.annotate(
             Count("id"), Sum("input_tokens"), Sum("output_tokens")
         ):
-            name = _NAMED.get(status, status) or "failed"
+            name = "failed" if status == "bad" else _OUTCOME_OF.get(status, status)
             sums.update({(n, name): runs, (n, "input"): sent, (n, "output"): written})
         outcomes, tokens = [], []
         for n, (start, end) in enumerate(pairwise(self.edges)):

@@ -80,9 +80,8 @@ def _failures(run: Run, stopped: Step | None) -> list[Failures]:
         if (rows := [row for row in found if row[0] in kind.errors])
     ]
     classes.sort(key=lambda each: each.place)
-    if run.span_count:
-        lasting = {
-            s.position: s.place for s in run.steps.filter(position__in=[c[2] for c in classes])
-        }
+    if run.span_count:  # A late span may move a step, so its link names its span instead.
+        firsts = run.steps.filter(position__in=[each.place for each in classes])
+        lasting = {step.position: step.place for step in firsts}
         return [Failures(kind, n, lasting.get(int(at), at)) for kind, n, at in classes]
     return classes

@@ -133,7 +133,7 @@ class Stored:
             pk__in={record["call"] for record in records if "call" in record}
         ).values_list("id", *(stored_text(n) if n in _CALL_PAYLOADS else n for n in _Call._fields))
         self.calls = {row[0]: _Call(*row[1:]) for row in calls}
-        self._seal = cache(chain.seal)  # most records of a call seal the same arguments
+        self._seal = cache(chain.seal)  # Most records of a call seal the same arguments.
         self._setup_holds = cache(_setup_holds)
 
     def salt(self, record: JsonObject) -> str:
@@ -178,6 +178,7 @@ class Stored:
             yield "digest", f"{call}/{record['revision']}", payloads.dumps(covered)
 
     def fault(self, record: JsonObject) -> str:
+        """Say how the stored rows differ from what the record sealed, or nothing if they don't."""
         run_id, action = record["run"], record["action"]
         if action == Event.SPANS_RECEIVED and (salt := self.salt(record)):
             return "" if _spans_hold(record, salt) else f"a span of {run_id} was changed or removed"

@@ -13,6 +13,7 @@ from traces.formats.fields import (
     objects,
     others,
     proposal,
+    providers_tool,
     result_of,
     said_by,
     text_of,
@@ -21,7 +22,6 @@ from traces.formats.fields import (
 from traces.formats.usage import usage_of
 from traces.messages import (
     Answer,
-    Aside,
     Conversation,
     Declaration,
     Entry,
@@ -134,6 +134,20 @@ def without_thinking(turn: Turn) -> Turn:
     return replace(turn, opaque=opaque)
 
 
+def has_open_object(part: Json) -> bool:
+    """Whether a schema allows an object with undeclared keys.
+
+    Anthropic's structured output would let such an object be nothing but empty.
+    """
+    if isinstance(part, dict):
+        if part.get("additionalProperties") or (
+            part.get("type") == "object" and "properties" not in part
+        ):
+            return True
+        part = list(part.values())
+    return isinstance(part, list) and any(map(has_open_object, part))
+
+
 def recognises(message: JsonObject) -> bool:
     blocks = objects(message.get("content"))
     return "tool_calls" not in message and any(
@@ -145,8 +159,7 @@ def read_message(message: JsonObject) -> list[Entry]:
     blocks = objects(message["content"])
     if message.get("role") == "assistant":
         theirs = [b for b in blocks if _is_tool_block(b) and b["type"] != "tool_use"]
-        asides = [Aside(f"The provider's own tool: {payloads.as_text(b)}") for b in theirs]
-        return [*asides, read_turn(blocks)]
+        return [*map(providers_tool, theirs), read_turn(blocks)]
     answers = [
         Answer(result_of(b.get("content")), word(b, "tool_use_id"), failed=bool(b.get("is_error")))
         for b in blocks
@@ -193,14 +206,3 @@ def _merged_by_role(messages: list[JsonObject]) -> list[JsonObject]:
         {"role": role, "content": [block for message in row for block in message["content"]]}
         for role, row in groupby(said, lambda message: message["role"])
     ]
-
-
-def has_open_object(part: Json) -> bool:
-    """Anthropic's structured output would let such an object be nothing but empty."""
-    if isinstance(part, dict):
-        if part.get("additionalProperties") or (
-            part.get("type") == "object" and "properties" not in part
-        ):
-            return True
-        part = list(part.values())
-    return isinstance(part, list) and any(map(has_open_object, part))

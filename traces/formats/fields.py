@@ -1,10 +1,11 @@
 """Reading other people's JSON, in which one field has several spellings and any may be absent."""
 
+import math
 from contextlib import suppress
 from datetime import UTC, datetime
 
 from traces import payloads
-from traces.messages import Declaration, Entry, Instruction, ProposedCall, UserMessage
+from traces.messages import Aside, Declaration, Entry, Instruction, ProposedCall, UserMessage
 from traces.payloads import Json, JsonObject
 
 
@@ -16,15 +17,18 @@ def first(holder: Json, *keys: str) -> Json:
 
 
 def word(holder: Json, *keys: str) -> str:
+    """The value of the first key that has one, as text. It is empty if no key has."""
     value = first(holder, *keys)
     return "" if value is None else payloads.as_text(value)
 
 
 def objects(value: Json) -> list[JsonObject]:
+    """The objects in a list. Anything that is not a list holds none."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def others(fields: JsonObject, known: set[str]) -> JsonObject:
+    """The fields that have a value and are not among the `known` ones."""
     return {key: value for key, value in fields.items() if key not in known and value is not None}
 
 
@@ -56,6 +60,16 @@ def said_by(role: Json, text: str) -> list[Entry]:
     return [Instruction(text) if role in ("system", "developer") else UserMessage(text)]
 
 
+def providers_tool(part: JsonObject) -> Aside:
+    """A tool that the provider ran by itself is no call of the agent's, so it is only noted."""
+    return Aside(f"The provider's own tool: {payloads.as_text(part)}")
+
+
+def error_text(error: Json) -> str:
+    """An error's message, or the whole error if it has none."""
+    return word(error, "message") or payloads.as_text(error)
+
+
 def proposal(name: Json, arguments: Json, call_id: Json = None) -> ProposedCall:
     if not isinstance(name, str):
         raise ValueError("one of its tool calls names no function")
@@ -76,7 +90,15 @@ def declarations(tools: Json) -> list[Declaration]:
     return found
 
 
+def number(value: Json) -> float | None:
+    """A finite number, which may be written as text, or else None."""
+    with suppress(TypeError, ValueError, OverflowError):
+        return float(value) if math.isfinite(float(value)) else None
+    return None
+
+
 def tokens(value: Json) -> int | None:
+    """A count that a database column can hold, which may be written as text, or else None."""
     if isinstance(value, str) and value.isdecimal() and len(value) < 11:
         value = int(value)
     is_count = type(value) in (int, float) and 0 <= value < 2**31 and value == int(value)

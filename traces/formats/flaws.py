@@ -8,6 +8,7 @@ CUT_OFF = Flaw(
     "Your last reply was cut off, and nothing in it was run. Reply again, more briefly.",
 )
 WINDOW_FULL = Flaw("The reply was cut off, because the model's window is full.", is_overflow=True)
+FILTERED = Flaw("The provider's content filter stopped the reply.")
 EMPTY = Flaw("The reply is empty.", "Your last reply was empty. Call a tool, or give your answer.")
 ONLY_COMMENTARY = Flaw(
     "The reply holds only commentary, with no call and no final answer.",

@@ -18,7 +18,7 @@ _MODES = {"none": "NONE", "required": "ANY"}
 _UNSIGNED = "skip_thought_signature_validator"
 # These finish reasons are the provider's refusals, so the model is not asked again.
 _BLOCKED = re.compile("SAFETY|RECITATION|BLOCKLIST|PROHIBITED|SPII|LANGUAGE|ESCALATION|PUP_")
-_MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
+MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
 _CODE = ("executableCode", "executable_code", "codeExecutionResult", "code_execution_result")
 
 
@@ -117,7 +117,7 @@ def read_turn(parts: list[JsonObject]) -> Turn:
 
 
 def _text(part: JsonObject) -> str:
-    if media := first(part, *_MEDIA):
+    if media := first(part, *MEDIA):
         return f"[{word(media, 'mimeType', 'mime_type') or 'file'}]"
     if code := first(part, *_CODE):
         return f"\n```\n{payloads.as_text(first(code, 'code', 'output') or code)}\n```\n"

@@ -147,19 +147,19 @@ def _check_links(recording: Recording) -> None:
 
 
 def _check_ranges(recording: Recording) -> None:
-    steps, calls = recording.steps, recording.calls
+    recorded, calls = recording.steps, recording.calls
     numbers = [recording.input_tokens, recording.output_tokens]
     times = [recording.created_at, recording.ended_at]
-    times += [step.at for step in steps] + [call.started_at for call in calls]
+    times += [step.at for step in recorded] + [call.started_at for call in calls]
     bounded = [(n, 2**40) for n in numbers] + [(call.attempts, 2**24) for call in calls]
-    bounded += [(step.duration_ms or 0, 10**13) for step in steps]  # No times lie further apart.
+    bounded += [(step.duration_ms or 0, 10**13) for step in recorded]  # That is 300 years.
     if not all(0 <= n < limit for n, limit in bounded):
         raise ValueError("one of its counts or durations is out of range")
     if not all(time.tzinfo and moment(time.isoformat()) for time in times if time):
         raise ValueError("one of its times has no zone, or is out of range")
     if not recording.id or not recording.steps:
         raise ValueError("it has no id, or no steps")
-    if not 0 <= recording.inherited <= len(steps):
+    if not 0 <= recording.inherited <= len(recorded):
         raise ValueError("it has fewer steps than it says that it inherited")
     if not all(math.isfinite(number or 0) for number in (recording.reward, recording.cost)):
         raise ValueError("its reward or cost is not a finite number")

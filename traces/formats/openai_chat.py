@@ -35,15 +35,16 @@ from traces.payloads import Json, JsonObject
 _MESSAGE_FIELDS = {"role", "content", "tool_calls", "refusal", "annotations", "index"}
 _CALL_FIELDS = {"id", "type", "function", "index"}
 _REASONING = ("reasoning_content", "reasoning")
-_FOREIGN = {"anthropic", "gemini", "openai-responses"}
+_FOREIGN = {"anthropic", "gemini", "openai-responses"}  # Other formats keep their fields here.
 _SENT_IN_PIECES = ("content", "refusal", "reasoning_details", *_REASONING)
+# With these finish reasons, the model ended its reply by itself.
 _SOUND = (
     *("", "stop", "tool_calls", "function_call", "tool_use"),
     *("end_turn", "eos", "eos_token", "stop_sequence"),
 )
 _FLAWS = {
     **dict.fromkeys(("length", "model_length", "max_tokens"), flaws.CUT_OFF),
-    "content_filter": Flaw("The provider's content filter stopped the reply."),
+    "content_filter": flaws.FILTERED,
     "error": flaws.garbled("The provider reported an error part-way through the reply."),
 }
 

@@ -24,10 +24,7 @@ from traces.payloads import Json, JsonObject
 
 NAME = "openai-responses"
 _BARE_ITEMS = ("reasoning", "item_reference", "compaction")
-_FLAWS = {
-    "max_output_tokens": flaws.CUT_OFF,
-    "content_filter": Flaw("The provider's content filter stopped the reply."),
-}
+_FLAWS = {"max_output_tokens": flaws.CUT_OFF, "content_filter": flaws.FILTERED}
 
 
 def declare(tool: Declaration) -> JsonObject:

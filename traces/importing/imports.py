@@ -13,7 +13,7 @@ from traces.importing import arrivals
 from traces.importing.earlier import Identity
 from traces.importing.landing import Batch
 from traces.importing.readers import conversations, spans, table, wrappers
-from traces.importing.readers.found import Found, Tree, UnknownShape
+from traces.importing.readers.found import MAX_RUN_DEPTH, Found, Tree, UnknownShape
 from traces.importing.readers.records import Record
 from traces.importing.reports import Report
 from traces.importing.sources import Source, Unread
@@ -133,8 +133,7 @@ class _Importer:
         for found in runs:
             self.done += each_takes
             try:
-                # A result may have the full depth inside its wrapping.
-                payloads.shallow(found.value, payloads.MAX_DEPTH + 8)
+                payloads.shallow(found.value, MAX_RUN_DEPTH)
                 run = found.read()
             except (ValueError, RecursionError) as error:
                 why = error if isinstance(error, ValueError) else payloads.TOO_DEEP

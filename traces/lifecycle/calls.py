@@ -17,7 +17,7 @@ from traces.models import Attachment, Call, Step
 from traces.payloads import Json, JsonObject
 from traces.refusals import Conflict
 from traces.text import one_line
-from traces.vocabulary import CallStatus, Risk, Topic
+from traces.vocabulary import WRITE_LEVELS, CallStatus, Topic
 
 _ENDINGS = {
     CallStatus.INVALID: Event.CALL_REFUSED,
@@ -52,7 +52,10 @@ def hold(work: Work, call: Call, asking: steps.Asking, **facts: Json) -> Step:
 
 
 def clear(work: Work, call: Call, until: datetime | None = None) -> None:
-    """Let a worker claim the call at once, or its caller `until` then or else within `idle_s`."""
+    """Approve the call, which a worker then claims at once.
+
+    If it cannot start without its caller, it waits for them `until` then, or else for `idle_s`.
+    """
     move_call(call, "clear", CallStatus.APPROVED)
     if call.by_caller or (work.run.attended and not call.is_wanted):
         until = until or timezone.now() + timedelta(seconds=work.run.idle_s)
@@ -164,6 +167,11 @@ def status_of(outcome: Failure | Json) -> CallStatus:
     return CallStatus.FAILED if isinstance(outcome, Failure) else CallStatus.SUCCEEDED
 
 
+def require_gated(call: Call) -> None:
+    if call.is_reported:
+        raise Conflict("Only spans report this call. This run's gate has no record to change.")
+
+
 def _give_result(
     work: Work,
     call: Call,
@@ -190,7 +198,7 @@ def _give_result(
     call.ended_at, call.due_at = call.outcome.at, None
     if call.is_in_session:
         call.join_key = None
-    if call.risk in (Risk.L2, Risk.L3) or call.follows_id:  # Later writes may have waited for it.
+    if call.risk in WRITE_LEVELS or call.follows_id:  # Later writes may have waited for it.
         for other in work.open_calls:
             if other.status == CallStatus.APPROVED and not other.due_at:
                 work.make_due(other)
@@ -213,8 +221,3 @@ def _record_outcome(
     if content.is_cut:
         work.keep(Attachment(step=step, value=whole))
     return step
-
-
-def require_gated(call: Call) -> None:
-    if call.is_reported:
-        raise Conflict("Only spans report this call. This run's gate has no record to change.")

@@ -23,7 +23,7 @@ from traces.audit.events import Event
 from traces.lifecycle.transitions import move_run
 from traces.models import AuditHead, Call, Run, Setup, Step, statements
 from traces.payloads import Json, JsonObject
-from traces.steps import Content, Decision
+from traces.steps import Content, Decision, duration_ms
 from traces.vocabulary import Mode, RunStatus, Topic
 
 Row = TypeVar("Row", bound=models.Model)
@@ -104,11 +104,11 @@ class Work:
     ) -> Step:
         """The caller must seal the step into an audit record; `record` does both."""
         run, at = self.run, timezone.now()
-        duration_ms = max(0, round((at - since).total_seconds() * 1000)) if since else None
+        took_ms = duration_ms(since, at)
         run.step_count += 1
-        run.active_ms += 0 if isinstance(content, Decision) else duration_ms or 0
+        run.active_ms += 0 if isinstance(content, Decision) else took_ms or 0
         step = Step(run=run, position=run.step_count, kind=content.kind, body=content.to_json())
-        step.call, step.at, step.duration_ms = call, at, duration_ms
+        step.call, step.at, step.duration_ms = call, at, took_ms
         return self.keep(step)
 
     def record(
@@ -173,6 +173,7 @@ class Work:
                 self._stored[id(row)] = now
 
     def finish(self) -> None:
+        """Write the rows and their audit records, and tell whoever waits for the change."""
         self.follow_calls()
         self.flush()
         if self._records:

@@ -1,4 +1,7 @@
-"""Runs, their steps and calls, and the audit chain. They change only in `traces.lifecycle`."""
+"""Runs with their steps, calls and spans, and the audit chain.
+
+A run that is under way changes only through `traces.lifecycle`. Imports and erasure write in bulk.
+"""
 
 from traces.models.audit import AuditHead, AuditRecord
 from traces.models.call import WANTED_FOR, Call

@@ -14,12 +14,21 @@ from traces.fields import ContentField, LabelField, PayloadField, choices, new_s
 from traces.masks import Mask
 from traces.messages import Declaration
 from traces.models.scope import Scoped
-from traces.vocabulary import AT_THE_MODEL, REAL_MODES, Mode, Pause, RunStatus, StopReason, Verdict
+from traces.vocabulary import (
+    AT_THE_MODEL,
+    LOOP_MODES,
+    REAL_MODES,
+    Mode,
+    Pause,
+    RunStatus,
+    StopReason,
+    Verdict,
+)
 
 if TYPE_CHECKING:
     from traces.models.step import Step
 
-RETRIABLE = Q(mode__in=(Mode.LIVE, Mode.DRY), stop_reason__in=AT_THE_MODEL, erased_at=None)
+RETRIABLE = Q(mode__in=LOOP_MODES, stop_reason__in=AT_THE_MODEL, erased_at=None)
 UNINDEXED = Q(indexed__lt=F("step_count")) | Q(spans_indexed__lt=F("span_count"))
 HAS_CAUSE = Q(failure__isnull=False)
 LOW_REWARD = 0.5
@@ -135,8 +144,8 @@ class Run(models.Model):
     # The next model turn is due then. While it is `leased`, this is when the lease lapses.
     due_at = models.DateTimeField(null=True)
     leased = models.BooleanField(default=False)
-    epoch = models.IntegerField(default=0)
-    takeovers = models.IntegerField(default=0)
+    epoch = models.IntegerField(default=0)  # Each lease raises this, which fences off the last.
+    takeovers = models.IntegerField(default=0)  # This many leases in a row lapsed without a turn.
     model_failures = models.IntegerField(default=0)
     corrections = models.IntegerField(default=0)  # This many replies in a row were no answer.
     room = models.IntegerField(default=0)  # After an overflow, requests keep to this many tokens.
@@ -192,8 +201,7 @@ class Run(models.Model):
     @property
     def is_retriable(self) -> bool:
         """Whether it failed at the model, and so can go on from where it stopped."""
-        is_ours = self.mode in (Mode.LIVE, Mode.DRY) and not self.erased_at
-        return is_ours and self.stop_reason in AT_THE_MODEL
+        return self.mode in LOOP_MODES and self.stop_reason in AT_THE_MODEL and not self.erased_at
 
     @property
     def queued_messages(self) -> "models.QuerySet[Step]":

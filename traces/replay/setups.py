@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from traces import payloads
 from traces.recording import Recording
 from traces.steps import ModelTurn
-from traces.vocabulary import Mode
+from traces.vocabulary import LOOP_MODES, Mode
 
-_OUR_LOOP = (Mode.LIVE, Mode.DRY)
 _Facts = dict[str, str]
 
 
@@ -76,13 +75,13 @@ def _tools(run: Recording) -> _Facts | None:
 
 def _records(run: Recording, has_some: bool) -> bool:
     """An import may simply lack what its model had, and the desk never sees an outside agent's."""
-    return run.first_mode in _OUR_LOOP or (has_some and run.first_mode != Mode.EXTERNAL)
+    return run.first_mode in LOOP_MODES or (has_some and run.first_mode != Mode.EXTERNAL)
 
 
 def _model(run: Recording) -> _Facts:
     """A name in the settings may have meant another model at the time, so the turns are read."""
     turns = [turn for at, turn in run.contents(ModelTurn).items() if at > run.inherited]
-    wires, is_ours = [turn.wire for turn in turns if turn.wire], run.first_mode in _OUR_LOOP
+    wires, is_ours = [turn.wire for turn in turns if turn.wire], run.first_mode in LOOP_MODES
     answered = [turn.model for turn in turns if turn.model] or ([] if is_ours else [run.model])
     facts = {
         "name in the settings": [run.model] if is_ours else [],

@@ -20,12 +20,14 @@ from traces.search.bitmaps import Bitmap
 from traces.search.words import Document
 from traces.vocabulary import Mode, RunStatus
 
-Options = Sequence[Sequence[str]]
+Options = Sequence[Sequence[str]]  # A passage matches if it has all the terms of one option.
 
 
 class Series(NamedTuple):
-    done: str  # These name the run's columns that count what is indexed, and all that there is.
-    total: str
+    """A run's steps or its spans, which are indexed alike."""
+
+    done: str  # This column of the run counts the texts that are indexed.
+    total: str  # This column counts all of them.
     offset: int  # A text's position is its number plus this.
 
     def passages(self, run: Run) -> QuerySet[Passage]:
@@ -38,9 +40,9 @@ STEPS, SPANS = Series("indexed", "step_count", 0), Series("spans_indexed", "span
 _BATCH = 200
 _PIECE, _PIECE_RUNS = 150_000, 25  # One transaction writes about this many characters of terms.
 _SPANS_AT_ONCE = 200
-_SAMPLE = 48
+_SAMPLE = 48  # How common a word is gets estimated from this many of the newest passages.
 _LAG = 100  # A busy run may get this many steps ahead of the index.
-_MOVING = UNREAD & Q(mode=Mode.IMPORTED)
+_MOVING = UNREAD & Q(mode=Mode.IMPORTED)  # Reading their new spans may renumber their steps.
 _COLUMNS = ("context", "mode", "salt", "indexed", "step_count", "spans_indexed", "span_count")
 OF_A_SPAN = ("run", "number", "deflated")
 _REMOVE = "INSERT INTO traces_terms (traces_terms, rowid, terms) VALUES ('delete', %s, %s)"
@@ -157,8 +159,8 @@ def purge(*, rebuild: bool) -> None:
                 cursor.execute("INSERT INTO traces_terms (traces_terms) VALUES ('delete-all')")
                 Passage.objects.all().delete()
                 Run.objects.update(indexed=0, spans_indexed=0, **_passage_range())
-        # Merging goes in short steps, so that runs can go on meanwhile, until a step changes
-        # nothing.
+        # Merging goes in short steps, so that runs can go on meanwhile. To FTS5, a negative number
+        # of pages begins a merge of everything, and fewer than two changes mean that it is done.
         pages, before = -100, -2
         while (changes := _numbers("SELECT total_changes()")[0]) > before + 1:
             cursor.execute(_MERGE, [pages])
@@ -200,7 +202,8 @@ def _documents(run: Run, texts: dict[int, str], after: int, up_to: int) -> list[
 
 @transaction.atomic
 def _write(documents: dict[Run, list[Document]], series: Series) -> None:
-    _add(ours := {run: each for run, each in documents.items() if _advance(run, series)}, series)
+    ours = {run: each for run, each in documents.items() if _advance(run, series)}
+    _add(ours, series)
     Run.objects.filter(pk__in=[run.id for run in ours]).update(**_passage_range())
 
 

@@ -16,6 +16,7 @@ from django.utils import timezone
 
 from traces import masking, payloads, trace_ids
 from traces.expressions import LongList, stored_text
+from traces.fields import is_id
 from traces.masks import holds_mask
 from traces.models import Call, Run
 from traces.models.call import INFERRED
@@ -79,7 +80,7 @@ def parse(text: str) -> Query:
         is_empty_label = phrase == "" and (key or "").startswith("context.")
         if key and not value and key.lower() not in FILTERS and not is_empty_label:
             key, value = None, key
-        if not key and re.fullmatch("call_[a-z2-7]{16}", value):
+        if not key and is_id("call", value):
             query.conditions.append(Condition(call=Q(id=value), negated=bool(minus)))
         elif not key and value.strip():
             needles = query.unwanted if minus else query.wanted
@@ -155,6 +156,7 @@ def _condition(key: str, value: str, *, negated: bool) -> Condition:
 
 
 def _chosen(values: list[str], valid: Iterable[str]) -> list[str]:
+    """Spell each value as `valid` does, whatever its case. Raises ValueError for any other."""
     spellings = {each.lower(): each for each in valid}
     if not all(value.lower() in spellings for value in values):
         raise ValueError
@@ -162,6 +164,7 @@ def _chosen(values: list[str], valid: Iterable[str]) -> list[str]:
 
 
 def _given(values: list[str]) -> list[str]:
+    """Undo the escapes that `filter_for` writes. Raises ValueError for an empty value."""
     if not all(values):
         raise ValueError
     return [one_line(unquote(each)) for each in values]

@@ -38,6 +38,7 @@ class Text(NamedTuple):
 
 
 def whole(run: Run, sought: Sequence[Needle]) -> Iterator[Text]:
+    """Every text of the run that may have one of the needles, without asking the index."""
     rows = _rows({}, [run])[run.id]
     return _texts(run, sorted(rows.values()), sought)
 

@@ -7,7 +7,16 @@ from functools import partial
 
 from traces import payloads
 from traces.formats import openai_responses
-from traces.formats.fields import first, moment, objects, proposal, text_of, tokens, word
+from traces.formats.fields import (
+    error_text,
+    first,
+    moment,
+    objects,
+    proposal,
+    text_of,
+    tokens,
+    word,
+)
 from traces.importing.readers import conversations, leftovers
 from traces.importing.readers.found import Found
 from traces.importing.readers.transcript import Transcript
@@ -70,8 +79,7 @@ def _read(lines: list[JsonObject]) -> Recording:
     rollout.transcript.recording.agent = "codex"
     for line in lines:
         rollout.take(line, moment(line.get("timestamp")))
-    if not rollout.transcript.recording.steps:
-        raise ValueError("its conversation is empty")
+    rollout.transcript.require_steps()
     if rollout.error:
         rollout.transcript.fail(rollout.error)
     return rollout.transcript.finish()
@@ -109,13 +117,12 @@ class _Rollout:
         if recording.session:
             self.transcript.add(Omission("session_meta line"))
             return
-        recording.session, recording.created_at = (
-            word(meta, "session_id", "id"),
-            moment(first(meta, "timestamp")),
-        )
+        recording.session = word(meta, "session_id", "id")
+        recording.created_at = moment(first(meta, "timestamp"))
         recording.system = text_of(first(meta, "base_instructions", "instructions"))
-        labels = {"cwd": word(meta, "cwd"), "branch": word(first(meta, "git"), "branch")}
-        labels |= {
+        labels = {
+            "cwd": word(meta, "cwd"),
+            "branch": word(first(meta, "git"), "branch"),
             "version": word(meta, "cli_version"),
             "forked_from": word(meta, "forked_from_id"),
         }
@@ -143,7 +150,7 @@ class _Rollout:
                 said = f"Turns were taken back, {word(event, 'num_turns')} in all."
                 self.transcript.add(Aside(said), at)
             case _ if error := event if kind == "error" else first(event, "error"):
-                self.error = word(error, "message") or payloads.as_text(error)
+                self.error = error_text(error)
                 self.transcript.add(Aside(f"Codex: {self.error}"), at)
             case _:
                 self.transcript.add(Omission(f"{kind or 'other'} event"))

@@ -39,6 +39,7 @@ REPLIES = (
     *("output_messages", "choices", "candidates"),
 )
 SESSION = ("sessionId", "session_id", "conversation_id", "thread_id")
+_USAGE = ("usage", "usageMetadata", "usage_metadata")
 _PROMPTS = ("system", "instructions", "systemInstruction", "system_instruction", "system_prompt")
 
 
@@ -131,7 +132,7 @@ def read(request: JsonObject, history: list[Json], reply: Json = None) -> Transc
     recording.tools = declarations(first(request, "tools", "functions") or first(config, "tools"))
     recording.model = word(reply, "model", "modelVersion") or word(request, "model")
     recording.created_at = moment(first(reply, "created_at", "created"))
-    used = usage_of(first(reply, "usage", "usageMetadata", "usage_metadata"))
+    used = usage_of(first(reply, *_USAGE))
     recording.input_tokens = used.input_tokens or 0
     recording.output_tokens = used.output_tokens or 0
 
@@ -145,11 +146,8 @@ def _add_messages(transcript: Transcript, items: list[Json]) -> None:
     recording, before, told = transcript.recording, None, ""
     in_pieces = recording.source["format"] in _FORMATS
     for item, message in _with_messages(items):
-        at, entries = (
-            moment(first(item, "timestamp", "created_at", "createdAt")),
-            entries_of(message),
-        )
-        about = _about_turn(message | item)
+        at = moment(first(item, "timestamp", "created_at", "createdAt"))
+        entries, about = entries_of(message), _about_turn(message | item)
         if dialect := _dialect_of(message):
             about |= {key: value for key, value in dialect.about(message).items() if value}
         else:
@@ -187,6 +185,6 @@ def _with_messages(items: list[Json]) -> Iterator[tuple[JsonObject, JsonObject]]
 
 
 def _about_turn(message: JsonObject) -> JsonObject:
-    used = usage_of(first(message, "usage", "usageMetadata", "usage_metadata"))
+    used = usage_of(first(message, *_USAGE))
     known = {"model": word(message, "model"), **vars(used)}
     return {key: value for key, value in known.items() if value}

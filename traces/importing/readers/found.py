@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
-from traces.payloads import Json
+from traces.payloads import MAX_DEPTH, Json
 from traces.recording import Recording
 from traces.spans import Span
+
+MAX_RUN_DEPTH = MAX_DEPTH + 8  # A result may have the full depth inside its wrapping.
 
 
 class UnknownShape(ValueError):

@@ -1,23 +1,24 @@
 """Inspect's evaluation logs. Each sample, in each epoch, is one run."""
 
-import math
-from contextlib import suppress
 from functools import partial
 
 from traces import payloads
 from traces.formats.fields import (
     declarations,
+    error_text,
     first,
     moment,
+    number,
     objects,
     proposal,
+    providers_tool,
     said_by,
     text_of,
     tokens,
     word,
 )
 from traces.importing.readers import leftovers
-from traces.importing.readers.found import Found
+from traces.importing.readers.found import MAX_RUN_DEPTH, Found
 from traces.importing.readers.transcript import Transcript
 from traces.messages import Answer, Aside, Entry, Turn
 from traces.payloads import Json, JsonObject
@@ -60,7 +61,7 @@ def _is_sample(record: JsonObject) -> bool:
 def _read(spec: Json, sample: Json) -> Recording:
     if not isinstance(sample, dict):
         raise ValueError("it is not an object")
-    payloads.shallow(sample, payloads.MAX_DEPTH + 8)
+    payloads.shallow(sample, MAX_RUN_DEPTH)
     sample = payloads.map_leaves(sample, partial(_resolved, sample.get("attachments")))
     transcript, messages = Transcript("inspect"), _messages(sample)
     events = objects(sample.get("events") or first(sample.get("transcript"), "events"))
@@ -69,12 +70,11 @@ def _read(spec: Json, sample: Json) -> Recording:
         said = f"The sample reached its {word(limit, 'type')} limit of {word(limit, 'limit')}."
         transcript.add(Aside(said))
     if error := sample.get("error"):
-        transcript.fail(word(error, "message") or payloads.as_text(error))
+        transcript.fail(error_text(error))
     transcript.passed_over["earlier attempt"] += len(objects(sample.get("error_retries")))
 
+    transcript.require_steps()
     recording = transcript.recording
-    if not recording.steps:
-        raise ValueError("its conversation is empty")
     recording.agent = word(spec, "task")
     recording.model = word(sample.get("output"), "model") or word(spec, "model")
     times = [
@@ -168,7 +168,7 @@ def _entries(message: JsonObject) -> list[Entry]:
     )
     readable = [part.get("summary" if part.get("redacted") else "reasoning") for part in thoughts]
     return [
-        *(Aside(f"The provider's own tool: {payloads.as_text(part)}") for part in theirs),
+        *map(providers_tool, theirs),
         Turn(text_of(content), calls, reasoning=text_of(readable) or word(message, "reasoning")),
         *leftovers.of_parts(content),
     ]
@@ -193,6 +193,4 @@ def _usage(usage: Json) -> JsonObject:
 def _reward(value: Json) -> float | None:
     if isinstance(value, str):
         value = _GRADES.get(value, _WORDS.get(value.lower(), value))
-    with suppress(TypeError, ValueError, OverflowError):
-        return float(value) if math.isfinite(float(value)) else None
-    return None
+    return number(value)

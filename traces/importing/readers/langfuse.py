@@ -90,8 +90,9 @@ def _read(key: str, record: JsonObject, listed: list[Json]) -> Tree:
         joined = replace(roots[0], attributes=whole | roots[0].attributes)
         nodes = [joined if node is roots[0] else node for node in nodes]
     elif whole or not nodes:
-        start, end = trees.times(trace.get("timestamp") or min(n.start for n in nodes), None)
-        start, end = min([start, *(n.start for n in nodes)]), max([end, *(n.end for n in nodes)])
+        starts = [node.start for node in nodes]
+        start, end = trees.times(trace.get("timestamp") or min(starts, default=None), None)
+        start, end = min([start, *starts]), max([end, *(node.end for node in nodes)])
         root = Span(trees.identity(key, 16), trees.identity([key], 8), "", name, start, end, whole)
         nodes = [replace(node, parent=node.parent or root.id) for node in nodes]
         nodes.append(replace(root, service=name))

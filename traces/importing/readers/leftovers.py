@@ -2,6 +2,7 @@
 
 import re
 
+from traces.formats import gemini
 from traces.formats.fields import first, objects, word
 from traces.importing.readers.found import UnknownShape
 from traces.messages import Aside, Entry, Omission, Turn
@@ -18,7 +19,7 @@ _READ_PARTS = re.compile(
 )
 _CALL_KEYS = re.compile(r"(tool|function)_?(call|use|invocation|request)s?", re.IGNORECASE)
 _CALL_PARTS = re.compile(r"tool$|(tool|function)[_-]?(call|use|invocation)", re.IGNORECASE)
-_MEDIA = ("inlineData", "inline_data", "fileData", "file_data", "image", "document", "video")
+_MEDIA = (*gemini.MEDIA, "image", "document", "video")
 _CONTENTS = ("content", "parts", "refusal")
 
 

@@ -67,7 +67,8 @@ def kind_of(span: Span) -> str:
         return kinds[0]
     if first(attributes, "gen_ai.tool.name", "tool.name") and first(attributes, *_TOOL_ARGUMENTS):
         return "tool"
-    is_metered = about_turn(span)["model"] and about_turn(span)["output_tokens"] is not None
+    about = about_turn(span)
+    is_metered = about["model"] and about["output_tokens"] is not None
     return "model" if is_metered or first(attributes, *_MODEL_MARKS) is not None else "other"
 
 
@@ -143,6 +144,7 @@ def _is_cut(value: Json) -> bool:
 
 
 def _salvaged(text: str) -> Json:
+    """As much as can be parsed of JSON that was cut short, or None."""
     try:
         return payloads.shallow(from_json(text, allow_partial="trailing-strings"))
     except (ValueError, TypeError):
@@ -150,6 +152,7 @@ def _salvaged(text: str) -> Json:
 
 
 def _complaint(span: Span) -> str:
+    """The span's error in its most telling words, even if it only paused or handed over."""
     flagged = (
         "error.type" in span.attributes or span.attributes.get("gen_ai.tool.status") == "error"
     )

@@ -17,7 +17,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from traces.formats.fields import word
 from traces.importing.readers import logs
-from traces.importing.readers.spans import identity
+from traces.importing.readers.spans import identity, parent_identity
 from traces.payloads import Json, JsonObject
 from traces.spans import Span
 
@@ -91,7 +91,7 @@ def _read(span: Any, resource: JsonObject) -> Span:
     return Span(
         trace=identity(span.trace_id, 16, "trace"),
         id=identity(span.span_id, 8, "span"),
-        parent=span.parent_span_id.hex(),
+        parent=parent_identity(span.parent_span_id),
         name=_text(span.name),
         start=start / 1e9,
         end=max(start, end) / 1e9,

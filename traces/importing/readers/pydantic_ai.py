@@ -1,7 +1,6 @@
 """Pydantic AI's requests and responses, as `all_messages_json` writes them."""
 
-from traces import payloads
-from traces.formats.fields import first, objects, proposal, said_by, tokens, word
+from traces.formats.fields import first, objects, proposal, providers_tool, said_by, tokens, word
 from traces.messages import Answer, Aside, Entry, Instruction, Omission, Turn
 from traces.payloads import Json, JsonObject
 from traces.vocabulary import CallStatus
@@ -62,7 +61,7 @@ def _read_part(part: JsonObject) -> list[Entry]:
         case "retry-prompt" | "retry-feedback":
             return [Aside(f"The model was asked to try again: {text}")]
         case "builtin-tool-call" | "builtin-tool-return":
-            return [Aside(f"The provider's own tool: {payloads.as_text(part)}")]
+            return [providers_tool(part)]
     return [Omission(f"{kind or 'unknown'} part")]
 
 

@@ -49,6 +49,14 @@ def identity(given: Json, size: int, what: str) -> str:
     return text.lower().zfill(size * 2)
 
 
+def parent_identity(given: Json) -> str:
+    """A root's parent is empty, also where its sender gave zeros in place of an id."""
+    try:
+        return identity(given, 8, "parent")
+    except ValueError:
+        return ""
+
+
 def _raw_spans(
     value: Json, resource: JsonObject, processes: Json, depth: int
 ) -> Iterator[tuple[JsonObject, JsonObject]]:
@@ -93,9 +101,7 @@ def _read(raw: JsonObject, resource: JsonObject) -> Span:
     micros: Json = raw.get("duration")
     lasted = micros / 1e6 if type(micros) in (int, float) and 0 < micros < 1e14 else 0
     references = [first(reference, *_SPAN_ID) for reference in objects(raw.get("references"))]
-    parent = ""
-    with suppress(ValueError):
-        parent = identity(first(raw, *_PARENT_ID) or next(iter(references), ""), 8, "parent")
+    parent = parent_identity(first(raw, *_PARENT_ID) or next(iter(references), ""))
 
     status = raw.get("status")
     code = word(status, "code", "status_code") or word(raw, "status_code", "status")

@@ -54,7 +54,7 @@ class _Trace:
         self.twins = Twins(gated, self.tools, self._tool_around)
         self.transcript = Transcript("opentelemetry")
         self.numbers: dict[str, int] = {}  # This maps a tool span's id to its call's number.
-        self.said: set[tuple[int, UserMessage]] = set()
+        self.said: set[tuple[int, UserMessage]] = set()  # Each has its place in the history.
         self.gated_ids: set[str] = set()  # The provider gave these ids to the gated calls.
         self.places: list[tuple[str, str]] = []
         self.times_named = Counter[tuple[str, str]]()
@@ -64,6 +64,7 @@ class _Trace:
         proposals, turns = self._proposals(), {span.id: turn for span, turn in self.replies}
         proposed = {tool.id for pairs in proposals.values() for _, tool in pairs if tool}
         ungated = [span for span in self.tools if span.id not in self.twins.of_spans]
+        # Each event has its time, and a rank that orders the events of one instant.
         events = [(span.start, 1, "ask", span) for span, _ in self.replies]
         events += [(span.start, 2, "start", span) for span in ungated if span.id not in proposed]
         events += [(span.end, 3, "end", span) for span in ungated]
@@ -132,6 +133,7 @@ class _Trace:
         return [(self.by_id[key], turn) for key, turn in turns.items() if key not in repeats]
 
     def _proposals(self) -> dict[str, list[_Pair]]:
+        """By model span, the calls in its reply, each with the tool span that fits it best."""
         waiting: dict[str, list[tuple[Span, ProposedCall]]] = {}
         for tool in self.tools:
             made = operations.call_of(tool)
@@ -253,6 +255,7 @@ class _Trace:
 
 
 def _distance(proposed: ProposedCall, made: ProposedCall) -> tuple[bool, bool]:
+    """Sorts first the span that has the proposal's id, and then one that has its arguments."""
     arguments = map(payloads.loads_or_text, (proposed.arguments, made.arguments))
     return not (made.id and made.id == proposed.id), not payloads.same(*arguments)
 

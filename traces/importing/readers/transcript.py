@@ -42,7 +42,8 @@ class Transcript:
             case UserMessage(text):
                 recording.add(RecordedStep.of(steps.Message(text=text), at=at))
             case Turn():
-                step = RecordedStep(StepKind.TURN, {}, at=at, duration_ms=_between(since, at))
+                took = steps.duration_ms(since, at)
+                step = RecordedStep(StepKind.TURN, {}, at=at, duration_ms=took)
                 self._turns[recording.add(step)] = ([], about)
                 self.extend_turn(entry)
             case Answer() if number := self._asker(entry):
@@ -87,11 +88,15 @@ class Transcript:
                 result = replace(result, **steps.result_fields(answer.value))
         else:
             result = steps.Result.of(CallStatus.SUCCEEDED, answer.value)
-        whole = answer.value if result.is_cut else None
-        step = RecordedStep.of(result, at=at, duration_ms=_between(since, at), attachment=whole)
+        whole, took = answer.value if result.is_cut else None, steps.duration_ms(since, at)
+        step = RecordedStep.of(result, at=at, duration_ms=took, attachment=whole)
         self.recording.end_call(number, step)
         call = self.recording.calls[number - 1]
         call.attempts, call.started_at = (0, None) if answer.unrun else (1, since)
+
+    def require_steps(self) -> None:
+        if not self.recording.steps:
+            raise ValueError("its conversation is empty")
 
     def fail(self, message: str, at: datetime | None = None) -> None:
         self.recording.status = RunStatus.FAILED
@@ -113,7 +118,7 @@ class Transcript:
         for name in ("input_tokens", "output_tokens"):
             counted = sum(getattr(turn, name) or 0 for turn in turns)
             setattr(recording, name, getattr(recording, name) or counted)
-        recording.model = recording.model or next((turn.model or "" for turn in turns), "")
+        recording.model = recording.model or next((t.model for t in turns if t.model), "")
         if omitted := tallied(self.passed_over):
             recording.source["passed_over"] = omitted
         return recording
@@ -139,7 +144,3 @@ def tallied(counts: Counter[str]) -> dict[str, int]:
     for place, (what, number) in enumerate((+counts).most_common()):
         kept[one_line(what, 60) if place < _MAX_KINDS else "other item"] += number
     return dict(kept)
-
-
-def _between(since: datetime | None, at: datetime | None) -> int | None:
-    return max(0, round((at - since).total_seconds() * 1000)) if since and at else None

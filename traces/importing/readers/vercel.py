@@ -2,8 +2,7 @@
 
 from itertools import groupby
 
-from traces import payloads
-from traces.formats.fields import first, objects, proposal, said_by, word
+from traces.formats.fields import first, objects, proposal, providers_tool, said_by, word
 from traces.importing.readers import leftovers
 from traces.messages import Answer, Aside, Entry, Omission, Turn
 from traces.payloads import JsonObject
@@ -71,11 +70,7 @@ def _steps(parts: list[JsonObject]) -> list[list[JsonObject]]:
 
 def _read_step(parts: list[JsonObject]) -> list[Entry]:
     tools = [part for part in parts if _is_tool(part)]
-    theirs = [
-        Aside(f"The provider's own tool: {payloads.as_text(part)}")
-        for part in tools
-        if part.get("providerExecuted")
-    ]
+    theirs = [providers_tool(part) for part in tools if part.get("providerExecuted")]
     own = [_invocation(part) for part in tools if not part.get("providerExecuted")]
     calls = tuple(
         proposal(first(c, "toolName"), first(c, "input", "args", "rawInput"), c.get("toolCallId"))

@@ -1,16 +1,14 @@
 """Finding the runs in a JSON value, through whatever a benchmark or a logger put around them."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from traces import payloads
 from traces.formats import native
-from traces.formats.fields import first, objects, word
+from traces.formats.fields import error_text, first, number, objects, word
 from traces.importing.readers import atif, conversations, table, tasks
 from traces.importing.readers.conversations import REPLIES, history_in
 from traces.importing.readers.found import Found, UnknownShape
@@ -61,6 +59,7 @@ def runs_in_log(lines: list[JsonObject]) -> list[Found]:
 
 
 def _search(value: Json, place: str, outer: JsonObject, depth: int) -> list[Found]:
+    """`place` says where the value lies in its file, and `outer` what its container told of it."""
     if reader := table.reader_of(value):
         return _placed(place, reader.runs_in([value]))
     readers = list(filter(None, map(table.reader_of, value))) if isinstance(value, list) else []
@@ -73,10 +72,9 @@ def _search(value: Json, place: str, outer: JsonObject, depth: int) -> list[Foun
         return [Found(place, value, partial(_finish, read, outer))]
     if depth > _MAX_WRAPPING:
         return []
-    if isinstance(value, list):  # In a list of runs, every other item counts as a bad run.
-        places = [f"{place or 'item'} {number}" for number in range(1, len(value) + 1)]
-        items = list(zip(value, places, strict=True))
-        inside = [_search(*item, outer, depth + 1) for item in items]
+    if isinstance(value, list):  # In a list of runs, an item that holds none is refused.
+        places = [f"{place or 'item'} {n}" for n in range(1, len(value) + 1)]
+        inside = [_search(*item, outer, depth + 1) for item in zip(value, places, strict=True)]
         listed = (
             runs or [Found.refused(at, UnknownShape())]
             for runs, at in zip(inside, places, strict=True)
@@ -156,9 +154,8 @@ def _shared(container: JsonObject) -> JsonObject:
 
 def _finish(read: Callable[[], Transcript], wrapper: JsonObject) -> Recording:
     transcript = read()
+    transcript.require_steps()
     recording = transcript.recording
-    if not recording.steps:
-        raise ValueError("its conversation is empty")
     named = first(wrapper, "agent", "agent_ref", "app_name", "appName", "agent_name")
     recording.agent = recording.agent or (named if isinstance(named, str) else word(named, "name"))
     recording.system = recording.system or word(wrapper, "policy")
@@ -175,7 +172,7 @@ def _finish(read: Callable[[], Transcript], wrapper: JsonObject) -> Recording:
         recording.source["task"] = task
     ending = word(labels, *_ENDINGS)
     if error := first(wrapper, "error") or first(wrapper.get("response"), "error"):
-        transcript.fail(word(error, "message") or payloads.as_text(error))
+        transcript.fail(error_text(error))
     elif wrapper.get("is_error") is True or _BAD_ENDING.search(ending):
         transcript.fail(f"The recording says that it ended with: {ending or 'an error'}")
     return transcript.finish()
@@ -185,9 +182,7 @@ def _reward(holder: Json) -> float | None:
     reward = first(holder, "reward", "rewards", "score")
     if isinstance(reward, dict):
         reward = first(reward, "reward", "score", "value", "total")
-    with suppress(TypeError, ValueError, OverflowError):
-        return float(reward) if math.isfinite(float(reward)) else None
-    return None
+    return number(reward)
 
 
 def _is_label(value: Json) -> bool:

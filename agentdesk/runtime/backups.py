@@ -1,4 +1,4 @@
-"""Copying an embedded desk, and taking up a copy again without repeating what was done since."""
+"""Backing up an embedded desk, and restoring one without repeating what was done since."""
 
 import shutil
 import sqlite3
@@ -29,7 +29,7 @@ _A_COPY = 1
 
 
 def back_up(folder: Path, settings_files: Iterable[Path], *, actor: Actor) -> None:
-    """The folder becomes a home of its own."""
+    """Copy the database, keys and settings into the folder, which can then be served as a home."""
     if connection.vendor != "sqlite":
         raise Conflict("This desk is on PostgreSQL. Back it up with pg_dump.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -55,6 +55,7 @@ def back_up(folder: Path, settings_files: Iterable[Path], *, actor: Actor) -> No
 
 
 def take_up_if_copy() -> bool:
+    """Call `take_up` the first time that a backup is opened, and return whether this was it."""
     if connection.vendor != "sqlite":
         return False
     with connection.cursor() as cursor:
@@ -66,7 +67,11 @@ def take_up_if_copy() -> bool:
 
 
 def take_up() -> None:
-    """Whatever was open when the copy was taken may have been approved and executed since."""
+    """Halt a restored desk, and make its open writes `unknown`.
+
+    They may have been approved and executed since the copy was taken. Questions and requests for
+    help run no tool, so they stay in the inbox.
+    """
     with transaction.atomic():
         log.append(Event.DESK_RESTORED, actor=SYSTEM)
         halts.pull(reason="It was restored from a backup.", after_restore=True, actor=SHELL)
@@ -74,7 +79,7 @@ def take_up() -> None:
     for run_id in set(Call.objects.open().values_list("run", flat=True)):
         with locked(run_id) as work:
             for call in work.open_calls:
-                may_have_run = call.risk != Risk.L1 and not call.is_question
+                may_have_run = call.risk in (Risk.L2, Risk.L3)
                 if may_have_run and call.status != CallStatus.UNKNOWN:
                     approvals.withdraw(work, call, RequestStatus.CANCELLED)
                     calls.doubt(work, call, Failure(ErrorType.NO_ANSWER, why))

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from agentdesk.runtime import backups
 from tests.harness.outside import Http, call
 
 MORE = """
@@ -116,6 +117,13 @@ def test_a_person_supplies_the_result_or_stops_the_run_or_lets_it_expire(desk):
     desk.sql(f"UPDATE approvals_request SET expires_at = created_at WHERE id = '{request['id']}'")
     left.completes()
     assert left.script.heard[0]["error"]["type"] == "expired"
+
+
+def test_a_request_for_help_is_not_said_to_have_run_after_a_restore(desk):
+    run = desk.run(call("lookup"), answers={"lookup": [DOWN]}, agent="needy")
+    asked = run.pending()
+    backups.take_up()
+    assert (run.statuses, run.pending()) == (["failed", "pending"], asked)
 
 
 def test_recovery_has_a_cap(desk):

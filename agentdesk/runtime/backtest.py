@@ -14,12 +14,14 @@ from traces.actors import Actor
 from traces.models import Run
 from traces.recording import RecordedCall, Recording
 from traces.replay import archive
+from traces.steps import Decision
 from traces.vocabulary import NEVER_RAN, REAL_MODES, CallStatus, ErrorType, Mode
 
 LISTED = 100
 THROUGH, HELD, DENIED = "let through", "held", "denied"
-_OVERRULED = ("rejected", "edited")
-_BAD_ARGUMENTS = (ErrorType.BAD_JSON, ErrorType.SCHEMA_VIOLATION)
+# A call that was held and then overruled is reported with what people did to it.
+_REJECTED, _REJECTED_BY_END_USER, _EDITED = "rejected", "rejected by its end user", "edited"
+_OVERRULED = (_REJECTED, _REJECTED_BY_END_USER, _EDITED)
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Change:
 class Report:
     fates: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     unknown: Counter[str] = field(default_factory=Counter)  # The draft lacks these imported tools.
+    # This has the totals of "calls", "alarms" and "changes", since the lists stop at `LISTED`.
     counts: Counter[str] = field(default_factory=Counter)
     alarms: list[Change] = field(default_factory=list)  # People said no, and now nobody is asked.
     changes: list[Change] = field(default_factory=list)
@@ -48,7 +51,10 @@ class Report:
 
 
 def backtest(draft: Config, run_ids: Iterable[str], reader: Actor | None = None) -> Report:
-    """A draft's `recent()` could be written to read any call, so it finds only the reader's."""
+    """Judge the runs' calls by the draft.
+
+    A draft's `recent()` could be written to read any call, so it finds only those of the `reader`.
+    """
     report, remaining = Report(), iter(run_ids)
     while ids := list(islice(remaining, 100)):
         past = Run.objects.filter(pk__in=ids, mode__in=[*REAL_MODES, Mode.IMPORTED])
@@ -61,7 +67,7 @@ def backtest(draft: Config, run_ids: Iterable[str], reader: Actor | None = None)
 
 
 def on_true_values(draft: Config, run_ids: Iterable[str], actor: Actor) -> Report:
-    """A rule can test a guess at a masked value, so this is only for admins."""
+    """Back-test without masks. A rule can test a guess at a value, so this is only for admins."""
     ids = list(run_ids)  # They may come from a search, which must stay masked.
     with masking.lifted():
         report = backtest(draft, ids, actor)
@@ -78,7 +84,7 @@ def _masked(change: Change) -> Change:
 
 def _count(draft: Config, old: Recording, finding: Finding, report: Report) -> None:
     call, ruling, error = finding.was, finding.ruling, old.error_of(finding.was)
-    if error in _BAD_ARGUMENTS or not (ruling or finding.refusal):
+    if error in retrial.BAD_ARGUMENTS or not (ruling or finding.refusal):
         return  # It never came before the rules.
     if not ruling and call.tool not in draft.tools and not call.risk:
         report.unknown[call.tool] += 1
@@ -89,7 +95,7 @@ def _count(draft: Config, old: Recording, finding: Finding, report: Report) -> N
     report.fates[call.tool][after] += 1
     report.counts["calls"] += 1
 
-    before, why = _past_fate(call, error, finding.is_edited), _reason(finding)
+    before, why = _past_fate(old, finding), _reason(finding)
     was = HELD if before in _OVERRULED else before
     if before in _OVERRULED and after == THROUGH:
         kind, listed = "alarms", report.alarms
@@ -104,14 +110,21 @@ def _count(draft: Config, old: Recording, finding: Finding, report: Report) -> N
         listed.append(Change(old.id, call, before, after, why))
 
 
-def _past_fate(call: RecordedCall, error: str, is_edited: bool) -> str:
+def _past_fate(old: Recording, finding: Finding) -> str:
+    call, error = finding.was, old.error_of(finding.was)
     if call.status == CallStatus.REJECTED or error == ErrorType.ALREADY_REJECTED:
-        return "rejected"
+        return _REJECTED_BY_END_USER if _was_end_users_no(old, call) else _REJECTED
     if call.status in NEVER_RAN and error in (ErrorType.DENIED, ErrorType.UNKNOWN_TOOL):
         return DENIED
-    if is_edited:
-        return "edited"
+    if finding.is_edited:
+        return _EDITED
     return HELD if call.needs or error == ErrorType.INBOX_FULL else THROUGH
+
+
+def _was_end_users_no(old: Recording, call: RecordedCall) -> bool:
+    outcome = old.outcome_of(call)
+    own = (step.content for step in old.steps if outcome and step.call == outcome.call)
+    return any(isinstance(d, Decision) and d.decision == "reject" and d.end_user for d in own)
 
 
 def _reason(finding: Finding) -> str:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from agentdesk.runtime.telemetry.feed import Feed
+from tests.harness.collector import Collector
 from tests.harness.driver import Run
 from tests.harness.outside import call
 
@@ -87,6 +89,29 @@ def test_an_end_users_word_is_never_counted_as_a_reviewers(desk, decision):
         desk.decide(*(run := chat(desk, call("ticket", cost=900))).pending(), decision)
         run.until("completed")
     assert all(counted())
+
+
+def test_back_tests_and_the_failures_page_say_whose_no_it_was(desk):
+    pass_on(chat(desk, call("ticket", cost=900)), "reject", reason="Not now.")
+    desk.decide(*chat(desk, call("ticket", cost=900)).pending(), "reject", reason="Not now.")
+    page = desk.page("/failures/")
+    assert "1 × “Not now.”, by the end user<" in page and "1 × “Not now.”<" in page
+
+    add_rule(desk, "auto_confirm = true")
+    report = desk.command("policy", "test").stdout
+    assert "2 calls that people rejected or edited would now pass unasked" in report
+    assert "  rejected by its end user → let" in report and "  rejected → let" in report
+
+
+def test_an_outgoing_span_does_not_give_the_word_as_the_front_ends_own(desk, monkeypatch):
+    with Collector() as collector:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
+        send = Feed()
+        pass_on(run := chat(desk, call("ticket")))
+        run.until("completed")
+        send()
+    ((_, decision),) = (event for span in collector.spans for event in span.events)
+    assert decision["by"] == f"{NAME} (end user, through agent)"
 
 
 def test_whoever_answers_second_is_told_whose_word_came_first(desk):

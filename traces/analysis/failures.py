@@ -24,6 +24,11 @@ class Sighting(NamedTuple):
     step: Step
 
 
+class Reason(NamedTuple):
+    text: str
+    is_end_users: bool  # An end user's word says what they want, and is no review.
+
+
 @dataclass
 class Group:
     cause: Cause
@@ -69,13 +74,14 @@ class Group:
         return found
 
     @property
-    def reasons(self) -> list[tuple[str, int]]:
+    def reasons(self) -> list[tuple[Reason, int]]:
         """What people most often said as they rejected these calls."""
         if self.cause.type != ErrorType.REJECTED:
             return []
         steps = Step.objects.filter(call__in=self._calls, kind=StepKind.DECISION).order_by("-id")
         said = (step.holding(Decision) for step in steps[:1_000])
-        return Counter(d.reason or "" for d in said if d.decision == "reject").most_common(_REASONS)
+        given = (Reason(d.reason or "", bool(d.end_user)) for d in said if d.decision == "reject")
+        return Counter(given).most_common(_REASONS)
 
     @property
     def _calls(self) -> QuerySet[Call]:

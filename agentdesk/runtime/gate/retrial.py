@@ -28,11 +28,11 @@ from traces.vocabulary import NEVER_RAN, CallStatus, ErrorType, Mode, StopReason
 
 Offer = Callable[[str], Mapping[str, Tool]]  # It gives the tools on offer to a call of this name.
 
-_BAD_ARGUMENTS = (ErrorType.BAD_JSON, ErrorType.SCHEMA_VIOLATION)
-_REFUSED_BY_SETTINGS = (ErrorType.UNKNOWN_TOOL, ErrorType.DENIED, *_BAD_ARGUMENTS)
+BAD_ARGUMENTS = (ErrorType.BAD_JSON, ErrorType.SCHEMA_VIOLATION)
+_REFUSED_BY_SETTINGS = (ErrorType.UNKNOWN_TOOL, ErrorType.DENIED, *BAD_ARGUMENTS)
 # Calls with these errors would otherwise have been held.
 _REFUSED_UNASKED = (ErrorType.ALREADY_REJECTED, ErrorType.INBOX_FULL)
-_PEOPLES_NO = (CallStatus.REJECTED, CallStatus.EXPIRED)
+_NOT_APPROVED = (CallStatus.REJECTED, CallStatus.EXPIRED)
 
 
 @dataclass
@@ -45,9 +45,9 @@ class Finding:
     ruling: Ruling | None = None  # This is the first that asks people, or else the latest.
     refusal: Failure | None = None  # The settings on trial refuse the call with this.
     has_result: bool = True  # The record has none if only the settings of the time refused it.
-    on_trial: bool = True  # History is not on trial, and is taken as it was.
+    on_trial: bool = True  # Copied history and the desk's own tools are taken as they were.
     is_edited: bool = False
-    is_over: bool = False
+    is_over: bool = False  # The call would have ended by now, so its later moments are ignored.
     approvals: int = 0  # This many were given since the call was last put in the inbox.
     wanted: int = 0  # This many approvals meet its quorums.
 
@@ -80,7 +80,10 @@ class Retrial:
     _findings: dict[int, Finding] = field(default_factory=dict)  # The key is the call's number.
 
     def findings(self, until: int | None = None) -> list[Finding]:
-        """Each call has one, in order, unless the call would no longer have come about."""
+        """Go through the record up to the position `until`, and return a finding for each call.
+
+        A fallback or a second attempt has none if the call before it would now be refused.
+        """
         self._findings = {}
         for moment in chronology.moments(self.old):
             if until is not None and moment.position > until:
@@ -120,6 +123,7 @@ class Retrial:
         return replace(read, cwd=was.cwd)
 
     def _admit(self, finding: Finding, moment: Moment) -> None:
+        """Judge a call as it is proposed. A refusal by a budget or a tool's check stays."""
         was, now, error = finding.was, finding.now, self.old.error_of(finding.was)
         over_budget = was.status == CallStatus.DENIED and error in list(StopReason)
         unfit = was.status == CallStatus.INVALID and not finding.vetted.failure
@@ -130,12 +134,11 @@ class Retrial:
         fate = self._judge(finding, moment, itself=self._findings.get(was.follows or 0, finding))
         if finding.is_over:
             return
-        if was.status == CallStatus.INVALID and error in _BAD_ARGUMENTS:
+        stays_refused = fate != Fate.CLEARED and error in _REFUSED_UNASKED
+        if was.status == CallStatus.INVALID and error in BAD_ARGUMENTS:
             # The model went on to correct itself, and the call must not count twice.
             now.status, finding.is_over, finding.has_result = was.status, True, False
-        elif (fate != Fate.CLEARED and error in _REFUSED_UNASKED) or self._was_cancelled_at_once(
-            was
-        ):
+        elif stays_refused or self._was_cancelled_at_once(was):
             now.status, now.needs, finding.is_over = was.status, was.needs, True
         else:
             now.status = CallStatus.PENDING if fate == Fate.HELD else CallStatus.APPROVED
@@ -189,9 +192,10 @@ class Retrial:
         self._judge(finding, moment)
 
     def _end(self, finding: Finding, moment: Moment) -> None:
+        """End the call as it ended then, unless it was stopped in a way that may no longer hold."""
         was, now, error = finding.was, finding.now, self.old.error_of(finding.was)
         was_refused = moment.value in NEVER_RAN and not self._stands(finding)
-        was_stopped = (moment.value in _PEOPLES_NO and was.needs) or error in _REFUSED_UNASKED
+        was_stopped = (moment.value in _NOT_APPROVED and was.needs) or error in _REFUSED_UNASKED
         if not (finding.on_trial and (was_refused or was_stopped)):
             now.status, now.broke_midway = moment.value, was.broke_midway
             return
@@ -217,7 +221,7 @@ class Retrial:
         return not finding.on_trial or error not in (*_REFUSED_BY_SETTINGS, ErrorType.NO_RECORDING)
 
     def _judge_if_unasked(self, finding: Finding, moment: Moment) -> None:
-        """A call that waited then, and would not now, would have had its last look instead."""
+        """A call that waited then, but would not now, would be claimed, and so judged again."""
         if not finding.asks:
             self._judge(finding, moment)
 

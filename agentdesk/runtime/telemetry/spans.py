@@ -148,7 +148,10 @@ class RunSpans:
         )
 
     def _of_call(self, last: Step) -> Iterator[Outgoing]:
-        """An unknown outcome is sent at once. What becomes of it follows in a span beneath."""
+        """The spans that a call's outcome ends.
+
+        An unknown outcome is sent at once, and how it is settled follows in a span beneath it.
+        """
         call = Call.objects.select_related("turn").get(pk=str(last.call_id))
         earlier = list(call.steps.filter(position__lt=last.position).order_by("position"))
         if outcomes := [each for each in _attempts(earlier) if each.ending.status]:
@@ -284,7 +287,7 @@ def _about_fault(fault: steps.Fault | None, key: str = "error.type") -> JsonObje
 
 def _decisions(among: list[Step]) -> list[Moment]:
     return [
-        Moment("agentdesk.decision", step.at, {"decision": said.decision, "by": said.by})
+        Moment("agentdesk.decision", step.at, {"decision": said.decision, "by": said.who})
         for step in among
         if isinstance(said := step.content, steps.Decision)
     ]

@@ -1,4 +1,4 @@
-"""Standing grants. One only ever confirms an L2 call for which no rule demands people."""
+"""Standing grants, which confirm L2 calls in advance unless a rule demands people for them."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -9,7 +9,6 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from approvals.models import Grant, Request
-from approvals.policy import Quorum
 from traces import payloads
 from traces.actors import Ability, Actor
 from traces.audit import log
@@ -21,20 +20,15 @@ from traces.models import Call, Run
 from traces.models.scope import in_team
 from traces.payloads import JsonObject
 from traces.refusals import Conflict, Invalid
-from traces.vocabulary import Risk
 
 MAX_USES, MAX_MINUTES = 1_000, 7 * 24 * 60
-
-
-def may_be_made_from(request: Request) -> bool:
-    return request.call.risk == Risk.L2 and request.quorums == (Quorum(),)
 
 
 def create(
     work: Work, request: Request, fixed: Collection[str], uses: int, minutes: int, *, actor: Actor
 ) -> None:
     actor.require(Ability.DECIDE)
-    if not may_be_made_from(request):
+    if not request.is_plain:
         raise Conflict("Only an L2 call that no rule sends to people can have a standing grant.")
     if not (1 <= uses <= MAX_USES and 1 <= minutes <= MAX_MINUTES):
         raise Invalid(f"A grant takes 1 to {MAX_USES:,} uses, and 1 to {MAX_MINUTES:,} minutes.")
@@ -89,7 +83,7 @@ def _reaches(grant: Grant, run: Run) -> bool:
 
 
 def use(grant: Grant, call: Call) -> None:
-    """The claim has held off other changes since it read the grant, so no use is counted twice."""
+    """Count the call as one use. The claim's lock has kept others from taking the grant's last."""
     if not call.grant:
         Grant.objects.filter(pk=grant.pk).update(used=F("used") + 1)
         call.grant = grant.id

@@ -51,7 +51,7 @@ def pull(
 
 @transaction.atomic
 def lift(*, agent: str = "", tool: str = "", seen: str | None = None, actor: Actor) -> Halt:
-    """A form gives as `seen` the time of the halt that it showed, so that it lifts no later one."""
+    """Lift a halt. A form passes its time as `seen`, so that a newer halt is not lifted unread."""
     actor.require(Ability.DECIDE)
     pulled = Halt.objects.visible_to(actor).filter(change=None)
     halt = pulled.select_for_update().filter(agent=one_line(agent), tool=one_line(tool)).first()
@@ -90,16 +90,18 @@ def release(halt: Halt, actor: Actor) -> None:
 
 
 def covering(agent: str, tool: str = "") -> Halt | None:
-    """The halt that holds this agent's turns, or its calls of this tool. Halts are few."""
-    pulled = statements.select(Halt)
+    """The halt that holds this agent's turns, or its calls of this tool."""
+    pulled = statements.select(Halt)  # There are few, so all are read.
     return next((h for h in pulled if h.agent in ("", agent) and h.tool in ("", tool)), None)
 
 
 def free_runs(runs: QuerySet[Run]) -> QuerySet[Run]:
+    """Leave out the runs whose turns are halted."""
     return runs.exclude(Exists(_over(OuterRef("agent"), "")))
 
 
 def free_calls(calls: QuerySet[Call]) -> QuerySet[Call]:
+    """Leave out halted calls, but not running ones, whose lapsed leases must still be noticed."""
     held = Exists(_over(OuterRef("run__agent"), OuterRef("tool")))
     return calls.filter(Q(status=CallStatus.RUNNING) | ~held)
 

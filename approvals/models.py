@@ -23,7 +23,7 @@ from traces.fields import ContentField, LabelField, PayloadField, one_of, uninde
 from traces.models import AuditRecord, Call, Run, Step
 from traces.models.scope import Scoped
 from traces.models.team import hidden_from
-from traces.vocabulary import HELP_TOOL
+from traces.vocabulary import HELP_TOOL, Risk
 
 
 class RequestStatus(models.TextChoices):
@@ -69,14 +69,14 @@ class Request(models.Model):
     revision = models.IntegerField(default=0)
     digest = models.CharField(max_length=64)
     asked = models.ForeignKey(Step, models.CASCADE, related_name="+")  # It has what was shown.
-    demands = PayloadField()
+    demands = PayloadField()  # These are its quorums as JSON, before any escalation.
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()
     escalates_at = models.DateTimeField(null=True)
     escalated = PayloadField(default=list)  # The further groups of these rules may decide by now.
     closed_at = models.DateTimeField(null=True)
     closed_by = models.CharField(max_length=150, blank=True)
-    end_user = LabelField(max_length=200, blank=True)  # It was closed on their word.
+    end_user = LabelField(max_length=200, blank=True)  # This end user's word closed it.
 
     objects = RequestQuerySet.as_manager()
 
@@ -100,16 +100,22 @@ class Request(models.Model):
         return self.widened(map(Quorum.from_json, self.demands))
 
     def widened(self, quorums: Iterable[Quorum]) -> tuple[Quorum, ...]:
+        """Add their further groups to those quorums whose rules have escalated this request."""
         return tuple(each.widened() if each.rule in self.escalated else each for each in quorums)
 
     @property
     def groups(self) -> list[str]:
-        """If there are any, only their members may decide."""
+        """The groups that its quorums name. If there are any, only their members may decide."""
         return sorted({group for quorum in self.quorums for group in quorum.groups})
 
     @property
     def needs_passkey(self) -> bool:
         return any(quorum.passkey for quorum in self.quorums)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it asks only for an L2 call's confirmation, with no rule demanding people."""
+        return self.call.risk == Risk.L2 and self.quorums == (Quorum(),)
 
     @property
     def closer(self) -> str:
@@ -126,7 +132,7 @@ class Approval(models.Model):
     request = models.ForeignKey(Request, models.CASCADE, related_name="approvals", db_index=False)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
     digest = models.CharField(max_length=64)
-    end_user = LabelField(max_length=200, blank=True)  # The account passed on their word.
+    end_user = LabelField(max_length=200, blank=True)  # The account spoke for this end user.
     passkey = models.CharField(max_length=40, blank=True)  # The passkey with this id signed it.
 
     class Meta:
@@ -207,7 +213,7 @@ class Halt(models.Model):
     by = models.CharField(max_length=150)
     at = models.DateTimeField(default=timezone.now)
     after_restore = models.BooleanField(default=False)
-    change = PayloadField(null=True)  # Its MCP server now describes the tool like this.
+    change = PayloadField(null=True)  # Its server or document now describes the tool like this.
 
     objects = HaltQuerySet.as_manager()
 

@@ -15,7 +15,7 @@ _LASTS = timedelta(seconds=20)
 
 
 def note(call: Call, *, actor: Actor) -> None:
-    """An open card says so every few seconds. Most of those times nothing needs writing."""
+    """Note that the actor has the card open. It is polled often, so most polls write nothing."""
     now, own = timezone.now(), Viewing.objects.filter(call=call, name=actor.name)
     if not own.filter(until__gt=now + _LASTS / 2).exists():
         with suppress(IntegrityError):  # The call's run may have been erased just now.

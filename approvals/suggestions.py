@@ -11,7 +11,7 @@ from approvals.arguments.kinds import words_of
 from approvals.conditions import evaluation
 from approvals.fates import Fate, fate_of
 from approvals.models import Request, RequestStatus
-from approvals.policy import Quorum, Rule
+from approvals.policy import Rule
 from traces.actors import Actor
 from traces.masks import holds_mask
 from traces.models import Call
@@ -20,11 +20,14 @@ from traces.vocabulary import Risk
 
 LATEST = 300
 _ENOUGH_CONFIRMED, _ENOUGH_REJECTED = 5, 3
+_RESERVED = ("in", "true", "false", "null")
 _CONFIRMED, _EDITED, _REJECTED = "confirmed", "edited", "rejected"
 
 
 @dataclass(frozen=True)
 class Past:
+    """A call that people have decided."""
+
     call: Call
     verdict: str
     is_plain: bool  # It was an L2 call that no rule sent to particular people.
@@ -47,7 +50,7 @@ class Suggestion:
 
 
 def for_tool(tool: str, risk: Risk | None, rules: Sequence[Rule], actor: Actor) -> list[Suggestion]:
-    """Suggest nothing for calls that the `rules` in force no longer put to people."""
+    """Draft a rule that confirms and one that denies, where either would spare people work."""
     decided = Request.objects.visible_to(actor).decided().filter(call__tool=tool)
     latest = decided.select_related("call__run").order_by("-created_at")[:LATEST]
     past, found = list(map(_past, latest)), []
@@ -61,28 +64,33 @@ def for_tool(tool: str, risk: Risk | None, rules: Sequence[Rule], actor: Actor) 
             continue
         matches = [p for p in past if not when or evaluation.holds(when, evaluation.Facts(p.facts))]
         matches = [each for each in matches if each.is_plain or verb == "refuse"]
-        # Like `calls`, whatever `recent()` would find is taken to be nothing.
-        nothing: JsonObject = {x.variable: [] for x in evaluation.lookbacks(r.when for r in rules)}
-        rulings = (policy.judge(tool, risk, rules, (p.facts | nothing).copy) for p in matches)
-        if any(
-            fate_of(ruling) == Fate.HELD and (verb == "refuse" or ruling.takes_a_grant)
-            for ruling in rulings
-        ):
-            found.append(
-                Suggestion(Rule(name=name, tools=[tool], when=when or None, **effect), matches)
-            )
+        rulings = (_ruling_today(each, risk, rules) for each in matches)
+        still_held = (ruling for ruling in rulings if fate_of(ruling) == Fate.HELD)
+        if any(verb == "refuse" or ruling.takes_a_grant for ruling in still_held):
+            rule = Rule(name=name, tools=[tool], when=when or None, **effect)
+            found.append(Suggestion(rule, matches))
     return found
+
+
+def _ruling_today(past: Past, risk: Risk | None, rules: Sequence[Rule]) -> policy.Ruling:
+    """Judge the call on its own: `calls` is empty, and `recent()` finds nothing."""
+    lookbacks = evaluation.lookbacks(rule.when for rule in rules)
+    facts: JsonObject = past.facts | {each.variable: [] for each in lookbacks}
+    return policy.judge(past.call.tool, risk, rules, lambda: facts)
 
 
 def _past(request: Request) -> Past:
     call = request.call
     verdict = _CONFIRMED if call.before_edits is None else _EDITED
     verdict = _REJECTED if request.status == RequestStatus.REJECTED else verdict
-    return Past(call, verdict, call.risk == Risk.L2 and request.quorums == (Quorum(),))
+    return Past(call, verdict, request.is_plain)
 
 
 def _always_confirmed(past: Sequence[Past]) -> str | None:
-    """The condition also keeps to the agents, amounts and choices that people have seen."""
+    """The condition for the largest kind of call that people always confirmed, if there is one.
+
+    It also keeps to the agents, amounts and choices that people have seen.
+    """
     kinds = [
         (test, [each for each in group if each.is_plain])
         for test, group in _kinds(past)
@@ -136,14 +144,11 @@ def _kinds(past: Sequence[Past]) -> Iterator[tuple[str, list[Past]]]:
 
 
 def _columns(past: Sequence[Past]) -> dict[str, list[tuple[Json, Past]]]:
+    """Gather the values of each argument whose name a condition can write after `args.`."""
     columns = defaultdict(list)
     for each in past:
         for name, value in each.call.proposed_arguments.items():
-            if (
-                name.isascii()
-                and name.isidentifier()
-                and name not in ("in", "true", "false", "null")
-            ):
+            if name.isascii() and name.isidentifier() and name not in _RESERVED:
                 columns[name].append((value, each))
     return columns
 
@@ -167,8 +172,6 @@ def _are_choices(values: Sequence[Json]) -> bool:
 def _one_of(variable: str, values: Sequence[Json]) -> str:
     written = sorted({json.dumps(value, ensure_ascii=False) for value in values})
     written = [f"'{w[1:-1]}'" if w[0] == '"' and "'" not in w else w for w in written]
-    return (
-        f"{variable} == {written[0]}"
-        if len(written) == 1
-        else f"{variable} in [{', '.join(written)}]"
-    )
+    if len(written) == 1:
+        return f"{variable} == {written[0]}"
+    return f"{variable} in [{', '.join(written)}]"

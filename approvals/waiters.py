@@ -16,7 +16,7 @@ LAPSE = 3 * SEEN_EVERY
 
 
 def note(waiting: Collection[str], left: Collection[str] = ()) -> None:
-    """The callers of the first calls are connected, and those of the others have just hung up."""
+    """Note by call id which callers are `waiting` now, and which have just `left`."""
     now = timezone.now()
     # The rows are written in one order, so that two processes cannot deadlock.
     rows = [
@@ -29,7 +29,7 @@ def note(waiting: Collection[str], left: Collection[str] = ()) -> None:
 
 
 def of(call: Call) -> Waiter:
-    """A caller that has never waited was last seen as it made the call."""
+    """The call's waiter. A caller that has never waited was last seen as it made the call."""
     return Waiter.objects.filter(call=call.id).first() or Waiter(seen_at=call.created_at)
 
 

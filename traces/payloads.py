@@ -6,11 +6,12 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn, TypeAlias
 
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
+Path: TypeAlias = tuple[str | int, ...]  # These keys and indexes lead to a place in a value.
 
 MAX_DEPTH = 64
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
@@ -83,6 +84,20 @@ def canonical(value: Json) -> str:
 def ordered(value: Json) -> Json:
     """A copy with the keys of every object sorted."""
     return json.loads(canonical(value))
+
+
+def members(container: JsonObject | list[Json]) -> Iterable[tuple[str | int, Json]]:
+    """An object's values with their keys, or a list's items with their indexes."""
+    return container.items() if isinstance(container, dict) else enumerate(container)
+
+
+def leaves(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
+    """Yield every scalar in the value, with the path to it."""
+    if isinstance(value, dict | list):
+        for key, item in members(value):
+            yield from leaves(item, (*path, key))
+    else:
+        yield path, value
 
 
 def map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:

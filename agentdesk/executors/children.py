@@ -52,7 +52,7 @@ class Child:
         return not self._closed and self._process.poll() is None
 
     def ask(self, order: JsonObject, timeout_s: float) -> Outcome:
-        """Without a whole answer in time, the child and all that it started are killed."""
+        """Send an order. Without a whole answer in time, the child and its group are killed."""
         assert self._process.stdin
         deadline = time.monotonic() + timeout_s
         line, order_id = b"", uuid.uuid4().hex

@@ -25,7 +25,7 @@ class Description:
 
 
 def describe(targets: Iterable[str]) -> dict[str, Description | str]:
-    """A string in the result says why a function cannot be loaded."""
+    """Describe each Python function, or say in a string why it cannot be loaded."""
     found: dict[str, Description | str] = {}
     child = None
     with ExitStack() as stack:
@@ -39,7 +39,7 @@ def describe(targets: Iterable[str]) -> dict[str, Description | str]:
 
 
 def offered(servers: Mapping[str, McpServer]) -> dict[str, list[Served] | str]:
-    """A string in the result says why a server's tools cannot be listed."""
+    """List each MCP server's tools, or say in a string why they cannot be listed."""
     if not servers:
         return {}
     from agentdesk.executors import mcp  # The MCP SDK takes a second to load.

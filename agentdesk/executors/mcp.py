@@ -27,7 +27,10 @@ def offered(name: str, server: McpServer) -> list[Served] | str:
 
 @contextmanager
 def executor(known: Served, server: McpServer, run_id: str) -> Iterator[Executor]:
-    """List the tools before the claim, to see that the server is there. Raises `Changed`."""
+    """Borrow the run's session, and list the server's tools to see that this one is as `known`.
+
+    Raises `Changed` if it is not, and `Busy` if the server has no room for another call.
+    """
     key = (known.server, "" if server.shared else run_id)
     for is_last in (False, True):  # A reused session may have died since its last call.
         with mcp_pool.borrow(Session, key, server) as session:

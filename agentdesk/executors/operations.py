@@ -116,7 +116,7 @@ def _flat(value: Json) -> Json:
 
 def _bracketed(name: str, value: Json) -> Iterator[str]:
     if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        for key, item in payloads.members(value):
             if re.search(r"[][]", str(key)):
                 raise ValueError(f"A key of {name} cannot have square brackets.")
             yield from _bracketed(f"{name}[{key}]", item)

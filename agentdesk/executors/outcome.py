@@ -45,7 +45,7 @@ class Outcome:
 
     @property
     def faulted(self) -> bool:
-        """A faulted tool is out of order, as opposed to unhappy with this call."""
+        """Whether the tool is out of order, as opposed to refusing this one call."""
         return self.passing or self.bug or not self.answered
 
 

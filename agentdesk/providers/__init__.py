@@ -66,6 +66,7 @@ def _callable_names(conversation: Conversation) -> set[str]:
 
 
 def _called(conversation: Conversation) -> set[str]:
+    """The tools that the model has called since the user last wrote."""
     since = takewhile(
         lambda each: not isinstance(each, UserMessage) or each.by_the_desk,
         reversed(conversation.messages),

@@ -35,6 +35,7 @@ _DEFAULT_OPTIONS: dict[str, JsonObject] = {
     "anthropic": {"cache_control": {"type": "ephemeral"}, "max_tokens": ANTHROPIC_MAX_TOKENS},
     "openai-responses": {"store": False},
 }
+# Each provider has a module here that sends, and then the packages to import before that.
 _PACKAGES = {
     "openai-chat": (".stainless", "httpx", "openai"),
     "openai-responses": (".stainless", "httpx", "openai"),
@@ -109,7 +110,7 @@ def _names(asked: Wire, conversation: Conversation) -> portable.Names:
 
 
 def _taking_turns(messages: Sequence[Message]) -> Iterator[Message]:
-    """Many local models' chat templates refuse two user messages in a row."""
+    """Join user messages that come in a row, which many local models' chat templates refuse."""
     said = (each for each in messages if not (isinstance(each, Turn) and each.is_empty))
     for is_users, row in groupby(said, lambda each: isinstance(each, UserMessage)):
         if is_users:

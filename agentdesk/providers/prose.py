@@ -39,7 +39,7 @@ _ANNOUNCES = re.compile(
 
 
 def has_call(turn: Turn, tools: Collection[str], called: Collection[str] = ()) -> bool:
-    """`called` are the tools that the model has called since the user last wrote."""
+    """Whether the text is meant as a call. `called` has the tools used since the user wrote."""
     text = turn.text.strip()
     if not text:  # Some servers leave a call in the reasoning.
         return bool(_MARKUP.search(turn.reasoning))

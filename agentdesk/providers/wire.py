@@ -16,7 +16,7 @@ class TooLarge(Exception):
 
 
 def bounded(timeout_s: float) -> httpx2.Client:
-    """httpx2 times each read alone, so a drip of keep-alives would never time out."""
+    """Make a client that limits a whole reply. httpx2 alone would wait out an endless drip."""
 
     def begin(request: httpx2.Request) -> None:
         request.extensions["deadline"] = time.monotonic() + timeout_s
@@ -32,7 +32,7 @@ def bounded(timeout_s: float) -> httpx2.Client:
 
 
 def parsed(text: str) -> Json:
-    """Some providers send a call's arguments as JSON inside the reply, so no key may repeat."""
+    """Parse a reply. It may hold a call's arguments as JSON, so a repeated key is an error."""
     is_json = isinstance(payloads.loads_or_text(text), dict)
     return payloads.loads(text, object_pairs_hook=payloads.unique) if is_json else text
 

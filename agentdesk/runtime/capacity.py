@@ -20,10 +20,12 @@ closed = threading.Event()  # The worker is stopping, and begins nothing more.
 
 
 class Places:
+    """The places for one kind of work. A lane is one agent on one model, or one tool."""
+
     def __init__(self, of: type[Run] | type[Call]) -> None:
         self._of, self._lock = of, threading.Lock()
-        self._holders: dict[int, list[str]] = {}  # Each thread has its lane, its run and its task.
-        self._taken = Counter[str]()  # This counts the places by each of those three.
+        self._holders: dict[int, list[str]] = {}  # A thread's id maps to its lane, run and task.
+        self._taken = Counter[str]()  # This says how many places each lane, run and task has.
         # Each lane has the rows that found no place, with when they fell due and their runs.
         self._passed_over: dict[str, dict[str, tuple[datetime, str]]] = defaultdict(dict)
 

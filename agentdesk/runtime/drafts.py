@@ -37,7 +37,7 @@ _open: set[_Draft] = set()
 
 @contextmanager
 def writing(run: Run) -> Iterator[OnText]:
-    """Gives the function that takes each piece. It raises once the turn's lease has been lost."""
+    """Yield a function that adds text to the run's draft, and raises once the lease is lost."""
     _open.add(draft := _Draft(run))
     try:
         yield draft.add

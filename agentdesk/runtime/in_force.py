@@ -54,7 +54,7 @@ def seen_by(actor: Actor, config: Config | None = None) -> Config:
 
 @transaction.atomic
 def apply(loaded: Loaded, *, actor: Actor) -> bool:
-    """Returns False if these settings are in force already."""
+    """Put the settings in force, and return False if they were in force already."""
     actor.require(Ability.MANAGE)
     custody.require_none_opens(current().config, loaded.config)
     for halt in halts.changes().values():
@@ -105,6 +105,7 @@ def _store(config: Config, code: Code, actor: Actor) -> bool:
 
 @lru_cache(maxsize=8)
 def version(checksum: str) -> Settings:
+    """The settings that were stored under this hash."""
     document = SettingsVersion.objects.filter(hash=checksum).latest("id").document
     code = Code(document["code_version"], document.get("code_files", {}))
     return Settings(Config.model_validate(document["config"]), checksum, code)

@@ -37,7 +37,10 @@ def before_turn(work: Work, agent: Agent) -> Stop | None:
 
 
 def before_calls(run: Run, agent: Agent, calls: int) -> Stop | None:
-    """Calls are not begun once the model could no longer be told how they went."""
+    """Name the budget that forbids so many more `calls`, or with none, the next turn.
+
+    A spent budget stops calls too, since the model could no longer be told how they went.
+    """
     if calls and agent.max_calls is not None and run.call_count + calls > agent.max_calls:
         return StopReason.MAX_CALLS, f"The model wanted more than max_calls ({agent.max_calls:,})."
     if calls and agent.max_cost and run.unpriced:
@@ -55,6 +58,7 @@ def before_calls(run: Run, agent: Agent, calls: int) -> Stop | None:
 
 
 def _circling(work: Work) -> Stop | None:
+    """Stop a model that keeps repeating a rejected or failing call since the user last wrote."""
     run = work.run
     if run.turns < 2 or run.call_count < MAX_REPEATED_REJECTIONS:
         return None
@@ -62,14 +66,14 @@ def _circling(work: Work) -> Stop | None:
     recent = run.calls.own().filter(round=run.round, number__gt=run.call_count - _RECENT_CALLS)
     own = recent.alias(took_over_from=unindexed("follows")).filter(took_over_from=None)
     columns = ("tool", "arguments", "status", "error_type", "successor__status")
-    rejections, failures = 0, Counter({"": 0})
+    rejections, failures = 0, Counter[str]()
     for tool, arguments, status, error, then in own.order_by("number").values_list(*columns):
         same = payloads.dumps([tool, arguments])
         rejections += error == ErrorType.ALREADY_REJECTED
         failures[same] = failures[same] + 1 if (then or status) in _FAILURES else 0
     if rejections >= MAX_REPEATED_REJECTIONS:
         return StopReason.REJECTION_LOOP, "The model kept proposing a call that was rejected."
-    if max(failures.values()) >= MAX_REPEATED_FAILURES:
+    if max(failures.values(), default=0) >= MAX_REPEATED_FAILURES:
         return (
             StopReason.FAILURE_LOOP,
             f"The model made one failing call {MAX_REPEATED_FAILURES} times.",

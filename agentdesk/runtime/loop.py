@@ -117,7 +117,10 @@ def _lease(work: Work) -> _Turn | None:
 
 
 def _take_turn(turn: _Turn, cleanup: ExitStack) -> Attempt | None:
-    """The slow part holds no lock. If another worker has taken over since, nothing is written."""
+    """Ask the model and record its reply. Returns the turn's lone read, if that was claimed.
+
+    No lock is held while the model is asked. If another worker has taken over, nothing is written.
+    """
     settings, run = turn.settings, turn.run
     heard: replies.Heard | Exception
     try:
@@ -164,14 +167,17 @@ def _ask_model(settings: Settings, run: Run) -> replies.Heard:
     vetted = [vetting.vet(settings, run, call.name, call.arguments) for call in proposed]
     origin = archive.load_one(run.origin_id) if run.follows_origin and run.origin_id else None
     is_rehearsed = run.mode == Mode.DRY and turn.calls and not reply.flaw
-    played = (
-        rehearsal.play_turn(settings, run, origin, turn.calls) if origin and is_rehearsed else {}
-    )
+    played = {}
+    if origin and is_rehearsed:
+        played = rehearsal.play_turn(settings, run, origin, turn.calls)
     room = prompts.room_after(prompt, reply, run, model)
     return replies.Heard(reply, took, cost, room, vetted, played, origin)
 
 
 def _lone_read(calls: list[Vetted]) -> Vetted | None:
-    """A call to an MCP server is not one, since it must go to the worker that has its session."""
+    """The turn's only call, if it is a read that this thread can run at once.
+
+    It cannot run a call to an MCP server, which must go to the worker that has the run's session.
+    """
     tool = calls[0].tool if len(calls) == 1 and not calls[0].failure else None
     return calls[0] if tool and tool.risk == Risk.L1 and (tool.python or tool.endpoint) else None

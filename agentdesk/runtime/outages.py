@@ -30,6 +30,7 @@ class Way(Enum):
 
 
 def way_for(work: Work, model: Model) -> Way:
+    """Say whether the run may ask its model now. If it may not, pause it or fail it."""
     run, now = work.run, timezone.now()
     if not (found := statements.select(Outage, key=_key(model))):
         return Way.OPEN
@@ -51,7 +52,7 @@ def way_for(work: Work, model: Model) -> Way:
 
 
 def met(work: Work, model: Model, error: ModelError, message: str, began: datetime) -> None:
-    """The run's own request, which `began` then, has failed. It waits, unless it gives up."""
+    """Note that the run's request, sent at `began`, met an outage. The run waits or gives up."""
     run, now = work.run, timezone.now()
     asked_s = min(error.retry_after_s, model.give_up_after_s)
     outage, _ = Outage.objects.select_for_update().get_or_create(
@@ -77,7 +78,7 @@ def met(work: Work, model: Model, error: ModelError, message: str, began: dateti
 
 
 def end(config: Config, model: Model, began: datetime) -> None:
-    """A request that `began` then has been answered, so the runs that waited for it may go on."""
+    """End the outage and wake its runs, unless the model has failed again since `began`."""
     if Outage.objects.filter(key=_key(model), failed_at__lte=began).delete()[0]:
         names = [name for name, each in config.models.items() if _key(each) == _key(model)]
         runs.wake(Run.objects.filter(model__in=names, paused_for=Pause.OUTAGE))
@@ -95,6 +96,7 @@ def _key(model: Model) -> str:
 
 
 def _deadline(run: Run, model: Model) -> datetime:
+    """When the run gives up. This starts its clock, if that is not running yet."""
     run.stalled_at = run.stalled_at or timezone.now()
     return run.stalled_at + timedelta(seconds=model.give_up_after_s)
 

@@ -27,7 +27,7 @@ _JOINABLE = Q(state__in=UNCLAIMED) | Q(state=CallStatus.RUNNING, by_caller=False
 
 
 class Unsure(Exception):
-    """Within `waiters.LAPSE`, the other caller will either be seen again or count as gone."""
+    """The call's earlier caller may still be there. Within `waiters.LAPSE` that will be known."""
 
 
 def abandoned(submission: Submission, arrived_at: datetime, *, actor: Actor) -> Call | None:

@@ -48,6 +48,7 @@ class Heard:
 
 
 def flaw_of(reply: Reply, cost: float | None, agent: Agent) -> Flaw | None:
+    """The provider's own flaw, or else the desk's reason not to act on the reply's calls."""
     if reply.flaw or not reply.turn.calls:
         return reply.flaw
     is_metered = agent.max_tokens or agent.max_cost or agent.max_cost_per_day
@@ -61,7 +62,7 @@ def flaw_of(reply: Reply, cost: float | None, agent: Agent) -> Flaw | None:
 
 
 def record(work: Work, settings: Settings, heard: Heard) -> list[tuple[Call, Vetted]]:
-    """Returns the calls that went through admission."""
+    """Record the reply and act on it. Returns its calls that went through admission."""
     run, reply, proposed = work.run, heard.reply, heard.reply.turn.calls
     agent, since = settings.config.agent(run.agent), timezone.now() - heard.took
     run.model_failures, run.stalled_at, run.room = 0, None, heard.room or run.room
@@ -103,7 +104,7 @@ def record(work: Work, settings: Settings, heard: Heard) -> list[tuple[Call, Vet
 
 
 def record_error(work: Work, settings: Settings, error: Exception, began: datetime) -> None:
-    """The request that `began` then got no reply."""
+    """Fail the run, or wait out an outage, after a request sent at `began` got no reply."""
     if not isinstance(error, ModelError):
         message = f"The desk itself failed ({type(error).__name__}). Its log has the details."
         runs.fail(work, StopReason.INTERNAL_ERROR, message)

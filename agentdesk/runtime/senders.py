@@ -34,7 +34,7 @@ _SENTENCES = {
 
 
 def send(channel: Channel, notices: Sequence[Notice]) -> str:
-    """Returns why it failed, or nothing."""
+    """Send the notices, and return why that failed, or "" if it did not."""
     variable = channel.secret_env or channel.url_env or ""
     if not (secret := os.environ.get(variable)):
         return f"The environment variable {variable} is not set."
@@ -64,7 +64,7 @@ def _post(url: str, secret: str, notice: Notice) -> str:
     now = datetime.now(UTC)
     try:
         signature = Webhook(secret).sign(notice.id, now, body)
-    except Exception:  # the library raises a different type for each kind of fault
+    except Exception:  # The library raises a different type for each kind of fault.
         return "Its secret must be whsec_ and then base64."
     headers = {"webhook-id": notice.id, "webhook-timestamp": str(int(now.timestamp()))}
     headers |= {"webhook-signature": signature, "Content-Type": "application/json"}
@@ -78,8 +78,9 @@ def _post(url: str, secret: str, notice: Notice) -> str:
 
 
 def _tell(urls: str, notices: Sequence[Notice]) -> str:
-    services = import_module("apprise").Apprise()  # which takes a while to load
-    if not services.add(urls) or len(services) > 1:  # one that fails would flood the others
+    services = import_module("apprise").Apprise()  # It takes a while to load.
+    # With several addresses, each retry for one that fails would reach all the others again.
+    if not services.add(urls) or len(services) > 1:
         return "Its variable must hold one address that Apprise knows."
     lines = [f"{sentence(each)}: {settings.LINK_BASE}{path(each)}" for each in notices[:_LISTED]]
     title = sentence(notices[0])

@@ -85,7 +85,10 @@ class Upkeep:
             self._overwritten = newest
 
     def _checkpoint(self) -> bool:
-        """It never signs a log that has left the previous checkpoint, unless that was restored."""
+        """Write a checkpoint if the log has grown, and return False if that must be tried again.
+
+        A log that contradicts the previous checkpoint is signed only after a restore.
+        """
         previous = self._signed or latest_checkpoint(self._audit)
         restores = AuditRecord.objects.filter(action=Event.DESK_RESTORED)
         try:
@@ -106,10 +109,8 @@ class Upkeep:
                 (draft := path.with_suffix(".part")).write_text(line)
                 draft.rename(path)
             else:
-                headers = {"Content-Type": "application/json"}
-                httpx2.post(
-                    self._audit.checkpoint_to, content=line, headers=headers
-                ).raise_for_status()
+                url, headers = self._audit.checkpoint_to, {"Content-Type": "application/json"}
+                httpx2.post(url, content=line, headers=headers).raise_for_status()
         except (OSError, httpx2.HTTPError) as error:
             logger.warning(
                 "Could not write a checkpoint, and will try again: %s", type(error).__name__
@@ -126,9 +127,10 @@ def _tidy() -> None:
 
 
 def _erase_due(audit: Audit) -> bool:
-    """An agent's own period takes the place of the desk's. Returns whether more runs are due.
+    """Erase a batch of the runs that are past their period, and return whether more are due.
 
-    A run with the content of several such agents goes after the shortest of their periods.
+    An agent's own period takes the place of the desk's. A run with the content of several such
+    agents goes after the shortest of their periods.
     """
     own = dict(
         Custody.objects.exclude(erase_after_days=None).values_list("agent", "erase_after_days")
@@ -139,7 +141,10 @@ def _erase_due(audit: Audit) -> bool:
 
 
 def _content_of(agents: Collection[str]) -> Q:
-    """A gated run is left out whatever its spans name, or it could choose when it is erased."""
+    """Select the agents' runs, and the imports and replays that hold their content.
+
+    What a gated run's spans name does not count, or its caller could choose when it is erased.
+    """
     mentions = Mention.objects.filter(agent__in=agents).values("run")
     is_copy = Q(mode=Mode.IMPORTED) | Q(origin__isnull=False)
     return Q(agent__in=agents) | (is_copy & Q(pk__in=mentions))

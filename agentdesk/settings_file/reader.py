@@ -148,7 +148,7 @@ def _drop(table: Json, path: list[str | int]) -> None:
 def _unstorable(value: Json, key: str = "") -> Iterator[str]:
     """Report TOML's dates, times, inf and nan, which JSON cannot store."""
     if isinstance(value, dict | list):
-        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+        for name, item in payloads.members(value):
             yield from _unstorable(item, f"{key}.{name}".removeprefix("."))
     elif not isinstance(value, str | int | float) or payloads.finite(value) != value:
         yield f"{key}: must be text, a number, a list or a table"

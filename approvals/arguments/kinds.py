@@ -48,6 +48,7 @@ _MAIL = {
     "subject": ("subject",),
     "body": ("body", "text", "content", "message", "html", "html_body", "text_body"),
 }
+MAIL_PARTS = tuple(_MAIL)  # A card shows them in this order.
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Kind:
 
 
 def checked(shown: str) -> str:
+    """Validate one value of a tool's `show`."""
     if not _SHOW.fullmatch(shown):
         raise ValueError(
             "must be sql, shell, patch, date, plain, money:usd, money:usd-cents, money:cents, "
@@ -87,7 +89,7 @@ def words_of(name: str) -> list[str]:
 def of_fields(
     fields: JsonObject, schemas: Mapping[str, JsonObject], show: Mapping[str, str]
 ) -> dict[str, Kind]:
-    """`schemas` has each field's own part of the tool's schema."""
+    """Give each field its kind. `schemas` has each field's own part of the tool's schema."""
     found = {name: _infer(name, fields, schemas[name]) for name in fields} | dict(_mail(fields))
     return found | {name: Kind(*show[name].split(":", 1)) for name in fields if name in show}
 
@@ -131,7 +133,10 @@ def _language(words: list[str], value: str, said: str, media_type: str) -> str:
 
 
 def _unit(words: list[str], said: str, fields: JsonObject, schema: JsonObject) -> str:
-    """A whole number beside a currency may be in cents or not, so it is left as it is."""
+    """Return an amount's unit, such as "USD" or "USD-cents", or "" unless that is certain.
+
+    A whole number beside a `currency` argument may be in cents or not, so it gets no unit.
+    """
     named = [word.upper() for word in words if re.fullmatch(_CURRENCIES, word.upper())]
     is_amount = bool(_AMOUNTS & set(words)) and not _NOT_MONEY & set(words)
     if not (is_amount or "cents" in words or (named and named[-1].lower() == words[-1])):

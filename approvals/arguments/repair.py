@@ -3,14 +3,12 @@
 import copy
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TypeAlias
 
 from approvals.arguments.schemas import Schema, place
 from traces import payloads
-from traces.payloads import Json, JsonObject
+from traces.payloads import Json, JsonObject, Path
 from traces.text import clip
 
-_Path: TypeAlias = tuple[str | int, ...]
 _TYPES = {
     bool: {"boolean"},
     int: {"integer", "number"},
@@ -24,8 +22,8 @@ _TYPES = {
 
 class Repairs(Enum):
     NONE = auto()  # What a person typed or approved is never changed.
-    READINGS = auto()
-    WITH_DEFAULTS = auto()
+    READINGS = auto()  # A value is read in the wanted type or case, such as "5" as 5.
+    WITH_DEFAULTS = auto()  # Missing arguments also get their defaults.
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ def repair(arguments: JsonObject, schema: Schema, repairs: Repairs) -> Repaired:
     return mended
 
 
-def _mend(value: Json, part: Json, path: _Path, schema: Schema, fill: bool) -> Repaired:
+def _mend(value: Json, part: Json, path: Path, schema: Schema, fill: bool) -> Repaired:
     if not isinstance(part, dict) or len(path) > payloads.MAX_DEPTH:
         return Repaired(value)
     notes: list[str] = []
@@ -84,7 +82,7 @@ def _mend(value: Json, part: Json, path: _Path, schema: Schema, fill: bool) -> R
     return Repaired(value, tuple(notes))
 
 
-def _choose(value: Json, branches: list[Json], path: _Path, schema: Schema, fill: bool) -> Repaired:
+def _choose(value: Json, branches: list[Json], path: Path, schema: Schema, fill: bool) -> Repaired:
     """Mend by the branches that the value fits, or else could fit, if they all agree."""
     fitting = [branch for branch in branches if schema.accepts(value, branch)]
     readings: dict[str, Repaired] = {}
@@ -120,6 +118,7 @@ def _retyped(value: Json, part: JsonObject) -> list[Json]:
 
 
 def _recased(value: Json, part: JsonObject) -> list[Json]:
+    """Return the one choice that differs from the value only in case, or else an empty list."""
     options = [option for option in part.get("enum", ()) if isinstance(option, str)]
     if not isinstance(value, str) or value in options:
         return []
@@ -128,7 +127,7 @@ def _recased(value: Json, part: JsonObject) -> list[Json]:
 
 
 def _default(part: Json, schema: Schema) -> list[Json]:
-    """A default that breaks its own schema, as `null` often does, is not used."""
+    """Return the default as a list of one, unless it breaks its own schema, as null often does."""
     if not isinstance(part, dict):
         return []
     holder = schema.follow(part["$ref"]) if "$ref" in part and "default" not in part else part

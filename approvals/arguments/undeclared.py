@@ -10,10 +10,9 @@ from itertools import islice
 
 from approvals.arguments.schemas import Schema, matches, place
 from traces import payloads
-from traces.payloads import Json, JsonObject
+from traces.payloads import Json, JsonObject, Path
 from traces.text import clip, one_line
 
-_Path = tuple[str | int, ...]
 _ABOUT_OTHERS = ("additionalProperties", "unevaluatedProperties", "propertyNames")
 
 
@@ -35,9 +34,7 @@ def names(arguments: JsonObject, schema: Schema) -> set[str | int]:
     return {path[0] for path, _ in _walk(arguments, [schema.document], (), schema) if not path[1:]}
 
 
-def _walk(
-    value: Json, parts: list[Json], path: _Path, schema: Schema
-) -> Iterator[tuple[_Path, str]]:
+def _walk(value: Json, parts: list[Json], path: Path, schema: Schema) -> Iterator[tuple[Path, str]]:
     """Yield the place of each undeclared value, and the names that are declared beside it."""
     if not isinstance(value, dict | list) or not parts:
         return
@@ -59,6 +56,7 @@ def _walk(
 
 
 def _shape(value: Json, part: Json, at_top: bool, schema: Schema, depth: int = 0) -> _Shape:
+    """Gather what applies to the value through references, branches and conditions."""
     if not isinstance(part, dict) or depth > payloads.MAX_DEPTH:
         return _Shape([])
 

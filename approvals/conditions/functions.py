@@ -84,7 +84,7 @@ def _sum(numbers: Sequence[Json], start: Number = 0) -> Number:
 
 
 def _place_of(choose: Callable[[Sequence[Json]], Json], values: Sequence[Json]) -> int:
-    """Return an index, since not every value can be handed back to the library."""
+    """Return the chosen value's index, since not every value can be handed back to the library."""
     if any(isinstance(each, float) and math.isnan(each) for each in values):
         raise ValueError("NaN has no place in an order.")
     return values.index(choose(values))

@@ -46,7 +46,10 @@ def rewrite(node: Node, *, guarded: bool) -> bool:
 
 
 def _arithmetic(function: str) -> str:
-    """JSON has one kind of number, so a quotient must not depend on whether 7 was written 7.0."""
+    """Write CEL that calculates in decimal if an operand is a double, and in every division.
+
+    JSON has one kind of number, so a quotient must not depend on whether 7 was written 7.0.
+    """
     sign = _ARITHMETIC[function]
     decimal = "true" if sign == "/" else "type(_a) == double || type(_b) == double"
     choice = f"{decimal} ? _calculate('{sign}', [_a, _b]) : _a {sign} _b"

@@ -79,7 +79,7 @@ def parse(source: str) -> Node:
 
 @_within_depth()
 def serialize(root: Node) -> bytes:
-    """The library needs each node to have an id of its own."""
+    """Write the tree for the library. Nodes are numbered afresh, as each needs its own id."""
     for number, node in enumerate(walk(root), 1):
         node.id = number
     value = _parsed_expr()(expr=root).SerializeToString()

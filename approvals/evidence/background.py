@@ -34,14 +34,14 @@ class Background:
 
     @property
     def _before(self) -> Q:
-        """A call that waits holds its job up, so what the job's spans report came before it."""
+        """Select the steps before the call. Its agent waits, so all reported steps are earlier."""
         return Q(position__lte=self.call.turn.position) | Q(position__gt=REPORTED)
 
     @cached_property
     def earlier(self) -> list[Step]:
         """The latest steps that the model had heard or written, latest first.
 
-        What spans report has room of its own, so that it pushes none of the gate's steps out.
+        Steps that spans report have a limit of their own, so they push none of the gate's out.
         """
         run, kinds = self.call.run, [StepKind.MESSAGE, StepKind.TURN, StepKind.RESULT]
         steps = run.steps.filter(self._before, kind__in=kinds).select_related("call")
@@ -63,9 +63,8 @@ class Background:
         if any(step.kind == StepKind.MESSAGE and not step.is_reported for step in said):
             said = [step for step in said if not step.is_reported]  # Its caller has sent them.
         if not self.is_whole:
-            own = self.call.run.steps.filter(self._before, kind=StepKind.MESSAGE).order_by(
-                "position"
-            )
+            own = self.call.run.steps.filter(self._before, kind=StepKind.MESSAGE)
+            own = own.order_by("position")
             ends = dict.fromkeys([own.first(), own.last()])
             said = [step for step in ends if step and step not in said] + said
         return said
@@ -109,7 +108,7 @@ class Background:
 
     @property
     def setback(self) -> Call | None:
-        """An earlier call that answered with an error: this very one, or else the tool's last."""
+        """An earlier call that gave an error: one with these arguments, or the tool's last."""
         ran = [each for each in self.writes_that_ran if each.tool == self.call.tool]
         same = [each for each in ran if each.arguments == self.call.arguments]
         return next(filter(_complained, [*same[-1:], *ran[-1:]]), None)
@@ -167,6 +166,6 @@ def _text(step: Step) -> str:
 
 
 def _complained(call: Call) -> bool:
-    """A call whose outcome is unknown has an error too, but the tool did not answer with it."""
+    """Whether the tool itself answered with an error. An unknown outcome has only the desk's."""
     has_answer = call.status in (CallStatus.SUCCEEDED, CallStatus.FAILED)
     return has_answer and bool(call.outcome and call.outcome.ending.complaint)

@@ -8,7 +8,7 @@ from django.contrib.auth import get_user_model
 from django.db.models import Max
 from django.urls import reverse
 
-from approvals import grants, halts, quorum, waiters
+from approvals import halts, quorum, waiters
 from approvals.evidence import oddities, passages
 from approvals.evidence.background import Background
 from approvals.evidence.clock import Clock
@@ -31,10 +31,12 @@ _PRECEDENTS = 4
 
 @dataclass(frozen=True)
 class Need:
+    """One quorum of a request, and how near it is to being met."""
+
     quorum: Quorum
     given: int
     candidates: list[str]  # These people may still give an approval.
-    attainable: int  # It would have this many if they all did, as some may count as one.
+    attainable: int  # It would have this many if they all did. Some may count as one person.
 
     @property
     def missing(self) -> int:
@@ -63,7 +65,7 @@ class Card:
 
     @property
     def subject(self) -> str:
-        """This changes whenever a form on the card goes out of date."""
+        """A key for what the card's forms are about. It changes whenever one goes out of date."""
         revision = self.request.revision if self.request else 0
         return f"{self.call.status}-{revision}-{bool(self.call.ended_at)}"
 
@@ -73,6 +75,7 @@ class Card:
 
     @property
     def version(self) -> str:
+        """A key that changes whenever an open card has something new to show."""
         parts = (self.last_step, self.waits_for, self.run.spans_read, self.is_alone)
         return "-".join(map(str, (self.call.status, *parts, len(self.run.queued))))
 
@@ -110,7 +113,7 @@ class Card:
 
     @property
     def standards(self) -> str:
-        """All that says what matters about this tool's calls."""
+        """The tool's declaration, review note and prompt, whose words rank a record's fields."""
         note = self.askings[-1].review_note if self.request else ""
         return f"{payloads.dumps(self.declaration)} {note} {self.run.setup.system}"
 
@@ -241,7 +244,7 @@ class Card:
 
     @property
     def may_grant(self) -> bool:
-        suits = self.request is not None and grants.may_be_made_from(self.request)
+        suits = self.request is not None and self.request.is_plain
         return suits and self.reader.can(Ability.DECIDE) and not self.cannot_approve
 
     @property
@@ -273,9 +276,9 @@ class Card:
 
     @property
     def was_settled(self) -> bool:
-        return any(not step.holding(Decision).digest for step in self.decisions) and bool(
-            self.call.risk
-        )
+        """Whether a person settled its unknown outcome. Like help, that names no digest."""
+        has_no_digest = any(not step.holding(Decision).digest for step in self.decisions)
+        return has_no_digest and bool(self.call.risk)
 
     def has_own(self, decision: str, digest: str = "") -> bool:
         """Whether the reader has already made this decision on the call as it was at `digest`."""
@@ -308,6 +311,7 @@ class Card:
 
 
 def _objection(require: Callable[..., None], *given: object) -> str:
+    """The words in which `require` refuses, or "" if it does not."""
     try:
         require(*given)
     except Forbidden as refusal:

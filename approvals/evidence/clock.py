@@ -30,13 +30,16 @@ class Clock:
 
     @classmethod
     def of(cls, instructions: str, proposed_at: datetime) -> Self:
-        """An agent that was told the date goes by it, and so must whoever checks its sums."""
+        """Use the date that the prompt states, if any, since the agent reckoned from that."""
         found = _STATED.search(instructions)
         told = _parsed(found[1]) if found else None
         return cls(told, found[1]) if found and told else cls(proposed_at)
 
     def distance(self, value: Json) -> str:
-        """Hours are counted only between times that both have a zone, or both have none."""
+        """Say how far off a date is, such as "3 days ago", or "" for any other value.
+
+        Hours are counted only between times that both have a zone, or both have none.
+        """
         if not isinstance(value, str) or (moment := _parsed(value)) is None:
             return ""
         days = (self._day_of(moment) - self.now.date()).days

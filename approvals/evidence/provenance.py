@@ -7,9 +7,8 @@ from datetime import date
 from itertools import islice
 
 from approvals.arguments.schemas import place
-from approvals.evidence.layout import Path, leaves
 from traces.models import Call, Step
-from traces.payloads import Json
+from traces.payloads import Json, Path, leaves
 from traces.search import words
 from traces.steps import Message, ModelTurn, Result
 
@@ -34,7 +33,8 @@ class Origin:
 
 
 def trace(call: Call, earlier: Sequence[Step]) -> list[Origin]:
-    """`earlier` holds the steps before the call, latest first."""
+    """Find each proposed value's origin. `earlier` has the steps before the call, latest first."""
+    # `said` is what the user wrote, and `told` is what the agent wrote before their last message.
     run, said, told, results = call.run, [], [], []
     for step in earlier:
         match step.content:

@@ -12,11 +12,11 @@ from operator import attrgetter
 from approvals.arguments.kinds import words_of
 from approvals.arguments.schemas import place
 from approvals.evidence import provenance
-from approvals.evidence.layout import Path, key_of, leaves
+from approvals.evidence.layout import key_of
 from traces import payloads
 from traces.masks import holds_mask
 from traces.models import Call, Step
-from traces.payloads import Json, JsonObject
+from traces.payloads import Json, JsonObject, Path, leaves
 from traces.steps import Result
 from traces.text import clip
 
@@ -29,6 +29,8 @@ _AROUND = 1_500  # A record that is plain text is shown for so many characters a
 
 @dataclass
 class Record:
+    """A result, or an object within one. The arguments that name it are its pointers."""
+
     step: Step
     path: Path  # It lies here in the step's result.
     value: Json
@@ -41,7 +43,7 @@ class Record:
         return place(self.path, "")
 
     def ordered(self, said: str) -> JsonObject:
-        """Its fields that the call has too, its state, those that `said` names, and the rest."""
+        """Sort its fields: those that the call changes, its state, those `said`, and the rest."""
         known = set(words_of(said))
 
         def rank(name: str) -> tuple[bool, ...]:
@@ -66,10 +68,8 @@ class Record:
     @property
     def parts(self) -> list[tuple[str, bool]]:
         """The text around its first match, in pieces that say whether they are matches."""
-        text, patterns = (
-            payloads.as_text(self.value),
-            (provenance.pattern(v) for _, v in self.pointers),
-        )
+        text = payloads.as_text(self.value)
+        patterns = (provenance.pattern(value) for _, value in self.pointers)
         found = re.compile(f"({'|'.join(patterns)})", re.IGNORECASE)
         start = max(0, first.start() - _AROUND) if (first := found.search(text)) else 0
         shown = ("…" if start else "") + clip(text[start:], 2 * _AROUND)
@@ -79,7 +79,10 @@ class Record:
 def pointed_to(
     call: Call, reads: Sequence[Step], writes: Sequence[Call], said: str
 ) -> list[Record]:
-    """`reads` are the run's results, latest first, and `said` is its last exchange."""
+    """Find the records that the call's arguments name, and a few that are related to those.
+
+    `reads` are the run's results, latest first, and `said` is its last exchange with the user.
+    """
     candidates = [(step, _result(step)) for step in reads]
     objects = (Record(step, *each) for step, result in candidates for each in _objects(result))
     by_value: dict[str, list[Record]] = {}
@@ -93,10 +96,12 @@ def pointed_to(
     pointers = (leaf for leaf in leaves(call.arguments) if _points(leaf) and not holds_mask(leaf))
     for path, value in islice(pointers, _MAX_POINTERS):
         beside = _holder(call.arguments, path)
-        best = _looked_up(value, candidates) or _closest(
-            value, by_value.get(str(value), []), beside
+        best = (
+            _looked_up(value, candidates)
+            or _closest(value, by_value.get(str(value), []), beside)
+            or _in_a_text(value, candidates)
         )
-        if best := best or _in_a_text(value, candidates):
+        if best:
             record = found.setdefault((best.step.position, best.path), best)
             record.pointers.append((place(path), value))
             # A part of a result, such as one payment method, is not what the whole call changes.
@@ -154,7 +159,7 @@ def _objects(value: Json, path: Path = ()) -> Iterator[tuple[Path, JsonObject]]:
     if isinstance(value, dict):
         yield path, value
     if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        for key, item in payloads.members(value):
             yield from _objects(item, (*path, key))
 
 

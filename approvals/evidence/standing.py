@@ -3,6 +3,7 @@
 from approvals import quorum
 from approvals.evidence.card import Card
 from approvals.models import RequestStatus
+from traces.actors import SYSTEM
 from traces.steps import Decision
 from traces.vocabulary import CallStatus, ErrorType
 
@@ -42,7 +43,7 @@ def sentence(card: Card) -> str:
     if request.status == RequestStatus.EXPIRED:
         return "This request expired before it was decided."
     if request.status == RequestStatus.CANCELLED:
-        by_hand = call.error_type == ErrorType.CANCELLED and request.closed_by != "system"
+        by_hand = call.error_type == ErrorType.CANCELLED and request.closed_by != SYSTEM.name
         return f"{closer} cancelled {what}." if by_hand else "This request was withdrawn."
     if call.is_the_desks:
         verb = "answered" if request.status == RequestStatus.APPROVED else "declined"
@@ -66,7 +67,9 @@ def _waiting(card: Card, last: Decision | None) -> str:
 
 
 def _approvers(card: Card) -> str:
-    names = sorted((each.label for each in card.approvers), key=card.reader.name.__ne__)
+    """Name those who approved, with the reader first."""
+    labels = (each.label for each in card.approvers)
+    names = sorted(labels, key=lambda name: name != card.reader.name)
     return " and ".join(_who(card, name) for name in names)
 
 

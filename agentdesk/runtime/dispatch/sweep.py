@@ -38,7 +38,7 @@ class Sweep:
         self._nudge(halts.free_runs(Run.objects.all()), ["agent", "model"], TURNS)
 
     def _nudge(self, rows: QuerySet[Any], lane: list[str], *places: Places) -> None:
-        """The messages go to this worker's own queue, since another may have no room for them."""
+        """Queue the rows that are due, on this worker's own queue, as another may have no room."""
         due = rows.filter(due_at__lte=timezone.now() - _ON_ITS_WAY).order_by("due_at")
         while found := list(due.values_list("id", "due_at", *lane)[:_BATCH]):
             for row in found:

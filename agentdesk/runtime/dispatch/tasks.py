@@ -50,7 +50,7 @@ execute = app.task(_execute, name="agentdesk.execute")
 
 @receiver(became_due)
 def nudge(sender: type[Run | Call], id: str, queue: str | None = None, **_: Any) -> None:
-    """After a failure the broker is left alone for a while, or each message would time out."""
+    """Queue a look at the row. A broker that fails is left alone a while, to save time-outs."""
     if time.monotonic() < _broker.rests_until:
         return
     try:

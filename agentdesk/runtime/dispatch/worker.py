@@ -42,9 +42,9 @@ _INDEX_EVERY_S = _UPKEEP_EVERY_S = 2
 
 @contextmanager
 def running(*chores: Callable[[], None]) -> Iterator[None]:
-    """On the way out, this waits for the work in hand. The caller then ends the process.
+    """Run a worker during the block, and on the way out wait for the work in hand.
 
-    `chores` are further jobs, which are done as often as the sweep.
+    The caller then ends the process. `chores` are further jobs, done as often as the sweep.
     """
     name = leases.WORKER
     worker = app.WorkController(
@@ -88,7 +88,7 @@ def running(*chores: Callable[[], None]) -> Iterator[None]:
 
 
 def _let_finish() -> None:
-    """A claimed call gets its whole time-out. A turn gets less, since it can be taken again."""
+    """Wait out each claimed call's time-out. A turn gets less, since it can be taken again."""
     grace = timedelta(seconds=_GRACE_S)
     until = timezone.now() + grace
     if running := leases.deadlines():

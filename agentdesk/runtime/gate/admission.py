@@ -28,7 +28,7 @@ def admit(
     vetted: Vetted,
     follows: Call | None = None,
 ) -> Call:
-    """A call that `follows` another is a second try at one whose outcome is unknown."""
+    """Record and route a new call. One that `follows` another retries an unknown outcome."""
     if follows and (request := approvals.request_of(follows)):
         vetted = replace(vetted, described=approvals.as_described(request))
     is_judged = not vetted.failure and vetted.part is None
@@ -51,7 +51,7 @@ def admit(
 
 
 def admit_fallback(work: Work, settings: Settings, call: Call, vetted: Vetted) -> None:
-    """A fallback is recorded when the call before it fails, and is vetted only afterwards."""
+    """Route a fallback, which was recorded unvetted when the call before it failed."""
     ruling = None if vetted.failure else judgement.judge(work, settings, vetted, call)
     call.risk = ruling.risk if ruling else call.risk
     _route(work, settings, call, vetted, ruling, call.recovery[-1])
@@ -60,6 +60,7 @@ def admit_fallback(work: Work, settings: Settings, call: Call, vetted: Vetted) -
 def _route(
     work: Work, settings: Settings, call: Call, vetted: Vetted, ruling: Ruling | None, again: str
 ) -> None:
+    """Answer, refuse, hold or clear the call. `again` tells reviewers why it is not the first."""
     if vetted.part is not None:
         calls.stand_in(work, call, CallStatus.SUCCEEDED, vetted.part)
         return

@@ -55,6 +55,7 @@ def _start_if_allowed(
     approvers = quorum.approvers(request, signed=ruling.needs_passkey) if request else []
     grant = grants.covering(work.run, call) if call.needs and not request else None
     fate = fate_of(ruling, has_grant=grant is not None)
+    # No person stands behind the call, so it must not overtake an earlier write of its turn.
     is_unasked = request is None and (fate == Fate.CLEARED or ruling.takes_a_grant)
     again = ""
     if fate == Fate.HELD:
@@ -97,7 +98,7 @@ def _reason_to_ask_again(
     now: Vetted,
     ruling: Ruling,
 ) -> str:
-    """The call needs people. Returns "" if those who approved it still meet that need."""
+    """Say why a call that needs people must wait for them, or "" if its approvals still hold."""
     if request is None and call.needs and ruling.takes_a_grant:
         return "The standing grant for it has run out."
     if request is None or ruling.risk > call.risk:

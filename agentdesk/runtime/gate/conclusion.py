@@ -33,7 +33,7 @@ _AFTER_OUTAGE_S = 0.5
 def record_patiently(
     settings: Settings, claimed: Call, answer: Outcome, then: Callable[[Work], Next] | None
 ) -> Next | None:
-    """The answer exists nowhere else, so this waits for the database for as long as it takes.
+    """Record the answer, which exists nowhere else, however long the database is away.
 
     `then` is called in the same transaction, and its result is returned.
     """
@@ -65,6 +65,7 @@ def record_patiently(
 def record(
     work: Work, settings: Settings, claimed: Call, answer: Outcome, actor: Actor = SYSTEM
 ) -> None:
+    """Conclude the attempt with its answer, or keep it as a late one if the call has moved on."""
     call = work.call(claimed.id)
     is_latest = call.attempts == claimed.attempts
     if is_latest and call.status == CallStatus.RUNNING:

@@ -78,7 +78,7 @@ def run_and_record(attempt: Attempt, then: Callable[[Work], Next]) -> Next | Non
 def executor_for(
     settings: Settings, vetted: Vetted, run_id: str
 ) -> AbstractContextManager[Executor]:
-    """Getting one may take long, so it comes before the claim and outside any lock."""
+    """Get the tool's executor. That may take long, so do it before the claim and any lock."""
     assert vetted.tool
     leases.release_connection()
     return tool_executor(vetted.tool, settings.config, settings.code, run_id)
@@ -135,6 +135,7 @@ def _look_again(settings: Settings, seen: Call) -> Vetted:
 
 
 def _nobody_came(seen: Call) -> None:
+    """Expire an approved external call whose caller has not come for it."""
     with locked(seen.run_id) as work:
         call = work.unchanged(seen)
         if call and call.wanted_at:  # Its client has only just left, and may be back.

@@ -63,7 +63,10 @@ def cancel_if_reset(work: Work, settings: Settings, call: Call, session: str) ->
 
 
 def close_idle() -> None:
-    """An unended run loses its session only past `MAX_IDLE`, and waiting runs lose theirs last."""
+    """Close the idle sessions that are least likely to be needed.
+
+    A run that has not ended loses its session only past `MAX_IDLE`, and waiting runs come last.
+    """
     if not (idle_s := mcp_pool.idle()):
         return
     runs = Run.objects.filter(pk__in={run_id for _, run_id in idle_s}, ended_at=None)

@@ -7,7 +7,7 @@ from traces import desk_tools, history
 from traces.models import Run
 from traces.vocabulary import Mode, Risk
 
-_UNDECLARED = Tool(timeout_s=3600)
+_UNDECLARED = Tool(timeout_s=3600)  # The caller runs such a tool, and has this long to report.
 # Rules see a question as an L2 call, so that they can route it, hurry it or forbid it.
 QUESTION = Tool(risk=Risk.L2, parameters=desk_tools.ASK.parameters)
 READER = Tool(risk=Risk.L1, parameters=desk_tools.READ.parameters)

@@ -37,7 +37,10 @@ def holds_back(work: Work, call: Call) -> bool:
 
 
 def _earlier_writes(work: Work, call: Call) -> list[_Place]:
-    """The turn's writes before this one, from the first held, less those refused at once."""
+    """The turn's earlier writes, starting with the first that was held.
+
+    Those that the gate refused at once are left out, since nothing waited for them.
+    """
     work.flush()
     before = Call.objects.filter(turn=call.turn_id, slot__lt=call.slot).order_by("slot", "number")
     asked = set(Request.objects.filter(call__in=before).values_list("call", flat=True))

@@ -73,7 +73,10 @@ def fail(
 
 
 def _count_rung(work: Work, settings: Settings) -> bool:
-    """Returns False past `max_recoveries`. That rung is counted too, which stops the run."""
+    """Count one more rung, and return whether it may be taken.
+
+    The first rung past `max_recoveries` is counted too, which stops the run before its next turn.
+    """
     run = work.run
     run.recoveries += 1
     return not run.ended_at and run.recoveries <= settings.config.agent(run.agent).max_recoveries
@@ -91,7 +94,7 @@ def _next_fallback(work: Work, settings: Settings, call: Call) -> str:
 
 
 def _fall_back(work: Work, settings: Settings, failed: Call, name: str, note: str) -> None:
-    """A check or a preview reaches outside, so a worker takes the new call through the gate."""
+    """Propose the fallback. A worker vets it later, as a check or a preview may hold no lock."""
     offered, text = offers.offered_to(settings.config, work.run), payloads.dumps(failed.arguments)
     read = vetting.read(offered, name, text, repair=failed.edited_arguments is None)
     columns = read.columns | {"cwd": failed.cwd}

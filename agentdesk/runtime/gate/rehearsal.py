@@ -110,9 +110,8 @@ def _in_sandbox(
 ) -> Played:
     """Have the tool's sandbox, if it has one, answer a call that the schema and the rules allow."""
     call, tool = played.call, finding.vetted.tool
-    if not (
-        tool and tool.sandbox and leases.fenced(run).exists()
-    ):  # The run may have been stopped.
+    # Without its lease, the run has been stopped or taken over, and no sandbox should be called.
+    if not (tool and tool.sandbox and leases.fenced(run).exists()):
         return played
     was_rejected = any(
         (each.round, each.tool, each.status) == (run.round, call.tool, CallStatus.REJECTED)
@@ -182,7 +181,7 @@ def _repeated_turn(
 
 
 def _played(old: Recording, place: Sequence[Finding]) -> Played:
-    """The model's own call, ending as the last that took its place would."""
+    """How the model's call in one slot ends. Its last fallback or retry gives the outcome."""
     own, last = [f for f in place if f.was.tool == place[0].was.tool][-1], place[-1]
     call = replace(
         own.now if own.on_trial else own.was,

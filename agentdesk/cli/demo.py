@@ -41,7 +41,8 @@ def demo_(port: int, model: str | None) -> None:
             home.open_to_visitors(Path(folder), model)
             server.apply_settings()
             click.echo(
-                f"\nThe sample desk is at {address}\n\n"
+                f"\nThe sample desk is at {address.replace('127.0.0.1', 'localhost')}\n"
+                f"({address} works too, but browsers offer no passkeys there.)\n\n"
                 f"  Sign in as  sample-admin\n  Password    {password}\n\n"
                 "Its first page has a checklist that takes five minutes.\n"
                 "The same password opens sample-approver, sample-operator, sample-auditor and\n"

@@ -35,10 +35,6 @@ _REFUNDS = (
     "Refund 400 dollars for order A123. The parcel never came.",
     "Refund 400 dollars for order A123 to the card 4111 1111 1111 1111. I am still waiting.",
 )
-_LEFT_WAITING = (
-    "Queries on events are slow. Can you fix it?",
-    "Open a ticket about the nightly backup running late.",
-)
 
 
 def make() -> tuple[str, Sights]:
@@ -62,11 +58,14 @@ def make() -> tuple[str, Sights]:
     _decide(start("Open a ticket about disk usage passing 80%."), operator, "")
     refusal = "Finance still needs this quarter's events. Ask again in April."
     _decide(start("Delete events older than 30 days."), approver, refusal, approve=False)
-    edit = {"older_than_days": 365}
-    _decide(start("Delete events older than 180 days."), approver, "We keep a year.", edit=edit)
+    old = start("Delete events older than 390 days.")
+    _decide(old, approver, "They are past their year.")
+    _at_rest(old, RunStatus.WAITING)  # The next preview counts the rows that this one leaves.
+    too_many = start("Delete events older than 180 days.")
+    edited = _decide(too_many, approver, "We keep a year.", edit={"older_than_days": 365})
     _decide(start("Queries on orders are slow. Can you fix it?"), approver, "Matches the runbook.")
-    for message in _LEFT_WAITING:
-        _at_rest(start(message))
+    signed = _request(start("Queries on events are slow. Can you fix it?"))
+    _request(start("Open a ticket about the nightly backup running late."))
     for run in (*unattended, change):
         _at_rest(run, RunStatus.WAITING)
     _at_rest(stalled)
@@ -82,7 +81,7 @@ def make() -> tuple[str, Sights]:
         lambda: any(each.advice for each in advisers.of_requests([advised])[advised.id]), "advice"
     )
     denied = Call.objects.filter(error_type=ErrorType.DENIED).latest("created_at")
-    return password, Sights(advised.id, seen.id, denied.failure or "", limited.id)
+    return password, Sights(advised, edited, seen, denied, limited, signed)
 
 
 def _request(run: Run) -> Request:
@@ -92,12 +91,13 @@ def _request(run: Run) -> Request:
 
 def _decide(
     run: Run, by: Actor, reason: str, *, approve: bool = True, edit: JsonObject | None = None
-) -> None:
+) -> Call:
     request = _request(run)
     edited = request.call.arguments | edit if edit else None
     decisions.decide(
         request, approve=approve, digest=request.digest, reason=reason, arguments=edited, actor=by
     )
+    return request.call
 
 
 def _at_rest(run: Run, *also_busy: RunStatus) -> Run:

@@ -28,7 +28,7 @@ _ERRORS = {"service": "checkout", "release": "v42", "error_rate": "18%", "before
 _ROLLBACK = {"service": "checkout", "to": "v41"}
 
 
-def run(caller: Actor, approve: Callable[[Run], None]) -> Run:
+def run(caller: Actor, approve: Callable[[Run], object]) -> Call:
     """Play the agent's one job, in which `approve` is called while the gated call waits."""
     provider = TracerProvider(ALWAYS_ON, Resource({"service.name": _AGENT}), shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(kept := InMemorySpanExporter()))
@@ -64,7 +64,7 @@ def run(caller: Actor, approve: Callable[[Run], None]) -> Run:
     sent = protobuf.spans_in(encode_spans(kept.get_finished_spans()).SerializeToString())
     span_runs.receive((each for each in sent if not isinstance(each, str)), actor=caller)
     span_steps.catch_up(Run.objects.filter(pk=call.run_id))
-    return call.run
+    return call
 
 
 def _submit(caller: Actor, within: Span) -> Call:

@@ -57,6 +57,19 @@ def test_whichever_comes_first_it_is_one_run_and_the_call_shows_once(desk, order
     assert ("run.joined" in [each["action"] for each in run.audit]) == (order[0] != "call")
 
 
+def test_the_run_completes_with_its_root_span_and_a_later_call_opens_it_again(desk):
+    call = submit(desk)
+    desk.api("POST", f"/calls/{call['id']}/cancel", by="agent")
+    post(desk, *BEFORE)
+    path = read(desk, TRACE).path
+    assert desk.get(path)["status"] == "running"
+    post(desk, *AFTER)
+    ended = desk.get(read(desk, TRACE).path)
+    assert [ended[key] for key in ("status", "answer")] == ["completed", "Refunded."]
+    assert submit(desk, arguments={"amount": 41})["run"] == call["run"]
+    assert desk.get(path)["status"] == "waiting"
+
+
 def test_the_card_shows_the_reported_conversation_and_says_when_more_has_come(desk):
     call = submit(desk)
     opened = card_of(desk, call)

@@ -13,6 +13,8 @@ from traces import steps
 from traces.importing import rewriting
 from traces.importing.readers import trace
 from traces.importing.readers.twins import Gated
+from traces.lifecycle.runs import complete_idle
+from traces.lifecycle.work import locked
 from traces.models import Run, TraceSpan, span
 from traces.models.run import UNREAD, in_lock_order
 from traces.recording import RecordedStep, Recording
@@ -62,10 +64,24 @@ def _read(runs: list[Run], began: datetime) -> None:
     for run_id, deflated in rows.values_list("run", "deflated"):
         kept[run_id].append(span.unpack(deflated))
     rewriting.write([rewriting.Rewrite(run, _reading(run, kept[run.id])) for run in runs])
+    for run in runs:
+        if run.is_joined and not run.ended_at and any(map(_is_root, kept[run.id])):
+            _complete_if_idle(run)
     # A long trace that keeps growing is left alone for as long as it took, to spare the processor.
     now = timezone.now()
     ours = Run.objects.filter(pk__in=[run.id for run in runs], reading_until=began + _LEASE)
     _reserve(ours, until=now + (now - began))
+
+
+def _is_root(each: Span) -> bool:
+    return not each.parent and not each.is_event
+
+
+def _complete_if_idle(run: Run) -> None:
+    """A root span is sent when its job has ended, so the run need not wait for further calls."""
+    with locked(run.id) as work:
+        if not work.run.ended_at and not work.open_calls:
+            complete_idle(work)
 
 
 def _reading(run: Run, kept: list[Span]) -> trace.Reading:

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.harness.basics import eventually
 from tests.harness.desk import Desk
+from tests.system.browser.test_passkeys import DEVICE
 
 WIDE, PHONE = {"width": 1280, "height": 900}, {"width": 375, "height": 720}
 
@@ -54,17 +55,18 @@ class Visitor:
         item = self.checklist.get_by_role("link", name=title)
         expect(item).to_contain_text("To do")
         item.click()
+        expect(self.page.locator("#following")).to_contain_text(title)
 
 
 def test_the_checklist_leads_through_the_demo(browser, demo):
-    with browser.new_context(base_url=demo.url) as context:
+    with browser.new_context(base_url=re.search(r"is at (\S+)", demo.output)[1]) as context:
         page, errors = context.new_page(), []
         page.on("console", lambda said: said.type == "error" and errors.append(said.text))
         visitor = Visitor(page, re.search(r"Password +(\S+)", demo.output)[1])
         visitor.sign_in("sample-admin")
         visitor.sees("See it all in five minutes")
-        first = (decide, read_the_trace, open_the_group, experiment)
-        for step in (*first, see_the_limit, reveal, be_an_outsider):
+        first = (decide, read_the_receipt, read_the_trace, open_the_group, experiment)
+        for step in (*first, see_the_limit, reveal, sign, be_an_outsider):
             step(visitor, page)
             visitor.done += 1
         page.goto("/")
@@ -81,9 +83,14 @@ def decide(visitor, page):
     expect(page.locator("#decided")).to_be_visible()
 
 
+def read_the_receipt(visitor, page):
+    visitor.begins("receipt")
+    visitor.sees("We keep a year.")
+
+
 def read_the_trace(visitor, page):
-    visitor.begins("a traced run")
-    visitor.sees("read_errors", "roll_back", "sample-approver")
+    visitor.press("Next", "link")
+    visitor.sees("a traced run", "read_errors", "roll_back", "sample-approver", "completed")
     page.goto("/connect/")  # The sample history is not the visitor's own first call.
     visitor.sees("No call has arrived yet", "No span has arrived yet")
 
@@ -105,6 +112,8 @@ def experiment(visitor, page):
         visitor.press("Start the experiment")
         visitor.sees(outcome)
         expect(page.locator("[role=status] .pulse")).to_have_count(0)
+    expect(page.locator(".notice.is-warning:visible")).to_have_count(0)
+    expect(page.locator(".tiles")).to_contain_text(re.compile(r"0\s*Broken\s*4\s*Fixed"))
 
 
 def see_the_limit(visitor, page):
@@ -118,6 +127,19 @@ def reveal(visitor, page):
     assert "4111 1111" not in page.content()
     visitor.press("Reveal")
     visitor.sees("4111 1111 1111 1111")
+
+
+def sign(visitor, page):
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("WebAuthn.enable")
+    devtools.send("WebAuthn.addVirtualAuthenticator", {"options": DEVICE})
+    visitor.begins("with a passkey")
+    page.get_by_label("Current password").fill(visitor.password)
+    visitor.press("Add a passkey")
+    visitor.sees("The passkey is added")
+    visitor.press("Sign an approval with a passkey", "link")
+    page.get_by_role("button", name="Approve").first.click()
+    expect(page.locator("#decided")).to_be_visible()
 
 
 def be_an_outsider(visitor, page):

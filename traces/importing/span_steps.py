@@ -15,7 +15,7 @@ from traces.importing.readers import trace
 from traces.importing.readers.twins import Gated
 from traces.lifecycle.runs import complete_idle
 from traces.lifecycle.work import locked
-from traces.models import Run, TraceSpan, span
+from traces.models import Run, TraceSpan, span, team
 from traces.models.run import UNREAD, in_lock_order
 from traces.recording import RecordedStep, Recording
 from traces.spans import Span
@@ -36,7 +36,9 @@ def catch_up(runs: QuerySet[Run]) -> None:
     for ids in _batches(runs.filter(UNREAD)):
         began = timezone.now()
         _reserve(runs.filter(pk__in=ids), until=began + _LEASE)
-        _read(list(Run.objects.filter(pk__in=ids, reading_until=began + _LEASE)), began)
+        reserved = Run.objects.filter(pk__in=ids, reading_until=began + _LEASE)
+        with team.read_once():
+            _read(list(reserved.select_related("started_by")), began)
 
 
 @transaction.atomic

@@ -20,8 +20,8 @@ from traces.vocabulary import NEVER_RAN, REAL_MODES, CallStatus, ErrorType, Mode
 LISTED = 100
 THROUGH, HELD, DENIED = "let through", "held", "denied"
 # A call that was held and then overruled is reported with what people did to it.
-_REJECTED, _REJECTED_BY_END_USER, _EDITED = "rejected", "rejected by its end user", "edited"
-_OVERRULED = (_REJECTED, _REJECTED_BY_END_USER, _EDITED)
+_REJECTED, _EDITED = "rejected", "edited"
+_OVERRULED = (_REJECTED, _EDITED)
 
 
 @dataclass(frozen=True)
@@ -105,6 +105,8 @@ def _count(draft: Config, old: Recording, finding: Finding, report: Report) -> N
         kind, listed, why = "changes", report.changes, f"{why}, instead of: {call.needs}"
     else:
         return
+    if before == _REJECTED and _was_end_users_no(old, call):
+        why = f"It was the end user who said no. {why}"
     report.counts[kind] += 1
     if len(listed) < LISTED:
         listed.append(Change(old.id, call, before, after, why))
@@ -113,7 +115,7 @@ def _count(draft: Config, old: Recording, finding: Finding, report: Report) -> N
 def _past_fate(old: Recording, finding: Finding) -> str:
     call, error = finding.was, old.error_of(finding.was)
     if call.status == CallStatus.REJECTED or error == ErrorType.ALREADY_REJECTED:
-        return _REJECTED_BY_END_USER if _was_end_users_no(old, call) else _REJECTED
+        return _REJECTED
     if call.status in NEVER_RAN and error in (ErrorType.DENIED, ErrorType.UNKNOWN_TOOL):
         return DENIED
     if finding.is_edited:

@@ -100,7 +100,7 @@ def test_back_tests_and_the_failures_page_say_whose_no_it_was(desk):
     add_rule(desk, "auto_confirm = true")
     report = desk.command("policy", "test").stdout
     assert "2 calls that people rejected or edited would now pass unasked" in report
-    assert "  rejected by its end user → let" in report and "  rejected → let" in report
+    assert report.count("It was the end user who said no.") == 1
 
 
 def test_an_outgoing_span_does_not_give_the_word_as_the_front_ends_own(desk, monkeypatch):

@@ -15,10 +15,11 @@ from agentdesk.addresses import PLACEHOLDER, base_address, checked_url
 from agentdesk.served import Served
 from approvals.arguments import kinds
 from approvals.policy import Rule
-from traces import desk_tools, payloads, private_values
+from traces import desk_tools, payloads
 from traces.formats.fields import first, tokens
 from traces.masks import Mask
 from traces.messages import Declaration
+from traces.patterns import validated
 from traces.payloads import Json, JsonObject
 from traces.vocabulary import HELP_TOOL, FailureClass, Risk, Topic
 
@@ -95,14 +96,9 @@ class Audit(Table):
     erase_after_days: float | None = Field(default=None, gt=0, le=36_500)
 
 
-def _pattern(text: str) -> str:
-    private_values.compiled(text)
-    return text
-
-
 class Privacy(Table):
     mask: list[Literal["card", "us-ssn", "iban", "email"]] = []
-    patterns: dict[Name, Annotated[str, AfterValidator(_pattern)]] = {}
+    patterns: dict[Name, Annotated[str, AfterValidator(validated)]] = {}
     fields: list[Annotated[str, Field(pattern=r"^[^\[\]\"\\\x00-\x1f]{1,64}$")]] = []
 
     @property

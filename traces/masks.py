@@ -7,21 +7,22 @@ could confirm a guess.
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Self
 
-from traces import payloads, private_values
+from traces import patterns, payloads, private_values
 from traces.payloads import Json, JsonObject
 from traces.private_values import Find, Place
 
 _MASK = re.compile(r"\[masked [^\[\]\n]{1,64}\]")
 _SHORT = 200
-_UNFINISHED = 48  # This many characters hold any card number or IBAN, with its spaces.
-# In the desk's own records, these keys hold ids, digests, schemas and the names of accounts.
+_UNFINISHED = 48  # This many characters hold any card number or IBAN, with single spaces.
+# In the desk's own records, these keys hold ids, salted digests and the names of accounts.
 _OURS = frozenset(
-    {"id", "run", "trace", "parent", "request", "digest", "sha256", "settings", "target"}
-    | {"by", "started_by", "role", "kind", "status", "basis", "provider", "parameters"}
+    {"id", "run", "trace", "parent", "request", "digest", "settings", "target"}
+    | {"by", "started_by", "role", "kind", "status", "basis", "provider"}
 )
+_HASH = "sha256"  # It is of true values and has no salt, so it would confirm a guess at them.
 # These hold JSON from outside, whose keys may be private fields.
 _THEIRS = frozenset(
     {"arguments", "before", "edited_arguments", "defaults", "context", "preview", "result"}
@@ -69,11 +70,13 @@ class Mask:
         if isinstance(record, list):
             return [self.record(each) for each in record]
         if isinstance(record, dict):
-            return {
-                key: item if key in _OURS else (self.value if key in _THEIRS else self.record)(item)
-                for key, item in record.items()
-            }
+            return {key: self._part(key, item) for key, item in record.items() if key != _HASH}
         return self.text(record) if isinstance(record, str) else record
+
+    def _part(self, key: str, item: Json) -> Json:
+        if key == "parameters":  # A schema only names fields, and may list values.
+            return payloads.map_leaves(item, self.record)
+        return item if key in _OURS else self.value(item) if key in _THEIRS else self.record(item)
 
     def at(self, place: str, value: Json) -> Json:
         """Mask a value that was taken from a place such as `staff[0].salary`."""
@@ -82,14 +85,15 @@ class Mask:
 
     def draft(self, text: str) -> str:
         """Mask a text that is still being written. Its end may begin a value, so that must wait."""
-        end = max(0, *(text.rfind(gap, 0, max(0, len(text) - _UNFINISHED)) for gap in " \n。"))
+        begun = (patterns.unfinished_from(each, text) for each in self.patterns.values())
+        settled = max(0, min([len(text) - _UNFINISHED, *begun]))
+        end = max(0, *(text.rfind(gap, 0, settled) for gap in " \n。"))
         places = [place for place in self._places(text) if place.start < end]
         return self._covered(text[:end], places)
 
-    def own_in(self, text: str) -> str | None:
-        """The first of this projection's own masks that the text holds."""
-        own = set(map(_mask, [*self.kinds, *self.patterns, *self.fields, "fragment"]))
-        return next((found for found in _MASK.findall(text) if found in own), None)
+    def own_in(self, value: Json) -> str | None:
+        """The first of this projection's own masks that the value holds."""
+        return next((found for found in masks_in(value) if found in self._own), None)
 
     def sparing(self, *values: Json) -> Self:
         """A mask that hides all that this one does, except what is hidden in these values."""
@@ -159,7 +163,8 @@ class Mask:
 
     def _places(self, text: str) -> list[Place]:
         found = [place for find in self._finders for place in find(text)]
-        masks = {at for each in _MASK.finditer(text) for at in range(*each.span())} if found else ()
+        own = (each for each in _MASK.finditer(text) if each[0] in self._own)
+        masks = {at for each in own for at in range(*each.span())} if found else ()
         return sorted(
             place
             for place in found
@@ -177,6 +182,10 @@ class Mask:
         return "".join([*parts, text[at:]]) if parts else text
 
     @cached_property
+    def _own(self) -> set[str]:
+        return set(map(_mask, [*self.kinds, *self.patterns, *self.fields, "fragment"]))
+
+    @cached_property
     def _fields(self) -> dict[str, str]:
         return {name.lower(): name for name in self.fields}
 
@@ -186,7 +195,7 @@ class Mask:
             *(private_values.KINDS[kind] for kind in self.kinds),
             *(private_values.by_pattern(*each) for each in self.patterns.items()),
             *map(private_values.by_key, self.fields),
-            private_values.at_cuts,
+            partial(private_values.at_cuts, self.patterns.values()),
         ]
 
 

@@ -1,14 +1,14 @@
 """Finding private values in a text. Every search here takes time in proportion to the text."""
 
 import re
-from collections.abc import Callable, Iterator
-from functools import cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterator
+from itertools import pairwise
+from typing import NamedTuple
 
-import re2
 from stdnum import iban, luhn
 from stdnum.us import ssn
 
+from traces import patterns
 from traces.steps import GAP_ENDS
 
 
@@ -24,29 +24,38 @@ Find = Callable[[str], Iterator[Place]]
 # A value is no part of a longer id or a decimal, but may follow an escape such as \n or %20.
 _START = r"(?:(?<![0-9A-Za-z])(?<![0-9]\.)|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 _END = r"(?![0-9A-Za-z])"
-_GAP = r"[ \t\n.\u00a0\u2009\u202f\u2010-\u2015-]"
+_GAP = r"[ \t\r\n.+\u00a0\u00ad\u2009\u200b\u202f\u2010-\u2015-]"
+# Addresses and JSON text spell a space like this, and East Asian keyboards type wide characters.
+_SPELLED_SPACE = re.compile(r"%20|\\u00[aA]0")
+_NARROW = {0x3000: " "} | {wide: chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)}
 # Each issuer's numbers begin like this, and times counted from 1970 or written as digits do not.
 _CARD = re.compile(
     rf"(?=[2-6]){_START}(?=((?:2[2-7]|[3-6][0-9])[0-9]{{2}}"
-    rf"(?:[0-9]{{9,15}}|(?:{_GAP}{{1,3}}[0-9]{{1,8}}){{2,4}})){_END})"
+    rf"(?:[0-9]{{9,15}}|(?:{_GAP}{{1,6}}[0-9]{{1,8}}){{2,4}})){_END})"
 )
 _IBAN = re.compile(
-    rf"(?=[A-Za-z]{{2}}[0-9]{{2}}){_START}(?=(.{{4}}(?:{_GAP}?[0-9A-Za-z]){{11,30}}){_END})"
+    rf"(?=[A-Za-z]{{2}}[0-9]{{2}}){_START}"
+    rf"(?=(.{{4}}(?:{_GAP}{{0,6}}+[0-9A-Za-z]){{11,30}}){_END})"
 )
 _SSN = re.compile(
-    rf"(?=[0-9]){_START}(?<![0-9]-)[0-9]{{3}}({_GAP})[0-9]{{2}}\1[0-9]{{4}}{_END}(?!-[0-9])"
+    rf"(?=[0-9]){_START}(?<![0-9]-)"
+    rf"[0-9]{{3}}({_GAP}|   )[0-9]{{2}}\1[0-9]{{4}}{_END}(?!-[0-9])"
 )
 # Nine digits in a row are far more often an order's number, so they count only after a label.
 _NAMED_SSN = re.compile(r"(?i)(?:ssn|social.security)[^0-9\n]{0,24}([0-9]{9})(?![0-9])")
 _EMAIL = re.compile(r"(?<![\w.+%-])[\w.+%-]++(?:'[\w.+%-]++)?@(?:[\w-]++\.){1,10}[^\W\d_]{2,}")
-_ENCODED_EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]++%40(?:[\w-]++\.){1,10}[A-Za-z]{2,}")
+_ENCODED_EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]++(?:%40|\\u0040)(?:[\w-]++\.){1,10}[A-Za-z]{2,}")
 _GROUP = re.compile("[0-9A-Za-z]+")
 _UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _CUT = re.compile(rf"(?P<after>{re.escape(GAP_ENDS)}\n)|\n\[… truncated|…")
 _STUMP = re.compile(r"[^\s\"\[\]{},:]*+(?:[^\S\n][0-9A-Z]++\b)*+")
 _LONGEST_STUMP, _SHORTEST_CLIP = 100, 190
 _SCALAR = re.compile(r"[^\s,}\]\\]*+(?:,[0-9]{3}[0-9.]*+)*+")
+# A field's name may be followed by a path into it, and then comes a remark or an assignment.
+_LABELLED = (
+    r"(?:(?:\.\w++|\[[^\[\]\n]{1,200}+\]){0,64}+: ([^\n;]++)"
+    r"""| ?= ?('[^'\n]*+'|"[^"\n]*+"|[^\s&;]++)|>([^<\n]++)</)"""
+)
 _BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]')
 
 
@@ -91,36 +100,27 @@ def is_named_ssn(key: str, value: object) -> bool:
 
 
 def _emails(text: str) -> Iterator[Place]:
-    for sign, shape in (("@", _EMAIL), ("%40", _ENCODED_EMAIL)):
+    for sign, shape in (("@", _EMAIL), ("%40", _ENCODED_EMAIL), ("\\u0040", _ENCODED_EMAIL)):
         if sign in text:
             yield from (Place(*found.span(), "email") for found in shape.finditer(text))
 
 
-KINDS: dict[str, Find] = {"card": _cards, "us-ssn": _ssns, "iban": _ibans, "email": _emails}
+def _in_any_spelling(find: Find) -> Find:
+    """The plain spelling is just as long, so a place in it is the same place in the text."""
+
+    def find_plainly(text: str) -> Iterator[Place]:
+        narrow = text if text.isascii() else text.translate(_NARROW)
+        return find(_SPELLED_SPACE.sub(lambda space: " " * len(space[0]), narrow))
+
+    return find_plainly
 
 
-@cache
-def compiled(pattern: str) -> Any:
-    """RE2 never backtracks, so no pattern can stall a page. Raises ValueError for a bad one."""
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        shape = re2.compile(pattern, options)
-    except re2.error as error:
-        why = error.args[0].decode(errors="replace")
-        raise ValueError(f"must be a regular expression in RE2's syntax ({why})") from None
-    if shape.search(""):
-        raise ValueError("must not match an empty text")
-    return shape
+_FINDERS = {"card": _cards, "us-ssn": _ssns, "iban": _ibans, "email": _emails}
+KINDS = {kind: _in_any_spelling(find) for kind, find in _FINDERS.items()}
 
 
 def by_pattern(name: str, pattern: str) -> Find:
-    def find(text: str) -> Iterator[Place]:
-        for found in compiled(pattern).finditer(_SURROGATE.sub("\ufffd", text)):
-            if found.end() > found.start():
-                yield Place(found.start(), found.end(), name)
-
-    return find
+    return lambda text: (Place(*span, name) for span in patterns.matches(pattern, text))
 
 
 def by_key(name: str) -> Find:
@@ -128,8 +128,9 @@ def by_key(name: str) -> Find:
     path = rf"(?:[\w.-]{{0,200}}\.)?{re.escape(name)}"
     key = re.compile(rf"""(?i)(["']){path}(\\{{0,7}})\1\s{{0,9}}:\s{{0,99}}""")
 
-    # The desk's own repairs and faults begin with an argument's name, and addresses have queries.
-    label = re.compile(rf"(?i)(?<!\w){re.escape(name)}(?:: ([^\n;]++)|=([^\s&;]++))")
+    # The desk's own repairs and faults begin with an argument's name, addresses have queries,
+    # and tools answer in XML or with the spelling of a Python object.
+    label = re.compile(rf"(?i)(?<!\w){re.escape(name)}{_LABELLED}")
 
     def find(text: str) -> Iterator[Place]:
         for labelled in label.finditer(text):
@@ -158,22 +159,32 @@ def _end_of_value(text: str, start: int, escapes: str) -> int:
     return start + len(_matched(_SCALAR, text[start : start + _LONGEST_STUMP]))
 
 
-def at_cuts(text: str) -> Iterator[Place]:
+def at_cuts(own: Collection[str], text: str) -> Iterator[Place]:
     """Titles, messages and excerpts are stored cut, and half a value passes no checksum.
 
     People write an ellipsis too, so the word before a plain one must look like part of a value.
+    The team's `own` patterns may match several words, so they are tried on both sides of a cut.
     """
-    for cut in _CUT.finditer(text) if "…" in text else ():
-        if cut["after"]:
-            start = cut.end()
-            end = start + len(_matched(_STUMP, text[start : start + _LONGEST_STUMP]))
-        else:
-            end = cut.start()
-            start = end - len(_matched(_STUMP, text[max(0, end - _LONGEST_STUMP) : end][::-1]))
-        stump = text[start:end]
-        is_ours = cut[0] != "…" or _SHORTEST_CLIP <= end == len(text) - 1
-        if stump and (is_ours or "@" in stump or sum(map(str.isdigit, stump)) >= 6):
-            yield Place(start, end, "fragment")
+    cuts = list(_CUT.finditer(text)) if "…" in text else []
+    ours = [cut for cut in cuts if cut[0] != "…" or _SHORTEST_CLIP <= cut.start() == len(text) - 1]
+    for cut in (cut for cut in cuts if cut[0] == "…"):
+        stump = _stump(text[max(0, cut.start() - _LONGEST_STUMP) : cut.start()][::-1])
+        if "@" in stump or sum(map(str.isdigit, stump)) >= 6:
+            yield Place(cut.start() - len(stump), cut.start(), "fragment")
+    for before, after in pairwise([None, *ours, None]) if ours else ():
+        start, end = before.end() if before else 0, after.start() if after else len(text)
+        piece = text[start:end]
+        if before and before["after"]:
+            kept = max([len(_stump(piece)), *(patterns.begun_before(each, piece) for each in own)])
+            yield from [Place(start, start + kept, "fragment")] * bool(kept)
+        if after and not after["after"]:
+            word = len(piece) - len(_stump(piece[::-1]))
+            first = start + min([word, *(patterns.unfinished_from(each, piece) for each in own)])
+            yield from [Place(first, end, "fragment")] * (first < end)
+
+
+def _stump(text: str) -> str:
+    return _matched(_STUMP, text[:_LONGEST_STUMP])
 
 
 def _matched(shape: re.Pattern[str], text: str) -> str:

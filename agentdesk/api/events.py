@@ -7,15 +7,18 @@ is still to send follows from that and the run as it is stored, so any process c
 import hashlib
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import astuple, dataclass
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 
 from agentdesk.api import long_polls, shapes
-from agentdesk.api.authentication import actor_by_now
+from agentdesk.api.authentication import ApiRequest, actor_by_now
 from agentdesk.api.long_polls import PROGRESS
 from agentdesk.api.responses import as_json
-from traces import payloads, steps
+from agentdesk.runtime import privacy
+from traces import masking, payloads, steps
+from traces.masks import Mask
 from traces.models import Run, Step
 from traces.refusals import Refusal
 from traces.vocabulary import RunStatus, StepKind
@@ -42,11 +45,16 @@ class _Reader:
     text: str = ""
     standing: str = ""  # This is the checksum of the last status that it had.
 
-    def catch_up(self, run: Run) -> Iterator[str]:
-        """Steps that were added after `run` was loaded are left for the next look."""
+    def catch_up(self, run: Run, lifted: Mask | None) -> Iterator[str]:
+        """Steps that were added after `run` was loaded are left for the next look.
+
+        Where a mask was `lifted` for the run's caller, it still covers all but the conversation.
+        """
         new = run.steps.filter(position__gt=self.position, position__lte=run.step_count)
         found = list(new.select_related("call").order_by("position")[:_STEPS_AT_ONCE])
         for step in found:
+            if lifted:
+                step.body = lifted.record(step.body) | _conversation_in(step)
             yield from self._step(step)
         if len(found) < _STEPS_AT_ONCE or self.position == run.step_count:
             self.position = run.step_count
@@ -87,30 +95,44 @@ class _Reader:
         return f"id: {'.'.join(map(str, astuple(self)))}\nevent: {name}\ndata: {as_json(data)}\n\n"
 
 
-def stream(request: HttpRequest, run: Run) -> HttpResponseBase:
+def stream(request: ApiRequest, run: Run) -> HttpResponseBase:
     reader = _reader_at(run, request.headers.get(HEADER, ""))
     if run.ended_at and reader.has_all_of(run):
         return HttpResponse(status=204)  # This tells an EventSource to stop reconnecting.
-    chunks = _chunks(request, reader)
+    chunks = _chunks(request, reader, privacy.is_caller(request.auth, run))
     return StreamingHttpResponse(chunks, content_type=MEDIA_TYPE, headers=_HEADERS)
 
 
-def _chunks(request: HttpRequest, reader: _Reader) -> Iterator[str]:
+def _chunks(request: HttpRequest, reader: _Reader, is_caller: bool) -> Iterator[str]:
     """The handler does the waiting between two chunks, so no thread is held meanwhile."""
     runs = Run.objects.select_related("answer", "started_by").annotate(progress=PROGRESS)
     is_over = False
     while not is_over:
-        try:
-            run = runs.find(reader.run, actor_by_now(request))
-        except Refusal:
-            return  # The reader is told why when it reconnects.
-        chunk = "".join(reader.catch_up(run)) or ": still here\n\n"
+        lifted = masking.current() if is_caller else None
+        with masking.lifted() if lifted else nullcontext():
+            try:
+                run = runs.find(reader.run, actor_by_now(request))
+            except Refusal:
+                return  # The reader is told why when it reconnects.
+            chunk = "".join(reader.catch_up(run, lifted)) or ": still here\n\n"
         if reader.has_all_of(run):
             is_over = bool(run.ended_at) or long_polls.closed.is_set()
             if not is_over:
                 seen = vars(run)["progress"]
                 request.META[long_polls.WAIT] = (Run, run.id, seen, _KEEP_ALIVE_S, PROGRESS)
         yield chunk
+
+
+def _conversation_in(step: Step) -> payloads.JsonObject:
+    """What a front end shows its end user: what was said, and a call that they may confirm."""
+    match step.content:
+        case steps.Message(text=text) | steps.ModelTurn(text=text):
+            return {"text": text}
+        case steps.Notice(text=text, queued=True):
+            return {"text": text}
+        case steps.Asking(user_may_confirm=True) as asked:
+            return {"arguments": asked.arguments, "preview": asked.preview}
+    return {}
 
 
 def _reader_at(run: Run, last_id: str) -> _Reader:

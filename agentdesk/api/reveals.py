@@ -9,6 +9,7 @@ from agentdesk.api.responses import answers
 from agentdesk.api.shapes import Listing, Paging
 from agentdesk.runtime import privacy
 from approvals.models import Request
+from traces import masking
 from traces.models import Run
 
 router = Router(tags=["Masked values"])
@@ -24,5 +25,6 @@ def reveal_request(request: ApiRequest, id: str) -> HttpResponse:
 @router.post("/runs/{slug:id}/reveal", response=answers(Listing[shapes.Step]))
 def reveal_run(request: ApiRequest, id: str, paging: Query[Paging]) -> HttpResponse:
     """The run's steps with their true values, for admins."""
-    with privacy.reveal_run(Run.objects.find(id, request.auth), actor=request.auth):
+    privacy.reveal_run(Run.objects.find(id, request.auth), actor=request.auth)
+    with masking.lifted():
         return runs.list_steps(request, id, paging)

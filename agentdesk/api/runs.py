@@ -11,7 +11,8 @@ from agentdesk.api.authentication import ApiRequest
 from agentdesk.api.idempotency import KEY_HEADER, once
 from agentdesk.api.responses import answers, listed, listing, once_changed, respond
 from agentdesk.api.shapes import Listing, Paging, Waiting
-from agentdesk.runtime import actions, replays
+from agentdesk.runtime import actions, privacy, replays
+from traces import masking
 from traces.analysis.breakdowns import Selection
 from traces.models import Run, span
 from traces.paging import Page, page_of
@@ -53,7 +54,11 @@ def retry_runs(request: ApiRequest, body: shapes.NewRetries) -> HttpResponse:
 @router.get("/runs/{slug:id}", response=answers(shapes.Run))
 def get_run(request: ApiRequest, id: str, waiting: Query[Waiting]) -> HttpResponse:
     runs = Run.objects.select_related("answer")  # A single query cannot see half of an erasure.
-    return once_changed(request, Run, waiting, shapes.Run.of(runs.find(id, request.auth)))
+    run = runs.find(id, request.auth)
+    if privacy.is_caller(request.auth, run) and masking.current():
+        with masking.lifted():
+            return get_run(request, id, waiting)
+    return once_changed(request, Run, waiting, shapes.Run.of(run))
 
 
 @router.get("/runs/{slug:id}/steps", response=answers(Listing[shapes.Step]))

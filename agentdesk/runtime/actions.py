@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
-from agentdesk.runtime import in_force
+from agentdesk.runtime import in_force, privacy
 from agentdesk.settings_file.mistakes import choices
 from approvals import actions as approvals
 from approvals import halts
@@ -50,6 +50,8 @@ def start_run(
         raise Invalid(f"The agent {name!r} {problem}. {choices(name, startable, 'agents')}")
     require_sendable(text)
     require_portable(context)
+    said = [each.text for each in earlier]
+    privacy.refuse_masks(config, input=text, context=context, messages=said, **names)
     if any(len(each.text) > MAX_INPUT for each in earlier):
         raise Invalid(f"One of the messages is longer than {MAX_INPUT:,} characters.")
 
@@ -91,6 +93,7 @@ def names_of(session: str | None, user: str | None) -> dict[str, str | None]:
 def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) -> Run:
     require_may_write(actor, run)
     require_sendable(text)
+    privacy.refuse_masks(in_force.current().config, input=text)
     with locked(run.id) as work:
         run = work.run
         runs.require_content(run)

@@ -10,7 +10,7 @@ from enum import StrEnum
 
 from django.utils import timezone
 
-from agentdesk.runtime import in_force
+from agentdesk.runtime import in_force, privacy
 from agentdesk.runtime.gate import admission, judgement, recovery, vetting
 from agentdesk.runtime.gate.vetting import Vetted
 from agentdesk.runtime.in_force import Settings
@@ -73,7 +73,9 @@ def decide(
     if arguments is not None and not payloads.same(arguments, request.call.arguments):
         settings = in_force.current()
         edit, _ = try_edit(settings, request, arguments, actor=actor)
-        if edit.preview is not None and seen_preview not in (None, edit.preview_hash):
+        with privacy.masked():
+            is_seen = edit.preview is None or seen_preview in (None, edit.preview_hash)
+        if not is_seen:
             raise Conflict("You have not seen this edit's present effect. Read it, then decide.")
     with locked(request.call.run_id) as work:
         request = approvals.still_open(work, request, digest)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.db.models import QuerySet
 
 from agentdesk.config import Config
-from agentdesk.runtime import actions, in_force
+from agentdesk.runtime import actions, in_force, privacy
 from agentdesk.settings_file.mistakes import choices
 from traces.actors import Ability, Actor, Channel
 from traces.fields import new_id
@@ -31,6 +31,7 @@ class Address:
 
 def find(config: Config, address: Address, tool: str, actor: Actor) -> Run | None:
     """A run keeps its agent, context and end user, so a call with others gets a run of its own."""
+    privacy.refuse_masks(config, **vars(address))
     if address.run:
         return _named(address, actor)
     for run in _candidates(address, actor).filter(mode=Mode.EXTERNAL):

@@ -1,16 +1,19 @@
-"""A card or a run with its true values. They are in this one answer, and in no later page."""
+"""Revealing a card, for one answer, and a run, whose many pages stay revealed for a while."""
+
+from datetime import timedelta
 
 from django.http import HttpResponseBase
 from django.shortcuts import redirect
+from django.urls import reverse
 
 from agentdesk.runtime import privacy
+from agentdesk.web import masks
 from agentdesk.web.approvals import card
 from agentdesk.web.approvals.answer import Answer
 from agentdesk.web.approvals.drafts import Draft
 from agentdesk.web.approvals.editor_fields import spell
 from agentdesk.web.approvals.onward import find_card
 from agentdesk.web.pages import PageRequest, page
-from agentdesk.web.runs import run_page
 from approvals.models import Request
 from traces.models import Run
 
@@ -29,7 +32,9 @@ def reveal_request(request: PageRequest, request_id: str) -> HttpResponseBase:
 @page("GET", "POST")
 def reveal_run(request: PageRequest, run_id: str) -> HttpResponseBase:
     found = Run.objects.find(run_id, request.actor)
-    if request.method != "POST":
-        return redirect("run", found.id)
-    with privacy.reveal_run(found, actor=request.actor):
-        return run_page.render_run(request, Run.objects.find(run_id, request.actor))
+    if "hide" in request.POST:
+        masks.set_revealed(request, found, timedelta())
+    elif request.method == "POST":
+        privacy.reveal_run(found, actor=request.actor)
+        masks.set_revealed(request, found, masks.REVEALED_FOR)
+    return redirect(reverse("run", args=[found.id], query=request.GET))

@@ -41,6 +41,7 @@ class Oddity:
     name: str  # This is the argument that stands out.
     value: Json
     why: str
+    usual: tuple[float, ...] = ()  # Its second sentence quotes these values of other calls.
 
 
 class Other(NamedTuple):
@@ -66,9 +67,9 @@ def compare(call: Call, reader: Actor) -> Comparison:
 
 
 def _masked(oddity: Oddity, mask: Mask) -> Oddity:
-    """The usual range of a private field is private too, also once this value is revealed."""
-    why, is_private = oddity.why, holds_mask(replace(mask, spared=()).at(oddity.name, 1))
-    why = f"{why.partition('. ')[0]}." if is_private and ". " in why else why
+    """The usual range is made of other calls' values, which a reveal of this one does not show."""
+    is_private = holds_mask([replace(mask, spared=()).at(oddity.name, n) for n in oddity.usual])
+    why = f"{oddity.why.partition('. ')[0]}." if is_private else oddity.why
     return Oddity(mask.text(oddity.name), mask.at(oddity.name, oddity.value), why)
 
 
@@ -128,10 +129,10 @@ def _oddities(arguments: Json, past: Sequence[Json], is_all: bool) -> Iterator[O
     for path, value in leaves(arguments):
         amount, seen = _amount(path, value), amounts[_column(path)]
         if amount is not None and len(seen) >= _ENOUGH and (side := _side(amount, seen)):
-            usual = f"from {min(seen):,} to {max(seen):,}, with a median of {median_low(seen):,}"
-            yield Oddity(
-                place(path), value, f"is far {side} the usual. In {among}, it was {usual}."
-            )
+            usual = (min(seen), max(seen), median_low(seen))
+            was = "from {:,} to {:,}, with a median of {:,}".format(*usual)
+            why = f"is far {side} the usual. In {among}, it was {was}."
+            yield Oddity(place(path), value, why, usual)
         for each in _recipients(path, value):
             if past and each.lower() not in recipients:
                 yield Oddity(place(path), each, f"is a new recipient. It is in none of {among}.")

@@ -10,10 +10,12 @@ from agentdesk.runtime.telemetry.feed import Feed
 from tests.harness import spans
 from tests.harness.cards import OpenCard, open_card
 from tests.harness.collector import Collector
+from tests.harness.driver import Run
 from tests.harness.manual import Guide
 from tests.harness.outside import Http, call
 from tests.harness.passkeys import Person, Prompt
 from tests.web import test_access
+from traces import payloads
 
 PRIVACY = r"""
 [privacy]
@@ -198,6 +200,7 @@ def test_nothing_that_is_done_under_masks_stores_one(desk):
 def test_the_guide(blank_desk):
     blank_desk.settings_file.unlink()
     (blank_desk.home / "tools.py").unlink()
+    blank_desk.command("init")
     Guide(blank_desk, "masks.md").follow()
 
 
@@ -277,7 +280,8 @@ def test_a_reveal_is_on_the_log_and_shows_only_the_requests_own_values(desk):
     assert desk.api("POST", path, by="approver").json()["arguments"] == ARGUMENTS
     card = OpenCard(desk.session("approver"), desk.session("approver").submit(f"{path}/"))
     assert f"Charge {CARD}, and not [masked card]" in card.text and "9182736" in card.html
-    assert OTHER in desk.session("admin").submit(f"/runs/{run.id}/reveal/").text
+    desk.session("admin").submit(f"/runs/{run.id}/reveal/")
+    assert OTHER in desk.page(f"/runs/{run.id}/")
     assert OTHER in desk.api("POST", f"/runs/{run.id}/reveal").text
     logged = [(r["actor"], r["action"]) for r in desk.list("/audit") if "reveal" in r["action"]]
     assert logged == [("admin", "run.revealed")] * 2 + [("approver", "call.revealed")] * 2
@@ -313,12 +317,129 @@ def test_a_form_confirms_no_guess(desk):
     assert len(answers) == 1
 
 
-def test_a_mask_that_a_model_repeats_reaches_no_write(desk):
+def test_a_mask_that_a_model_repeats_reaches_no_tool(desk):
     writes = [call("ticket", cost=1, to=f"[masked {kind}]") for kind in ("email", "image")]
-    run = desk.run(*writes, "Done.", input="Write to [masked email].")
+    run = desk.run(call("lookup", to="[masked email]"), *writes, "Done.", input="[masked image]")
     run.until("completed")
-    assert run.calls[0]["error"]["type"] == "desk_mark"
+    assert [each["error"]["type"] for each in run.calls[:2]] == ["desk_mark"] * 2
     assert run.script.ran() == [{"cost": 1, "to": "[masked image]"}]
+
+
+def test_a_mask_is_refused_wherever_a_run_takes_a_value(desk):
+    mask, run = "[masked email]", desk.run("Done.")
+    named = [{"context": {"to": [mask]}}, {"session": mask}, {"user": mask}]
+    said = [{"input": mask}, {"messages": [{"role": "assistant", "content": mask}]}]
+    sent = [("/runs", {"agent": "support", "input": "Hi."}, each) for each in named + said]
+    sent += [("/calls", {"tool": "wire"}, each) for each in named]
+    for path, usual, wrong in [*sent, (f"{run.path}/messages", {}, {"input": mask})]:
+        refused, (name,) = desk.api("POST", path, usual | wrong), wrong
+        assert refused.status_code == 422 and f"{name}: {mask} is a mask" in refused.text
+    page = desk.session("operator").submit("/runs/new/", agent="support", input=f"To {mask}.")
+    assert "cannot be sent as a value" in page.text and f"To {mask}.</textarea>" in page.text
+    assert desk.search("") == [run.id]
+
+
+def test_a_front_end_gets_its_own_conversation_and_no_more(desk):
+    desk.apply("[agents.support]", "[agents.support]\nuser_confirms = true")
+    script = desk.outside.script(call("lookup"), call("ticket", to=EMAIL), SAID)
+    script.answers["lookup"] = [f"{OTHER} is on file."]
+    body = {"agent": "support", "input": f"{CARD} {script.key}", "user": EMAIL}
+    started = desk.api("POST", "/runs", body | {"context": {"script": script.key}}, by="agent")
+    run = Run(desk, started.json()["id"], script).approve(by="agent")
+    run.until("completed")
+
+    assert desk.get(run.path, by="agent")["answer"] == SAID
+    stream = desk.api("GET", f"{run.path}/events", by="agent").text
+    events = [json.loads(data) for data in re.findall("^data: (.*)", stream, re.MULTILINE)]
+    of = {event.get("kind"): event for event in reversed(events)}
+    assert CARD in of["message"]["text"] and {"text": SAID} in events
+    assert of["request"]["arguments"] == {"to": EMAIL} and events[-1]["answer"] == SAID
+    assert of["result"]["result"] == "[masked card] is on file."
+
+    reading = desk.command("token", "create", "agent", "--read-only").stdout.strip()
+    others = [(by, path) for by in ("admin", reading) for path in (run.path, f"{run.path}/events")]
+    for by, path in [*others, ("agent", "/runs"), ("agent", f"{run.path}/steps")]:
+        shown = desk.api("GET", path, by=by).text
+        assert "[masked card]" in shown and not leaks(shown), (by, path)
+    own = desk.run(SAID, by="operator")
+    assert own.until("completed") and not leaks(desk.api("GET", own.path, by="operator").text)
+
+
+def test_a_revealed_run_shows_all_its_pages_for_a_while(desk):
+    long = f"{'Nothing here. ' * 2000}{CARD} {'Nor here. ' * 2000}"
+    run, other = desk.run(call("lookup"), "Done.", answers={"lookup": [long]}), desk.run(SAID)
+    plain, admin = desk.run("Done."), desk.session("admin")
+    traced = spans.post(desk, spans.span(1, name="root", note=CARD))
+    desk.work()
+    assert "Reveal" not in desk.page(f"{plain.path}/") + desk.page(f"{run.path}/", "approver")
+    for each in (run, traced):
+        assert "Private values are masked" in desk.page(f"{each.path}/")
+    run.script.replies.append("Noted.")
+    run.post("messages", {"input": CARD})
+    run.until("completed")
+    parts = [
+        "",
+        "summary/",
+        f'matches/?q="{CARD}"',
+        "steps/?after=4",
+        "steps/3/download/",
+        "steps/5/",
+    ]
+    paths = [f"{run.path}/{part}" for part in [*parts, "steps/6/sent/"]]
+    paths += [f"/runs/{traced.id}/spans/{part}" for part in ("", f"{1:016x}/download/")]
+
+    def showing(visitor):
+        return [path for path in paths if leaks(visitor.get(path).text)]
+
+    def reveal(**fields):
+        for each in (run, traced):
+            assert admin.submit(f"/runs/{each.id}/reveal/", **fields).status_code == 302
+
+    for end in (lambda: desk.pass_time(minutes=11), lambda: reveal(hide="")):
+        assert showing(admin) == []
+        reveal()
+        assert showing(admin) == paths and showing(desk.session("approver")) == []
+        assert not leaks(
+            desk.page(f"{other.path}/") + desk.page("/runs/") + desk.export(by="admin")
+        )
+        end()
+    assert showing(admin) == []
+    assert [record["action"] for record in run.audit].count("run.revealed") == 2
+
+
+def test_no_hash_confirms_a_guess_and_a_masked_export_can_be_imported(desk):
+    long = f"{CARD} {'and so on ' * 5000}"
+    run = desk.run(call("lookup"), "Done.", answers={"lookup": [long]})
+    run.until("completed")
+    exported = desk.export()
+    shown = json.dumps(run.steps) + desk.api("GET", f"{run.path}/events").text + exported
+    stored = re.findall(r'"sha256":"(\w+)"', str(desk.sql("SELECT body FROM traces_step")))
+    assert len(stored) == 3 and not [each for each in stored if each in shown]
+    assert "own record" in desk.page(f"{run.path}/steps/2/sent/")
+    assert "in place of the masks" in desk.page(f"{run.path}/steps/4/sent/")
+    desk.upload(exported.replace(run.id, "run_" + "a" * 16))
+    (imported,) = desk.search("mode:imported")
+    assert Run(desk, imported).calls[0]["result"] == long.replace(CARD, "[masked card]")
+
+    card = open_card(desk, paying(desk)).type(amount="4")
+    checked = card.post(card.action.replace("decide", "try")).text
+    assert "seen_preview" in checked and payloads.sha256(f"Charges {CARD}.") not in checked
+
+
+def test_no_next_page_tells_of_runs_that_hide_a_word(desk):
+    for _ in range(4):
+        desk.run("Done.", input=EMAIL)
+    showing = desk.run("Done.", input="Ask quillon.")
+    page = desk.work().index().get("/runs", q="quillon", limit=1)
+    assert [each["id"] for each in page["items"]] == [showing.id] and not page["next"]
+
+
+def test_the_usual_range_of_a_private_number_is_not_shown(desk):
+    for _ in range(5):
+        desk.run(call("ticket", cost=1, pan=int(OTHER)), "Done.").until("completed")
+    card = open_card(desk, desk.run(call("ticket", cost=10**6, pan=1)))
+    assert "far below the usual" in card.text and "5,555" not in card.text
+    assert "from 1 to 1" in card.text
 
 
 def test_a_kept_answer_follows_the_masks_in_force(desk):

@@ -80,6 +80,53 @@ def test_no_cut_and_no_stream_shows_a_part(kind, value):
     assert all(map(MASK.text(whole).startswith, drafts)) and holds_mask(drafts[-1])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "４１１１　１１１１　１１１１　１１１１",
+        "4111%201111%201111%201111",
+        "4111+1111+1111+1111",
+        "4111\r\n1111\u200b1111\\u00a01111",
+        "[masked 4111 1111 1111 1111]",
+        "DE89%203704%200044%200532%200130%2000",
+        "536%2090%204399",
+        "jo1＠example.com jo1\\u0040example.com",
+        "salary.base: 91234 is greater than the maximum",
+        'salary[0]["a b"]: 91234 is not a string',
+        "Employee(salary='91 234 EUR')",
+        "<salary>91234</salary> salary = 91234",
+    ],
+)
+def test_no_spelling_shows_a_digit(text):
+    assert not any(map(str.isdigit, MASK.text(text).replace("[0]", "")))
+
+
+def test_a_schema_keeps_its_shape_and_hides_the_values_that_it_lists():
+    schema = {"properties": {"salary": {"maximum": 9}, "to": {"enum": ["jo@example.com"]}}}
+    shown = MASK.record({"parameters": schema})["parameters"]
+    assert shown["properties"] == {"salary": {"maximum": 9}, "to": {"enum": ["[masked email]"]}}
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"(?:zq\w+ ){20}zq19",
+        r"(?s)zq0 .*? zq19\b",
+        r"(?i)\QZQ0 \E(?P<rest>[][:alnum:]\x{20}]{9,})\pNq?\x39",
+        r"^never$|\bzq0(\040[^\s|]+){19,21}9",
+    ],
+)
+def test_no_cut_and_no_stream_shows_a_part_of_a_long_match(pattern):
+    mask, value = Mask(patterns={"own": pattern}), " ".join(f"zq{n}" for n in [0, *range(20)])
+    whole = f"{'Well, ' * 20}{value}, {'so ' * 30}"
+    drafts = [mask.draft(whole[:end]) for end in range(len(whole))]
+    assert all(map(mask.text(whole).startswith, drafts)) and "zq" not in mask.text(whole)
+    assert drafts[-1].startswith("Well, " * 19)
+    for cut in range(120, 120 + len(value)):
+        excerpt = steps.excerpt_of(whole * 2, cut, len(whole) - cut, len(whole) * 2)
+        assert "zq" not in mask.text(excerpt) + mask.text(one_line(f"{'-' * (200 - cut)}{whole}"))
+
+
 _TEXTS = st.lists(st.sampled_from([value for _, value in EACH]) | st.text(max_size=4)).map(" ".join)
 _JSON = st.recursive(
     _TEXTS | st.integers() | st.none(),
@@ -104,6 +151,8 @@ def test_a_list_gets_its_values_back_only_where_that_is_certain():
     assert holds_mask(MASK.restored(["[masked card]"], [CARD, OTHER]))
 
 
-@pytest.mark.parametrize("piece", ["a", "a.", "a@", "4111 ", "…", '"salary":[', "DE89", "a'"])
+@pytest.mark.parametrize(
+    "piece", ["a", "a.", "a@", "4111 ", "…", '"salary":[', "DE89", "a'", "salary["]
+)
 def test_a_long_hostile_text_comes_to_an_end(piece):
     assert Mask(MASK.kinds, {"slow": "(a+)+b"}, ["salary"]).text(piece * 30_000 + "@")

@@ -39,5 +39,8 @@ def export(run_ids: Iterable[str], format: Format, *, actor: Actor) -> Iterator[
 
 def _write(recording: Recording, format: Format) -> payloads.JsonObject:
     if format == Format.AGENTDESK:
+        for step in (step for step in recording.steps if step.ending.is_cut):
+            # A mask leaves out the hash of the true result, and an import checks that it has one.
+            step.body.setdefault("sha256", payloads.sha256(step.attachment))
         return native.write(recording)
     return openai_chat.write_request(history.conversation_in(recording))

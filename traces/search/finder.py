@@ -8,6 +8,7 @@ from itertools import islice
 
 from django.db.models import Q
 
+from traces import masking
 from traces.actors import Actor
 from traces.models import Call, Run, Step
 from traces.paging import Page, cursor_after, page_of
@@ -76,7 +77,9 @@ def _find(query: Query, actor: Actor, cursor: str | None, limit: int) -> Page[_F
                     return Page(found, cursor_after(found[-1][0], _ORDER))
                 found.append((run, matches))
         read, cursor = read + size, page.next
-        if not cursor or len(found) == limit or read >= _MAX_READ:
+        # The index knows masked words too, so under a mask only a further match makes a next page.
+        is_full = len(found) == limit and not masking.current()
+        if not cursor or is_full or read >= _MAX_READ:
             return Page(found, cursor)
         missed = read - len(found)
         if missed > limit:

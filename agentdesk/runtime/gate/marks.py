@@ -1,8 +1,8 @@
-"""Keeping the desk's own marks out of writes.
+"""Keeping the desk's own marks out of writes, and its masks out of every call.
 
 A model that reads a file gets a mark in place of a secret, or of the middle of a long text. If it
 then writes the file back, the mark would replace what it stood for. A mask can reach a model
-too, when a person or a front end copies text that the desk has shown.
+too, when a tool returns text that the desk has shown.
 """
 
 import re
@@ -13,7 +13,7 @@ from traces import payloads
 from traces.messages import Failure
 from traces.models import Run
 from traces.payloads import JsonObject
-from traces.vocabulary import ErrorType, Mode, StepKind
+from traces.vocabulary import ErrorType, Mode, Risk, StepKind
 
 _LEFT_OUT = re.compile(
     r"\[… truncated: [\d,]+ of [\d,]+ characters left out …\]|"
@@ -23,12 +23,16 @@ _LEFT_OUT = re.compile(
 
 def written_back(config: Config, run: Run, arguments: JsonObject, tool: Tool) -> Failure | None:
     text = payloads.dumps(arguments)
+    if mask := _mask_in(config, run, arguments):
+        said = f"The arguments hold {mask}, which the desk shows in place of a private value."
+        advice = "A mask cannot be sent as a value, so the call did not run. Ask the user for it."
+        return Failure(ErrorType.DESK_MARK, f"{said} {advice}")
+    if tool.risk == Risk.L1:
+        return None
     if found := _LEFT_OUT.search(text):
         mark, meaning = found[0], "what it left out of a result"
     elif SECRET_MARK in text and _may_have_heard_of_a_secret(run, tool):
         mark, meaning = SECRET_MARK, "a secret"
-    elif mask := _mask_in(config, run, text):
-        mark, meaning = mask, "a private value"
     else:
         return None
     return Failure(
@@ -39,10 +43,10 @@ def written_back(config: Config, run: Run, arguments: JsonObject, tool: Tool) ->
     )
 
 
-def _mask_in(config: Config, run: Run, text: str) -> str | None:
+def _mask_in(config: Config, run: Run, arguments: JsonObject) -> str | None:
     """A replay that changes nothing may be of an exported run, which has only the masks."""
     mask = config.privacy.projection
-    return mask.own_in(text) if mask and run.mode in (Mode.LIVE, Mode.EXTERNAL) else None
+    return mask.own_in(arguments) if mask and run.mode in (Mode.LIVE, Mode.EXTERNAL) else None
 
 
 def _may_have_heard_of_a_secret(run: Run, tool: Tool) -> bool:

@@ -16,7 +16,7 @@ from agentdesk.runtime.gate import marks, offers, tracing
 from agentdesk.runtime.in_force import Settings
 from approvals import arguments
 from approvals.arguments.repair import Repairs
-from traces import history, payloads, steps, window
+from traces import history, masking, payloads, steps, window
 from traces.messages import Failure
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
@@ -45,7 +45,8 @@ class Vetted:
 
     @property
     def preview_hash(self) -> str:
-        return payloads.sha256(self.preview)
+        """A page holds this, so under a mask it must not confirm a guess at the true preview."""
+        return payloads.sha256(masking.shown(self.preview))
 
     @property
     def declared_risk(self) -> str:
@@ -101,9 +102,7 @@ def vet(
         return _with_part(run, vetted) if tool is offers.READER else vetted
     ask = partial(_consult, settings, run, call, tool, vetted.arguments)
     try:
-        failure = None
-        if tool.risk != Risk.L1:
-            failure = marks.written_back(settings.config, run, vetted.arguments, tool)
+        failure = marks.written_back(settings.config, run, vetted.arguments, tool)
         if not failure and tool.python and check:
             failure = _unfit(settings, run, tool.python, vetted.arguments, tool.timeout_s)
         if not failure and tool.check and check:

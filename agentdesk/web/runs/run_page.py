@@ -7,9 +7,10 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django_htmx.http import reswap, retarget, trigger_client_event
 
-from agentdesk.runtime import actions, in_force
+from agentdesk.runtime import actions, in_force, privacy
 from agentdesk.web.display.links import step_url
 from agentdesk.web.forms import Choice, Flag, Form, Lines, Number, Text
+from agentdesk.web.masks import revealable, revealed_until
 from agentdesk.web.pages import PageRequest, page, render_form, saved_as, unchanged
 from agentdesk.web.runs import staleness, tree
 from traces import erasure, masking, payloads, steps
@@ -36,6 +37,7 @@ class PlaceForm(Form):
 
 
 @page("GET")
+@revealable
 def run_page(request: PageRequest, run_id: str) -> HttpResponse:
     return render_run(request, Run.objects.find(run_id, request.actor))
 
@@ -96,6 +98,7 @@ def review(request: PageRequest, run_id: str) -> HttpResponse:
 
 
 @page("GET")
+@revealable
 def run_summary(request: PageRequest, run_id: str) -> HttpResponse:
     run = Run.objects.find(run_id, request.actor)
     progress = _progress(run)
@@ -107,6 +110,7 @@ def run_summary(request: PageRequest, run_id: str) -> HttpResponse:
 
 
 @page("GET")
+@revealable
 def run_steps(request: PageRequest, run_id: str) -> HttpResponse:
     run = Run.objects.find(run_id, request.actor)
     given = PlaceForm(request.GET).cleaned()
@@ -123,12 +127,14 @@ def run_steps(request: PageRequest, run_id: str) -> HttpResponse:
 
 
 @page("GET")
+@revealable
 def run_matches(request: PageRequest, run_id: str) -> HttpResponse:
     run = Run.objects.find(run_id, request.actor)
     return render(request, "runs/run_matches.html", _matches(request, run))
 
 
 @page("GET")
+@revealable
 def step_in_full(request: PageRequest, run_id: str, place: str) -> HttpResponse:
     step = find_step(request, run_id, place)
     context = {"run": step.run, "step": step, "proposed": _proposed([step])}
@@ -136,6 +142,7 @@ def step_in_full(request: PageRequest, run_id: str, place: str) -> HttpResponse:
 
 
 @page("GET")
+@revealable
 def download(request: PageRequest, run_id: str, place: str) -> HttpResponse:
     """A step downloads as its result if it has one, and otherwise as it is stored."""
     step = find_step(request, run_id, place)
@@ -162,7 +169,8 @@ def render_run(request: PageRequest, run: Run, error: Refusal | None = None) -> 
     context = _progress(run) | _steps(run, after) | _matches(request, run)
     earlier = run.steps.order_by(*run.step_order)[max(0, after - STEPS_PER_PAGE + _LEAD_IN) :]
     context |= {"summary": Summary(run, request.actor), "tree": tree.of(request, run)}
-    context["is_masked"] = masking.current() is not None
+    context["revealed_until"] = not masking.current() and revealed_until(request, run.id)
+    context["has_masks"] = request.actor.can(Ability.MANAGE) and privacy.hides_anything(run)
     context["classes"] = in_force.current().config.review.all_classes
     context["earlier"] = earlier[0].place if after else ""
     return render_form(request, "runs/run.html", error, **context)

@@ -6,6 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from agentdesk.providers import hosted
+from agentdesk.web.masks import revealable, revealed_until
 from agentdesk.web.pages import PageRequest, page, saved_as
 from agentdesk.web.runs.run_page import find_step
 from traces import history, masking, payloads, steps, window
@@ -32,12 +33,14 @@ class Basis(StrEnum):
 
 
 @page("GET")
+@revealable
 def sent_to_model(request: PageRequest, run_id: str, place: str) -> HttpResponse:
     step = find_step(request, run_id, place)
     how, sent = _sent_for(step)
     basis, wire, body = _request_of(step, sent)
-    if basis == Basis.MISMATCHED and masking.current() and _is_on_record(step):
-        basis = Basis.MASKED
+    if basis == Basis.MISMATCHED and masking.current():  # A masked turn comes without its hash.
+        basis, true_body = _true_request_of(step)
+        basis = Basis.MASKED if basis == Basis.RECORDED and true_body != body else basis
     if "download" in request.GET:
         name = f"{step.public_id}-{'sent' if basis == Basis.RECORDED else 'rebuilt'}.json"
         text = payloads.dumps(body, indent=2)
@@ -45,6 +48,7 @@ def sent_to_model(request: PageRequest, run_id: str, place: str) -> HttpResponse
     shown = [(type(message).__name__, message) for message in sent.messages[-_MESSAGES_SHOWN:]]
     context = {"run": step.run, "step": step, "sent": sent, "how": how, "shown": shown}
     context |= {"basis": basis, "wire": wire, "body": body}
+    context["revealed_until"] = revealed_until(request, run_id)
     return render(request, "runs/sent.html", context | {"earlier": len(sent.messages) - len(shown)})
 
 
@@ -54,8 +58,9 @@ def _sent_for(step: Step) -> tuple[Sent, Conversation]:
 
 
 @masking.unmasked
-def _is_on_record(step: Step) -> bool:
-    return _request_of(step, _sent_for(step)[1])[0] == Basis.RECORDED
+def _true_request_of(step: Step) -> tuple[Basis, JsonObject]:
+    basis, _, body = _request_of(step, _sent_for(step)[1])
+    return basis, body
 
 
 def _request_of(step: Step, sent: Conversation) -> tuple[Basis, Wire | None, JsonObject]:

@@ -9,6 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from agentdesk.web.forms import Form, Number, Text
+from agentdesk.web.masks import revealable
 from agentdesk.web.pages import PageRequest, page, saved_as
 from traces import payloads
 from traces.importing.readers import operations
@@ -153,12 +154,14 @@ def of(request: PageRequest, run: Run) -> Tree | None:
 
 
 @page("GET")
+@revealable
 def fragment(request: PageRequest, run_id: str) -> HttpResponse:
     run = Run.objects.find(run_id, request.actor)
     return render(request, "runs/tree.html", {"run": run, "tree": of(request, run)})
 
 
 @page("GET")
+@revealable
 def download(request: PageRequest, run_id: str, span_id: str) -> HttpResponse:
     run = Run.objects.find(run_id, request.actor)
     for found in span.whole(run, [one_line(span_id)]):

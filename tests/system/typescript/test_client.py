@@ -25,9 +25,8 @@ def node(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def desk(open_desk):
-    with open_desk(
-        "sqlite", SETTINGS.replace('"hasty", ', '"hasty", "send", ') + "[tools.send]"
-    ) as desk:
+    more = '[tools.send]\n[privacy]\nmask = ["card"]'
+    with open_desk("sqlite", SETTINGS.replace('"hasty", ', '"hasty", "send", ') + more) as desk:
         yield desk.start()
 
 
@@ -73,6 +72,20 @@ def test_the_approved_arguments_run_and_a_restart_is_ridden_out(node, desk, next
     assert '"amount":50' in result.pop("agentdesk_note")
     assert result == {"amount": 50, "weekday": 1, "unseen": "kept"}
     assert desk.get(f"/calls/{request['call']}")["result"] == result
+
+
+def test_a_function_and_its_caller_get_the_values_behind_masks(node, desk, next_request):
+    source = """
+        const order = "4111 1111 1111 1111";
+        const refund = desk.gated((given) => given, { name: "refund" });
+        say(await refund({ order, amount: 9 }), await caught(refund({ order: "[masked card]" })));
+    """
+    program, request = node.start(desk, source), next_request()
+    desk.decide(request, arguments={"order": "[masked card]", "amount": 5})
+    result, refusal = program.said()
+    assert (result["order"], result["amount"]) == ("4111 1111 1111 1111", 5)
+    assert "masked" not in result["agentdesk_note"] and "cannot be sent as a value" in refusal
+    assert desk.get(f"/calls/{request['call']}")["result"]["order"] == "[masked card]"
 
 
 def test_a_large_integer_is_exact_or_does_not_run(node, desk, next_request):

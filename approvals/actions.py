@@ -4,7 +4,7 @@ An approval names a digest of everything that was shown. Anything that changes t
 the approvals before it, so what was approved is what runs.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 
@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from approvals import quorum
 from approvals.arguments import described
+from approvals.conditions import agent_names
 from approvals.models import Approval, Request, RequestStatus
 from approvals.policy import Quorum, Ruling
 from traces import payloads, steps
@@ -26,6 +27,7 @@ from traces.lifecycle import calls
 from traces.lifecycle.work import Work, locked
 from traces.messages import Failure
 from traces.models import Call, Run
+from traces.models.team import Teams
 from traces.payloads import Json, JsonObject
 from traces.refusals import Conflict, Forbidden, Invalid
 from traces.vocabulary import UNCLAIMED, CallStatus, ErrorType, Mode, StepKind, Topic
@@ -108,7 +110,7 @@ def ask(
     request.asked = calls.hold(
         work,
         call,
-        replace(shown, risk=risk, why=list(ruling.why), again=again, **cited),
+        replace(shown, risk=risk, why=_on_record(ruling.why, work.run.agent), again=again, **cited),
         quorums=[demand.to_json() for demand in request.quorums],
         requesters=work.run.requesters,
         settings=shown.settings,
@@ -117,6 +119,12 @@ def ask(
     if notify:
         _announce(work, request)
     return request
+
+
+def _on_record(why: Sequence[str], agent: str) -> list[str]:
+    """The reasons quote conditions, and one agent's record must not name another team's agent."""
+    others = Teams.now().groups.keys() - {agent} if any(map(agent_names.are_tested, why)) else ()
+    return [agent_names.without(others, each, [agent]) for each in why]
 
 
 def still_open(work: Work, seen: Request, digest: str) -> Request:

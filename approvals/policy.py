@@ -4,14 +4,14 @@ A condition that cannot be evaluated counts as true wherever that makes the call
 and as false wherever it would make it easier.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from approvals.conditions import evaluation
+from approvals.conditions import agent_names, evaluation
 from traces import payloads
 from traces.audit.signers import DEMAND
 from traces.payloads import JsonObject
@@ -70,6 +70,12 @@ class Rule(BaseModel):
 
     def covers(self, tool: str) -> bool:
         return any(fnmatchcase(tool, pattern) for pattern in self.tools)
+
+    def without(self, hidden: Collection[str], known: Collection[str]) -> Self | None:
+        """The rule without the `hidden` agents' names, or None if it is for those agents alone."""
+        if not self.when or (when := agent_names.without(hidden, self.when, known)) == self.when:
+            return self
+        return self.model_copy(update={"when": when}) if agent_names.may_hold(when, known) else None
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
-"""Rules that would ask people about runs which those people cannot see."""
+"""Settings that would ask people about runs which they cannot see, or tell them of those."""
 
 from collections.abc import Iterator
 from itertools import product
 
 from agentdesk.config import Agent, Config
-from approvals.conditions import evaluation
+from approvals.conditions import agent_names, evaluation
 from approvals.policy import Rule
 from traces import desk_tools
 
@@ -19,7 +19,7 @@ def mistakes(config: Config) -> Iterator[str]:
                     f"rules.{rule.name}.{key}: {' and '.join(groups)} cannot see the runs of the "
                     f"agent {name}, which is only for {' and '.join(agent.groups)}. Name one of "
                     f"the agent's groups here, add one of these to agents.{name}.groups, or leave "
-                    f"the agent out with when = \"agent != '{name}'\"."
+                    f"the agent out by putting agent != '{name}' in the rule's condition."
                 )
 
 
@@ -31,11 +31,19 @@ def warnings(config: Config) -> Iterator[str]:
                 f"notify.{key}.agents: a pattern matches {name}, but a team's events go only to a "
                 "channel that names its agent in full, or one of its groups."
             )
+    teams = [name for name, agent in config.agents.items() if agent.groups]
+    for rule, name in product(config.rules, teams):
+        when = (shown := rule.without([name], config.agents.keys() - {name})) and shown.when
+        if when and evaluation.reads(when, "agent") and agent_names.is_named(name, when):
+            yield (
+                f"rules.{rule.name}.when: people outside the team can read the name {name} here. "
+                f"The desk hides it only in a plain test, such as agent != '{name}'."
+            )
 
 
 def _reaches(rule: Rule, name: str, config: Config) -> bool:
     """A condition leaves the agent out if it is false whatever else is true of a call."""
-    if rule.when and evaluation.holds(rule.when, evaluation.Facts({"agent": name})) is False:
+    if rule.when and agent_names.holds_for(name, rule.when) is False:
         return False
     agent = config.agents[name]
     return any(map(rule.covers, config.tools_of(name))) or _reaches_further(rule, agent, config)

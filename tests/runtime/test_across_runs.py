@@ -94,6 +94,14 @@ def test_a_card_lists_several_counts_under_one_heading(desk):
     assert (page.count("What the rules counted"), page.count("<b>1</b>")) == (1, 2)
 
 
+def test_a_card_has_no_count_for_a_rule_whose_guard_left_the_call_out(desk):
+    limit(desk, "has(context.shop) && recent(tool, '1d', context.shop).size() > 9")
+    desk.declare('[[rules]]\nname = "all"\ntools = ["pay"]\napprovals = 1').start()
+    guarded, counted = (pay(desk, context=context)["id"] for context in ({}, {"shop": "a"}))
+    assert "What the rules counted" not in desk.page(f"/calls/{guarded}/")
+    assert "<b>none</b>" in desk.page(f"/calls/{counted}/")
+
+
 def test_check_warns_of_an_agent_whose_runs_are_erased_within_the_period(desk):
     desk.edit_settings('tools = ["pay*"]', 'tools = ["pay*"]\nerase_after_days = 0.01')
     checked = limit(desk).command("check")

@@ -56,8 +56,11 @@ def _counted(card: Card, call: Call) -> list[Tally]:
     config, found = settings.config, []
     given = recent.in_effect(config.tools.get(call.tool), call.arguments)
     facts = {"args": given, "tool": call.tool, "agent": run.agent, "context": run.context}
-    vantage = recent.Vantage(at=at, itself=call.id)
-    for lookback in evaluation.lookbacks(r.when for r in config.rules if r.covers(call.tool)):
+    vantage, known = recent.Vantage(at=at, itself=call.id), evaluation.Facts(facts)
+    conditions = [rule.when for rule in config.rules if rule.when and rule.covers(call.tool)]
+    # No count mattered to a condition that the call alone decides, as a guard or its agent may.
+    undecided = [when for when in conditions if evaluation.holds(when, known, cwd=call.cwd) is None]
+    for lookback in evaluation.lookbacks(undecided):
         tools = lookback.tools_for(call.tool)
         try:
             counted = recent.find(config, lookback, facts, vantage)

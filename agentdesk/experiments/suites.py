@@ -16,7 +16,7 @@ from agentdesk.experiments.labels import Labels
 from agentdesk.experiments.models import Case, Experiment, Status, Suite, Trial, mark_of
 from agentdesk.runtime import in_force
 from traces import masking, payloads
-from traces.actors import Ability, Actor
+from traces.actors import ANONYMOUS, Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
 from traces.erasure import erasing
@@ -44,7 +44,7 @@ class Added(NamedTuple):
         added = f"Added {count(self.cases, 'case')} to {self.suite.name}."
         if teams := [agent for agent in Teams.now().groups if mark_of(agent) in self.suite.agents]:
             added += f" Only those who can see {' and '.join(teams)} can see this suite."
-        why = "whose run was erased or lacks the history that a model needs"
+        why = "whose run was erased, is a team's, or lacks the history that a model needs"
         return f"{added} Left out {count(self.left_out, 'case')} {why}." if self.left_out else added
 
 
@@ -76,7 +76,7 @@ def experiments_on(suite: Suite, actor: Actor) -> QuerySet[Experiment]:
 def make(name: str, q: str, *, failed_calls: bool = False, actor: Actor) -> Added:
     """Make a new suite with the cases of all runs that the search finds."""
     actor.require(Ability.REVIEW)
-    _require_name(name)
+    _require_usable(name, actor)
     if Suite.objects.filter(pk=name).exists():
         raise _taken(name)
     ids = list(islice(finder.every_id(query.parse(q), actor), MAX_RUNS + 1))
@@ -112,7 +112,7 @@ def add_from_run(name: str, run: Run, keys: Sequence[str], *, actor: Actor) -> A
 def add(name: str, cases: Sequence[Spec | None], *, actor: Actor) -> Added:
     """The suite is made if it is new. A case takes the place of the one that has its id."""
     actor.require(Ability.REVIEW)
-    _require_name(name)
+    _require_usable(name, actor)
     if len(_keys_in(name) | {case.id for case in cases if case}) > MAX_CASES:
         raise Invalid(f"A suite holds at most {MAX_CASES:,} cases.")
     here = _keys_in(name)
@@ -178,9 +178,15 @@ def _require_nothing_lost(suite: str, case: Spec) -> None:
             )
 
 
-def _require_name(name: str) -> None:
+def _require_usable(name: str, actor: Actor) -> None:
+    """A team's suite is refused before any of it is read, and the attempt goes on record."""
     if not re.fullmatch(NAME, name):
         raise Invalid("A suite's name takes 1 to 64 letters, digits, _ and -.")
+    if Suite.objects.filter(pk=name).exists():
+        try:
+            Suite.objects.find(name, actor)
+        except NotFound:
+            raise _taken(name) from None
 
 
 def _taken(name: str) -> Conflict:
@@ -229,9 +235,11 @@ def _store_piece(rows: list[Case], actor: Actor) -> int:
     """The runs are locked, so that none is erased between this look at it and the commit."""
     named = Run.objects.filter(pk__in=[row.run_id for row in rows])
     here = set(named.select_for_update().order_by("pk").values_list("id", flat=True))
-    usable = set(named.visible_to(actor).filter(erased_at=None).values_list("id", flat=True))
-    rows = [row for row in rows if row.run_id in usable or row.run_id not in here]
     hidden = hidden_from(actor)
+    # Even the actor's own run is left out if it names a team's agent, as it would close the suite.
+    clear = named.visible_to(actor).clear_of(hidden, ANONYMOUS).filter(erased_at=None)
+    usable = set(clear.values_list("id", flat=True))
+    rows = [row for row in rows if row.run_id in usable or row.run_id not in here]
     rows = [row for row in rows if row.scene.get("agent") not in hidden]
     for row in rows:  # A file from another desk names runs that this one never had.
         row.run_id = row.run_id if row.run_id in here else None

@@ -14,9 +14,9 @@ from traces.fields import new_id
 from traces.lifecycle import runs
 from traces.lifecycle.work import locked
 from traces.models import Run
-from traces.models.team import agents_in, mention
+from traces.models.team import agents_in, hidden_from, mention
 from traces.recording import Recording
-from traces.refusals import Conflict, Invalid
+from traces.refusals import Conflict, Forbidden, Invalid
 from traces.replay import archive, comparison, lineage
 from traces.text import one_line
 from traces.vocabulary import Mode, RunStatus, StepKind
@@ -47,6 +47,9 @@ def replay(
     masking.require_no_mask(changes.input, "The message")
     config, old = in_force.seen_by(actor), archive.load_one(origin.id)
     _require_possible(config, origin, mode, changes)
+    others = agents_in(origin.id, origin.agent) - {agent}
+    if agent != actor.agent and not others.isdisjoint(hidden_from(actor)):
+        raise Forbidden("This run names a team's agent, so only that team can replay it.")
     point = lineage.fork_point(old, lineage.position_of(origin, from_step))
     new = replace(lineage.history_before(old, point), agent=agent, mode=mode)
     new.inherited = len(new.steps)
@@ -67,7 +70,7 @@ def replay(
 
     with transaction.atomic():
         archive.store([(run, new)])
-        mention((run.id, name) for name in agents_in(origin.id, origin.agent) - {agent})
+        mention((run.id, name) for name in others)
         with locked(run.id) as work:
             run = work.run
             copied = {"steps": run.step_count, "content": archive.seal(run, new.steps)}

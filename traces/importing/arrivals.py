@@ -13,7 +13,7 @@ from traces.audit import log
 from traces.audit.events import Event
 from traces.expressions import LongList
 from traces.models import Run
-from traces.models.team import mention
+from traces.models.team import hidden_from, mention
 from traces.payloads import Json
 from traces.recording import Recording
 from traces.replay import archive
@@ -65,13 +65,21 @@ def _key(identity: Json, owner: int | None) -> str:
     return payloads.sha256([identity, owner])
 
 
+def listed_as(agent: str, sender: Actor) -> str:
+    """An outsider cannot add to the runs of a team's agent, so theirs get a name beside it."""
+    is_foreign = (agent := one_line(agent)) != sender.agent and agent in hidden_from(sender)
+    return f"{agent} (unverified)" if is_foreign else agent
+
+
 def admit(pairs: Sequence[tuple[Run, Recording]], actor: Actor) -> None:
-    pairs = [(run, replace(recording, mode=Mode.IMPORTED)) for run, recording in pairs]
+    claimed = [(run, name) for run, each in pairs for name in (one_line(each.agent), actor.agent)]
+    names = {agent: listed_as(agent, actor) for agent in {each.agent for _, each in pairs}}
+    pairs = [(run, replace(r, mode=Mode.IMPORTED, agent=names[r.agent])) for run, r in pairs]
     for run, recording in pairs:
         run.session = one_line(recording.session) or None
         run.user = one_line(recording.user) or None
     archive.store(pairs)
-    mention((run.id, actor.agent) for run, _ in pairs if run.agent != actor.agent)
+    mention((run.id, name) for run, name in claimed if name != run.agent)
     with log.batch() as append:
         for run, recording in pairs:
             append(

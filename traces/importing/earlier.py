@@ -1,6 +1,6 @@
 """Telling whether a run in a file was imported before, perhaps by an earlier release's reader."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from traces import payloads
@@ -8,6 +8,7 @@ from traces.actors import Actor
 from traces.expressions import LongList
 from traces.importing import arrivals
 from traces.models import Run
+from traces.models.team import hidden_from
 from traces.payloads import Json
 from traces.recording import Recording
 
@@ -33,10 +34,12 @@ class Earlier:
     """The runs that hold any of some import keys."""
 
     def __init__(self, keys: dict[str, Json], actor: Actor) -> None:
-        holders = Run.objects.filter(import_key__in=LongList(keys))
+        self._stored = _past_hidden_runs(keys, actor)
+        holders = Run.objects.filter(import_key__in=LongList(self._stored.values()))
         holders = holders.only("import_key", "erased_at", "source", *_FIGURES)
         self._runs = arrivals.erased_copies(keys, actor)
-        self._runs |= {str(run.import_key): run for run in holders}
+        held = {run.import_key: run for run in holders}
+        self._runs |= {key: held[stored] for key, stored in self._stored.items() if stored in held}
 
     def __bool__(self) -> bool:
         return bool(self._runs)
@@ -53,4 +56,19 @@ class Earlier:
         return None
 
     def free(self, keys: Sequence[str]) -> str:
-        return keys[keys[0] in self._runs]
+        return self._stored[keys[keys[0] in self._runs]]
+
+
+def _past_hidden_runs(keys: Iterable[str], actor: Actor) -> dict[str, str]:
+    """Map each key to the one that stands for it, which no run that a team hides has taken.
+
+    An outsider then imports a team's file as if it were new. An erased run still keeps it out.
+    """
+    stored = {key: key for key in keys}
+    while hidden_from(actor):
+        runs = Run.objects.filter(import_key__in=LongList(stored.values()), erased_at=None)
+        hidden = runs.exclude(pk__in=runs.visible_to(actor))
+        if not (taken := set(hidden.values_list("import_key", flat=True))):
+            break
+        stored = {key: payloads.sha256(now) if now in taken else now for key, now in stored.items()}
+    return stored

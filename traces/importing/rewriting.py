@@ -12,11 +12,11 @@ from itertools import accumulate, takewhile
 from django.db import transaction
 
 from traces import payloads
-from traces.actors import SYSTEM
+from traces.actors import SYSTEM, Actor
 from traces.audit import log
 from traces.audit.events import Event
 from traces.expressions import stored_text
-from traces.importing.arrivals import PIECE
+from traces.importing.arrivals import PIECE, listed_as
 from traces.importing.readers.trace import Reading
 from traces.models import REPORTED, Attachment, Call, Run, Setup, Step, statements
 from traces.models.run import in_lock_order
@@ -38,6 +38,9 @@ class Rewrite:
     def __init__(self, run: Run, reading: Reading) -> None:
         self.run, self.reading, recording = run, reading, reading.recording
         self.offset = REPORTED if run.is_joined else 0
+        # A run keeps its name if its sender leaves the team. The command line has no account.
+        if run.started_by and one_line(recording.agent) != run.agent:
+            recording.agent = listed_as(recording.agent, Actor.of(run.started_by))
         recording.agent = run.source.get("agent") or recording.agent
         for call in recording.calls:
             call.id = _call_id(run, *reading.places[call.turn - 1], call.slot)

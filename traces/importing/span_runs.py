@@ -51,8 +51,9 @@ class Arrival:
 def receive(spans: Iterable[Span], *, agent: str = "", actor: Actor) -> list[Arrival]:
     """A long trace arrives in several pieces, and each has its own entry in the answer."""
     actor.require(Ability.IMPORT)
-    spans, source = list(spans), {"agent": agent} if agent else {}
-    store = partial(_store, named=_agents_named(spans, actor), source=source, actor=actor)
+    spans, source = list(spans), {"agent": arrivals.listed_as(agent, actor)} if agent else {}
+    named = _agents_named(spans, {agent, actor.agent})
+    store = partial(_store, named=named, source=source, actor=actor)
     return [each for rows in _pieces(spans) for each in arrivals.atomically(partial(store, rows))]
 
 
@@ -75,9 +76,9 @@ def hold_account(actor: Actor) -> None:
         get_user_model().objects.select_for_update(no_key=True).only("pk").get(pk=actor.id)
 
 
-def _agents_named(spans: Iterable[Span], actor: Actor) -> dict[str, set[str]]:
+def _agents_named(spans: Iterable[Span], given: set[str]) -> dict[str, set[str]]:
     """By trace, every name that its run may get or show. A team's hides the run from the start."""
-    named: dict[str, set[str]] = defaultdict(lambda: {actor.agent})
+    named: dict[str, set[str]] = defaultdict(given.copy)
     for span in spans:
         named[span.trace] |= {operations.agent_of(span), span.service}
     return {trace: set(map(one_line, names)) for trace, names in named.items()}

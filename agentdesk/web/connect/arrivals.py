@@ -8,11 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
 
 from traces.actors import Actor, Channel
 from traces.audit.events import Event
 from traces.models import AuditRecord, Call, Run
+from traces.models.team import hidden_from
 from traces.payloads import JsonObject
 from traces.vocabulary import Mode
 
@@ -37,22 +38,28 @@ class Arrivals:
 def of_calls(actor: Actor) -> Arrivals:
     """A program has a token. A call that follows another was proposed by a person instead."""
     runs = Run.objects.visible_to(actor).filter(mode=Mode.EXTERNAL).exclude(started_with_token="")
-    return _found(Event.CALL_PROPOSED, runs, lambda fields: "follows" not in fields)
+    return _found(Event.CALL_PROPOSED, runs, lambda fields: "follows" not in fields, actor)
 
 
 def of_spans(actor: Actor) -> Arrivals:
     """Spans from a file come by the web or the command line, and only an exporter's by the API."""
     runs = Run.objects.visible_to(actor)
-    return _found(Event.SPANS_RECEIVED, runs, _came_by_the_api)
+    return _found(Event.SPANS_RECEIVED, runs, _came_by_the_api, actor)
 
 
 def _came_by_the_api(fields: JsonObject) -> bool:
     return bool(fields.get("actor", {}).get("channel") == Channel.API)
 
 
-def _found(event: Event, runs: QuerySet[Run], was_sent: Callable[[JsonObject], bool]) -> Arrivals:
+def _found(
+    event: Event, runs: QuerySet[Run], was_sent: Callable[[JsonObject], bool], actor: Actor
+) -> Arrivals:
     sender = Subquery(runs.filter(pk=OuterRef("run")).values("started_by__username"))
     newest = AuditRecord.objects.filter(action=event).annotate(sender=sender).order_by("-seq")
+    if hidden := hidden_from(actor):  # Teams' records would otherwise push out the reader's own.
+        newest = newest.filter(
+            Exists(Run.objects.filter(pk=OuterRef("run")).clear_of(hidden, actor))
+        )
     records = list(newest[:RECORDS_READ])
     latest: dict[str, Arrival] = {}
     for record in records:

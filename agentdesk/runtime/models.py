@@ -1,14 +1,19 @@
 """The settings that have been in force, workers, outages, costs, kept answers and what is sent."""
 
+from collections.abc import Collection
+from typing import Self
+
 from django.conf import settings
 from django.db import models
 from django.dispatch import receiver
 from django.utils import timezone
 
 from traces import payloads
+from traces.actors import Actor
 from traces.audit.contents import verifying
 from traces.audit.offline import Broken
 from traces.erasure import erasing
+from traces.expressions import stored_text
 from traces.fields import ContentField, PayloadField
 from traces.masks import Mask
 from traces.models import Run
@@ -100,6 +105,12 @@ class Access(models.Model):
 class NoticeQuerySet(Scoped["Notice"]):
     to_run = "run__"
 
+    def clear_of(self, agents: Collection[str], actor: Actor) -> Self:
+        rows = super().clear_of(agents, actor).alias(named=stored_text("agents"))
+        for agent in agents:
+            rows = rows.exclude(named__contains=payloads.dumps(agent))
+        return rows
+
 
 class Notice(models.Model):
     """One thing to tell one channel. It holds names and ids, and nothing that a model wrote."""
@@ -108,6 +119,7 @@ class Notice(models.Model):
     channel = models.CharField(max_length=64)
     topic = models.CharField(max_length=32)
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="+")
+    agents = PayloadField(default=list)  # It tells of these teams' agents, whoever's its run is.
     facts = ContentField(Mask.record)
     created_at = models.DateTimeField(default=timezone.now)
     due_at = models.DateTimeField(null=True, default=timezone.now)  # Sending clears it.

@@ -87,7 +87,7 @@ def _add(
     tool, risk = facts.get("tool", ""), facts.get("risk", "")
     groups = [*facts.get("groups", ()), *chain.from_iterable(owners.values())]
     Notice.objects.bulk_create(
-        Notice(id=new_id("msg"), channel=name, topic=topic, run=run, facts=facts)
+        Notice(id=new_id("msg"), channel=name, topic=topic, run=run, agents=[*agents], facts=facts)
         for name, channel in channels.items()
         if channel.wants(topic, run.agent if run else "", tool, risk, groups)
         and all(channel.names(*owner) for owner in owners.items())

@@ -2,12 +2,15 @@
 
 import json
 import re
+from functools import cache
 from itertools import product
 
+import pytest
 import time_machine
 from django.urls import get_resolver
 from django.utils import timezone
 
+from approvals import inbox
 from tests.harness import spans
 from tests.harness.outside import call
 from tests.web.test_access import ALLOWED, BODIES, PUBLIC, routes_in
@@ -23,13 +26,13 @@ agents = ["payroll"]
 
 [[rules]]
 name = "for payroll alone"
-when = "agent == 'payroll' && tool == 'refund'"
+when = "agent == 'payroll' && tool == 'refund' && recent(tool, '77h').size() >= 0"
 expires_s = 7000
 
 [[rules]]
 name = "for the others"
 tools = ["refund"]
-when = "agent != 'payroll' && args.amount > 5000"
+when = "agent != 'payroll' && args.amount > 5"
 expires_s = 8000
 """
 OUTSIDERS = ("approver", "agent")  # No role outside the team can do more than these two.
@@ -120,8 +123,15 @@ def ask(desk, who, method, path, body=None):
     return answer.status_code, _CHANGES_BY_ITSELF.sub("", answer.text)
 
 
+@pytest.fixture(autouse=True)
+def _count_the_inbox_once(monkeypatch):
+    """Every page has the same count in its sidebar, which would take a quarter of the time."""
+    monkeypatch.setattr(inbox, "count_mine", cache(inbox.count_mine))
+
+
 def survey(desk, ids):
     """All that outsiders can read, starting from what is open to them."""
+    inbox.count_mine.cache_clear()
     seen = {}
     for who, route in product(OUTSIDERS, every_route()):
         path = route.format(**SHARED, **ids)
@@ -154,7 +164,7 @@ def test_no_route_shows_an_outsider_anything_of_a_team(blank_desk):
     assert [
         asked
         for asked, (_, text) in after.items()
-        if "payroll" in text and "payroll" not in asked[2]
+        if re.search("payroll|77h", text) and "payroll" not in asked[2]
     ] == []
 
     # Whatever is the team's answers just as if it did not exist, and members get past that.

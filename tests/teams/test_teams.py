@@ -7,12 +7,15 @@ from importlib import import_module
 import pytest
 from django.apps import apps
 
+from agentdesk.experiments import suites
 from agentdesk.runtime.models import Notice
 from agentdesk.searches import watch
+from approvals.policy import Rule
 from tests.harness import spans
 from tests.harness.manual import Guide
 from tests.harness.outside import call
 from tests.teams.conftest import PAYROLL
+from traces.models import AuditRecord
 
 GROUPS = 'groups = ["wages", "finance"]'
 TEAM = {"member", "finance-approver", "admin", "auditor"}
@@ -133,6 +136,21 @@ def test_a_teams_suite_takes_nothing_from_an_outsider_and_stays_hidden_in_a_file
     assert desk.session("approver").get("/suites/copy/").status_code == 404
 
 
+def test_an_outsider_learns_nothing_of_a_teams_suite_but_its_name_and_that_is_recorded(
+    desk, monkeypatch
+):
+    theirs(desk, call("refund", amount=1)).approve(by="admin")
+    desk.api("POST", "/suites", {"name": "wages", "q": ""}, by="member")
+    desk.run(call("refund", amount=2)).approve()
+    desk.api("POST", "/suites", {"name": "open", "q": ""}, by="approver")
+    file = {"file": ("s.json", desk.session("approver").submit("/suites/open/export/").text)}
+    monkeypatch.setattr(suites, "MAX_CASES", 1)  # Together, the two suites have more.
+    answer = desk.session("approver").submit("/cases/from-file/", files=file, name="wages")
+    assert answer.status_code == 409
+    (record,) = AuditRecord.objects.filter(action="access.refused")
+    assert (record.actor, record.fields["what"]) == ("approver", "the suite wages")
+
+
 def test_each_agent_keeps_its_runs_for_its_own_time_even_once_it_is_removed(blank_desk):
     desk = blank_desk.declare("erase_after_days = 30\n[audit]\nerase_after_days = 10")
     desk.edit_settings("[agents.other]", "[agents.other]\nerase_after_days = 1").start()
@@ -176,25 +194,67 @@ def test_an_outsider_is_shown_rules_that_judge_alike_without_the_agents_name(bla
     assert "No call would be" in desk.session("approver").submit("/backtest/", draft=draft).text
 
 
+def test_a_card_names_no_other_teams_agent_than_its_own(blank_desk):
+    when = "agent in ['payroll', 'support'] || agent.matches('^(payroll|other)$')"
+    rule = f'[[rules]]\nname = "x"\ntools = ["refund"]\nwhen = "{when}"\napprovals = 1'
+    desk = blank_desk.declare(rule).start()
+    runs = theirs(desk, call("refund", amount=1)), desk.run(call("refund", amount=1))
+    assert [run.pending()[0]["why"][-1].removeprefix("Rule x applies: ") for run in runs] == [
+        when,
+        when.replace("payroll", "…"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("when", "shown"),
+    [
+        ('agent!="pay" && args.to == "pay"', 'agent!="…" && args.to == "pay"'),
+        ("!(agent in ['pay', 'pay-help'])", "!(agent in ['…', 'pay-help'])"),
+        ("!agent.endsWith('pay')", "!agent.endsWith('…')"),
+        ("agent.startsWith('pay')", "agent.startsWith('pay')"),
+        ("agent in ['pay', 'an import']", "agent in ['…', 'an import']"),
+        ("agent.endsWith('pay') && args.amount > 1", None),
+    ],
+)
+def test_a_name_is_blanked_only_where_that_changes_nothing_for_other_agents(when, shown):
+    rule = Rule(name="x", when=when).without(["pay"], ["pay-help"])
+    assert (rule and rule.when) == shown
+
+
+def test_check_warns_of_a_condition_in_which_the_name_cannot_be_hidden(blank_desk):
+    tests = {"plain": "agent != 'payroll'", "odd": "['payroll'].all(a, a != agent)"}
+    for name, when in tests.items():
+        blank_desk.declare(f'[[rules]]\nname = "{name}"\nwhen = "{when}"\napprovals = 1')
+    said = blank_desk.command("check").stdout
+    assert "rules.odd.when: people outside the team can read the name payroll" in said
+    assert "rules.plain" not in said
+
+
 def test_the_upgrade_finds_whose_content_old_replays_imports_and_suites_have(desk):
     run = theirs(desk, call("refund", amount=1)).approve(by="admin")
     run.until("completed")
     replay = run.replay("recorded", by="member", agent="other")
     again = replay.replay("recorded", by="member", agent="support")
     traced = spans.post(desk, spans.span(1, gen_ai__agent__name="router"), by="wages-bot")
+    names = enumerate(("router", "payroll"), 1)
+    sent = [spans.chat(n, "Pay.", "Done.", trace="c" * 32, agent__name=name) for n, name in names]
+    inner = spans.post(desk, *sent, by="member")
+    inner_again = inner.replay("recorded", by="member")
     desk.api("POST", "/suites", {"name": "wages", "q": "agent:payroll"})
     desk.sql("DELETE FROM traces_mention")
     desk.sql("UPDATE experiments_suite SET agents = '[]'")
     paths = [f"{again.path}/", f"{traced.path}/", "/suites/wages/"]
-    assert [desk.session("viewer").get(path).status_code for path in paths] == [200] * 3
+    paths += [f"{inner.path}/", f"{inner_again.path}/"]
+    assert [desk.session("viewer").get(path).status_code for path in paths] == [200] * 5
 
     for name in (
         "traces.migrations.0018_find_mentions",
+        "traces.migrations.0019_mentions_in_spans",
         "agentdesk.experiments.migrations.0002_teams",
     ):
         import_module(name).fill(apps, None)
     for who, status in (("viewer", 404), ("member", 200)):
-        assert [desk.session(who).get(path).status_code for path in paths] == [status] * 3
+        assert [desk.session(who).get(path).status_code for path in paths] == [status] * 5
 
 
 def test_only_a_channel_that_names_the_team_hears_of_it(blank_desk):
@@ -215,8 +275,11 @@ def test_only_a_channel_that_names_the_team_hears_of_it(blank_desk):
 
     Notice.objects.all().delete()
     desk.run().until()
+    desk.session("member").submit("/searches/new/", name="With payroll", is_shared="yes", limit=1)
     desk.pass_time(61)
     watch.look_at_all()
+    assert "With payroll" in desk.page("/settings/notifications/", "member")
+    assert "payroll" not in desk.page("/settings/notifications/", "approver")
     assert Notice.objects.get(channel="all", topic="search.over_limit").facts["runs"] == 1
 
 

@@ -40,6 +40,7 @@ def mine(actor: Actor) -> RequestQuerySet:
     own = _independent(pending.filter(expires_at__gt=timezone.now()), actor, "call__run__")
     own = own.alias(
         requesters=stored_text("call__run__requesters"),
+        requester_tokens=stored_text("call__run__requester_tokens"),
         end_user_name=Upper(Coalesce("call__run__user", Value(""))),
     )
     # Few requests have some of their approvals, so those are looked at one by one.
@@ -173,6 +174,8 @@ def _counts(actor: Actor, demand: Quorum) -> Q:
 def _asked_for(actor: Actor) -> Q:
     accounts = independence.akin(actor)
     wrote = Q(requesters__regex=f"[^0-9]({'|'.join(str(each.id) for each in accounts)})[^0-9]")
+    if tokens := independence.tokens_made_by(accounts):
+        wrote |= Q(requester_tokens__regex="|".join(map(payloads.dumps, tokens)))
     return wrote | Q(end_user_name__in=[each.name.upper() for each in accounts])
 
 

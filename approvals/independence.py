@@ -12,7 +12,7 @@ from django.db.models import Q
 from django.db.models.functions import Upper
 
 from approvals.policy import Quorum
-from traces.actors import Actor, Role
+from traces.actors import Actor
 from traces.models import Run
 from traces.payloads import JsonObject
 
@@ -38,29 +38,42 @@ def requesters(run: Run) -> list[Actor]:
     return [Actor.of(account) for account in accounts.filter(named).order_by("pk")]
 
 
-def behind(requester: Actor) -> frozenset[str]:
-    """An admin may make a program's tokens anyway, so its sponsors say nothing of who asked."""
-    return frozenset([requester.name]) if requester.role == Role.AGENT else requester.hands
+def token_makers(run: Run) -> list[Actor]:
+    """The admins who made a token that started the run or wrote to it, and so saw its secret."""
+    accounts = get_user_model().objects
+    makers = accounts.filter(tokens__in=run.requester_tokens).values("tokens__made_by")
+    return [Actor.of(account) for account in accounts.filter(pk__in=makers).order_by("pk")]
+
+
+def tokens_made_by(admins: Sequence[Actor]) -> list[str]:
+    owners = get_user_model().objects.filter(tokens__made_by__in=[each.id for each in admins])
+    return list(owners.values_list("tokens", flat=True))
 
 
 def barred(run: Run) -> frozenset[str]:
     """Without `self_approval`, no account with one of these hands may approve the run's calls."""
-    return frozenset[str]().union(*map(behind, requesters(run)))
+    return frozenset[str]().union(*(each.hands for each in requesters(run) + token_makers(run)))
 
 
 def akin(person: Actor) -> list[Actor]:
-    """The accounts whose runs bar this person in that way."""
+    """The accounts that share a hand with this person, whose own account is among them."""
     accounts = get_user_model().objects.filter(Q(username__in=person.hands) | ~Q(sponsors=[]))
-    return [each for each in map(Actor.of, accounts) if behind(each) & person.hands]
+    return [each for each in map(Actor.of, accounts) if each.hands & person.hands]
 
 
 def why_barred(person: Actor, run: Run) -> str:
     if person.id in run.requesters:
         return "You started or wrote to this run, so someone else must approve this call."
-    found = [each for each in requesters(run) if behind(each) & person.hands]
-    if not found or any(each.id == person.id for each in found):
+    asking, makers = requesters(run), token_makers(run)
+    if any(each.id == person.id for each in makers):
+        return (
+            "You made a token that started or wrote to this run, and could have used it, so "
+            "someone else must approve this call."
+        )
+    twin = next((each for each in asking + makers if each.hands & person.hands), None)
+    if twin is None or any(each.id == person.id for each in asking):
         return "This run names you as its end user, so someone else must approve this call."
-    return f"Someone else must approve this call of {found[0].name}. {why_one(person, found[0])}"
+    return f"Someone else must approve, as {twin.name} may have asked. {why_one(person, twin)}"
 
 
 def why_one(first: Actor, second: Actor) -> str:
@@ -82,11 +95,11 @@ def doubts(people: Sequence[Actor]) -> list[str]:
 def facts(run: Run, approvers: Sequence[Actor], quorums: Sequence[Quorum]) -> JsonObject:
     """What the record of a start must hold, so that an auditor can check all this again."""
     has_bar = not all(each.self_approval for each in quorums)
-    asking = requesters(run) if run.user or has_bar else []
+    asking = requesters(run) if run.user else []
     found = {
         "end_user_account": next((p.name for p in asking if p.id not in run.requesters), ""),
         "sponsors": {each.name: sorted(each.sponsors) for each in approvers if each.sponsors},
-        "barred": sorted({hand for each in asking for hand in behind(each)}) if has_bar else [],
+        "barred": sorted(barred(run)) if has_bar else [],
     }
     return {key: value for key, value in found.items() if value}
 

@@ -75,10 +75,12 @@ def progress(request: Request, people: Sequence[Actor]) -> list[tuple[Quorum, in
 
 def tally(request: Request, people: Sequence[Actor]) -> str:
     """Such as "1 of 2 approvals". Quorums are not added up, as one person may count in several."""
-    shares = [f"{min(n, q.approvals)} of {q.approvals}" for q, n in progress(request, people)]
-    return (
-        f"{' and '.join(shares)} approval{'' if shares[-1:] in (['0 of 1'], ['1 of 1']) else 's'}"
-    )
+    counted = progress(request, people)
+    # A demand for anyone's one approval, such as a rule that only asks for a passkey, adds nothing.
+    telling = [(q, n) for q, n in counted if q.approvals > 1 or q.groups or not q.self_approval]
+    telling = telling or sorted(counted, key=lambda each: each[1])[:1]
+    shares = [f"{min(n, q.approvals)} of {q.approvals}" for q, n in telling]
+    return f"{' and '.join(shares)} approval{'' if shares in (['0 of 1'], ['1 of 1']) else 's'}"
 
 
 def is_needed(actor: Actor, request: Request, people: Sequence[Actor]) -> bool:
@@ -91,8 +93,10 @@ def is_needed(actor: Actor, request: Request, people: Sequence[Actor]) -> bool:
 
 
 def doubts(request: Request, people: Sequence[Actor], reader: Actor) -> list[str]:
-    """Why approvals that were given, or the reader's own, leave a quorum short."""
+    """Why approvals that were given, or the reader's own, do not close the request."""
     run, call, said = request.call.run, request.call, []
+    if met(request.quorums, people, run, call):
+        return ["An account has changed since, so that is enough now. Approve again to let it run."]
     everyone = list({each.id: each for each in (*people, reader)}.values())
     for quorum in (each for each, n in progress(request, people) if n < each.approvals):
         said += independence.doubts(qualified(everyone, quorum, run, call))

@@ -43,7 +43,8 @@ def add_user(
         raise Invalid(f"The name {name} is reserved for the audit log.")
     user = User(username=name, role=role, groups=sorted(set(groups)), agent=agent)
     user.password = _hashed(password)
-    sponsored = _sponsor(user, actor)
+    # A program's account gets no link. Its tokens are the only way in, and each names its maker.
+    sponsored = {} if role == Role.AGENT else _sponsor(user, actor)
     with transaction.atomic():
         if taken := User.objects.filter(username__iexact=name).first():
             raise Conflict(f"There is already an account named {taken.username}.")

@@ -1,6 +1,7 @@
 """Accounts and the ways into them. The audit log names accounts and tokens, so they are kept."""
 
 from datetime import datetime
+from importlib import import_module
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.sessions.models import Session
@@ -62,6 +63,8 @@ class Token(models.Model):
     hash = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(default=timezone.now)
     read_only = models.BooleanField(default=False)
+    # It was made in a session in which no passkey had answered, so a password's thief may have it.
+    made_without_passkey = models.BooleanField(default=False)
     expires_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
@@ -103,7 +106,15 @@ class SignIn(models.Model):
     at = models.DateTimeField(default=timezone.now, null=True)  # Older sessions did not note it.
     through = models.CharField(max_length=16, blank=True)
     address = models.CharField(max_length=45, blank=True)
-    browser = models.CharField(max_length=200, blank=True)
+    browser = models.CharField(max_length=200, blank=True)  # This is its User-Agent header.
+
+    @property
+    def browser_name(self) -> str:
+        """Such as "Firefox on Windows". A program that is not a known browser keeps its header."""
+        found = import_module("ua_parser").parse(self.browser)  # Its rules are slow to load.
+        if not found.user_agent:
+            return self.browser
+        return " on ".join(each.family for each in (found.user_agent, found.os) if each)
 
 
 class Passkey(models.Model):

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from agentdesk.accounts.models import Token, User
-from agentdesk.config import SingleSignOn
+from agentdesk.config import Config, SingleSignOn
 from traces import payloads
 from traces.actors import Ability, Actor, Channel
 from traces.audit import log
@@ -31,7 +31,13 @@ class Unauthorized(Refusal):
 
 @transaction.atomic
 def create(
-    user: User, label: str = "", *, days: int | None = None, read_only: bool = False, actor: Actor
+    user: User,
+    label: str = "",
+    *,
+    days: int | None = None,
+    read_only: bool = False,
+    without_passkey: bool = False,
+    actor: Actor,
 ) -> tuple[Token, str]:
     """Returns the token and its secret. Only a hash of the secret is stored."""
     if days is not None and not 1 <= days <= MAX_DAYS:
@@ -55,6 +61,7 @@ def create(
         label=one_line(label, 100),
         hash=hashed(secret),
         read_only=read_only,
+        made_without_passkey=without_passkey,
         expires_at=timezone.now() + timedelta(days=days) if days else None,
     )
     limits = {key: value for key, value in {"days": days, "read_only": read_only}.items() if value}
@@ -72,12 +79,12 @@ def revoke(token_id: str, *, actor: Actor) -> None:
         log.append(Event.TOKEN_REVOKED, actor=actor, user=token.user.username, token=token.id)
 
 
-def actor_for(secret: str, method: str | None, sso: SingleSignOn | None) -> Actor:
+def actor_for(secret: str, method: str | None, config: Config) -> Actor:
     """Raises a refusal, with the reason, unless the token works now for that HTTP method."""
     token = Token.objects.filter(hash=hashed(secret)).select_related("user").first()
     if token is None:
         raise no_valid_token()
-    if reason := token.why_ended or why_suspended(token.user, sso):
+    if reason := token.why_ended or why_suspended(token, config):
         raise Unauthorized(reason)
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
@@ -98,7 +105,18 @@ def grace(sso: SingleSignOn | None) -> timedelta:
     return timedelta(days=sso.suspend_tokens_after_days if sso else _USUAL_DAYS)
 
 
-def why_suspended(user: User, sso: SingleSignOn | None) -> str:
+def why_suspended(token: Token, config: Config) -> str:
+    """Why a token that has not ended does not work under these settings, if it does not."""
+    is_too_weak = token.made_without_passkey and token.user.is_able(Ability.DECIDE)
+    if is_too_weak and config.server.require_passkeys:
+        return (
+            "This token is suspended, because it was made without a passkey, and this desk "
+            "requires one of approvers and admins. Its owner can make a new token."
+        )
+    return why_all_suspended(token.user, config.sso)
+
+
+def why_all_suspended(user: User, sso: SingleSignOn | None) -> str:
     """The provider never reports that someone has left, so a long absence is taken as the sign."""
     if not user.subject or timezone.now() <= user.vouched_for_at + grace(sso):
         return ""

@@ -30,7 +30,7 @@ class TokenAuth(HttpBearer):
 
     def authenticate(self, request: HttpRequest, token: str) -> Actor:
         config = config_for(request)
-        actor = tokens.actor_for(token, request.method, config.sso)
+        actor = tokens.actor_for(token, request.method, config)
         limit = config.server.requests_per_s
         with _lock:
             second, counted = _requests.get(actor.id, (0, 0))
@@ -50,7 +50,7 @@ def config_for(request: HttpRequest) -> Config:
 
 
 def require_token_may_decide(request: ApiRequest) -> None:
-    """A token may have been made with nothing but a password. Rejecting is always allowed."""
+    """A token can be copied, which a passkey cannot. Rejecting is always allowed."""
     if config_for(request).server.require_passkeys and request.auth.can(Ability.DECIDE):
         raise Forbidden(
             "This desk requires a passkey of approvers and admins, so their tokens cannot "
@@ -61,4 +61,4 @@ def require_token_may_decide(request: ApiRequest) -> None:
 def actor_by_now(request: HttpRequest) -> Actor:
     """Check the token of a request that lasts once more. This does not count as a request."""
     secret = request.headers["Authorization"].partition(" ")[2]
-    return tokens.actor_for(secret, request.method, in_force.current().config.sso)
+    return tokens.actor_for(secret, request.method, in_force.current().config)

@@ -99,7 +99,7 @@ def create(name: str, label: str, days: int | None, read_only: bool) -> None:
     user = actions.find_user(name)
     token, secret = tokens.create(user, label, days=days, read_only=read_only, actor=SHELL)
     click.echo(secret)
-    if reason := tokens.why_suspended(token.user, in_force.current().config.sso):
+    if reason := tokens.why_suspended(token, in_force.current().config):
         click.echo(f"Warning: {reason}", err=True)
 
 
@@ -126,7 +126,7 @@ def revoke(token_id: str) -> None:
 
 
 def _row(token: Token) -> tuple[str, str, str, str, str, str, str]:
-    state = "suspended" if tokens.why_suspended(token.user, in_force.current().config.sso) else ""
+    state = "suspended" if tokens.why_suspended(token, in_force.current().config) else ""
     if token.why_ended:
         state = "expired" if token.has_expired else "revoked"
     return (

@@ -15,6 +15,7 @@ from traces.audit import ledger, offline, signing
 from traces.audit.filters import Filters
 from traces.audit.reconciliation import Reconciliation
 from traces.text import count, duration, one_line, reveal
+from traces.vocabulary import Risk
 
 audit_ = click.Group("audit", help="Verify, export and reconcile the audit log.")
 _PATH = click.Path(exists=True, path_type=Path)
@@ -187,10 +188,16 @@ def _tell(attempt: offline.Attempt, verified: offline.Verified) -> Iterator[str]
     yield f"{record['at']}  {execution.risk} {execution.tool} {payloads.dumps(attempt.arguments)}"
     if execution.start_lost:
         yield f"  {execution.call}, which may have run after a backup that was restored"
-    else:
+    elif on_word := " and ".join(ledger.authority(record)):
         granter = f" from {execution.granted_by}" if execution.granted_by else ""
-        on_word = " and ".join(ledger.authority(record)) or "nobody"
         yield f"  {execution.call}, on the word of {on_word}{granter}"
+    elif execution.risk == Risk.L1:
+        yield f"  {execution.call}, a read that needed no approval"
+    else:
+        yield f"  {execution.call}, with no approval on record"
+    for name, admins in record.get("sponsors", {}).items():
+        tie = f"{name} was unconfirmed, and counted as one person with {' and '.join(admins)}."
+        yield "  " + one_line(tie, 400)
     for each in attempt.signatures:
         added = f"added in record {each.enrolment['seq']}, {each.enrolment['at']}"
         yield "  " + one_line(f"Signed by {each.person} with {each.passkey}, {added}", 400)

@@ -57,7 +57,7 @@ def _actor(request: Request) -> Actor:
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "bearer":
         raise tokens.no_valid_token()
-    actor = tokens.actor_for(secret, request.method, in_force.current().config.sso)
+    actor = tokens.actor_for(secret, request.method, in_force.current().config)
     if not (actor.agent and actor.can(Ability.RUN)):
         raise Forbidden("The account must be tied to an agent, with --agent.")
     return replace(actor, channel=Channel.MCP)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from approvals import independence
 from tests.harness import spans
+from tests.harness.auditor import Auditor
 from tests.harness.invitations import accept, confirm, invite, join, reset
 from tests.harness.outside import call
 from traces.actors import Actor
@@ -58,12 +59,17 @@ def test_an_account_and_its_maker_are_one_person_until_another_admin_confirms_it
     assert [confirm(desk, "new", "admin").status_code, run.statuses] == [409, ["pending"]]
 
     assert confirm(desk, "new", add_second_admin(desk)).status_code == 302
+    assert "Approve again to let it run" in desk.page(f"/approvals/{request['id']}/", "new")
     desk.decide(request, by="new")
     run.until("completed")
     assert (run.statuses, reconciled({})) == (["succeeded"], [])
     assert reconciled({"sponsors": {"new": ["admin"]}}) == [
         "It had 1 of the 2 approvals demanded by the rule large."
     ]
+    page, summary, _ = Auditor(desk).receipt(run)
+    assert (page.count("approved it"), page.count("new repeated their approval")) == (2, 1)
+    assert summary["approved_by"] == ["admin", "new"]
+    assert selection.reconcile(Filters()).reviewers["new"].approved == 1
 
 
 def test_puppets_neither_pair_up_nor_confirm_each_other(desk):
@@ -78,6 +84,9 @@ def test_puppets_neither_pair_up_nor_confirm_each_other(desk):
     desk.decide(request, by="approver")
     run.until("completed")
     assert (run.statuses, selection.reconcile(Filters()).exceptions) == (["succeeded"], [])
+    page, _, printed = Auditor(desk).receipt(run)
+    tie = "sibling was unconfirmed, and counted as one person with admin."
+    assert tie in page and tie in printed
 
 
 def test_the_card_says_when_no_two_people_are_left_and_the_shell_mends_that(desk):
@@ -115,6 +124,16 @@ def test_a_confirmation_covers_only_what_its_admin_saw(desk):
     assert run.statuses == ["pending"]  # The reset took away the earlier holder's approval.
 
 
+def test_a_receipt_marks_an_approval_that_was_taken_back(desk):
+    run, request = approved(desk, "finance-approver")
+    desk.command("user", "change", "finance-approver", "--disable")
+    for person in ("admin", "approver"):
+        desk.decide(request, by=person)
+    run.completes()
+
+    assert Auditor(desk).receipt(run)[0].count("it no longer counted") == 1
+
+
 def test_the_claim_counts_again(desk):
     run = desk.run(LARGE)
     (request,) = run.pending()
@@ -140,6 +159,37 @@ def test_neither_approves_the_others_run_without_self_approval(desk, asker, appr
     assert desk.decide(request, by=approver).status_code == 200
 
 
+def test_an_admin_does_not_approve_what_a_token_of_their_making_asked_for(desk):
+    desk.command("user", "change", "admin", "--group", "finance")
+    join(desk, "new", "approver", groups="finance")
+    admin = desk.session("admin")
+    admin.submit("/settings/people/", name="program", role="agent")
+    desk.tokens["seen"] = admin.make_token(user="program")
+    desk.tokens["unseen"] = desk.command("token", "create", "program").stdout.strip()
+    run, other = (desk.run(call("refund", **VOUCHER), by=each) for each in ("seen", "unseen"))
+    (request,), (free,) = run.pending(), other.pending()
+
+    assert "You made a token" in desk.decide(request, by="admin").text
+    assert "as admin may have asked" in desk.decide(request, by="new").text
+    assert mine(desk, "admin") == mine(desk, "new") == [free["id"]]
+    assert desk.decide(free, by="admin").status_code == 200
+    assert desk.decide(request, by="finance-approver").status_code == 200
+    run.completes()
+    assert AuditRecord.objects.get(run=run.id, action="call.started").fields["barred"] == [
+        "admin",
+        "program",
+    ]
+
+
+def test_nor_what_a_program_asked_for_whose_password_they_could_set(desk):
+    desk.command("user", "change", "admin", "--group", "finance")
+    accept(desk, "agent", reset(desk.session("admin"), "agent"))
+    (request,) = desk.run(call("refund", **VOUCHER), by="agent").pending()
+
+    assert (desk.decide(request, by="admin").status_code, mine(desk, "admin")) == (403, [])
+    assert "Not yet confirmed" in desk.page("/settings/people/agent/")
+
+
 def submit(desk, headers=None, **names):
     body = {"tool": "refund", "arguments": VOUCHER} | names
     made = desk.api("POST", "/calls", body, by="agent", headers=headers).json()
@@ -157,6 +207,8 @@ def test_the_account_that_an_end_user_names_is_a_requester(desk):
     desk.work()
     receipt = desk.page(f"/audit/receipts/{made['run']}/{made['id']}/")
     assert "<b>finance-approver</b> has the name" in receipt
+    listed = [Auditor(desk).listed(f"actor={name}") for name in ("finance-approver", "operator")]
+    assert listed == [[made["id"]], []]
     assert (reconciled({}), len(reconciled({"barred": ["approver"]}))) == ([], 1)
 
 

@@ -145,6 +145,11 @@ def test_a_person_is_found_by_what_they_approved_granted_or_settled(desk, audito
     assert re.search(r"on the word of grant \w+ from finance-approver", offline)
 
 
+def test_a_read_is_said_to_have_needed_no_approval(desk, auditor):
+    (run := desk.run(call("lookup"))).completes()
+    assert f"{run.calls[0]['id']}, a read that needed no approval" in auditor.receipt(run)[2]
+
+
 def test_evidence_for_a_person_may_not_leave_out_what_they_settled(desk, auditor):
     desk.settle(unknown(desk).calls[0], "failed", by="admin")
     *lines, last = auditor.download("evidence.jsonl", "actor=admin").splitlines(keepends=True)

@@ -47,6 +47,12 @@ def test_a_link_ends(desk, why):
     assert desk.visitor().submit(link, **CHOSEN).status_code == 404
 
 
+def test_a_link_keeps_to_the_host_name_at_which_passkeys_work(desk):
+    admin = Person(desk, "admin").with_password().visitor
+    landing = admin.submit("/settings/people/viewer/reset/").headers["Location"]
+    assert "http://localhost:8000/login/link/" in admin.get(landing).text
+
+
 def test_a_reset_ends_the_password_sessions_and_tokens_at_once(desk):
     admin = desk.session("admin")
     assert admin.submit("/settings/people/admin/reset/").status_code == 409
@@ -111,11 +117,15 @@ def test_a_passkeys_session_is_listed_and_can_be_ended(desk):
 def test_people_see_and_end_their_own_sessions_only(desk):
     here, phone, laptop, stranger = (desk.visitor() for _ in range(4))
     phone.headers["User-Agent"] = "<Phone>"
+    laptop.headers["User-Agent"] = (
+        "Mozilla/5.0 (Windows NT 10.0; rv:128.0) Gecko/20100101 Firefox/128.0"
+    )
     for visitor in (here, laptop, phone):
         visitor.sign_in("viewer")
     stranger.sign_in("admin")
     page = here.get("/settings/sessions/").text
     assert "&lt;Phone&gt;" in page and "127.0.0.1" in page
+    assert "Firefox on Windows" in page and "Mozilla" not in page
     assert phone.cookies["sessionid"] not in page
     newest = re.search(r'name="end" value="(\d+)"', page)[1]
 

@@ -140,6 +140,27 @@ def test_a_desk_that_requires_passkeys(desk):
     assert Person(desk, "admin").enrolled().visitor.get("/").status_code == 200
 
 
+def test_such_a_desk_suspends_the_tokens_that_an_approvers_password_made(desk):
+    tokens = {
+        name: Person(desk, name).with_password().visitor.make_token()
+        for name in ("approver", "operator")
+    }
+    tokens["by passkey"] = (person := Person(desk, "approver").enrolled()).visitor.make_token()
+    tokens["by command"] = desk.tokens["approver"]
+
+    def refused():
+        return [k for k, v in tokens.items() if desk.api("GET", "/runs", by=v).status_code == 401]
+
+    assert refused() == []
+    require_passkeys(desk)
+    assert refused() == ["approver"]
+    assert "made without a passkey" in desk.api("POST", "/runs", {}, by=tokens["approver"]).text
+    assert person.visitor.get("/tokens/").text.count("made without a passkey") == 1
+    assert desk.command("token", "list", "approver").stdout.count("suspended") == 1
+    desk.command("user", "change", "operator", "--role", "approver")
+    assert refused() == ["approver", "operator"]
+
+
 def test_single_sign_on_is_never_replaced_by_a_passkey(desk):
     person = Person(desk, "approver").with_password()
     User.objects.filter(username="approver").update(subject="0" * 64)

@@ -9,15 +9,16 @@ from joserfc import jwt
 from joserfc.jwk import RSAKey
 
 from tests.harness.accounts import PASSWORD
-from tests.harness.invitations import join
-from tests.harness.outside import Http
+from tests.harness.invitations import confirm, invite, join
+from tests.harness.outside import Http, call
+from tests.harness.passkeys import PAGE, Person
 
 SSO = """
 [sso]
 issuer = "{issuer}"
 client_id = "desk"
 client_secret_env = "TOOL_CREDENTIAL"
-roles = {{ approver = ["on-call"], viewer = ["staff"] }}
+roles = {{ approver = ["on-call"], viewer = ["staff"], admin = ["it"] }}
 [server]"""
 KEY, OTHER_KEY = (RSAKey.generate_key(2048, {"kid": "k"}) for _ in range(2))
 
@@ -48,8 +49,8 @@ def sso(blank_desk, outside):
     outside.handlers["/idp/.well-known/openid-configuration"] = lambda *_: Http(described)
     outside.handlers["/idp/keys"] = lambda *_: Http({"keys": [KEY.as_dict(private=False)]})
 
-    def sign_in(key=KEY, state=None, **claims):
-        visitor = desk.visitor()
+    def sign_in(key=KEY, state=None, visitor=None, **claims):
+        visitor = visitor or desk.visitor()
         sent = visitor.get("/login/sso/?next=/runs/").headers["Location"]
         asked = {name: value for name, (value,) in parse_qs(urlsplit(sent).query).items()}
         assert asked["code_challenge_method"] == "S256"
@@ -96,6 +97,46 @@ def test_what_the_provider_did_not_vouch_for_signs_nobody_in(sso, wrong):
     response, visitor = sso[1](**{"sub": "2", "preferred_username": "newcomer"} | wrong)
     assert response.status_code in (403, 409)
     assert visitor.get("/").status_code == 302
+
+
+def test_a_passkey_comes_on_top_of_single_sign_on(sso):
+    desk, sign_in = sso
+    desk.apply("[server]", "[server]\nrequire_passkeys = true")
+    desk.apply(
+        "[server]", '[[rules]]\nname = "signed"\ntools = ["refund"]\npasskey = true\n[server]'
+    )
+    first = Person(desk, "sso-user")
+    sign_in(visitor=first.visitor)
+    assert first.visitor.get("/runs/").headers["Location"].startswith(PAGE)
+    assert first.do(PAGE).status_code == 302
+
+    later = Person(desk, "sso-user", first.key)
+    sign_in(visitor=later.visitor)
+    assert later.visitor.get("/runs/").status_code == 302
+    assert later.prompt(PAGE).options["allowCredentials"]  # A second passkey takes the first.
+    assert later.do(PAGE, confirm="").status_code == 302
+    run = desk.run(call("refund", amount=5))
+    later.approve(*run.pending())
+    run.completes()
+    assert run.statuses == ["succeeded"]
+
+    desk.pass_time(hours=13)  # Showing a passkey does not prolong the session.
+    assert later.visitor.get("/runs/").headers["Location"].startswith("/login/")
+
+
+def test_links_and_single_sign_on_keep_out_of_each_others_accounts(sso):
+    desk, sign_in = sso
+    admin = sign_in(groups=["it"])[1]
+    desk.cookies["sso-user"] = admin.cookies["sessionid"]
+    assert desk.session("admin").submit("/settings/people/sso-user/reset/").status_code == 409
+    join(desk, "joined", "approver")
+    assert confirm(desk, "joined", "sso-user").status_code == 302
+
+    link = invite(admin, "invited", "approver")
+    assert sign_in(sub="2", preferred_username="invited")[0].status_code == 409
+    assert desk.visitor().get(link).status_code == 200
+    sign_in(groups=["on-call"])  # The link's maker is no longer an admin.
+    assert desk.visitor().get(link).status_code == 404
 
 
 def answers_to(desk, secret):

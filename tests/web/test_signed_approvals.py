@@ -96,6 +96,12 @@ def test_a_rule_added_after_the_approval_asks_again(desk, approver):
     assert "Signed by approver" in Auditor(desk).receipt(run)[2]
 
 
+def test_the_demand_for_a_passkey_is_no_second_quorum_on_the_card(desk, approver):
+    (request,) = desk.run(call("refund", amount=2000)).pending()
+    approver.approve(request)
+    assert "It has 1 of 2 approvals," in desk.page(f"/approvals/{request['id']}/")
+
+
 def test_removing_a_passkey_voids_its_open_approvals(desk, approver):
     desk.apply("passkey = true", "passkey = true\napprovals = 2")
     run = desk.run(call("refund", amount=500))
@@ -104,7 +110,9 @@ def test_removing_a_passkey_voids_its_open_approvals(desk, approver):
     Person(desk, "admin").enrolled().approve(*run.pending())
     Person(desk, "approver").enrolled().approve(*run.pending())
     run.completes()
-    assert Auditor(desk).receipt(run)[2].count("Signed by") == 2
+    printed = Auditor(desk).receipt(run)[2]
+    assert printed.count("Signed by") == 2 and "Passkeys signed 2 approvals" in printed
+    assert "Exceptions" not in Auditor(desk).read("/audit/reconciliation/")
 
 
 def test_an_approval_that_the_desk_made_up_fails_its_own_verification(desk, approver, monkeypatch):
@@ -118,6 +126,8 @@ def test_an_approval_that_the_desk_made_up_fails_its_own_verification(desk, appr
     assert "does not hold" in desk.command("audit", "verify").stdout
     receipt = desk.session("auditor").get(f"/audit/receipts/{run.id}/{run.calls[0]['id']}/")
     assert "No receipt can be given" in receipt.text
+    page = Auditor(desk).read("/audit/reconciliation/")
+    assert "Exceptions" in page and "does not hold" in page
 
 
 def signed_again(lines):

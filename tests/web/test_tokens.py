@@ -76,6 +76,17 @@ def test_the_audit_log_tells_who_made_a_token_from_before_the_upgrade(desk):
     assert (status(desk, theirs), status(desk, of_program)) == (401, 401)
 
 
+def test_the_audit_log_tells_which_earlier_tokens_were_made_by_command(desk):
+    on_the_page = desk.session("approver").make_token()
+    Token.objects.update(made_without_passkey=False)
+
+    migration = import_module("agentdesk.accounts.migrations.0006_tokens_made_without_a_passkey")
+    migration.spare_tokens_made_by_command(apps, None)
+
+    desk.apply("[server]", "[server]\nrequire_passkeys = true")
+    assert (status(desk, on_the_page), status(desk, "approver")) == (401, 200)
+
+
 def test_a_token_expires_and_is_listed_and_revoked_by_command(desk):
     brief = desk.session("operator").make_token(days=1, label="brief")
     lasting = desk.command("token", "create", "operator", "--label", "lasting").stdout.strip()

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from django.db.models import Exists, Min, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import StrIndex, Substr
+from django.db.models.lookups import GreaterThan
 
 from traces import masking
 from traces.actors import SYSTEM
@@ -74,6 +75,10 @@ def _involving(person: str, found: QuerySet[AuditRecord]) -> QuerySet[AuditRecor
     decided = theirs.filter(run=OuterRef("run"), call=OuterRef("call"), did__in=ledger.DECISIONS)
     involved = Q(Exists(asked | decided))
 
+    naming = Value(f'"end_user_account":{json.dumps(person)}')
+    named = dict(found.filter(GreaterThan(StrIndex("line", naming), 0)).values_list("seq", "run"))
+    involved |= _among(list(named))
+
     replays = _live_replays(askings)
     for batch in selection.parsed(found.filter(run__in=LongList(replays))) if replays else ():
         entered = _enter(batch, _records_behind(batch))
@@ -86,7 +91,8 @@ def _involving(person: str, found: QuerySet[AuditRecord]) -> QuerySet[AuditRecor
         )
         return found.alias(grant=cited).filter(involved | Q(grant__in=LongList(grants)))
     if (runs := selection.few(AuditRecord.objects.filter(actor=person), "run")) is not None:
-        of_runs = AuditRecord.objects.filter(run__in=LongList([*filter(None, runs), *replays]))
+        runs = [*filter(None, runs), *replays, *named.values()]
+        of_runs = AuditRecord.objects.filter(run__in=LongList(runs))
         found = found.filter(seq__in=of_runs.values("seq"))
     return found.filter(involved)
 

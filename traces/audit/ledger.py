@@ -70,7 +70,7 @@ class Entry:
     settlement: int = 0
 
     def involves(self, person: str) -> bool:
-        return person in (*self.askings, *self.deciders, self.execution.granted_by)
+        return person in (*self.execution.requesters, *self.deciders, self.execution.granted_by)
 
 
 class Ledger:

@@ -1,5 +1,6 @@
 """Checking, from the records alone, that every L3 execution had its approvals.
 
+A call of any risk is an exception too if a passkey's signature of it is missing or false.
 This shares no code with the gate on purpose: it is the check on the gate.
 """
 
@@ -12,6 +13,7 @@ from itertools import combinations
 
 from traces.audit.events import ENDINGS, Event, is_for_end_user
 from traces.audit.filters import Filters
+from traces.audit.signers import Forged, Signers
 from traces.payloads import JsonObject
 
 _DECIDING_ROLES = ("approver", "admin")
@@ -51,6 +53,7 @@ class _OpenCall:
     # This is who edited it last, and when they were first asked.
     editor: tuple[str, str] = ("", "")
     rejected: bool = False
+    forgery: str = ""  # This says why a passkey's signature of the call does not hold.
     has_started: bool = False
     running: JsonObject | None = None
     unknown: JsonObject | None = None
@@ -66,6 +69,7 @@ class Reconciliation:
         self.exceptions: list[Finding] = []
         self.reviewers: dict[str, Reviewer] = defaultdict(Reviewer)
         self._open: dict[str, _OpenCall] = defaultdict(_OpenCall)
+        self._signers = Signers()
 
     @property
     def unsettled(self) -> list[Finding]:
@@ -76,9 +80,12 @@ class Reconciliation:
         ]
 
     def add(self, record: JsonObject) -> None:
+        forgery = self._forgery(record)
         if "call" not in record or record.get("mode") not in (None, "external"):
             return
         action = record["action"]
+        if forgery and not self._open[record["call"]].forgery:
+            self._open[record["call"]].forgery = forgery
         if action == Event.CALL_SETTLED and not self._open[record["call"]].has_started:
             self._settle_unstarted(record)
         if action in (*ENDINGS, Event.CALL_SETTLED):
@@ -97,16 +104,24 @@ class Reconciliation:
         elif action == Event.CALL_UNKNOWN:
             self._open[record["call"]].unknown = record
 
+    def _forgery(self, record: JsonObject) -> str:
+        try:
+            self._signers.add(record)
+        except Forged as forged:
+            return str(forged)
+        return ""
+
     def _decide(self, call: _OpenCall, record: JsonObject) -> None:
         action, actor = record["action"], record["actor"]
         asked = call.held["at"] if call.held else record["at"]
+        is_repeat = action == Event.CALL_APPROVED and actor.get("id") in call.approvals
         if action == Event.CALL_EDITED:
             call.editor = (actor["name"], asked)
         elif action == Event.CALL_REJECTED:
             call.rejected = True
         elif call.held and record.get("digest") == call.held["digest"] and "id" in actor:
             call.approvals[actor["id"]] = actor
-        if is_for_end_user(record) or not self.period.in_period(record["at"]):
+        if is_repeat or is_for_end_user(record) or not self.period.in_period(record["at"]):
             return
         reviewer = self.reviewers[actor["name"]]
         reviewer.approved += action == Event.CALL_APPROVED
@@ -119,9 +134,9 @@ class Reconciliation:
 
     def _start(self, call: _OpenCall, record: JsonObject) -> None:
         is_l3 = "L3" in (record.get("risk"), (call.held or {}).get("risk"))
-        if is_l3 and self.period.in_period(record["at"]):
-            self.executions += record["action"] == Event.CALL_STARTED
-            if why := _fault(call, record):
+        if self.period.in_period(record["at"]):
+            self.executions += is_l3 and record["action"] == Event.CALL_STARTED
+            if why := (_fault(call, record) if is_l3 else "") or call.forgery:
                 self._report(record, why)
         call.running, call.has_started = record, True
 

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from traces.audit.filters import Filters
 from traces.audit.reconciliation import Reconciliation
+from traces.audit.signers import KEY_EVENTS
 from traces.audit.verification import batches
 from traces.fields import unindexed
 from traces.models import AuditRecord
@@ -62,8 +63,12 @@ def parsed(found: QuerySet[AuditRecord]) -> Iterator[list[JsonObject]]:
 
 def reconcile(period: Filters) -> Reconciliation:
     reconciliation = Reconciliation(period)
-    by_level = (AuditRecord.objects.filter(risk=level) for level in (Risk.L2, Risk.L3))
-    streams = (chain.from_iterable(parsed(level)) for level in by_level)
+    # The parts are read at different times, so all must end at the same record.
+    newest = AuditRecord.objects.values_list("seq", flat=True).order_by("seq").last() or 0
+    so_far = AuditRecord.objects.filter(seq__lte=newest)
+    parts = [so_far.filter(risk=level) for level in (Risk.L2, Risk.L3)]
+    parts += [so_far.filter(action=action) for action in KEY_EVENTS]
+    streams = (chain.from_iterable(parsed(part)) for part in parts)
     for record in heapq.merge(*streams, key=lambda record: record["seq"]):
         reconciliation.add(record)
     return reconciliation

@@ -36,7 +36,7 @@ class Signers:
     """Takes records in order. It needs every enrolment, and all records of the signed calls."""
 
     def __init__(self) -> None:
-        self.count = 0
+        self.count = 0  # So many approvals are signed. One that was repeated counts once.
         self._enrolments: dict[str, JsonObject] = {}
         self._nonces: set[str] = set()
         self._demanding: set[str] = set()  # The requests with these digests demand a passkey.
@@ -46,6 +46,12 @@ class Signers:
         self._covered: dict[str, Json] = {}  # This is what each opened digest seals.
 
     def add(self, record: JsonObject) -> None:
+        try:
+            self._add(record)
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise Forged(f"Record {record['seq']} cannot be read.") from None
+
+    def _add(self, record: JsonObject) -> None:
         action = record["action"]
         if action == Event.PASSKEY_ADDED:
             self._enrolments[assertions.fingerprint(record["public_key"])] = record
@@ -131,7 +137,8 @@ class Signers:
         if assertion.nonce in self._nonces:
             raise Forged(f"Record {seq} repeats the signature of an earlier record.")
         self._nonces.add(assertion.nonce)
-        self.count += 1
+        given = self._given[approved["call"]]
+        self.count += all((s.person, s.digest) != (person, approved["digest"]) for s in given)
         return Signature(person, tool, approved["digest"], assertion.id, added)
 
     def _start(self, started: JsonObject) -> None:

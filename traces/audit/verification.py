@@ -84,13 +84,11 @@ def _check_signatures(head: Link) -> None:
     records, signers = AuditRecord.objects.filter(seq__lte=head.seq), Signers()
     calls = records.filter(line__contains='"passkey":').exclude(call="").values("call")
     for rows in batches(records.filter(Q(action__in=KEY_EVENTS) | Q(call__in=calls)), "line"):
-        for seq, line in rows:
+        for _, line in rows:
             try:
                 signers.add(json.loads(line))
             except Forged as forged:
                 raise Broken(str(forged)) from None
-            except (TypeError, KeyError, AttributeError):
-                raise Broken(f"Record {seq} cannot be read.") from None
 
 
 def _check_part(after: Link, end: int, *, with_contents: bool) -> None:

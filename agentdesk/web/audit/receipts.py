@@ -17,7 +17,7 @@ from traces.audit import contents, executions, exports, offline, signing
 from traces.audit.events import Event
 from traces.audit.filters import Filters
 from traces.audit.ledger import ASKINGS, BEGINNINGS, DECISIONS, Entry
-from traces.audit.signers import Forged, Signers
+from traces.audit.signers import KEY_EVENTS, Forged, Signers
 from traces.models import AuditRecord, Call, Step
 from traces.payloads import JsonObject, finite
 from traces.refusals import Conflict, NotFound
@@ -67,13 +67,13 @@ def _checked(run_id: str, call_id: str) -> tuple[Entry, list[AuditRecord]]:
 
 
 def _enrolments(records: QuerySet[AuditRecord]) -> list[int]:
-    """The numbers of the records that hold the keys with which these records were signed."""
-    added = AuditRecord.objects.filter(action=Event.PASSKEY_ADDED).values_list("seq", flat=True)
+    """The numbers of the records that had added or removed the keys that signed these records."""
+    changes = AuditRecord.objects.filter(action__in=KEY_EVENTS).values_list("seq", flat=True)
     return [
         seq
         for record in records
         if (signed := record.fields.get("passkey"))
-        for seq in added.filter(line__contains=signed["id"], seq__lt=record.seq)
+        for seq in changes.filter(line__contains=signed["id"], seq__lt=record.seq)
     ]
 
 
@@ -98,9 +98,10 @@ def _summary(entry: Entry, records: dict[int, JsonObject]) -> JsonObject:
         "needs": _needs(started),
         "held": {"settings": held["settings"], "needs": _needs(held)} if held else None,
         "digest": started.get("digest"),
+        "sponsors": started.get("sponsors", {}),
         "decisions": [
             {key: record.get(key) for key in ("action", "at", "actor", "digest", "outcome")}
-            | {"said": bodies.get(record["step"])}
+            | {"said": bodies.get(record["step"]), "is_repeat": _is_repeat(record, own)}
             | ({"passkey": record["passkey"]} if "passkey" in record else {})
             for record in own
             if record["action"] in DECISIONS
@@ -121,6 +122,16 @@ def _summary(entry: Entry, records: dict[int, JsonObject]) -> JsonObject:
             "result": finite(call.outcome.body) if call.outcome else None,
         }
     return summary
+
+
+def _is_repeat(decision: JsonObject, own: list[JsonObject]) -> bool:
+    """Whether the same account had already approved the same digest."""
+    return decision["action"] == Event.CALL_APPROVED and any(
+        (record["actor"]["name"], record["digest"])
+        == (decision["actor"]["name"], decision["digest"])
+        for record in own
+        if record["action"] == Event.CALL_APPROVED and record["seq"] < decision["seq"]
+    )
 
 
 def _decided_before(advised: JsonObject, own: list[JsonObject]) -> int:

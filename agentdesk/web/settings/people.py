@@ -48,7 +48,7 @@ def people(request: PageRequest) -> HttpResponse:
                 return redirect("people")
             return _show_link(request, user, links.invite(user, actor=request.actor))
     users = User.objects.order_by("-is_active", "username")
-    suspended = {user.pk for user in users if tokens.why_suspended(user, config.sso)}
+    suspended = {user.pk for user in users if tokens.why_all_suspended(user, config.sso)}
     shown = {"users": users, "agents": config.agents, "suspended": suspended, "typed": form.data}
     invited = set(links.unexpired().values_list("user", flat=True))
     return _render(form, "settings/people.html", **shown, invited=invited)
@@ -73,9 +73,11 @@ def person(request: PageRequest, name: str) -> HttpResponse:
             return redirect("people")
     # The values of a stale form are dropped, or saving again would undo the newer change.
     typed = form.data if form["seen"].value() == str(user.revision) else {}
-    suspension = tokens.why_suspended(user, in_force.current().config.sso)
+    suspension = tokens.why_all_suspended(user, in_force.current().config.sso)
     link = links.unexpired().filter(user=user).first()
     secret = link and shown_once.take(request, link.hash)
+    # The link keeps to the admin's host name, which may be the only one where passkeys work.
+    desk = settings.PUBLIC_URL or request.build_absolute_uri("/")[:-1]
     response = _render(
         form,
         "settings/person.html",
@@ -83,7 +85,7 @@ def person(request: PageRequest, name: str) -> HttpResponse:
         typed=typed,
         suspension=suspension,
         link=link,
-        secret=secret and settings.LINK_BASE + reverse("invitation", query={"key": secret}),
+        secret=secret and desk + reverse("invitation", query={"key": secret}),
         cannot_reset=links.why_not_reset(user, request.actor),
         cannot_confirm=actions.why_not_confirm(user, request.actor),
     )

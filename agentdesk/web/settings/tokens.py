@@ -11,7 +11,7 @@ from agentdesk.accounts import actions, tokens
 from agentdesk.accounts.models import Token, User
 from agentdesk.runtime import in_force
 from agentdesk.web.forms import Flag, Form, Text
-from agentdesk.web.pages import PageRequest, page, render_form
+from agentdesk.web.pages import SHOWED_PASSKEY, PageRequest, page, render_form
 from agentdesk.web.settings import shown_once
 from traces.actors import Ability
 
@@ -32,10 +32,15 @@ def token_list(request: PageRequest) -> HttpResponse:
             name = form.cleaned_data.pop("user")
             own = cast(User, request.user)  # It was read when the session was checked.
             owner = own if name in ("", own.username) else actions.find_user(name)
-            token, secret = tokens.create(owner, **form.cleaned_data, actor=request.actor)
+            token, secret = tokens.create(
+                owner,
+                **form.cleaned_data,
+                without_passkey=not request.session.get(SHOWED_PASSKEY),
+                actor=request.actor,
+            )
             landing = reverse("tokens", query={"made": token.id})
             return shown_once.hand_over(request, secret, token.id, landing)
-    actor, sso = request.actor, in_force.current().config.sso
+    actor, config = request.actor, in_force.current().config
     users = User.objects.filter(is_active=True).order_by("username")
     if not actor.can(Ability.MANAGE):
         users = users.filter(username=actor.name)
@@ -44,8 +49,8 @@ def token_list(request: PageRequest) -> HttpResponse:
     context = {
         "tokens": sorted(listed, key=lambda token: token.created_at, reverse=True),
         "users": [user for user in users if user.pk == actor.id or not user.may_approve],
-        "suspended": {user.pk for user in users if tokens.why_suspended(user, sso)},
-        "grace": tokens.grace(sso),
+        "suspended": {token.id: tokens.why_suspended(token, config) for token in listed},
+        "grace": tokens.grace(config.sso),
         "made": made,
         "secret": made and shown_once.take(request, made.id),
     }

@@ -5,9 +5,13 @@ from html import unescape
 from importlib import import_module
 
 import pytest
+from asgiref.sync import async_to_sync
 from django.apps import apps
 
+from agentdesk.accounts.models import User
 from agentdesk.experiments import suites
+from agentdesk.gateway import tools
+from agentdesk.runtime import external
 from agentdesk.runtime.models import Notice
 from agentdesk.searches import watch
 from approvals.policy import Rule
@@ -15,7 +19,9 @@ from tests.harness import spans
 from tests.harness.manual import Guide
 from tests.harness.outside import call
 from tests.teams.conftest import PAYROLL
+from traces.actors import Channel
 from traces.models import AuditRecord
+from traces.spans import TraceContext
 
 GROUPS = 'groups = ["wages", "finance"]'
 TEAM = {"member", "finance-approver", "admin", "auditor"}
@@ -54,6 +60,40 @@ def test_an_outsider_cannot_start_or_name_the_agent(desk):
     for lift in ("", "1"):
         answer = desk.session("approver").submit("/halt/", scope="agent:payroll", lift=lift)
         assert answer.status_code in (404, 422) and "the agent payroll" not in answer.text
+
+
+def test_a_teams_id_in_a_form_or_a_query_answers_as_a_missing_one(desk):
+    run = theirs(desk, call("ticket", cost=900), by="wages-bot")
+    (request,) = run.pending()
+    approver, own = desk.session("approver"), desk.run()
+
+    def answers(run, call, id):
+        yield desk.api("POST", "/calls", {"tool": "lookup", "run": run}, by="approver")
+        yield approver.get(f"{own.path}/compare/?with={run}")
+        yield desk.api("GET", "/approvals", by="approver", run=run)
+        yield desk.api("GET", "/runs", by="approver", q=call)
+        yield approver.submit("/runs/export/", format="agentdesk", run=run)
+        yield approver.submit("/approvals/confirm/", chosen=f"{id}:{request['digest']}")
+
+    ids = [run.id, request["call"], request["id"]]
+    for hidden, absent in zip(answers(*ids), answers(*(f"{id[:-1]}0" for id in ids)), strict=True):
+        assert (hidden.status_code, len(hidden.text)) == (absent.status_code, len(absent.text))
+        assert "payroll" not in hidden.text
+    assert run.pending() == [request]
+
+
+def test_the_gateway_takes_a_teams_handle_only_from_the_teams_program(desk):
+    bot, outsider = (
+        User.objects.get(username=name).as_actor(Channel.MCP) for name in ("wages-bot", "agent")
+    )
+    made = external.submit_or_join("refund", {"amount": 1}, TraceContext(), actor=bot)
+
+    def cancel(actor):
+        given = tools.Caller(actor), tools.CANCEL, {"handle": made.id}, TraceContext()
+        return async_to_sync(tools.call_tool)(*given).content[0].text
+
+    assert cancel(outsider) == "There is no call with that handle."
+    assert "withdrew it" in cancel(bot)
 
 
 def test_whoever_leaves_loses_their_runs_and_their_approval(desk):

@@ -70,13 +70,14 @@ def as_described(request: Request) -> JsonObject:
 
 
 def require_fit(request: Request, edited: JsonObject) -> None:
-    """An edit that the caller's function could not take would waste the approval."""
+    """Refuse an edit that the caller's function could not take, lest it waste the approval."""
     parameters = as_described(request).get("parameters", {})
     if found := described.violations(parameters, request.call.arguments, edited):
         raise Invalid("; ".join(found))
 
 
 def digest_of(run: Run, call: Call, revision: int, shown: steps.Asking) -> str:
+    """The salted digest that a decision names. It covers all that says what would run."""
     covered = [call.id, revision, call.tool, shown.target, shown.arguments, shown.preview]
     covered += [shown.cwd] if shown.cwd else []
     return chain.seal(run.salt, f"{call.id}/{revision}", payloads.dumps(covered))
@@ -208,7 +209,7 @@ def give_help(
 
 
 def clear(work: Work, call: Call) -> None:
-    """In a named session, an approval waits for its caller until the request would have expired."""
+    """Let the call start. In a named session, its caller may come until the request expires."""
     request = request_in(work, call) if call.is_in_session else None
     calls.clear(work, call, until=request.expires_at if request else None)
 
@@ -289,7 +290,7 @@ def _subject(request: Request, actor: Actor) -> Subject:
 
 
 def _add_approval(work: Work, request: Request, actor: Actor, signed: Assertion | None) -> Actor:
-    """Returns the approver as their account is now, which may be later than their decision."""
+    """Store the approval, and return its giver with the role and groups that they have now."""
     account = get_user_model().objects.get(pk=actor.id or 0)
     if not account.is_active:
         raise Forbidden("This account has been disabled.")

@@ -56,11 +56,16 @@ class Rule(BaseModel):
     def quorum(self) -> "Quorum | None":
         if self.approvals is None and not self.groups and self.self_approval and not self.passkey:
             return None
-        quorum = Quorum(self.approvals or 1, tuple(self.groups), self.self_approval, self.name)
-        quorum = replace(quorum, passkey=self.passkey)
         after_s = self.escalate_after_s or (self.expires_s or DEFAULT_EXPIRY_S) / 2
-        later = replace(quorum, escalate_to=tuple(self.escalate_to), escalate_after_s=after_s)
-        return later if self.escalate_to else quorum
+        return Quorum(
+            approvals=self.approvals or 1,
+            groups=tuple(self.groups),
+            self_approval=self.self_approval,
+            rule=self.name,
+            escalate_to=tuple(self.escalate_to),
+            escalate_after_s=after_s if self.escalate_to else 0,
+            passkey=self.passkey,
+        )
 
     @property
     def summary(self) -> str:
@@ -80,13 +85,15 @@ class Rule(BaseModel):
 
 @dataclass(frozen=True)
 class Quorum:
+    """One demand for people: how many must approve a call, and who counts."""
+
     approvals: int = 1
     groups: tuple[str, ...] = ()
     self_approval: bool = True
     rule: str = ""  # This is empty for the approval that the risk level itself demands.
     escalate_to: tuple[str, ...] = ()
     escalate_after_s: float = 0
-    # The run's end user may give the confirmation too. It is the same demand all the same.
+    # The run's end user may confirm too. Comparisons ignore this, so it still equals `Quorum()`.
     end_user: bool = field(default=False, compare=False)
     passkey: bool = False  # Then every approval of the request must be signed with a passkey.
 
@@ -115,6 +122,8 @@ class Quorum:
 
 @dataclass(frozen=True)
 class Ruling:
+    """What the rules say of one call. `fates` turns that into what happens to it."""
+
     risk: Risk
     why: tuple[str, ...] = ()
     denial: str = ""
@@ -130,7 +139,7 @@ class Ruling:
         return replace(self, doubt=why, why=(*self.why, why), confirmed_by="", quorums=(Quorum(),))
 
     def opened_to_end_user(self) -> Self:
-        """An end user's word counts just where a standing grant would."""
+        """Let the run's end user confirm the call, if a standing grant could."""
         return replace(self, quorums=(Quorum(end_user=True),)) if self.takes_a_grant else self
 
     @property

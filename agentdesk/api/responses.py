@@ -52,11 +52,15 @@ def refused(_: HttpRequest, refusal: Refusal) -> HttpResponse:
 
 def with_headers_of(refusal: Refusal, response: HttpResponse) -> HttpResponse:
     """Tell a program when to try again, or how to authenticate."""
-    if refusal.retry_after_s:
-        response["Retry-After"] = refusal.retry_after_s
-    if isinstance(refusal, tokens.Unauthorized):
-        response["WWW-Authenticate"] = "Bearer"
+    for name, value in headers_of(refusal).items():
+        response[name] = value
     return response
+
+
+def headers_of(refusal: Refusal) -> dict[str, str]:
+    """The headers that tell a client of the API, or of the MCP gateway, how to try again."""
+    headers = {"WWW-Authenticate": "Bearer"} if isinstance(refusal, tokens.Unauthorized) else {}
+    return headers | ({"Retry-After": str(refusal.retry_after_s)} if refusal.retry_after_s else {})
 
 
 def listing(

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from agentdesk.config import Config, Model
 from agentdesk.experiments.cases import Offered, Spec
 from agentdesk.providers import prices
-from agentdesk.settings_file.mistakes import choices
+from agentdesk.settings_file.mistakes import require_known
 from traces import window
 from traces.messages import Conversation, Declaration, Sent, Usage, UserMessage
 from traces.refusals import Invalid
-from traces.text import one_line
 
 MAX_TRIALS, MAX_PROMPT = 10, 200_000
 _SHORTEST_REPLY_TOKENS = 30
@@ -32,9 +31,8 @@ class Change:
             raise Invalid(f"A prompt has at most {MAX_PROMPT:,} characters.")
         named = (("model", self.model, [*config.models]), ("agent", self.agent, [*config.agents]))
         for noun, name, valid in named:
-            if name and name not in valid:
-                name = one_line(name, 80)
-                raise Invalid(f"There is no {noun} {name!r}. {choices(name, valid, f'{noun}s')}")
+            if name:
+                require_known(noun, name, valid)
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ async def call_tool(
 
 
 def lost_sight(caller: Caller, why: str) -> types.CallToolResult:
-    """A call that is on record goes on, so its client needs the handle and not an error."""
+    """Answer without the database. A call that is on record goes on, so it gets its handle."""
     if caller.call:
         return _handle(caller.call, f"{why} The call may or may not have run.")
     return _said(f"{why} Make the same call again later.", is_error=True)
@@ -114,6 +114,7 @@ def _latest(call: Call) -> Call:
 
 
 def _deliver(call: Call) -> None:
+    """The client has its answer, so the same call made again is a new one."""
     Call.objects.filter(turn=call.turn_id).update(join_key=None)
 
 

@@ -17,7 +17,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from agentdesk.accounts import tokens
-from agentdesk.api import lanes, witness
+from agentdesk.api import lanes, responses, witness
 from agentdesk.gateway import tools
 from agentdesk.gateway.tools import Caller
 from agentdesk.runtime import in_force
@@ -64,6 +64,7 @@ def _actor(request: Request) -> Actor:
 
 
 async def _serve(caller: Caller, request: Request, send: Any) -> None:
+    """Hand the request to the SDK, and set `caller.gone` as soon as its client hangs up."""
     unread = [{"type": "http.request", "body": (body := await request.body())}]
     message = payloads.loads_or_text(body.decode(errors="replace"))
     if first(message, "method") == "notifications/cancelled":
@@ -92,7 +93,7 @@ async def _serve(caller: Caller, request: Request, send: Any) -> None:
 
 
 async def _cancel(sender: Caller, about: Json) -> None:
-    """Clients also send this notice when they time out, and then the call is not withdrawn."""
+    """Withdraw the call that a client cancels, unless the client has only timed out on it."""
     meant = [
         caller
         for request_id, caller in _waiting.values()
@@ -143,6 +144,4 @@ def _running() -> tuple[asyncio.Future[StreamableHTTPSessionManager], asyncio.Ta
 
 def _refuse(refusal: Refusal) -> Response:
     error = {"type": refusal.type, "message": str(refusal)}
-    headers = {"WWW-Authenticate": "Bearer"} if isinstance(refusal, tokens.Unauthorized) else {}
-    headers |= {"Retry-After": str(refusal.retry_after_s)} if refusal.retry_after_s else {}
-    return JSONResponse({"error": error}, refusal.status, headers)
+    return JSONResponse({"error": error}, refusal.status, responses.headers_of(refusal))

@@ -39,9 +39,10 @@ def are_known(model: Model) -> bool:
 
 
 def _listed(model: Model, usage: Usage, answered_as: str) -> float | None:
-    """An address that the list lacks is taken for a gateway, but only to its makers' own models.
+    """Price a reply by the published list.
 
-    A model with open weights may be served by anyone, at any price or none.
+    An address that the list lacks is taken for a gateway to the model's maker. That does not hold
+    for a model with open weights, which anyone may serve, at any price or none.
     """
     if model.provider == "scripted":
         return None

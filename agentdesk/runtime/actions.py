@@ -8,7 +8,7 @@ from typing import NamedTuple
 from django.db.models import Q
 
 from agentdesk.runtime import in_force, privacy
-from agentdesk.settings_file.mistakes import choices
+from agentdesk.settings_file.mistakes import choices, require_known
 from approvals import actions as approvals
 from approvals import halts
 from approvals.models import Halt
@@ -81,7 +81,7 @@ def review_run(run: Run, verdict: Verdict, note: str, kind: str | None, *, actor
 
 
 def names_of(session: str | None, user: str | None) -> dict[str, str | None]:
-    """A name that had to be tidied could be taken for another, so it is refused instead."""
+    """Check a run's session and end user. Neither is tidied, as it might then equal another."""
     names = {"session": session or None, "user": user or None}
     for key, name in names.items():
         if name and one_line(name) != name:
@@ -107,7 +107,7 @@ def send_message(run: Run, text: str, *, interrupt: bool = False, actor: Actor) 
 
 
 def _interrupt(work: Work, actor: Actor) -> None:
-    """A tool that is already running is left to finish, and the message then waits for it."""
+    """Drop the turn and the unclaimed calls. A running tool finishes, and the message waits."""
     if any(call.unsettled for call in work.open_calls):
         raise Conflict("A call in this run has an unknown outcome. Settle that first.")
     why = "The user sent a new message before this call was decided; it did not run."
@@ -155,7 +155,7 @@ def retry_found(search: str, *, actor: Actor) -> Retried:
 
 @masking.unmasked
 def cancel_run(run: Run, *, actor: Actor) -> Run:
-    """A tool that is already running is left to finish, so that its outcome is known."""
+    """Stop the run. A tool that is running is left to finish, so that its outcome is known."""
     require_may_run(actor, run.agent)
     with locked(run.id) as work:
         run = work.run
@@ -169,13 +169,12 @@ def cancel_run(run: Run, *, actor: Actor) -> Run:
 
 
 def halt(agent: str, tool: str, reason: str, *, actor: Actor) -> Halt:
-    """A misspelt name would halt nothing, while seeming to."""
+    """Pull the stop switch. The name is checked, since a misspelt one would halt nothing."""
     actor.require(Ability.DECIDE)
     config = in_force.seen_by(actor)
     for kind, name, known in (("agent", agent, config.agents), ("tool", tool, config.tools)):
-        if name and name not in known:
-            shown = one_line(name, 80)
-            raise Invalid(f"There is no {kind} {shown!r}. {choices(shown, known, f'{kind}s')}")
+        if name:
+            require_known(kind, name, known)
     return halts.pull(agent=agent, tool=tool, reason=reason, actor=actor)
 
 

@@ -51,7 +51,7 @@ def decide(
     sign: approvals.Sign = approvals.cannot_sign,
     actor: Actor,
 ) -> None:
-    """With `arguments` that differ from the call's, an approval is an edit.
+    """Approve or reject a request. With `arguments` that differ from the call's, it is an edit.
 
     Where the edit's effect was shown to the editor, `seen_preview` is that preview's hash.
     """
@@ -138,6 +138,7 @@ def try_edit(
 
 @masking.unmasked
 def settle(call: Call, resolution: Resolution, reason: str, *, actor: Actor) -> None:
+    """Record what a person says of an unknown outcome, or propose the call afresh."""
     quorum.require_may_settle(actor, call, approvals.request_of(call))
     reason = bounded_reason(reason)
     if not reason:
@@ -208,7 +209,7 @@ def _with_true_values(edited: JsonObject, call: Call) -> JsonObject:
 
 
 def _for_end_user(actor: Actor, run: Run, *, is_edit: bool) -> Actor:
-    """A front end has no say of its own. `quorum` knows on which calls its end user has one."""
+    """Make a front end speak for the run's end user. `quorum` knows where that word counts."""
     if not in_force.current().config.agent(run.agent).user_confirms:
         raise Forbidden(
             "The agent role may not confirm or decide calls. It can pass on an end user's word "

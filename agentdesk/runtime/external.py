@@ -57,7 +57,7 @@ class Submission:
     described: JsonObject = field(default_factory=dict)  # The caller says this of its function.
 
     def join_key(self, actor: Actor) -> str | None:
-        """Only a call in a named session can be found again by repeating it."""
+        """The hash by which a repeat finds this call. Only a call in a named session has one."""
         if not self.address.session:
             return None
         call = [self.tool, payloads.canonical(self.arguments), self.cwd, self.copy]
@@ -123,7 +123,7 @@ def submit(checked: Checked, *, actor: Actor) -> Call:
 
 @contextmanager
 def _working_on(checked: Checked, actor: Actor) -> Iterator[Work]:
-    """A run that was new when the call was checked may since have been begun by another."""
+    """Lock the call's run, or begin it. Another call may have begun it since this was checked."""
     run, address = checked.run, checked.submission.address
     with ExitStack() as stack:
         if run._state.adding and (address.trace or address.session):
@@ -146,7 +146,7 @@ def _working_on(checked: Checked, actor: Actor) -> Iterator[Work]:
 
 
 def submit_or_join(tool: str, arguments: Json, within: TraceContext, *, actor: Actor) -> Call:
-    """An MCP client cannot name its call, so a repeat joins it.
+    """Submit an MCP client's call. A client cannot name its call, so a repeat joins the first.
 
     Outside any trace, a token has one run at a time.
     """
@@ -200,7 +200,10 @@ def claim(call: Call, *, actor: Actor) -> Call:
 
 
 def report(call: Call, ending: Ending, said: Json, *, actor: Actor) -> None:
-    """`said` is the result, or else what went wrong. A caller may follow no answer with one."""
+    """Record how a call that its caller ran has ended. `said` is its result, or what went wrong.
+
+    A caller that has reported no answer may report again, once it has one.
+    """
     _require_caller(call, actor)
     settings = in_force.current()
     said = settings.redact(said)
@@ -242,7 +245,7 @@ def _require_caller(call: Call, actor: Actor) -> None:
 
 
 def _less_idle_defaults(config: Config, submission: Submission) -> Json:
-    """Reviewers and rules see a default if the schema allows it. Any other is the tool's affair."""
+    """Drop the arguments that only repeat the function's defaults and that the schema lacks."""
     arguments, tool = submission.arguments, config.tools.get(submission.tool)
     if not (submission.defaults and isinstance(arguments, dict) and tool and tool.parameters):
         return arguments
@@ -255,7 +258,7 @@ def _written(arguments: Json) -> str:
 
 
 def _add_conversation(work: Work, conversation: Sequence[_Said], actor: Actor) -> None:
-    """A caller may send all of it each time. What the run ends with already is passed over."""
+    """Add the messages that the run lacks. A caller may send its whole conversation each time."""
     if not conversation:
         return
     own = work.run.steps.filter(position__lte=work.run.step_count)

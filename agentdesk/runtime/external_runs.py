@@ -6,13 +6,13 @@ from django.db.models import QuerySet
 
 from agentdesk.config import Config
 from agentdesk.runtime import actions, in_force, privacy
-from agentdesk.settings_file.mistakes import choices
+from agentdesk.settings_file.mistakes import require_known
 from traces.actors import Ability, Actor, Channel
 from traces.fields import new_id
 from traces.importing import arrivals
 from traces.models import Run, Setup
 from traces.payloads import JsonObject
-from traces.refusals import Conflict, Forbidden, Invalid
+from traces.refusals import Conflict, Forbidden
 from traces.text import one_line
 from traces.vocabulary import Mode
 
@@ -30,7 +30,10 @@ class Address:
 
 
 def find(config: Config, address: Address, tool: str, actor: Actor) -> Run | None:
-    """A run keeps its agent, context and end user, so a call with others gets a run of its own."""
+    """Find the run that the call joins, or return None if it needs a new one.
+
+    A run keeps its agent, context and end user, so a call with others gets a run of its own.
+    """
     privacy.refuse_masks(config, **vars(address))
     if address.run:
         return _named(address, actor)
@@ -53,13 +56,11 @@ def of_spans(address: Address, actor: Actor) -> Run | None:
 
 
 def new(config: Config, address: Address, tool: str, title: str, actor: Actor) -> Run:
-    """An account that is tied to no agent, and names none, gets one that lists the tool."""
+    """Make an unsaved run. Where nothing names its agent, one that lists the tool is chosen."""
     config = in_force.seen_by(actor, config)
     fitting = sorted(config.agents.items(), key=lambda a: (not a[1].allows(tool), bool(a[1].model)))
     agent = address.agent or actor.agent or next((name for name, _ in fitting), "")
-    if agent not in config.agents:
-        name = one_line(agent, 80)
-        raise Invalid(f"There is no agent {name!r}. {choices(name, config.agents, 'agents')}")
+    require_known("agent", agent, config.agents)
     actions.require_portable(context := address.context or {})
     return Run(
         id=new_id("run"),
@@ -77,7 +78,10 @@ def new(config: Config, address: Address, tool: str, title: str, actor: Actor) -
 
 
 def key_for(trace: str, actor: Actor) -> str | None:
-    """Only the account's first run of a trace keeps spans away once it is erased."""
+    """The run's `import_key`, by which further spans of the trace are refused once it is erased.
+
+    Keys are unique, so only the account's first run of a trace gets one.
+    """
     key = arrivals.trace_key(trace, actor.id)
     return None if Run.objects.filter(import_key=key).exists() else key
 
@@ -101,6 +105,7 @@ def _named(address: Address, actor: Actor) -> Run:
 
 
 def _has_token(run: Run, actor: Actor) -> bool:
+    """An account that may decide calls has to keep to the token with which it began the run."""
     return not actor.can(Ability.CONFIRM) or actor.token == run.started_with_token
 
 

@@ -63,7 +63,7 @@ def _enqueue(
 
 
 def tell(topic: Topic, run: Run, facts: JsonObject, agents: Collection[str]) -> None:
-    """Tell of something about the runs of `agents` that is no change. The `run` shows it."""
+    """Queue a notice that no change caused, such as a search's alert. `run` is its example."""
     facts = {"run": run.id, "agent": run.agent} | facts
     _add(in_force.current().config.notify, topic, run, facts, agents)
 
@@ -95,7 +95,7 @@ def _add(
 
 
 def retry_failed(actor: Actor) -> None:
-    """Clearing the errors makes a second call skip the notices that are by then being sent."""
+    """Make failed notices due now. Their errors are cleared, so a second click skips them."""
     failed = Notice.objects.visible_to(actor).filter(sent_at=None).exclude(error="")
     failed.update(due_at=timezone.now(), error="")
 
@@ -152,19 +152,14 @@ def _take(settings: Settings, name: str, channel: Channel) -> list[Notice]:
     """Take the oldest notice. People get all in one summary if the minute has no room for them."""
     log.hold_off_changes()  # Two workers must never take the same notice.
     now, notices = timezone.now(), Notice.objects.filter(channel=name)
-    due = list(
-        notices.filter(due_at__lte=now).order_by("due_at")[
-            : 1 if channel.webhook else _IN_ONE_SUMMARY
-        ]
-    )
+    most = 1 if channel.webhook else _IN_ONE_SUMMARY
+    due = list(notices.filter(due_at__lte=now).order_by("due_at")[:most])
     lapse = leases.lapse_time(settings) + timedelta(seconds=senders.TIMEOUT_S)
     if not channel.webhook:
-        sent = sorted(
-            set(notices.filter(sent_at__gt=now - _MINUTE).values_list("sent_at", flat=True)),
-            key=str,
-        )
-        if (room := channel.per_minute - len(sent)) <= 0 and sent[0]:
-            notices.filter(due_at__lte=now).update(due_at=sent[0] + _MINUTE)
+        lately = notices.filter(sent_at__gt=now - _MINUTE).values_list("sent_at", flat=True)
+        sent = set(filter(None, lately))  # The notices of one summary share a time, so count once.
+        if (room := channel.per_minute - len(sent)) <= 0:
+            notices.filter(due_at__lte=now).update(due_at=min(sent) + _MINUTE)
             return []
         due = due if len(due) > room else due[:1]
     notices.filter(pk__in=[notice.pk for notice in due]).update(due_at=lapse)

@@ -25,7 +25,7 @@ class Prompt:
 
 
 def for_next_turn(run: Run, agent: Agent, model: Model) -> Prompt:
-    """The history stays as it was last sent while that fits, since providers cache and sign it."""
+    """Choose what to send. Providers cache and sign history, so it is cut only when it must be."""
     whole = history.for_next_turn(run)
     turns = [each for each in whole.messages if isinstance(each, Turn)]
     last = turns[-1].sent if turns else Sent()

@@ -15,7 +15,7 @@ from pydantic_core import ErrorDetails
 from agentdesk.config import DESK_KEYS, Config
 from approvals.arguments.schemas import place
 from traces.refusals import Invalid
-from traces.text import clip, count, reveal
+from traces.text import clip, count, one_line, reveal
 
 _MAX_CHOICES = 50
 _TOML_WORDS = {
@@ -37,6 +37,13 @@ def choices(given: str, valid: Iterable[str], noun: str) -> str:
     guess = "".join(f"Did you mean {close}? " for close in get_close_matches(given, valid, 1))
     more = f" and {len(valid) - _MAX_CHOICES:,} more" if len(valid) > _MAX_CHOICES else ""
     return f"{guess}Valid {noun}: {', '.join(valid[:_MAX_CHOICES]) or 'none are defined'}{more}."
+
+
+def require_known(noun: str, name: str, valid: Collection[str]) -> None:
+    """Refuse a name that the settings lack, such as an agent's, and list those that they have."""
+    if name not in valid:
+        shown = one_line(name, 80)
+        raise Invalid(f"There is no {noun} {shown!r}. {choices(shown, valid, f'{noun}s')}")
 
 
 def unmatched(key: str, patterns: list[str], tools: Collection[str]) -> Iterator[str]:

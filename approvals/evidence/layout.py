@@ -1,6 +1,6 @@
 """Lays arguments and records out for reading. Every value appears once, and whole."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import islice, takewhile
@@ -9,12 +9,10 @@ from approvals.arguments import kinds, schemas
 from approvals.arguments.kinds import Kind
 from approvals.evidence import glosses
 from approvals.evidence.clock import Clock
-from traces.payloads import Json, JsonObject
+from traces.payloads import Json, JsonObject, Path, leaves
 
 _MAX_VALUES, _MAX_DEPTH = 300, 4  # Anything larger or deeper reads better as JSON.
 _MAX_COMPARED_LINES = 1_500
-_MAIL_ORDER = ("from", "to", "cc", "bcc", "subject", "body")
-Path = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Layout:
     clock: Clock | None = None
 
     def fields(self, values: JsonObject, schema: Json = None, depth: int = 0) -> tuple[Field, ...]:
-        """A mail's parts come first, in their usual order. Other fields keep theirs."""
+        """Lay out an object. A mail's parts come first, and other fields keep their order."""
         parts, found = self._describe(values, schema if depth else self.schema)
         pairs = _pairs(values, found)
         laid = [
@@ -100,14 +98,6 @@ class Layout:
         return schemas.resolved(self.schema, part)
 
 
-def leaves(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(item, (*path, key))
-    else:
-        yield path, value
-
-
 def key_of(path: Path) -> str:
     """The name that a value goes by, which for an item of a list is the list's."""
     return next((key for key in reversed(path) if isinstance(key, str)), "")
@@ -133,6 +123,7 @@ def diff(before: str, after: str) -> tuple[Line, ...]:
 
 
 def _parted(text: str, other: str) -> tuple[str, str, str]:
+    """Split the text into the start that both share, what differs, and the end that both share."""
     start = _shared(text, other)
     end = len(text) - _shared(text[start:][::-1], other[start:][::-1])
     return text[:start], text[start:end], text[end:]
@@ -144,7 +135,7 @@ def _shared(one: str, other: str) -> int:
 
 
 def _pairs(values: JsonObject, found: Mapping[str, Kind]) -> dict[str, str]:
-    """Each new text, with the old one that its diff shows and that so needs no place of its own."""
+    """Map each new text's name to the old one's. The old text is shown only within the diff."""
     named = {name: kind.detail for name, kind in found.items() if kind.name == "diff"}
     return {
         new: old
@@ -155,4 +146,5 @@ def _pairs(values: JsonObject, found: Mapping[str, Kind]) -> dict[str, str]:
 
 
 def _place(field: Field) -> int:
-    return _MAIL_ORDER.index(field.kind.detail) if field.kind.name == "mail" else len(_MAIL_ORDER)
+    parts = kinds.MAIL_PARTS
+    return parts.index(field.kind.detail) if field.kind.name == "mail" else len(parts)

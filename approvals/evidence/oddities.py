@@ -12,19 +12,23 @@ from django.db.models.functions import Substr
 
 from approvals.arguments.kinds import words_of
 from approvals.arguments.schemas import place
-from approvals.evidence.layout import Path, key_of, leaves
+from approvals.evidence.layout import key_of
 from traces import masking, payloads
 from traces.actors import Actor
 from traces.expressions import stored_text
 from traces.masks import Mask, holds_mask
 from traces.models import Call
 from traces.models.call import WRITES
-from traces.payloads import Json
+from traces.payloads import Json, Path, leaves
 from traces.text import count
 from traces.vocabulary import OPEN, REAL_MODES, CallStatus
 
-LATEST, _LONGEST, _MAX_VALUES = 1_000, 20_000, 30_000
-_ENOUGH, _TIMES_ABOVE, _TIMES_BELOW, _LISTED = 5, 3, 10, 5
+LATEST = 1_000  # A call is compared with this many of the tool's others.
+_LONGEST = 20_000  # Of each one's arguments, this many characters are read.
+_MAX_VALUES = 30_000
+_ENOUGH = 5  # With fewer past amounts than this, none counts as usual.
+_TIMES_ABOVE, _TIMES_BELOW = 3, 10  # An amount stands out this far beyond the usual range.
+_MAX_LISTED = 10
 _RECIPIENTS = {"to", "cc", "bcc", "recipient", "recipients", "payee", "beneficiary", "iban"}
 _RECIPIENTS |= {"email", "emails", "phone", "channel", "wallet"}
 _PARTS_OF_AN_ADDRESS = {"id", "ids", "address", "addresses", "number", "name", "account", "list"}
@@ -93,7 +97,7 @@ def _compare(call: Call, reader: Actor) -> Comparison:
     ]
     is_all = len(readable) == len(others) < LATEST and len(past) == len(succeeded)
     found = chain(_uneven(call.arguments), _oddities(call.arguments, past, is_all))
-    return Comparison(list(islice(found, 2 * _LISTED)), twins)
+    return Comparison(list(islice(found, _MAX_LISTED)), twins)
 
 
 def _within_reach(past: Sequence[Json]) -> Iterator[Json]:
@@ -123,9 +127,8 @@ def _oddities(arguments: Json, past: Sequence[Json], is_all: bool) -> Iterator[O
         recipients.update(map(str.lower, _recipients(path, value)))
     for seen in amounts.values():
         seen.sort()
-    among = f"the {count(len(past), 'call')} of this tool that " + (
-        "succeeded" if is_all else "succeeded lately"
-    )
+    lately = "" if is_all else " lately"
+    among = f"the {count(len(past), 'call')} of this tool that succeeded{lately}"
     for path, value in leaves(arguments):
         amount, seen = _amount(path, value), amounts[_column(path)]
         if amount is not None and len(seen) >= _ENOUGH and (side := _side(amount, seen)):
@@ -139,6 +142,7 @@ def _oddities(arguments: Json, past: Sequence[Json], is_all: bool) -> Iterator[O
 
 
 def _column(path: Path) -> Path:
+    """Drop the indexes, so that all the items of a list are compared with one another."""
     return tuple(key for key in path if isinstance(key, str))
 
 
@@ -151,7 +155,7 @@ def _amount(path: Path, value: Json) -> float | None:
 
 
 def _side(amount: float, seen: Sequence[float]) -> str:
-    """`seen` is in rising order."""
+    """Return "above" or "below" if the amount is far outside `seen`, which is in rising order."""
     least, most = seen[0], seen[-1]
     if most > 0 and amount > _TIMES_ABOVE * most:
         return "above"
@@ -159,7 +163,7 @@ def _side(amount: float, seen: Sequence[float]) -> str:
 
 
 def _recipients(path: Path, value: Json) -> list[str]:
-    """Several may be given in one text."""
+    """The recipients that the value names, if any. One text may hold several."""
     words, text = words_of(key_of(path)), str(value)
     if type(value) not in (str, int) or not 0 < len(text) <= 2_000 or _SENDERS & set(words):
         return []

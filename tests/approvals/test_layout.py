@@ -14,6 +14,7 @@ from approvals.evidence.layout import Layout
 from tests.harness.basics import shared_data
 from tests.harness.cards import open_card
 from tests.harness.outside import call
+from traces import payloads
 
 
 def last_field(arguments, show=None, **schema):
@@ -120,7 +121,7 @@ def test_every_value_of_real_calls_is_laid_out_once():
     assert len(actions) > 100
     for arguments in actions:
         laid = list(values(Layout({}, {}).fields(arguments)))
-        assert laid == [value for _, value in layout.leaves(arguments)]
+        assert laid == [value for _, value in payloads.leaves(arguments)]
 
 
 def test_show_says_what_the_schema_does_not(blank_desk):

@@ -22,6 +22,7 @@ _LEFT_OUT = re.compile(
 
 
 def written_back(config: Config, run: Run, arguments: JsonObject, tool: Tool) -> Failure | None:
+    """Return a refusal if the arguments hold one of the desk's marks."""
     text = payloads.dumps(arguments)
     if mask := _mask_in(config, run, arguments):
         said = f"The arguments hold {mask}, which the desk shows in place of a private value."

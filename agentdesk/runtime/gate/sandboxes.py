@@ -1,8 +1,6 @@
 """Asking a tool's sandbox, which stands in for the tool where a dry replay has no recording."""
 
-from agentdesk.addresses import is_url
 from agentdesk.config import Tool
-from agentdesk.executors.factory import consultation_executor
 from agentdesk.executors.outcome import Invocation, Outcome
 from agentdesk.runtime.gate import vetting
 from agentdesk.runtime.in_force import Settings
@@ -14,10 +12,7 @@ from traces.vocabulary import Mode
 def ask(settings: Settings, run: Run, tool: Tool, arguments: JsonObject, slot: int) -> Outcome:
     """A sandbox never gets the tool's credentials, so it cannot act in the tool's name."""
     assert run.mode == Mode.DRY and tool.sandbox
-    if not is_url(tool.sandbox):  # A function may name an argument that the tool has a default for.
-        arguments = arguments | tool.assumes(arguments)
     # The call has no id yet. This key stays the same if another worker takes the turn again.
     key = f"{run.id}-{run.call_count + slot + 1}"
     invocation = Invocation(arguments, run.context, tool.timeout_s, run.id, key)
-    with consultation_executor(tool.sandbox, settings.code, tool.method) as executor:
-        return vetting.invoke(executor, invocation, settings)
+    return vetting.consult(settings, tool, tool.sandbox, tool.method, invocation)

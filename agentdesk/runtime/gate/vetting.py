@@ -29,6 +29,8 @@ _MAX_PREVIEW = 100_000
 
 @dataclass(frozen=True)
 class Vetted:
+    """A call as vetting found it. With a `failure`, it is refused before any rule sees it."""
+
     name: str
     arguments: Json
     tool: Tool | None = None
@@ -90,9 +92,10 @@ def vet(
     repair: bool = True,
     check: bool = True,
 ) -> Vetted:
-    """`text` is the arguments as they were written, for a new call or for the stored `call`.
+    """Check a new call, or the stored `call`, and take its preview.
 
-    `check` includes the business rule, and a Python function's annotations.
+    `text` is the arguments as they were written. With `check`, the business rule and a Python
+    function's annotations are tried too.
     """
     offered = offers.offered_to(settings.config, run, name)
     vetted = replace(read(offered, name, text, repair=repair), cwd=cwd)
@@ -100,7 +103,7 @@ def vet(
         return vetted
     if vetted.is_the_desks:
         return _with_part(run, vetted) if tool is offers.READER else vetted
-    ask = partial(_consult, settings, run, call, tool, vetted.arguments)
+    ask = partial(_ask, settings, run, call, tool, vetted.arguments)
     try:
         failure = marks.written_back(settings.config, run, vetted.arguments, tool)
         if not failure and tool.python and check:
@@ -143,6 +146,7 @@ def read(offered: Mapping[str, Tool], name: str, text: str, *, repair: bool = Tr
 
 
 def _with_part(run: Run, vetted: Vetted) -> Vetted:
+    """Answer a call of the desk's own tool that reads a part of an earlier result."""
     wanted = dict(vetted.arguments)
     if (text := history.whole_result(run, number := wanted.pop("result"))) is None:
         failure = Failure(ErrorType.BUSINESS_RULE, f"This run has no result {number} yet.")
@@ -155,7 +159,19 @@ def _fault(error: Exception) -> Failure:
     return Failure(ErrorType.GATE_ERROR, f"Checking the call failed: {type(error).__name__}")
 
 
+def consult(
+    settings: Settings, tool: Tool, target: str, method: str, invocation: Invocation
+) -> Outcome:
+    """Call the function or address that is the tool's check, its preview or its sandbox."""
+    if not is_url(target):  # A function may name an argument that the tool has a default for.
+        given = invocation.arguments
+        invocation = replace(invocation, arguments=given | tool.assumes(given))
+    with consultation_executor(target, settings.code, method) as executor:
+        return invoke(executor, invocation, settings)
+
+
 def invoke(executor: Executor, invocation: Invocation, settings: Settings) -> Outcome:
+    """Run the executor without holding a connection, and take any secret out of its answer."""
     leases.release_connection()
     answer = executor(invocation)
     failure = answer.failure
@@ -182,7 +198,7 @@ def _unfit(
     )
 
 
-def _consult(
+def _ask(
     settings: Settings,
     run: Run,
     call: Call | None,
@@ -190,19 +206,15 @@ def _consult(
     values: JsonObject,
     role: Literal["check", "preview"],
 ) -> Outcome:
-    target = getattr(tool, role)
-    if not is_url(target):  # A function may name an argument that the tool has a default for.
-        values = values | tool.assumes(values)
     within = tracing.traceparent(run, call)
     invocation = Invocation(
         values, run.context, tool.timeout_s, run.id, "", tool.headers_env, within
     )
-    with consultation_executor(target, settings.code, tool.method_of(role)) as executor:
-        return invoke(executor, invocation, settings)
+    return consult(settings, tool, getattr(tool, role), tool.method_of(role), invocation)
 
 
 def _objection(answer: Outcome) -> Failure | None:
-    """Only a plain yes lets the call through."""
+    """Read the answer of a tool's check. Only a plain yes or an empty answer passes."""
     if answer.failure:
         if answer.faulted or answer.ending == Ending.NEVER_BEGAN:
             message = f"The tool's check could not be run. {answer.failure.message}"

@@ -145,7 +145,7 @@ def _dotted(value: Json, prefix: str) -> Iterator[tuple[str, Json]]:
     if not (isinstance(value, dict) or objects(value)):
         yield prefix.removeprefix("."), value
         return
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+    for key, item in payloads.members(value):
         yield from _dotted(item, f"{prefix}.{key}")
 
 

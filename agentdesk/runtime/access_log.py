@@ -2,6 +2,7 @@
 
 Time is cut into periods. Within one, an account's repeats of the same access are left out, and its
 first few reads and refusals each get a record. The rest share one record when the period is over.
+Anyone can fail to sign in, so all those failures count as the refusals of one account.
 """
 
 from collections.abc import Iterable, Iterator
@@ -21,10 +22,12 @@ from traces.models.scope import Scoped
 from traces.models.team import Teams
 from traces.payloads import JsonObject
 from traces.sightings import Look, Sighting
+from traces.text import one_line
 
 PERIOD = timedelta(minutes=10)
 RECORDED_SINGLY = 20
 _NAMED_IN_A_SUMMARY = 500
+_REFUSALS = (Event.ACCESS_REFUSED, Event.USER_SIGN_IN_FAILED)
 _SUMMARIES = {False: Event.ACCESS_READ_MORE, True: Event.ACCESS_REFUSED_MORE}
 
 
@@ -36,6 +39,13 @@ class Entry(NamedTuple):
 
 def refusal(route: str, status: int) -> Entry:
     return Entry(Event.ACCESS_REFUSED, f"{route} ({status})", {"status": status})
+
+
+def failed_sign_in(name: str, address: str) -> Entry:
+    """The time is among its words, since each guess at a password counts, and none is a repeat."""
+    what = f"a sign-in at {timezone.now().isoformat()} from {address or 'an unknown address'}"
+    facts: JsonObject = {"user": name, "address": address}
+    return Entry(Event.USER_SIGN_IN_FAILED, one_line(f"{what} as {name}", 200), facts)
 
 
 def entries(sightings: list[Sighting], actor: Actor) -> Iterator[Entry]:
@@ -58,8 +68,7 @@ def entries(sightings: list[Sighting], actor: Actor) -> Iterator[Entry]:
 
 def record(entries: Iterable[Entry], actor: Actor) -> None:
     """A repeat costs one query, and takes no lock."""
-    assert actor.id
-    wanted = {(each.event == Event.ACCESS_REFUSED, each.what): each for each in entries}
+    wanted = {(each.event in _REFUSALS, each.what): each for each in entries}
     own = Access.objects.filter(account=actor.id, period=(period := _period()))
     known = own.filter(what__in=LongList(what for _, what in wanted))
     if not wanted or wanted.keys() <= set(known.values_list("is_refusal", "what")):
@@ -89,8 +98,9 @@ def close_periods() -> None:
             rest = rows.filter(is_recorded=False).order_by("id").values_list("what", flat=True)
             if number := rest.count():
                 facts = {"number": number, "since": period.isoformat()}
-                actor, named = User.objects.get(pk=account).as_actor(), rest[:_NAMED_IN_A_SUMMARY]
-                log.append(_SUMMARIES[is_refusal], actor=actor, which=list(named), **facts)
+                actor = User.objects.get(pk=account).as_actor() if account else ANONYMOUS
+                named = list(rest[:_NAMED_IN_A_SUMMARY])
+                log.append(_SUMMARIES[is_refusal], actor=actor, which=named, **facts)
             rows.delete()
 
 

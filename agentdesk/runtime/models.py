@@ -86,8 +86,8 @@ class KeptAnswer(models.Model):
 class Access(models.Model):
     """An account's read or refusal within one period. It is kept until the period is over."""
 
-    account = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False
+    account = models.ForeignKey(  # A failed sign-in has none.
+        settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+", db_index=False
     )
     period = models.DateTimeField()
     is_refusal = models.BooleanField()

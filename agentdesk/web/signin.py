@@ -22,7 +22,7 @@ from django.views.decorators.http import require_GET
 from agentdesk.accounts import sessions, single_sign_on
 from agentdesk.accounts.models import User
 from agentdesk.config import SingleSignOn
-from agentdesk.runtime import in_force
+from agentdesk.runtime import access_log, in_force
 from agentdesk.web import ceremony
 from agentdesk.web.pages import SHOWED_PASSKEY, PageRequest, error_page, page
 from traces.actors import ANONYMOUS, Channel
@@ -132,10 +132,8 @@ def _provider(sso: SingleSignOn) -> Iterator[Any]:
         raise Forbidden(f"The identity provider's answer was not accepted: {why}.") from None
 
 
-@transaction.atomic
 def _record_failure(request: HttpRequest, name: str) -> None:
-    address = sessions.address_of(request)
-    log.append(Event.USER_SIGN_IN_FAILED, actor=ANONYMOUS, user=name, address=address)
+    access_log.record([access_log.failed_sign_in(name, sessions.address_of(request))], ANONYMOUS)
 
 
 @page("POST", before_passkey=True)

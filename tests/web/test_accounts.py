@@ -1,6 +1,10 @@
 """Signing in, and tokens."""
 
 import re
+from datetime import timedelta
+
+from agentdesk.runtime import access_log
+from traces.models import AuditRecord
 
 
 def test_sign_in_is_throttled_and_on_record(desk):
@@ -17,6 +21,22 @@ def test_sign_in_is_throttled_and_on_record(desk):
         "anonymous failed to sign in as an unknown account from 127.0.0.1",
     ]
     assert said.count("anonymous failed to sign in as viewer from 127.0.0.1") == 6
+
+
+def test_strangers_cannot_flood_the_log_by_failing_to_sign_in(desk, monkeypatch):
+    monkeypatch.setattr(access_log, "RECORDED_SINGLY", 2)
+    monkeypatch.setattr(access_log, "PERIOD", timedelta(days=100_000))  # No period ends midway.
+    visitor = desk.visitor()
+    for _ in range(3):
+        visitor.sign_in("viewer", "a wrong guess")
+        visitor.submit("/login/", with_passkey="", credential="{}")
+    assert len(desk.list("/audit", action="user.sign_in_failed")) == 2
+
+    monkeypatch.setattr(access_log, "PERIOD", timedelta(minutes=10))
+    access_log.close_periods()
+    rest = AuditRecord.objects.get(action="access.refused_more").fields
+    assert (rest["actor"]["name"], rest["number"]) == ("anonymous", 4)
+    assert rest["which"][0].endswith("from 127.0.0.1 as viewer")
 
 
 def test_signing_in_leads_back_to_the_link_but_never_off_the_desk(desk):

@@ -10,6 +10,7 @@ from agentdesk.runtime.gate import rehearsal
 from agentdesk.settings_file.mistakes import choices
 from traces import masking, steps
 from traces.actors import Actor
+from traces.audit import log
 from traces.fields import new_id
 from traces.lifecycle import runs
 from traces.lifecycle.work import locked
@@ -73,7 +74,7 @@ def replay(
         mention((run.id, name) for name in others)
         with locked(run.id) as work:
             run = work.run
-            copied = {"steps": run.step_count, "content": archive.seal(run, new.steps)}
+            copied = {"steps": run.step_count, "content": log.seal_steps(run, new.steps)}
             runs.begin_replay(work, actor=actor, from_step=point, setup=run.setup_id, **copied)
     return run
 

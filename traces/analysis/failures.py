@@ -19,7 +19,7 @@ BARS, _EXAMPLES, _REASONS = 14, 3, 5
 _FEWEST_RUNS, _SMALLEST_GAP = 3, 0.05
 
 
-class Sighting(NamedTuple):
+class Example(NamedTuple):
     run: Run
     step: Step
 
@@ -35,8 +35,8 @@ class Group:
     key: str
     runs: int
     calls: int  # The failure of a run itself has none.
-    inferred: int
-    among: QuerySet[Run]
+    inferred: int  # This many of the calls succeeded, with a result that plainly is an error.
+    among: QuerySet[Run]  # These are the runs that were searched for failures.
 
     @property
     def filter(self) -> str:
@@ -60,7 +60,7 @@ class Group:
         return [counts[place] for place in range(BARS)]
 
     @property
-    def examples(self) -> list[Sighting]:
+    def examples(self) -> list[Example]:
         """The latest runs that have it, each with the first step at which it happened."""
         failing = Q(kind=StepKind.ERROR, call=None)
         runs = self.among.filter(pk__in=self._calls.values("run")) if self.calls else self._runs
@@ -68,9 +68,8 @@ class Group:
         for run in runs.order_by("-created_at", "-id")[:_EXAMPLES]:
             own = Q(pk__in=run.calls.filter(failure=self.key).values("outcome"))
             steps = run.steps.filter(own if self.calls else failing).order_by("position")
-            found += [
-                Sighting(run, step) for step in (steps if self.calls else steps.reverse())[:1]
-            ]
+            if step := steps.first() if self.calls else steps.last():
+                found.append(Example(run, step))
         return found
 
     @property
@@ -121,7 +120,7 @@ class Difference(NamedTuple):
 
 
 class Contrast:
-    """It shows what goes with bad runs, which is not always what causes them."""
+    """The tools and failures that go with bad runs, though they need not be what causes them."""
 
     def __init__(self, runs: QuerySet[Run]) -> None:
         self._bad, self._good = runs.filter(BAD), runs.filter(GOOD)

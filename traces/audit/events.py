@@ -139,9 +139,12 @@ def sentence(fields: JsonObject, end_user: str = "") -> str:
     if fields.get("sandbox"):
         template += ", as its sandbox answered"
     if fields.get("approvers"):
-        template += f", on the word of {' and '.join(fields['approvers'])}"
-    if fields["action"] == Event.CALL_STARTED and (standing := {"grant", "rule"} & set(fields)):
-        template += ", under the {0} {{{0}}}".format(*standing)
+        template += ", on the word of {approvers}"
+        words["approvers"] = " and ".join(fields["approvers"])
+    if fields["action"] == Event.CALL_STARTED and "grant" in fields:
+        template += ", under the grant {grant}"
+    elif fields["action"] == Event.CALL_STARTED and "rule" in fields:
+        template += ", under the rule {rule}"
     if fields.get("mode") in ("dry", "recorded") and "erased" not in template:
         template += " (a {mode} replay, in which no tool runs)"
     return template.format_map(defaultdict(lambda: "?", words))

@@ -16,6 +16,7 @@ from traces.audit import chain
 from traces.audit.events import Event, is_for_end_user, sentence
 from traces.models import AuditHead, AuditRecord, Call, Run, Step, statements
 from traces.payloads import Json, JsonObject
+from traces.steps import Holder
 
 logger = logging.getLogger(__name__)
 COLUMNS = ("actor", "step", "action", "run", "tool", "agent", "risk", "call")
@@ -58,7 +59,7 @@ def write(described: Sequence[JsonObject], head: AuditHead) -> None:
         statements.insert(records)
         statements.update(head, ["seq", "hash"])
     if logger.isEnabledFor(logging.INFO):
-        transaction.on_commit(lambda: _tell(records))
+        transaction.on_commit(lambda: _to_process_log(records))
 
 
 def columns_of(fields: JsonObject) -> tuple[object, ...]:
@@ -72,8 +73,13 @@ def seal_arguments(run: Run, call: Call, arguments: Json) -> str:
     return chain.seal(run.salt, call.id, payloads.dumps(arguments))
 
 
-def seal_steps(run: Run, bodies: Iterable[str]) -> str:
-    """One seal for the stored texts of a run's first steps."""
+def seal_steps(run: Run, steps: Iterable[Holder]) -> str:
+    """One seal for a run's first steps, where they came together and have no record each."""
+    return seal_bodies(run, (payloads.dumps(step.body) for step in steps))
+
+
+def seal_bodies(run: Run, bodies: Iterable[str]) -> str:
+    """The same seal as `seal_steps` gives, for a caller that has the steps' stored texts."""
     return chain.seal(run.salt, run.id, f"[{','.join(bodies)}]")
 
 
@@ -128,7 +134,7 @@ def _identify(actor: Actor) -> JsonObject:
     return {key: value for key, value in known.items() if value}
 
 
-def _tell(records: list[AuditRecord]) -> None:
+def _to_process_log(records: list[AuditRecord]) -> None:
     for record in records:
         ids = {
             key: value

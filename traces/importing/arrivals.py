@@ -88,7 +88,7 @@ def admit(pairs: Sequence[tuple[Run, Recording]], actor: Actor) -> None:
                 run=run,
                 format=recording.source["format"],
                 steps=run.step_count,
-                content=archive.seal(run, recording.steps),
+                content=log.seal_steps(run, recording.steps),
             )
 
 

@@ -21,10 +21,14 @@ class Identity:
 
     plain: list[Json]  # This is the hash of the record, and which of the equal records it is.
     format: str
-    parts: Sequence[Json] = ()
+    parts: Sequence[Json] = ()  # An earlier reader may have made a run of each of these.
 
     def keys(self, actor: Actor) -> dict[str, Json]:
-        """The run takes the second key if a misreading has the first. The rest are its parts'."""
+        """Every key under which the run may be here, each with what it was made from.
+
+        The first is the usual one. The second, which names the format too, is for a run whose
+        usual key is held by an earlier reader's misreading of it. The rest are its parts' keys.
+        """
         parts = ([payloads.sha256(part), 1] for part in self.parts)
         every = [self.plain, [*self.plain, self.format], *parts]
         return {arrivals.key_of(each, actor): each for each in every}
@@ -45,18 +49,25 @@ class Earlier:
         return bool(self._runs)
 
     def copy_of(self, recording: Recording, keys: Sequence[str]) -> Run | None:
-        """A run that another reader made counts if it has the same figures, or was erased."""
+        """`keys` are those of its `Identity`, in order.
+
+        A run that another reader made counts only if it has the same figures, or was erased.
+        """
+        usual, with_format, *_ = keys
         figures = len(recording.calls), *(getattr(recording, name) for name in _FIGURES[1:])
-        for number, key in enumerate(keys):
+        for key in keys:
             if run := self._runs.get(key):
-                is_ours = number < 2 and run.source.get("format") == recording.source.get("format")
+                has_format = run.source.get("format") == recording.source.get("format")
+                is_same_reader = key == with_format or (key == usual and has_format)
                 is_alike = figures == tuple(getattr(run, name) for name in _FIGURES)
-                if run.erased_at or is_ours or is_alike or number == 1:
+                if run.erased_at or is_same_reader or is_alike:
                     return run
         return None
 
     def free(self, keys: Sequence[str]) -> str:
-        return self._stored[keys[keys[0] in self._runs]]
+        """The key that a new run takes: its usual one, unless a misreading holds that."""
+        usual, with_format, *_ = keys
+        return self._stored[with_format if usual in self._runs else usual]
 
 
 def _past_hidden_runs(keys: Iterable[str], actor: Actor) -> dict[str, str]:

@@ -1,12 +1,11 @@
 """Storing the runs that have been read from a file, a few at a time, unless they are here."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from traces import payloads
 from traces.actors import Actor
-from traces.fields import new_id
+from traces.fields import is_id, new_id
 from traces.formats import native
 from traces.importing import arrivals, span_runs
 from traces.importing.earlier import Earlier, Identity
@@ -21,11 +20,11 @@ from traces.replay import archive
 from traces.spans import Span
 from traces.vocabulary import Mode
 
-_OUR_ID = re.compile("(run|call)_[a-z2-7]{16}")
-
 
 @dataclass
 class Batch:
+    """What has been read from one file, and waits for `land` to store it."""
+
     file: str
     agent: str
     upload: str
@@ -42,14 +41,14 @@ class Batch:
         if isinstance(run, Tree) and run.conversation and not self._joins_spans(run, keys):
             run = run.conversation
         if isinstance(run, Tree):
-            self._add_tree(run, keys, _mention(run.passed_over + lost))
+            self._add_tree(run, keys, _passed_over(run.passed_over + lost))
             return run.passed_over
         self._recordings.append((run, keys))
         self.steps += len(run.steps)
         if run.id:  # An export only repeats what an earlier import passed over.
             return Counter()
         omitted = Counter[str](run.source.get("passed_over", {}))
-        run.source |= _mention(omitted + lost)
+        run.source |= _passed_over(omitted + lost)
         return omitted
 
     def land(self) -> list[Arrival]:
@@ -78,14 +77,14 @@ class Batch:
         )
         return bool(is_here) and not Earlier(keys, self.actor)
 
-    def _add_tree(self, tree: Tree, keys: dict[str, Json], mention: JsonObject) -> None:
+    def _add_tree(self, tree: Tree, keys: dict[str, Json], passed_over: JsonObject) -> None:
         earlier = Earlier(keys, self.actor)
         if earlier and (run := earlier.copy_of(trace.read(tree.spans).recording, list(keys))):
             self._met_before.append(Arrival(run.id, False, is_erased=bool(run.erased_at)))
         else:
             self.spans += tree.spans
             source = {"format": tree.format, "file": self.file}
-            self._tree_sources[tree.spans[0].trace] = source | mention
+            self._tree_sources[tree.spans[0].trace] = source | passed_over
 
     def _name_sources(self, run_ids: list[str]) -> None:
         runs = Run.objects.filter(pk__in=run_ids, mode=Mode.IMPORTED, erased_at=None)
@@ -102,7 +101,7 @@ class Batch:
     def _store(self) -> list[Arrival]:
         every_key = {key: made for _, keys in self._recordings for key, made in keys.items()}
         earlier = Earlier(every_key, self.actor)
-        exported = [each.id for each, _ in self._recordings if _OUR_ID.fullmatch(each.id)]
+        exported = [each.id for each, _ in self._recordings if is_id("run", each.id)]
         visible = Run.objects.visible_to(self.actor).filter(pk__in=exported)
         erased = set(visible.exclude(erased_at=None).values_list("id", flat=True))
         originals = {each.id: _content(each) for each in archive.load(visible, reported=True)}
@@ -128,7 +127,8 @@ class Batch:
         """An exported run keeps its ids, so that links to it hold, unless they are in use."""
         ids = [recording.id, *(call.id for call in recording.calls)]
         keep = (
-            all(map(_OUR_ID.fullmatch, ids))
+            is_id("run", recording.id)
+            and all(is_id("call", call.id) for call in recording.calls)
             and len(set(ids)) == len(ids)
             and taken.isdisjoint(ids)
             and not Call.objects.filter(pk__in=ids).exists()
@@ -147,7 +147,8 @@ class Batch:
         )
 
 
-def _mention(omitted: Counter[str]) -> JsonObject:
+def _passed_over(omitted: Counter[str]) -> JsonObject:
+    """The part of a run's `source` that says what its import left out."""
     return {"passed_over": counts} if (counts := tallied(omitted)) else {}
 
 

@@ -4,7 +4,6 @@ What has not changed stays. The rest is cut off from the end and then written an
 piece the run is a sound, shorter one, and a crash loses nothing that the spans do not hold.
 """
 
-import base64
 import hashlib
 from copy import copy
 from itertools import accumulate, takewhile
@@ -16,6 +15,7 @@ from traces.actors import SYSTEM, Actor
 from traces.audit import log
 from traces.audit.events import Event
 from traces.expressions import stored_text
+from traces.fields import id_from
 from traces.importing.arrivals import PIECE, listed_as
 from traces.importing.readers.trace import Reading
 from traces.models import REPORTED, Attachment, Call, Run, Setup, Step, statements
@@ -35,8 +35,11 @@ _DESCRIPTION = (
 
 
 class Rewrite:
+    """The rows that one run should have, and how far its stored rows have been brought."""
+
     def __init__(self, run: Run, reading: Reading) -> None:
         self.run, self.reading, recording = run, reading, reading.recording
+        # In an external run, what the spans report is numbered apart from the gate's own record.
         self.offset = REPORTED if run.is_joined else 0
         # A run keeps its name if its sender leaves the team. The command line has no account.
         if run.started_by and one_line(recording.agent) != run.agent:
@@ -92,9 +95,8 @@ class Rewrite:
         columns: payloads.JsonObject = {"reported_calls" if self.offset else "call_count": made}
         if self.is_done:
             names = [*_USAGE] if self.offset else [*_DESCRIPTION]
-            names += ["title"] * bool(
-                self.offset and run.round == 1 and recording.contents(Message)
-            )
+            if self.offset and run.round == 1 and recording.contents(Message):
+                names.append("title")  # The user's words say more than the first call's name.
             columns |= {name: getattr(self.wanted, name) for name in names}
             columns |= {"spans_read": self.run.span_count, "twins": reading.twins}
             columns["answer_id"] = self.steps[recording.answer - 1].pk if recording.answer else None
@@ -114,6 +116,7 @@ class Rewrite:
             call.round = 0 if self.offset else call.round
 
     def _compare(self) -> tuple[int, int]:
+        """Count the stored steps, and those at their start that can stay as they are."""
         held = self.run.steps.filter(position__gt=self.offset).exclude(kind=StepKind.REVIEW)
         columns = ("position", "span", "part", "call", "at", "duration_ms", stored_text("body"))
         old = list(held.order_by("position").values_list("id", *columns))
@@ -164,7 +167,7 @@ def _write_piece(rewrites: list[Rewrite]) -> list[Rewrite]:
             statements.update(run, columns)
             if each.is_done and not each.offset:
                 bodies = each.bodies + [payloads.dumps(step.body) for step in reviews[run]]
-                sealed = {"steps": run.step_count, "content": log.seal_steps(run, bodies)}
+                sealed = {"steps": run.step_count, "content": log.seal_bodies(run, bodies)}
                 record(Event.RUN_IMPORTED, actor=SYSTEM, run=run, format="opentelemetry", **sealed)
     return [each for each, _ in pairs if not each.is_done]
 
@@ -209,4 +212,4 @@ def _put_back(reviews: list[Step], run: Run, after: int) -> list[str]:
 def _call_id(run: Run, span: str, part: str, slot: int) -> str:
     """A call keeps its id, and so its address, however often its trace is read."""
     digest = hashlib.sha256(f"{run.id} {span} {part} {slot}".encode()).digest()
-    return f"call_{base64.b32encode(digest[:10]).decode().lower()}"
+    return id_from("call", digest[:10])

@@ -143,7 +143,7 @@ def answer_late(work: Work, call: Call, outcome: Failure | Json, *, actor: Actor
     """Keep an answer that came after others had moved on. The model's history stays as it is."""
     notice = steps.Notice.of(status_of(outcome), outcome)
     step = _record_outcome(work, call, Event.CALL_ANSWERED_LATE, notice, outcome, actor)
-    if call.status == CallStatus.UNKNOWN and call.ended_at:
+    if call.is_superseded:
         move_call(call, "answer_late", notice.status)
         call.outcome = step
         call.error_type, call.failure = causes.columns(call.tool, notice)

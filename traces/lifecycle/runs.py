@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from traces import causes, payloads, steps
+from traces import causes, steps
 from traces.actors import SYSTEM, Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
@@ -35,7 +35,7 @@ def begin(work: Work, text: str, earlier: Sequence[Said], *, actor: Actor) -> No
     run.round = sum(step.kind == StepKind.MESSAGE for step in given)
     _add_message(work, Event.RUN_STARTED, steps.Message(text=text, context=run.context), actor)
     if given:
-        sealed = log.seal_steps(run, (payloads.dumps(step.body) for step in given))
+        sealed = log.seal_steps(run, given)
         work.log(Event.RUN_HISTORY_GIVEN, actor=actor, steps=len(given), content=sealed)
 
 
@@ -103,13 +103,13 @@ def join(work: Work, like: Run, *, actor: Actor) -> None:
     for name in _OF_AN_EXTERNAL_RUN:
         setattr(run, name, getattr(like, name))
     run.title = run.title if run.round else like.title
-    sealed = log.seal_steps(run, (payloads.dumps(step.body) for step in reviews))
+    sealed = log.seal_steps(run, reviews)
     work.log(Event.RUN_JOINED, actor=actor, steps=len(reviews), content=sealed)
     begin_external(work, actor=actor)
 
 
 def begin_replay(work: Work, *, actor: Actor, **facts: Json) -> None:
-    """The run's history has been stored as a past. Unless it is only played back, it goes on."""
+    """The run was stored as ended, with its copied history. It goes on unless it is played back."""
     run = work.run
     work.log(Event.RUN_REPLAYED, actor=actor, origin=run.origin_id, **facts)
     if run.status == RunStatus.QUEUED:
@@ -228,6 +228,7 @@ def _add_message(
 
 
 def _begin_afresh(run: Run) -> None:
+    """Forget how the run last ended, and the troubles that it had with its model."""
     run.stop_reason, run.ended_at, run.answer, run.failure = "", None, None, None
     run.model_failures, run.corrections, run.stalled_at, run.takeovers = 0, 0, None, 0
 

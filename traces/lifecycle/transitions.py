@@ -52,8 +52,7 @@ class Illegal(Exception):
 
 
 def move_call(call: Call, verb: str, to: str) -> None:
-    is_superseded = call.status == CallStatus.UNKNOWN and call.ended_at
-    _check(CALL, verb, SUPERSEDED if is_superseded else call.status, to)
+    _check(CALL, verb, SUPERSEDED if call.is_superseded else call.status, to)
     call.status = CallStatus.UNKNOWN if to == SUPERSEDED else to
 
 

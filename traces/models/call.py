@@ -154,6 +154,11 @@ class Call(models.Model):
         return self.status == CallStatus.UNKNOWN and self.ended_at is None
 
     @property
+    def is_superseded(self) -> bool:
+        """Its outcome stayed unknown, and a new call has taken its place."""
+        return self.status == CallStatus.UNKNOWN and self.ended_at is not None
+
+    @property
     def error(self) -> JsonObject | None:
         fault = self.outcome.ending.error if self.outcome else None
         return vars(fault) if fault else None

@@ -7,8 +7,7 @@ from django.contrib.auth import get_user_model
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from traces import causes, payloads
-from traces.audit import log
+from traces import causes
 from traces.fields import new_id
 from traces.models import Attachment, Call, Run, Setup, Step
 from traces.recording import RecordedCall, RecordedStep, Recording
@@ -83,10 +82,6 @@ def store(pairs: Sequence[tuple[Run, Recording]]) -> None:
     Call.objects.bulk_create(calls, _ROWS_AT_ONCE)
 
 
-def seal(run: Run, steps: Sequence[RecordedStep]) -> str:
-    return log.seal_steps(run, (payloads.dumps(step.body) for step in steps))
-
-
 def _merged(steps: list[Step], calls: list[Call]) -> tuple[list[Step], list[Call]]:
     """Order them by time, and drop any half of a call whose spans were being read meanwhile."""
     steps = sorted(steps, key=lambda step: step.at)
@@ -158,6 +153,7 @@ def _first_requesters(run: Run) -> list[str]:
 
 
 def fill(run: Run, recording: Recording) -> None:
+    """Set the run's own columns from the recording, without saving it."""
     for name in _COPIED:
         setattr(run, name, getattr(recording, name))
     if recording.source and recording.requesters:  # They may have no accounts on this desk.

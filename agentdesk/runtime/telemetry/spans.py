@@ -16,6 +16,7 @@ from agentdesk.runtime.telemetry import content
 from approvals import actions as approvals
 from traces import steps, trace_ids
 from traces.audit.events import Event
+from traces.audit.ledger import OUTCOMES
 from traces.fields import unindexed
 from traces.models import AuditRecord, Call, Run, Step
 from traces.payloads import JsonObject
@@ -28,13 +29,9 @@ _ENDINGS = {
     Event.RUN_CANCELLED.value: RunStatus.CANCELLED,
 }
 _REPLIES = (Event.CALL_PROPOSED, Event.RUN_RETRIED, Event.RUN_COMPLETED, Event.RUN_FAILED)
-_OUTCOMES = (
-    *(Event.CALL_ENDED, Event.CALL_REFUSED, Event.CALL_EXPIRED, Event.CALL_CANCELLED),
-    *(Event.CALL_UNKNOWN, Event.CALL_ANSWERED_LATE),
-)
 _PROVIDERS = {"openai-chat": "openai", "openai-responses": "openai", "gemini": "gcp.gemini"}
 # Only records with these actions can end a span.
-ACTIONS = frozenset({Event.RUN_CONTINUED, *_ENDINGS, *_REPLIES, *_OUTCOMES})
+ACTIONS = frozenset({Event.RUN_CONTINUED, *_ENDINGS, *_REPLIES, *OUTCOMES})
 
 
 class Moment(NamedTuple):
@@ -70,7 +67,7 @@ class RunSpans:
     def ended_by(self, record: AuditRecord) -> Iterator[Outgoing]:
         if not (step := self._step(record.step)):  # The run has been erased since.
             return
-        if record.action in _OUTCOMES:
+        if record.action in OUTCOMES:
             yield from self._of_call(step)
         # Each call of a turn cites that turn, and so does each fallback.
         is_repeat = record.fields.get("slot") or record.fields.get("follows")

@@ -35,6 +35,13 @@ async def say(request):
     return response
 
 
+async def new(request):
+    """Forget the run, so that the next message starts another. The desk keeps the old one."""
+    response = Response()
+    response.delete_cookie("run")
+    return response
+
+
 async def decide(request):
     said = await request.json()
     # The desk records this as the word of the run's end user, so the run must be this browser's.
@@ -74,6 +81,7 @@ app = Starlette(
     routes=[
         Route("/", lambda _: FileResponse(Path(__file__).with_name("index.html"))),
         Route("/say", say, methods=["POST"]),
+        Route("/new", new, methods=["POST"]),
         Route("/decide", decide, methods=["POST"]),
         Route("/events", events),
     ]

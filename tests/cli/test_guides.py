@@ -34,7 +34,15 @@ def test_setting_up_a_desk(empty_home, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", ["tools.md", "trajectories.md", "tracing.md", "advisers.md", "deploying.md"]
+    "page",
+    [
+        "tools.md",
+        "trajectories.md",
+        "tracing.md",
+        "advisers.md",
+        "deploying.md",
+        "single-sign-on.md",
+    ],
 )
 def test_a_guide_that_needs_only_the_shell(starter, page):
     Guide(starter, page).follow()
@@ -63,11 +71,10 @@ def test_gating_over_http(empty_home):
     guide.follow()
 
 
-@pytest.mark.parametrize("page", ["failures.md", "importing.md"])
-def test_a_guide_that_reads_files_from_a_clone(desk, page):
-    for folder in ("examples", "tests"):
-        Path(folder).symlink_to(ROOT / folder)
-    Guide(desk, page).follow()
+@pytest.mark.parametrize("page", ["failures.md", "importing.md", "openapi.md"])
+def test_a_guide_that_reads_the_examples(starter, page):
+    shutil.copytree(ROOT / "examples", "examples")
+    Guide(starter, page).follow()
 
 
 def test_connecting_a_model(empty_home, outside, monkeypatch):
@@ -78,17 +85,6 @@ def test_connecting_a_model(empty_home, outside, monkeypatch):
     guide.follow()
 
 
-def test_connecting_a_rest_service(empty_home, monkeypatch):
-    monkeypatch.setenv("SHOP_TOKEN", "Bearer never-sent-anywhere")
-    shutil.copy(ROOT / "tests/executors/cases/shop.yaml", empty_home.home)
-    Guide(empty_home, "openapi.md").follow()
-
-
 def test_building_a_chat(empty_home):
     shutil.copytree(ROOT / "examples/chat", empty_home.home, dirs_exist_ok=True)
-    empty_home.start().command("user", "add", "frontend", "--role", "agent", "--agent", "helpdesk")
-    guide = Guide(empty_home, "chat.md")
-    guide.variables["AGENTDESK_TOKEN"] = empty_home.command(
-        "token", "create", "frontend"
-    ).stdout.strip()
-    guide.follow()
+    Guide(empty_home, "chat.md").follow()

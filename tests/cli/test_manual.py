@@ -3,6 +3,7 @@
 import re
 import shlex
 import tomllib
+from dataclasses import fields
 
 import pytest
 from pydantic import BaseModel
@@ -12,6 +13,7 @@ from agentdesk.served import Served
 from approvals.policy import Rule
 from tests.harness.basics import ROOT
 from tests.harness.manual import MANUAL, PAGES, blocks
+from traces import steps
 from traces.actors import Ability, Actor, Role
 from traces.audit.events import Event
 from traces.vocabulary import ErrorType, StepKind, StopReason
@@ -26,6 +28,16 @@ def test_every_name_that_users_rely_on_is_there():
     keys = {key for table in (*tables, Rule) if table is not Served for key in table.model_fields}
     for name in (*(keys - {*config.DESK_KEYS}), *Event, *ErrorType, *StepKind, *StopReason):
         assert re.search(rf"[`\[\s.]{re.escape(name)}(`|\]|\.| =)", MANUAL), name
+
+
+def test_every_action_and_every_field_of_a_step_has_its_row():
+    def first_cells(name):
+        cells = re.findall(r"^\| (`.*?) \|", PAGES[ROOT / "docs/reference" / name], re.MULTILINE)
+        return set(re.findall("`(.*?)`", " ".join(cells)))
+
+    assert {name for name in first_cells("audit-actions.md") if "." in name} == set(Event)
+    held = {field.name for kind in StepKind for field in fields(steps.read(kind, {}))}
+    assert held - first_cells("steps.md") == set()
 
 
 def test_every_command_and_flag_in_it_exists(desk):
@@ -52,6 +64,24 @@ def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
         target = (page.parent / file).resolve() if file else page
         assert target.exists() and anchor in ("", *anchors_in(target)), f"{file}#{anchor}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_row_of_a_table_has_its_columns(page):
+    for table in re.findall(r"(?:^\|.*\n)+", PAGES[page], re.MULTILINE):
+        rows = table.replace("\\|", "").splitlines()
+        assert set(rows[1]) == set("|-") and len({row.count("|") for row in rows}) == 1, rows[0]
+
+
+def test_the_guides_of_the_starter_desk_can_follow_one_another():
+    """No two of them add an account or a table of the same name."""
+    with_own_desks = ("integrations.md", "chat.md", "deploying.md")
+    text = "\n".join(PAGES[p] for p in ROOT.glob("docs/*.md") if p.name not in with_own_desks)
+    accounts = re.findall(r"^(?:\$ )?agentdesk user add (\S+)", text, re.MULTILINE)
+    assert sorted(accounts) == sorted(set(accounts))
+    added = [each for each in blocks("toml", text) if each.startswith("# Add to")]
+    starter = (ROOT / "agentdesk/starter/agentdesk.toml").read_text()
+    assert len(tomllib.loads("\n".join([starter, *added]))["rules"]) > 3
 
 
 def test_the_index_lists_every_page():

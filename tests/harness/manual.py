@@ -4,11 +4,15 @@ import json
 import os
 import re
 import shlex
+import subprocess
+import sys
 from functools import reduce
 from pathlib import Path
 from string import Template
+from unittest import mock
 
-from tests.harness.basics import ROOT
+from tests.harness.basics import ROOT, program
+from tests.harness.desk import environment
 
 PAGES = {p: p.read_text() for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}
 MANUAL = "\n".join(PAGES.values())
@@ -17,6 +21,25 @@ _HEADING_OR_BLOCK = re.compile(r"^#+ ([^\n]*)|^```(\w*)\n(.*?)^```", re.DOTALL |
 
 def blocks(language, text=MANUAL):
     return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def pasted(page, words, folder, replacing=None, **variables):
+    """Give the page's `sh` block with those words to a real shell. Return the variables it sets.
+
+    `replacing` maps the page's made-up addresses to the test's own. `agentdesk serve` would never
+    return, so that line is left out, and a test that needs the server starts it afterwards.
+    """
+    (script,) = [each for each in blocks("sh", PAGES[ROOT / page]) if words in each]
+    for old, new in ({"agentdesk serve": ":"} | (replacing or {})).items():
+        script = script.replace(old, new)
+    before = environment(folder, **variables)
+    before["PATH"] = f"{Path(sys.executable).parent}:{before['PATH']}"
+    del before["AGENTDESK_HOME"]
+    shell = [program("bash"), "-e", "-c", f"{{\n{script}}} >&2; env -0"]
+    ran = subprocess.run(shell, cwd=folder, env=before, input="", capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    after = dict(each.split("=", 1) for each in ran.stdout.split("\0") if each)
+    return {name: after[name] for name in re.findall(r"^export (\w+)", script, re.MULTILINE)}
 
 
 class Guide:
@@ -30,6 +53,7 @@ class Guide:
 
     def __init__(self, desk, name):
         self.desk, self.variables, self.status = desk, dict(os.environ), 0
+        self._exported = {}
         self._ahead = _HEADING_OR_BLOCK.findall(PAGES[ROOT / "docs" / name])
 
     def follow(self, until=None):
@@ -60,8 +84,11 @@ class Guide:
     def _run(self, line):
         """What the line writes to standard output, and what to standard error."""
         line = re.sub(r"\$\((.*)\)", lambda inner: self._output_of(inner[1]), line)
-        if assignment := re.fullmatch(r"(?:export )?(\w+)=(.*)", line):
-            self.variables[assignment[1]] = self._output_of(f"echo {assignment[2]}")
+        if assignment := re.fullmatch(r"(export )?(\w+)=(.*)", line):
+            export, name, value = assignment.groups()
+            self.variables[name] = self._output_of(f"echo {value}")
+            if export:
+                self._exported[name] = self.variables[name]
             return "", ""
         if redirection := re.fullmatch(r"(.*) > ([\w./-]+)", line):
             printed, complaints = self._run(redirection[1])
@@ -71,10 +98,9 @@ class Guide:
             printed, complaints = self._run(pipe[1])
             return "".join(_pick(printed, path) + "\n" for path in pipe[2].split(",")), complaints
         words = shlex.split(line.replace("$?", str(self.status)), comments=True)
-        program, *arguments = (Template(word).safe_substitute(self.variables) for word in words)
-        return {"agentdesk": self._agentdesk, "curl": self._curl, "echo": self._echo}[program](
-            arguments
-        )
+        name, *arguments = (Template(word).safe_substitute(self.variables) for word in words)
+        programs = {"agentdesk": self._agentdesk, "curl": self._curl, "echo": self._echo}
+        return programs[name](arguments)
 
     def _output_of(self, line):
         printed, complaints = self._run(line)
@@ -82,7 +108,8 @@ class Guide:
         return printed.strip()
 
     def _agentdesk(self, arguments):
-        ran = self.desk.command(*arguments)
+        with mock.patch.dict(os.environ, self._exported):
+            ran = self.desk.command(*arguments)
         self.status = int(ran.returncode)
         return ran.stdout, ran.stderr
 

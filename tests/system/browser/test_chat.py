@@ -1,5 +1,6 @@
 """The chat page in examples/, in front of the example's own desk."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from playwright.sync_api import expect
 
 from tests.harness.basics import ROOT, eventually, free_port, listening
 from tests.harness.desk import environment
+from tests.harness.manual import PAGES
 
 EXAMPLE = ROOT / "examples/chat"
 
@@ -27,7 +29,8 @@ def desk(open_desk):
 def page(browser, desk):
     port, token = free_port(), desk.tokens["chat"].strip()
     variables = environment(desk.home, AGENTDESK_URL=desk.url, AGENTDESK_TOKEN=token)
-    program = [sys.executable, "-B", "-m", "uvicorn", "server:app", "--port", str(port)]
+    line = re.search("^uvicorn .*", PAGES[ROOT / "docs/chat.md"], re.MULTILINE)[0]
+    program = [sys.executable, "-B", "-m", *line.replace("8001", str(port)).split()]
     server = desk.enter_context(subprocess.Popen(program, cwd=EXAMPLE, env=variables))
     desk.callback(server.kill)
     eventually(lambda: listening(port))
@@ -56,7 +59,7 @@ def test_a_conversation_outlives_approvals_a_restart_a_cancellation_and_a_reload
     say("Refund order A123.")
     expect(log).to_contain_text("Waiting for our team.")
     say("Then refund order B7.")
-    assert page.get_by_role("button").all_inner_texts() == ["Send"]
+    assert page.get_by_role("button").all_inner_texts() == ["Send", "New chat"]
     desk.kill()
     (request,) = desk.start().list("/approvals", status="pending")
     desk.decide(request)
@@ -71,3 +74,8 @@ def test_a_conversation_outlives_approvals_a_restart_a_cancellation_and_a_reload
     assert said.count("Then refund order B7.") == 1 and log.locator("b").count() == 0
     page.reload()
     expect(log).to_have_text(said, use_inner_text=True)
+
+    page.get_by_role("button", name="New chat").click()
+    expect(log).to_be_empty()
+    say("Open a ticket about my kettle.")
+    assert "B7" not in log.inner_text() and len(desk.list("/runs")) == 2

@@ -11,6 +11,7 @@ import pytest
 from tests.harness.basics import ROOT, eventually, only_on
 from tests.harness.cards import OpenCard
 from tests.harness.desk import environment
+from tests.harness.manual import pasted
 from tests.harness.outside import call
 from tests.harness.spans import TRACE, post, read, tool, traceparent
 from tests.system.external.test_gateway import connected
@@ -70,15 +71,13 @@ def test_a_traced_job_with_a_gated_tool_is_one_run(open_desk, outside, program):
     with open_desk("sqlite", (ROOT / "examples/agentdesk.toml").read_text()) as desk:
         script = outside.script(call("refund", order="A1", amount=500), "All done.")
         script.lenient, token = True, desk.start().tokens["agent"]
-        variables = {
+        here = {"http://127.0.0.1:8000": desk.url}
+        variables = pasted("docs/tracing.md", "OTEL", desk.home, here, AGENTDESK_TOKEN=token) | {
             "AGENTDESK_URL": desk.url,
             "AGENTDESK_TOKEN": token,
             "OPENAI_BASE_URL": f"{outside.url}/v1",
             "OPENAI_API_KEY": "none",
-            "OTEL_EXPORTER_OTLP_ENDPOINT": desk.url,
-            "OTEL_EXPORTER_OTLP_HEADERS": f"Authorization=Bearer%20{token}",
             "OTEL_EXPORTER_OTLP_COMPRESSION": "deflate",
-            "OTEL_BSP_SCHEDULE_DELAY": "100",
             "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "true",
         }
         command = [sys.executable, "-c", TRACING + program, f"My kettle leaks. {script.key}"]

@@ -8,6 +8,7 @@ import pytest
 
 from tests.harness.basics import PATIENCE_S, eventually, only_on
 from tests.harness.collector import Collector
+from tests.harness.manual import pasted
 from tests.harness.outside import call
 
 MOODY = f"""
@@ -59,8 +60,8 @@ def test_runs_go_on_while_the_collector_hangs_and_each_span_arrives_once(own_des
 
 @only_on("sqlite")
 def test_a_desk_that_sends_to_itself_makes_one_copy(own_desk):
-    own_desk.secrets = {
-        "OTEL_EXPORTER_OTLP_ENDPOINT": own_desk.url,
+    here = {"http://collector.example.com:4318": own_desk.url}
+    own_desk.secrets = pasted("docs/deploying.md", "OTEL", own_desk.home, here) | {
         "OTEL_EXPORTER_OTLP_HEADERS": f"Authorization=Bearer%20{own_desk.tokens['agent']}",
         "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY",
     }

@@ -29,8 +29,15 @@ def only_on(database):
 
 
 def free_port():
+    """A port that the kernel offers to nobody else for a minute, though a server may take it.
+
+    Tests run side by side, and a desk takes seconds to start. Closing a connection from the port's
+    own end leaves it in TIME_WAIT meanwhile, so that two tests never talk to one desk.
+    """
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+        with socket.create_connection(address := listener.getsockname()):
+            listener.accept()[0].close()
+        return address[1]
 
 
 def listening(port):

@@ -180,6 +180,18 @@ def test_odd_values_and_too_many_calls_fail_closed(desk, monkeypatch):
     assert pay(desk, 1, "A-2")["status"] == "approved"
 
 
+def test_a_period_with_too_many_calls_is_not_searched(desk, monkeypatch):
+    limit(desk).start()
+    monkeypatch.setattr(recent, "MAX_SEARCHED", 2)
+    for order in "ABC":
+        paid(desk, order=order)
+    refused = pay(desk, order="D")
+    assert refused["status"] == "denied"
+    assert "more than 2 calls to search in 1h" in desk.page(f"/calls/{refused['id']}/")
+    assert pay(desk.pass_time(hours=2), order="D")["status"] == "approved"
+    assert "0 calls would be treated otherwise." in desk.command("policy", "test").stdout
+
+
 def test_replays_see_the_past_and_copies_never_count(desk):
     limit(desk).start()
     send = call("send", order="A-1", amount=200)

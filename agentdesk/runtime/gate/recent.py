@@ -27,6 +27,7 @@ from traces.replay import archive, chronology
 from traces.vocabulary import REAL_MODES, CallStatus, Mode
 
 MAX_CALLS, MAX_CHARACTERS, MAX_KEY = 1_000, 5_000_000, 500
+MAX_SEARCHED = 100_000  # No index holds arguments, and other changes wait while these are searched.
 _COUNTED = (CallStatus.APPROVED, CallStatus.RUNNING, CallStatus.SUCCEEDED, CallStatus.UNKNOWN)
 _COUNTS = Q(its_status__in=_COUNTED) | Q(broke_midway=True)
 _COLUMNS = {"args": "its_args", "context": "its_context"}
@@ -136,8 +137,13 @@ def find(config: Config, lookback: Lookback, facts: JsonObject, vantage: Vantage
             f"This call's {'.'.join(key)} is not a number, a boolean or a text of up to "
             f"{MAX_KEY} characters, so no calls could be counted by it."
         )
-    tools, since = lookback.tools_for(facts["tool"]), (vantage.at or timezone.now())
-    since -= lookback.length
+    tools, until = lookback.tools_for(facts["tool"]), (vantage.at or timezone.now())
+    since = until - lookback.length
+    if Call.objects.filter(tool__in=tools, ended_at__range=(since, until))[MAX_SEARCHED:].exists():
+        raise Unanswerable(
+            f"There were more than {MAX_SEARCHED:,} calls to search in {lookback.period}. "
+            "The rule needs a shorter period."
+        )
 
     def counts(call: Call) -> bool:
         given = in_effect(config.tools.get(call.tool), call.arguments)

@@ -19,7 +19,8 @@ from traces.actors import Actor, speaker
 from traces.audit.contents import verifying
 from traces.audit.events import Event
 from traces.audit.offline import Broken
-from traces.fields import ContentField, LabelField, PayloadField, one_of, unindexed
+from traces.expressions import unindexed
+from traces.fields import ContentField, LabelField, PayloadField, one_of
 from traces.models import AuditRecord, Call, Run, Step
 from traces.models.scope import Scoped
 from traces.models.team import hidden_from

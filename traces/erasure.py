@@ -16,7 +16,7 @@ from django.utils import timezone
 from traces import history, masking
 from traces.actors import Ability, Actor
 from traces.audit.events import Event
-from traces.fields import unindexed
+from traces.expressions import unindexed
 from traces.lifecycle.work import locked
 from traces.models import AuditRecord, Call, Run, Setup, Step, TraceSpan
 from traces.models.team import Teams, mention

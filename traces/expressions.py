@@ -9,7 +9,13 @@ from django.db.models.functions import Cast
 
 
 def stored_text(column: str) -> Cast:
+    """A payload's column as the JSON text that is stored, neither parsed nor masked."""
     return Cast(column, TextField())
+
+
+def unindexed(column: str) -> Cast:
+    """The column, in a form that keeps SQLite from choosing its index over a better one."""
+    return stored_text(column)
 
 
 class LongList(Func):

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from django.db import models
-from django.db.models.functions import Cast
 
 from traces import masking, payloads
 from traces.masks import Mask
@@ -75,11 +74,6 @@ def one_of(column: str, values: Iterable[str], name: str) -> models.CheckConstra
     """The database's own guard on a column with `choices`, which Django checks only in forms."""
     allowed = models.Q(**{f"{column}__in": [str(value) for value in values]})
     return models.CheckConstraint(condition=allowed, name=name)
-
-
-def unindexed(column: str) -> Cast:
-    """The column, in a form that keeps SQLite from choosing its index over a better one."""
-    return Cast(column, models.TextField())
 
 
 def new_id(prefix: str) -> str:

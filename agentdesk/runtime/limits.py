@@ -4,7 +4,7 @@ from collections import Counter
 
 from agentdesk.config import Agent
 from traces import payloads
-from traces.fields import unindexed
+from traces.expressions import unindexed
 from traces.lifecycle.work import Work
 from traces.models import Run
 from traces.text import count

@@ -15,7 +15,7 @@ from agentdesk.runtime import actions, external_runs
 from agentdesk.runtime.external import Submission
 from approvals import waiters
 from traces.actors import Ability, Actor
-from traces.fields import unindexed
+from traces.expressions import unindexed
 from traces.importing import span_runs
 from traces.models import Call
 from traces.vocabulary import UNCLAIMED, CallStatus

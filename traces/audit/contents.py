@@ -15,8 +15,7 @@ from traces.audit import chain, log
 from traces.audit.events import ENDINGS, Event
 from traces.audit.ledger import DECISIONS, STARTS
 from traces.audit.offline import Broken
-from traces.expressions import stored_text
-from traces.fields import unindexed
+from traces.expressions import stored_text, unindexed
 from traces.models import REPORTED, Attachment, AuditRecord, Call, Run, Setup, Step, TraceSpan
 from traces.models.run import UNREAD
 from traces.payloads import JsonObject

@@ -16,8 +16,7 @@ from traces.audit.contents import Stored
 from traces.audit.events import Event
 from traces.audit.filters import Filters
 from traces.audit.ledger import Entry, Execution, Ledger
-from traces.expressions import LongList
-from traces.fields import unindexed
+from traces.expressions import LongList, unindexed
 from traces.models import AuditRecord, Run
 from traces.payloads import JsonObject
 from traces.vocabulary import HELP_TOOL, Mode

@@ -11,7 +11,7 @@ from traces.audit.filters import Filters
 from traces.audit.reconciliation import Reconciliation
 from traces.audit.signers import KEY_EVENTS
 from traces.audit.verification import batches
-from traces.fields import unindexed
+from traces.expressions import unindexed
 from traces.models import AuditRecord
 from traces.payloads import Json, JsonObject
 from traces.vocabulary import Risk

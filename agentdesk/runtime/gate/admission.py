@@ -12,7 +12,7 @@ from approvals import grants
 from approvals.fates import Fate, fate_of
 from approvals.policy import Quorum, Ruling
 from traces.actors import SYSTEM, Role
-from traces.fields import unindexed
+from traces.expressions import unindexed
 from traces.lifecycle import calls
 from traces.lifecycle.work import Work
 from traces.messages import Failure

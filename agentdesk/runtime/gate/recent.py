@@ -19,7 +19,7 @@ from agentdesk.config import Config, Tool
 from approvals.conditions.lookbacks import Key, Lookback
 from traces import payloads
 from traces.actors import Actor
-from traces.fields import unindexed
+from traces.expressions import stored_text, unindexed
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
 from traces.recording import RecordedCall, Recording
@@ -191,8 +191,8 @@ def _candidates(
     rows = rows.filter(turn__position__gt=F("run__inherited"))  # A fork's copies never ran.
     rows = rows.alias(
         its_status=unindexed("status"),
-        its_args=unindexed("arguments"),
-        its_context=unindexed("run__context"),
+        its_args=stored_text("arguments"),
+        its_context=stored_text("run__context"),
     )
     for key, spelling in wanted.items():
         defaults = (_spelling({"args": in_effect(config.tools.get(t), {})}, key) for t in tools)
@@ -226,7 +226,7 @@ def _read(rows: QuerySet[Call], since: datetime, vantage: Vantage) -> Iterator[C
         rows = rows.filter(Q(created_at__lt=at) | Q(created_at=at, run__lt=vantage.run))
         parts = [rows.filter(ended_at=None), rows.filter(ended_at__gt=at)]
         parts.append(rows.filter(_COUNTS, ended_at__range=(since, at)))
-    size = Length(unindexed("arguments")) + Length(unindexed("run__context"))
+    size = Length(stored_text("arguments")) + Length(stored_text("run__context"))
     sizes = {id: n for part in parts for id, n in part.values_list("id", size)[: MAX_CALLS + 1]}
     _require_few(len(sizes))
     if sum(sizes.values()) > MAX_CHARACTERS:

@@ -17,7 +17,7 @@ from approvals import actions as approvals
 from traces import steps, trace_ids
 from traces.audit.events import Event
 from traces.audit.ledger import OUTCOMES
-from traces.fields import unindexed
+from traces.expressions import unindexed
 from traces.models import AuditRecord, Call, Run, Step
 from traces.payloads import JsonObject
 from traces.vocabulary import NEVER_RAN, CallStatus, RunStatus, StepKind

@@ -16,7 +16,7 @@ from agentdesk.web.runs import staleness, tree
 from traces import erasure, masking, payloads, steps
 from traces.actors import Ability
 from traces.analysis.summary import Summary
-from traces.fields import unindexed
+from traces.expressions import unindexed
 from traces.models import Call, Run, Step
 from traces.payloads import JsonObject
 from traces.refusals import Invalid, NotFound, Refusal

@@ -60,6 +60,7 @@ def replay(
         follows_origin=mode != Mode.RECORDED,
         started_by_id=actor.id,
         started_with_token=actor.token,
+        user=origin.user if mode == Mode.LIVE else None,
         # Whoever wrote the messages that it repeats still counts as having asked.
         requesters=list(dict.fromkeys(filter(None, [*origin.requesters, actor.id]))),
         requester_tokens=list(dict.fromkeys(filter(None, [*origin.requester_tokens, actor.token]))),

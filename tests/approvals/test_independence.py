@@ -15,7 +15,7 @@ from traces.actors import Actor
 from traces.audit import selection
 from traces.audit.filters import Filters
 from traces.audit.reconciliation import Reconciliation
-from traces.models import AuditRecord
+from traces.models import AuditRecord, Run
 
 LARGE = call("refund", amount=2000)  # It takes two approvers.
 VOUCHER = {"amount": 5, "method": "voucher"}  # It takes someone in finance who did not ask for it.
@@ -210,6 +210,15 @@ def test_the_account_that_an_end_user_names_is_a_requester(desk):
     listed = [Auditor(desk).listed(f"actor={name}") for name in ("finance-approver", "operator")]
     assert listed == [[made["id"]], []]
     assert (reconciled({}), len(reconciled({"barred": ["approver"]}))) == ([], 1)
+
+
+def test_a_live_replay_keeps_the_end_user_who_asked(desk):
+    run = desk.run(call("refund", **VOUCHER))
+    Run.objects.filter(pk=run.id).update(user="finance-approver")
+    run.pending()
+    (request,) = run.replay("live", call("refund", **VOUCHER)).pending()
+
+    assert "names you as its end user" in desk.decide(request, by="finance-approver").text
 
 
 def test_the_card_knows_the_account_although_its_name_is_masked(blank_desk):

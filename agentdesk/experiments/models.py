@@ -18,7 +18,7 @@ from traces.models import Run
 from traces.models.scope import Scoped
 
 
-def mark_of(agent: str) -> str:
+def agent_hash(agent: str) -> str:
     """A suite keeps hashes of agents' names, since an imported run's has to stay erasable."""
     return payloads.sha256(agent)
 
@@ -26,8 +26,8 @@ def mark_of(agent: str) -> str:
 class SuiteQuerySet(Scoped["Suite"]):
     def clear_of(self, agents: Collection[str], actor: Actor) -> Self:
         """A suite that has ever held a team's case is that team's, with its experiments."""
-        marks, suites = set(map(mark_of, agents)), Suite.objects.values_list("name", "agents")
-        return self.exclude(pk__in=[name for name, held in suites if marks.intersection(held)])
+        hashes, suites = set(map(agent_hash, agents)), Suite.objects.values_list("name", "agents")
+        return self.exclude(pk__in=[name for name, held in suites if hashes.intersection(held)])
 
 
 class Suite(models.Model):
@@ -36,7 +36,7 @@ class Suite(models.Model):
     name = models.CharField(primary_key=True, max_length=64)
     by = models.CharField(max_length=150)
     at = models.DateTimeField(default=timezone.now)
-    agents = PayloadField(default=list)  # These are the marks of all agents that its cases had.
+    agents = PayloadField(default=list)  # This has the hash of each agent that a case ever had.
 
     objects = SuiteQuerySet.as_manager()
 

@@ -13,7 +13,7 @@ from agentdesk.config import Config
 from agentdesk.experiments.cases import NAME, Basis, Expectation, Spec
 from agentdesk.experiments.judging import Judge
 from agentdesk.experiments.labels import Labels
-from agentdesk.experiments.models import Case, Experiment, Status, Suite, Trial, mark_of
+from agentdesk.experiments.models import Case, Experiment, Status, Suite, Trial, agent_hash
 from agentdesk.runtime import in_force
 from traces import masking, payloads
 from traces.actors import ANONYMOUS, Ability, Actor
@@ -24,6 +24,7 @@ from traces.fields import new_id
 from traces.lifecycle.runs import require_content
 from traces.masks import holds_mask
 from traces.models import Call, Run
+from traces.models.run import in_lock_order
 from traces.models.team import Teams, hidden_from
 from traces.refusals import Conflict, Invalid, NotFound
 from traces.replay import archive
@@ -42,7 +43,9 @@ class Added(NamedTuple):
     @property
     def summary(self) -> str:
         added = f"Added {count(self.cases, 'case')} to {self.suite.name}."
-        if teams := [agent for agent in Teams.now().groups if mark_of(agent) in self.suite.agents]:
+        if teams := [
+            agent for agent in Teams.now().groups if agent_hash(agent) in self.suite.agents
+        ]:
             added += f" Only those who can see {' and '.join(teams)} can see this suite."
         why = "whose run was erased, is a team's, or lacks the history that a model needs"
         return f"{added} Left out {count(self.left_out, 'case')} {why}." if self.left_out else added
@@ -113,9 +116,9 @@ def add(name: str, cases: Sequence[Spec | None], *, actor: Actor) -> Added:
     """The suite is made if it is new. A case takes the place of the one that has its id."""
     actor.require(Ability.REVIEW)
     _require_usable(name, actor)
-    if len(_keys_in(name) | {case.id for case in cases if case}) > MAX_CASES:
-        raise Invalid(f"A suite holds at most {MAX_CASES:,} cases.")
     here = _keys_in(name)
+    if len(here | {case.id for case in cases if case}) > MAX_CASES:
+        raise Invalid(f"A suite holds at most {MAX_CASES:,} cases.")
     for case in (each for each in cases if each and each.id in here):
         _require_nothing_lost(name, case)
     return _store(_open(name, actor)[0], cases, actor)
@@ -234,7 +237,7 @@ def _store(suite: Suite, cases: Sequence[Spec | None], actor: Actor) -> Added:
 def _store_piece(rows: list[Case], actor: Actor) -> int:
     """The runs are locked, so that none is erased between this look at it and the commit."""
     named = Run.objects.filter(pk__in=[row.run_id for row in rows])
-    here = set(named.select_for_update().order_by("pk").values_list("id", flat=True))
+    here = set(in_lock_order(named).values_list("id", flat=True))
     hidden = hidden_from(actor)
     # Even the actor's own run is left out if it names a team's agent, as it would close the suite.
     clear = named.visible_to(actor).clear_of(hidden, ANONYMOUS).filter(erased_at=None)
@@ -245,21 +248,21 @@ def _store_piece(rows: list[Case], actor: Actor) -> int:
         row.run_id = row.run_id if row.run_id in here else None
     if rows:
         suite = rows[0].suite
-        _mark(suite, rows)
+        _note_agents(suite, rows)
         _retire(suite.cases.filter(key__in=[row.key for row in rows]))
         Case.objects.bulk_create(rows)
         log.append(Event.CASES_ADDED, actor=actor, suite=suite.name, cases=len(rows))
     return len(rows)
 
 
-def _mark(suite: Suite, rows: Sequence[Case]) -> None:
+def _note_agents(suite: Suite, rows: Sequence[Case]) -> None:
     """Note whose content the cases have, which decides who sees the suite from now on."""
     runs = Run.objects.filter(pk__in=[row.run_id for row in rows])
     agents = {row.scene.get("agent") for row in rows}.union(
         *runs.values_list("agent", "mentions__agent")
     )
     suite.refresh_from_db(from_queryset=Suite.objects.select_for_update(no_key=True))
-    suite.agents = sorted({*suite.agents, *map(mark_of, filter(None, agents))})
+    suite.agents = sorted({*suite.agents, *map(agent_hash, filter(None, agents))})
     suite.save(update_fields=["agents"])
 
 

@@ -187,6 +187,11 @@ def judge(
     return replace(_strictest(rulings), why=tuple(why), rules=tuple(applied), unsure=tuple(unsure))
 
 
+def without_conditions(tool: str, declared: Risk | None, rules: Sequence[Rule]) -> Ruling:
+    """The ruling on a call of the tool to which no rule with a condition applies."""
+    return judge(tool, declared, [rule for rule in rules if not rule.when], dict)
+
+
 def _ruling(declared: Risk | None, tested: Sequence[tuple[Rule, bool | None]]) -> Ruling:
     """Rule for one user. Each rule comes with whether it holds, or None if that is unknown."""
     sure = [rule for rule, holds in tested if holds]

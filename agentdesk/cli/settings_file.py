@@ -104,7 +104,7 @@ def _empty_groups(config: Config) -> list[str]:
 
 def _explain(name: str, tool: Tool, config: Config) -> list[str]:
     rules = [rule for rule in config.rules if rule.covers(name)]
-    always = policy.judge(name, tool.risk, [rule for rule in rules if not rule.when], dict)
+    always = policy.without_conditions(name, tool.risk, rules)
     if isinstance(fate := fate_of(always), Failure):
         effect = "It is always denied."
     elif fate == Fate.CLEARED:

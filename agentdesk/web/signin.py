@@ -15,7 +15,6 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
 from django.urls import reverse
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
@@ -24,6 +23,7 @@ from agentdesk.accounts.models import User
 from agentdesk.config import SingleSignOn
 from agentdesk.runtime import access_log, in_force
 from agentdesk.web import ceremony
+from agentdesk.web.display.links import desk_url, next_url
 from agentdesk.web.pages import SHOWED_PASSKEY, PageRequest, error_page, page
 from traces.actors import ANONYMOUS, Channel
 from traces.audit import log
@@ -99,8 +99,7 @@ def through_provider(request: HttpRequest) -> Any:
         with _provider(sso) as provider:
             if "state" not in request.GET:
                 request.session["next"] = request.GET.get("next", "")
-                desk = settings.PUBLIC_URL or request.build_absolute_uri("/")[:-1]
-                return provider.authorize_redirect(request, desk + reverse("sso"))
+                return provider.authorize_redirect(request, desk_url(request) + reverse("sso"))
             claims = provider.authorize_access_token(request, claims_options=expected)["userinfo"]
         user = single_sign_on.account_for(claims, sso)
     except Refusal as refusal:
@@ -110,8 +109,7 @@ def through_provider(request: HttpRequest) -> Any:
     wanted = request.session.pop("next", "")
     admit(request, user, through="sso")
     request.session.set_expiry(SSO_SESSION)
-    is_own_page = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
-    return redirect(wanted if is_own_page else "overview")
+    return redirect(next_url(wanted, "overview"))
 
 
 @contextmanager

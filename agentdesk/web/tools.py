@@ -136,7 +136,7 @@ def _describe(config: Config, name: str) -> JsonObject:
     return {
         "name": name,
         "tool": tool,
-        "always": policy.judge(name, tool.risk, [rule for rule in rules if not rule.when], dict),
+        "always": policy.without_conditions(name, tool.risk, rules),
         "rules": rules,
         "agents": [key for key, agent in config.agents.items() if agent.allows(name)],
         "review": advice.review(tool),

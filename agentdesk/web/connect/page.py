@@ -1,12 +1,12 @@
 """The Connect page: a snippet for each way in, and what has arrived by them."""
 
-from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
 
 from agentdesk.runtime import in_force
 from agentdesk.web.connect import arrivals, ways
+from agentdesk.web.display.links import desk_url
 from agentdesk.web.pages import PageRequest, page, unchanged
 from traces import payloads
 from traces.actors import Ability, Actor
@@ -22,7 +22,7 @@ def connect(request: PageRequest) -> HttpResponse:
     if request.htmx:
         is_seen = request.GET.get("seen") == version
         return unchanged() if is_seen else render(request, "connect/live.html", context)
-    address = settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")
+    address = desk_url(request)
     guide = ways.guide(desk=address, agent=_agent_with_a_model(actor))
     return render(request, "connect/connect.html", context | {"address": address, "guide": guide})
 

@@ -3,8 +3,10 @@
 from functools import cache, lru_cache
 from urllib.parse import quote, quote_plus, urlencode
 
+from django.conf import settings
 from django.http import HttpRequest
 from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
 
 _ANY_PART = "1234567890"  # Every path converter accepts digits.
 
@@ -18,6 +20,17 @@ def url(name: str, *parts: str | int) -> str:
 @cache
 def _route(name: str, parts: int) -> str:
     return reverse(name, args=[_ANY_PART] * parts).replace(_ANY_PART, "{}")
+
+
+def desk_url(request: HttpRequest) -> str:
+    """The desk's public address, or else the one at which this request reached it."""
+    return settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")
+
+
+def next_url(wanted: str, otherwise: str) -> str:
+    """Anyone can write a link's `next`, so only a path on this desk is taken from it."""
+    is_own_page = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
+    return wanted if is_own_page else url(otherwise)
 
 
 def step_url(run_id: str, place: int | str, words: str = "") -> str:

@@ -7,12 +7,12 @@ from django.contrib.auth import authenticate
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
-from django.utils.http import url_has_allowed_host_and_scheme
 
 from agentdesk.accounts import actions, passkeys, sessions
 from agentdesk.accounts.models import User
 from agentdesk.web import ceremony
 from agentdesk.web.ceremony import Prompt
+from agentdesk.web.display.links import next_url
 from agentdesk.web.forms import Flag, Form, Text
 from agentdesk.web.pages import SHOWED_PASSKEY, PageRequest, owes_passkey, page, render_form
 from traces.actors import Ability
@@ -72,9 +72,7 @@ def _act(request: PageRequest, user: User, form: PasskeyForm) -> HttpResponse:
     else:
         _begin_adding(request, user, data["password"])
     request.session[SHOWED_PASSKEY] = user.passkeys.exists()
-    wanted = request.GET.get("next", "")
-    is_own_page = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
-    return redirect(wanted if is_own_page else "passkeys")
+    return redirect(next_url(request.GET.get("next", ""), "passkeys"))
 
 
 def _begin_adding(request: PageRequest, user: User, password: str) -> NoReturn:

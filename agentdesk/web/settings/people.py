@@ -3,7 +3,6 @@
 from typing import Any
 
 from django import forms
-from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import authenticate
 from django.db import transaction
@@ -14,6 +13,7 @@ from django.urls import reverse
 from agentdesk.accounts import actions, links, sessions, tokens
 from agentdesk.accounts.models import User
 from agentdesk.runtime import in_force
+from agentdesk.web.display.links import desk_url
 from agentdesk.web.forms import Choice, Flag, Form, Number, Text
 from agentdesk.web.pages import PageRequest, page, render_form
 from agentdesk.web.settings import shown_once
@@ -77,7 +77,7 @@ def person(request: PageRequest, name: str) -> HttpResponse:
     link = links.unexpired().filter(user=user).first()
     secret = link and shown_once.take(request, link.hash)
     # The link keeps to the admin's host name, which may be the only one where passkeys work.
-    desk = settings.PUBLIC_URL or request.build_absolute_uri("/")[:-1]
+    desk = desk_url(request)
     response = _render(
         form,
         "settings/person.html",

@@ -110,7 +110,7 @@ class Tour:
             _experiment(),
             Item(
                 "See a limit across runs",
-                "An order may get 500 back unasked. One run refunded 400, so the next has to wait.",
+                "Refunds past 500 on one order need an approver. Another run has refunded 400.",
                 limited,
                 lambda: self._was_shown(limited),
             ),
@@ -123,7 +123,7 @@ class Tour:
             _passkey(sights.signed),
             Item(
                 "Find a team's agent hidden from others",
-                "Only billing and admins see that refund. Sign in as sample-approver, and try it.",
+                "That refund is the billing team's. Sign in as sample-approver, and choose this.",
                 limited,
                 lambda: limited in self._missed,
             ),

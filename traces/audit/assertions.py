@@ -1,4 +1,4 @@
-"""What a passkey signs, and the check of its signature. `docs/passkeys.md` specifies both.
+"""What a passkey signs, and the check of its signature, as in `docs/reference/audit-log.md`.
 
 Stored logs hold such signatures, so the challenge of an approval must never change.
 """

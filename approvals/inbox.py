@@ -21,6 +21,7 @@ from approvals.policy import Quorum
 from traces import desk_tools, masking, payloads
 from traces.actors import Ability, Actor
 from traces.expressions import LongList, stored_text
+from traces.masks import without_masks
 from traces.models import Call
 from traces.text import one_line
 from traces.vocabulary import CallStatus, Risk
@@ -125,13 +126,14 @@ class Filters:
             rows = rows.filter(reduce(or_, tests, Q(written__regex=_in_any_case(stored))))
         if words and masking.current():  # The database has matched the true values.
             shown = rows.values_list("pk", f"{to_call}arguments", *labels)
-            found = (pk for pk, *texts in shown if _has_all(payloads.dumps(texts), words))
+            found = (pk for pk, *texts in shown if _has_all(texts, words))
             rows = rows.filter(pk__in=LongList(found))
         return rows
 
 
-def _has_all(written: str, words: list[str]) -> bool:
-    return all(payloads.dumps(word[:200])[1:-1].lower() in written.lower() for word in words)
+def _has_all(texts: list[Any], words: list[str]) -> bool:
+    written = without_masks(payloads.dumps(texts)).lower()
+    return all(payloads.dumps(word[:200])[1:-1].lower() in written for word in words)
 
 
 def _in_any_case(word: str) -> str:

@@ -203,6 +203,11 @@ def holds_mask(value: Json) -> bool:
     return bool(masks_in(value))
 
 
+def without_masks(text: str) -> str:
+    """Blank each mask out, so that its words are not taken for those of the value behind it."""
+    return _MASK.sub(lambda mask: "#" * len(mask[0]), text)
+
+
 def masks_in(value: Json) -> list[str]:
     return _MASK.findall(payloads.dumps(value))
 

@@ -18,6 +18,7 @@ from traces.models.run import HAS_CAUSE
 from traces.models.team import Teams
 from traces.priority import Priority
 from traces.refusals import Invalid
+from traces.search import failure_ids
 from traces.vocabulary import Topic
 
 EVERY = timedelta(minutes=1)
@@ -68,6 +69,7 @@ def _look_at(search: SavedSearch) -> None:
     if not new and is_over == search.is_over:
         return
     about = {"search": search.id, "name": search.name}
+    named = [failure_ids.among(key, found.runs) for key in new[:20]]
     with masking.lifted(), transaction.atomic():
         unchanged = SavedSearch.objects.filter(pk=search.pk, revision=search.revision)
         known = [*search.known_groups, *new][-_REMEMBERED:]
@@ -75,7 +77,7 @@ def _look_at(search: SavedSearch) -> None:
             return
         if new:
             run = Run.objects.get(pk=groups[new[0]])
-            outbox.tell(Topic.SEARCH_NEW_GROUP, run, about | {"failures": new[:20]}, agents)
+            outbox.tell(Topic.SEARCH_NEW_GROUP, run, about | {"failures": named}, agents)
         if is_over and not search.is_over:
             counts = {"runs": found.total, "limit": search.limit}
             outbox.tell(

@@ -426,6 +426,37 @@ def test_no_hash_confirms_a_guess_and_a_masked_export_can_be_imported(desk):
     assert "seen_preview" in checked and payloads.sha256(f"Charges {CARD}.") not in checked
 
 
+def test_no_id_of_a_failure_confirms_a_guess(blank_desk):
+    desk, runs = blank_desk.start(), {}
+    for said in ("No plan for Blue Harbour.", f"No card {CARD}."):
+        runs[said] = desk.run(call("lookup"), "Done.", answers={"lookup": [f"Error: {said}"]})
+        runs[said].until("completed")
+
+    def groups():
+        items = breakdown(desk, by="failure").json()["items"]
+        return [each["q"] for each in sorted(items, key=lambda each: "card" in each["key"])]
+
+    telling, harmless = groups()
+    desk.declare("[privacy]\nmask = ['card']\npatterns = { project = 'Blue \\w+' }").start()
+    assert groups()[0] != telling and desk.search(telling) == [] and groups()[1] == harmless
+    assert [desk.search(q) for q in groups()] == [[run.id] for run in runs.values()]
+
+
+def test_no_id_of_a_traced_message_confirms_a_guess(desk):
+    ids = set()
+    for trace in (1, 2):
+        traced = spans.post(desk, spans.chat(1, CARD, "Done.", 0, trace=f"{trace:032x}"))
+        ids |= {step["id"].rpartition("-")[2] for step in traced.steps if step["kind"] == "message"}
+    assert len(ids) == 2
+
+
+def test_the_words_of_a_mask_find_no_value_that_has_them(desk):
+    run = desk.run(call("undeclared", to="mason@email.example"), input="Write to Jo.")
+    (request,) = run.pending()
+    assert desk.index().search("mas") == desk.search("email") == []
+    assert request["id"] not in desk.page("/approvals/?q=mas")
+
+
 def test_no_next_page_tells_of_runs_that_hide_a_word(desk):
     for _ in range(4):
         desk.run("Done.", input=EMAIL)

@@ -28,7 +28,8 @@ def job(calls):
 
 def told(run):
     """The steps, less what differs from one run to another."""
-    return [step | {"id": step["id"].removeprefix(run.id), "call": None} for step in run.steps]
+    salted = re.compile(f"^{run.id}|(?<=-said)[0-9a-f]{{8}}")
+    return [step | {"id": salted.sub("", step["id"]), "call": None} for step in run.steps]
 
 
 def text_of(desk, run, query=""):

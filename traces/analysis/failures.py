@@ -12,6 +12,7 @@ from traces.causes import Cause
 from traces.models import Call, Run, Step
 from traces.models.call import INFERRED
 from traces.models.run import BAD, GOOD, HAS_CAUSE
+from traces.search import failure_ids
 from traces.steps import Decision
 from traces.vocabulary import ErrorType, FailureClass, StepKind
 
@@ -33,6 +34,7 @@ class Reason(NamedTuple):
 class Group:
     cause: Cause
     key: str
+    id: str  # Readers get this in place of the key.
     runs: int
     calls: int  # The failure of a run itself has none.
     inferred: int  # This many of the calls succeeded, with a result that plainly is an error.
@@ -40,7 +42,7 @@ class Group:
 
     @property
     def filter(self) -> str:
-        return f"failure:{self.key}"
+        return f"failure:{self.id}"
 
     @property
     def kind(self) -> FailureClass | None:
@@ -105,7 +107,7 @@ def groups(runs: QuerySet[Run], most: int) -> list[Group]:
         counted.append((key, number, 0, 0, last))
     steps = Step.objects.select_related("call").in_bulk([row[-1] for row in counted])
     found = [
-        Group(cause, key, number, made, inferred, runs)
+        Group(cause, key, failure_ids.of(key, step), number, made, inferred, runs)
         for key, number, made, inferred, step_id in counted
         if (step := steps.get(step_id))
         and (cause := Cause.of(step.call.tool if step.call else "", step.ending))

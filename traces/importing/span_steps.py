@@ -91,7 +91,7 @@ def _reading(run: Run, kept: list[Span]) -> trace.Reading:
         return _remark("Only events of this trace have arrived, and none of its spans.")
     gated, known = _on_record(run) if run.is_joined else ([], set())
     try:
-        return trace.read(spans, gated, known)
+        return trace.read(spans, gated, known, run.salt)
     except Exception:
         logger.exception("Could not read the spans of %s", run.id)
         return _remark("The desk could not read a conversation from these spans. See the trace.")

@@ -23,6 +23,7 @@ from traces.models.call import INFERRED
 from traces.models.run import BAD, GOOD
 from traces.payloads import Json
 from traces.refusals import Invalid
+from traces.search import failure_ids
 from traces.search.needles import Needle
 from traces.text import one_line
 from traces.vocabulary import (
@@ -207,7 +208,8 @@ def _outcome(values: list[str]) -> Condition:
 
 
 def _failure(values: list[str]) -> Condition:
-    return Condition(Q(failure__in=_given(values)), Q(failure__in=_given(values)))
+    keys = list(filter(None, map(failure_ids.key_for, _given(values))))
+    return Condition(Q(failure__in=keys), Q(failure__in=keys))
 
 
 def _named(column: str) -> Callable[[list[str]], Condition]:

@@ -10,7 +10,7 @@ from django.db.models import Q
 
 from traces import masking, steps
 from traces.expressions import LongList, stored_text
-from traces.masks import Mask
+from traces.masks import Mask, without_masks
 from traces.models import REPORTED, Run, Step, TraceSpan, span
 from traces.search import index, words
 from traces.search.narrowing import Narrowing
@@ -117,12 +117,17 @@ def _texts(run: Run, rows: Iterable[_Row], sought: Sequence[Needle]) -> Iterator
         if kind == SPAN:
             text = words.text_of_span(found := span.unpack(body))
             holder = found.parent if found.is_event else found.id
-            yield Text("", one_line(found.name), None, text, words.fold(text), holder)
+            yield Text("", one_line(found.name), None, text, _folded(text), holder)
             continue
         plain = body.isascii() and not attachment and "\\u" not in body
         if not plain or any(map(Needle.may_be_in, sought, repeat(body.lower()))):
             content = steps.read(kind, masking.shown(json.loads(body), Mask.record))
             text = words.text_of(content, attachment and masking.shown(json.loads(attachment)))
-            yield Text(str(position), kind, call, text, words.fold(text))
+            yield Text(str(position), kind, call, text, _folded(text))
     heading = index.heading(run)
-    yield Text("", "heading", None, heading, words.fold(heading))
+    yield Text("", "heading", None, heading, _folded(heading))
+
+
+def _folded(text: str) -> str:
+    """A mask's own words must not match, or the index would tell which values have those too."""
+    return words.fold(without_masks(text) if masking.current() else text)

@@ -36,18 +36,22 @@ class Reading:
 
 
 def read(
-    spans: Iterable[Span], gated: Sequence[Gated] = (), known: Collection[str] = ()
+    spans: Iterable[Span], gated: Sequence[Gated] = (), known: Collection[str] = (), salt: str = ""
 ) -> Reading:
-    """The `gated` calls and the `known` messages are on record already, and are left out."""
-    return _Trace(spans, gated, known).read()
+    """The `gated` calls and the `known` messages are on record already, and are left out.
+
+    With the run's `salt`, the name of a message cannot confirm a guess at its masked text.
+    """
+    return _Trace(spans, gated, known, salt).read()
 
 
 class _Trace:
     def __init__(
-        self, spans: Iterable[Span], gated: Sequence[Gated], known: Collection[str]
+        self, spans: Iterable[Span], gated: Sequence[Gated], known: Collection[str], salt: str
     ) -> None:
         self.spans = sorted(spans, key=lambda span: (span.start, -span.end, span.id))
         self.by_id, self.known = {span.id: span for span in self.spans}, known
+        self.salt = salt
         self.kinds = {span.id: operations.kind_of(span) for span in self.spans}
         self.tools = list(filter(self._is_tool, self.spans))
         self.replies = self._replies()
@@ -101,7 +105,7 @@ class _Trace:
         for step in self.transcript.recording.steps[len(self.places) :]:
             part = str(step.kind)
             if step.kind == StepKind.MESSAGE:
-                part = f"said{payloads.sha256(step.body)[:8]}"
+                part = f"said{payloads.sha256([self.salt, step.body])[:8]}"
             self.times_named[span.id, part] += 1
             times = self.times_named[span.id, part]
             self.places.append((span.id, f"{part}{f'_{times}' * (times > 1)}"))

@@ -1,0 +1,51 @@
+"""What readers call a group of failures.
+
+A group's key is a hash of its true message. Where a mask hides words of that message, the key would
+confirm a guess at them, so the group goes by the id of a call or a run that has it instead.
+"""
+
+import re
+
+from django.db.models import QuerySet
+
+from traces import masking
+from traces.causes import Cause
+from traces.masks import holds_mask, without_masks
+from traces.models import Call, Run, Step
+from traces.vocabulary import StepKind
+
+
+def of(key: str, example: Step) -> str:
+    """`example` is a step that tells of this failure."""
+    return (example.call_id or example.run_id) if _hides_words(example) else key
+
+
+def among(key: str, runs: QuerySet[Run]) -> str:
+    example = _example(key, runs) if masking.current() else None
+    return of(key, example) if example else key
+
+
+def key_for(id: str) -> str | None:
+    """A key that readers are not shown names no group."""
+    if model := {"call": Call, "run": Run}.get(id.partition("_")[0]):
+        return QuerySet(model).filter(pk=id).values_list("failure", flat=True).first()
+    return id if among(id, Run.objects.all()) == id else None
+
+
+def _example(key: str, runs: QuerySet[Run]) -> Step | None:
+    calls = Call.objects.filter(failure=key, run__in=runs).values("outcome")[:1]
+    failed = runs.filter(failure=key).values("id")[:1]
+    errors = Step.objects.filter(run__in=failed, kind=StepKind.ERROR, call=None)
+    return Step.objects.filter(pk__in=calls).first() or errors.order_by("position").last()
+
+
+def _hides_words(step: Step) -> bool:
+    """A cause leaves out numbers and addresses, so most masks hide nothing that its key is of."""
+    if not holds_mask(step.ending.complaint):
+        return False
+    shown, true = (Cause.of("", each.ending) for each in (step, masking.true(step)))
+    return _words(shown) != _words(true)
+
+
+def _words(cause: Cause | None) -> list[str]:
+    return re.findall(r"\w+", without_masks(cause.message)) if cause else []

@@ -94,8 +94,9 @@ class Actor:
 
     def require(self, ability: Ability) -> None:
         if not self.can(ability):
-            roles = " or ".join(role for role in Role if ability in _ABILITIES[role])
-            raise Forbidden(f"The {self.role} role may not {ability}. That takes {roles}.")
+            *others, last = (role for role in Role if ability in _ABILITIES[role])
+            roles = f"{', '.join(others)} or {last}" if others else last
+            raise Forbidden(f"The {self.role} role may not {ability}. That takes the {roles} role.")
 
 
 def speaker(account: str, end_user: str) -> str:

@@ -15,7 +15,6 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_http_methods
 from django.views.decorators.vary import vary_on_headers
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
@@ -41,10 +40,13 @@ def page(
 
     Only a view that is `before_passkey` admits someone who still owes the desk a passkey.
     """
+    allowed = [*methods, "HEAD"] if "GET" in methods else list(methods)
 
     def decorate(view: View) -> View:
         @wraps(view)
         def guarded(request: PageRequest, **parts: Any) -> HttpResponseBase:
+            if request.method not in allowed:
+                return _wrong_method(request, allowed)
             if not request.user.is_authenticated:
                 return _ask_to_sign_in(request)
             request.actor = request.user.as_actor(Channel.WEB)
@@ -61,8 +63,7 @@ def page(
             except ObjectDoesNotExist:  # Steps and calls only ever vanish when their run is erased.
                 return error_page(request, 404, "Part of this page was erased as it was loading.")
 
-        allowed = [*methods, "HEAD"] if "GET" in methods else list(methods)
-        return never_cache(vary_on_headers("HX-Request")(require_http_methods(allowed)(guarded)))
+        return never_cache(vary_on_headers("HX-Request")(guarded))
 
     return decorate
 
@@ -82,8 +83,7 @@ def render_form(
 
 
 def error_page(request: HttpRequest, status: int, message: str) -> HttpResponse:
-    context = {"title": HTTPStatus(status).phrase.capitalize(), "message": message}
-    return render(request, "error.html", context, status=status)
+    return render(request, "error.html", {"status": status, "message": message}, status=status)
 
 
 def attachment(chunks: Iterator[str], name: str, content_type: str) -> StreamingHttpResponse:
@@ -106,6 +106,14 @@ def _zone(request: HttpRequest) -> ZoneInfo | None:
         return ZoneInfo(request.COOKIES.get("zone", "UTC")[:64])
     except (KeyError, ValueError, OSError):
         return None
+
+
+def _wrong_method(request: HttpRequest, allowed: list[str]) -> HttpResponse:
+    """Django's own answer is blank, and a browser that reopens a form's address would show it."""
+    purpose = "shows a page" if "GET" in allowed else "receives a form"
+    response = error_page(request, 405, f"This address only {purpose}. Nothing was changed.")
+    response["Allow"] = ", ".join(allowed)
+    return response
 
 
 def _ask_to_sign_in(request: PageRequest, at: str | None = None) -> HttpResponse:

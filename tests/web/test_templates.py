@@ -203,3 +203,30 @@ def test_error_pages_have_a_sidebar_only_for_a_known_reader(desk):
     assert (refused.status_code, "Sign out" in refused.text) == (403, True)
     assert (lost.status_code, "Sign out" in lost.text) == (404, False)
     assert "There is nothing at this address." in lost.text
+
+
+def test_the_address_of_a_form_explains_itself_when_it_is_opened(desk):
+    opened = desk.session("admin").get("/logout/")
+    assert (opened.status_code, opened.headers["Allow"]) == (405, "POST")
+    assert "This address only receives a form." in opened.text
+
+
+def test_a_link_that_no_longer_works_leads_to_signing_in(desk):
+    assert "Go to the sign-in page" in desk.visitor().get("/login/link/?key=used").text
+
+
+@pytest.mark.parametrize("by", ["viewer", "operator", "approver", "auditor"])
+def test_no_role_is_offered_a_link_that_refuses_it(desk, by):
+    desk.run(call("refund", amount=5), "Done.").approve().completes()
+    desk.run(call("refund", amount=6))
+    desk.api("POST", "/suites", {"name": "refunds", "q": "tool:refund"})
+    pages = crawl(desk.session(by))
+    assert "/suites/refunds/" in pages
+    assert ("/audit/" in pages) == (by == "auditor")
+
+
+def test_a_rule_that_held_a_call_is_named_before_the_buttons(desk):
+    (request,) = desk.run(call("ticket", cost=900)).pending()
+    card = desk.page(f"/approvals/{request['id']}/")
+    assert card.count("Why it stopped") == 1
+    assert card.index("Why it stopped") < card.index("Reject this call")

@@ -227,8 +227,9 @@ document.addEventListener("click", async ({ target }) => {
   for (const menu of document.querySelectorAll(".menu[open]")) {
     if (!menu.contains(target) || target.closest("button")) menu.open = false;
   }
-  const { fills, copies, prints } = target.dataset ?? {};
+  const { fills, copies, prints, goesBack } = target.dataset ?? {};
   if (prints) print();
+  if (goesBack) history.back();
   if (fills) {
     const field = document.getElementById(fills);
     field.value = target.textContent;
@@ -253,7 +254,7 @@ for (const tab of document.querySelectorAll(".tabs [aria-current]")) {
 // A second tap, while the first is on its way, would start a second run.
 document.addEventListener("submit", (event) => {
   const form = event.target;
-  const question = form.dataset.confirm;
+  const question = event.submitter?.dataset.confirm ?? form.dataset.confirm;
   if (form.dataset.sent || (question && !confirm(question))) return event.preventDefault();
   form.dataset.sent = "yes";
   setTimeout(() => delete form.dataset.sent, 2000);

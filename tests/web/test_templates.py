@@ -226,7 +226,7 @@ def test_no_role_is_offered_a_link_that_refuses_it(desk, by):
 
 
 def test_a_rule_that_held_a_call_is_named_before_the_buttons(desk):
-    (request,) = desk.run(call("ticket", cost=900)).pending()
+    (request,) = desk.run(call("refund", amount=2000)).pending()
     card = desk.page(f"/approvals/{request['id']}/")
     assert card.count("Why it stopped") == 1
     assert card.index("Why it stopped") < card.index("Reject this call")

@@ -57,17 +57,15 @@ def test_the_current_tab_is_in_view_on_a_phone(page):
 
 
 def test_a_menu_opens_within_the_screen_of_a_phone(page, desk):
-    page.goto(f"{desk.run('Done.').until().path}/")
+    page.goto(f"{desk.run('Done.').path}/")
+    expect(page.locator("#summary")).to_have_attribute("data-status", "completed")
     page.get_by_text("Export", exact=True).click()
     expect(page.locator(".menu[open] > .panel")).to_be_in_viewport(ratio=1)
 
 
-def test_a_refusal_leads_back_to_the_page_that_sent_the_form(page, desk):
-    run = desk.run(call("refund", amount=1), "Done.")
-    (request,) = run.pending()
-    page.goto(card := f"/approvals/{request['id']}/")
-    run.approve().completes()
-    page.once("dialog", lambda dialog: dialog.accept())
-    page.get_by_role("button", name="Stop the run").click()
+def test_an_error_page_leads_back_to_the_form_that_was_refused(page):
+    page.goto("/audit/?since=2020-01-01T00:00")
+    page.get_by_label("From").fill("yesterday evening")
+    page.get_by_role("button", name="Filter").click()
     page.get_by_role("button", name="Go back").click()
-    page.wait_for_url(card)
+    expect(page.get_by_label("From")).to_be_visible()

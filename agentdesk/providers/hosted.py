@@ -1,4 +1,4 @@
-"""One request to any provider: its format writes and reads the bodies, and its SDK carries them.
+"""One request to any provider: its format writes and reads the bodies, and a transport sends them.
 
 Bodies stay plain JSON throughout, because the SDKs' own types rename and re-encode opaque fields.
 """
@@ -40,7 +40,7 @@ _PACKAGES = {
     "openai-chat": (".stainless", "httpx", "openai"),
     "openai-responses": (".stainless", "httpx", "openai"),
     "anthropic": (".stainless", "anthropic"),
-    "gemini": (".google", "requests"),
+    "gemini": (".google",),
 }
 # Two providers want the user to speak first, but a given history may begin with a greeting.
 _OPENING = UserMessage("(The conversation begins.)", by_the_desk=True)

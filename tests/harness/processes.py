@@ -10,7 +10,7 @@ from importlib import import_module
 
 # None of these reads the environment or Django's settings as it is imported.
 _LOADED = """
-    anthropic google.genai mcp
+    anthropic mcp
     celery.app.base celery.worker click cryptography.hazmat.primitives.serialization
     django.contrib.auth.hashers django.core.handlers.asgi django.core.management.commands.migrate
     django.db.backends.postgresql.features django.db.backends.sqlite3.base django.db.models

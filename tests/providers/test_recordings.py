@@ -1,14 +1,17 @@
-"""Real providers' recorded replies, played through their SDKs from a loopback server."""
+"""Real providers' recorded replies, played from a loopback server."""
 
 import dataclasses
 import json
 import re
 import threading
+from importlib import import_module
 
+import httpx2
 import pytest
 
 from agentdesk import providers
 from agentdesk.config import Model
+from agentdesk.providers import google
 from agentdesk.providers.errors import ModelError, Trouble
 from tests.harness.basics import shared_data
 from tests.harness.dialects import STREAM, Anthropic, as_stream
@@ -115,12 +118,55 @@ def test_faults_that_may_pass(outside, provider):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_the_private_transport_of_googles_sdk_gives_replies_as_they_came(outside, stream):
+def test_geminis_parts_are_kept_as_they_came(outside, stream):
     part = {"functionCall": {"name": "f", "args": {}}, "thoughtSignature": "not base64!", "new": 1}
     body = {"candidates": [{"content": {"parts": [part]}, "finishReason": "STOP"}]}
     sent = Http(as_stream([body]), headers=STREAM) if stream else Http(body)
     reply, _ = play(outside, "gemini", sent, stream)
     assert json.dumps(part) in json.dumps(dataclasses.asdict(reply.turn))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("name", "base_url", "variables"),
+    [
+        ("gemini-3-pro", None, {}),
+        ("tunedModels/own", "https://proxy.example.test/google/", {}),
+        ("gemini-3-pro", None, {"GOOGLE_GEMINI_BASE_URL": "https://proxy.example.test"}),
+        ("gemini-pro-latest", None, {"GOOGLE_GENAI_API_VERSION": "beta"}),
+        ("gemini-3-pro", None, {"GOOGLE_GENAI_API_VERSION": "v1alpha"}),
+    ],
+)
+def test_gemini_is_asked_where_googles_sdk_would_ask(
+    monkeypatch, name, base_url, variables, stream
+):
+    asked = []
+    for variable, value in variables.items():
+        monkeypatch.setenv(variable, value)
+
+    def note(request):
+        asked.append((request.method, request.url, request.headers["x-goog-api-key"]))
+        return httpx2.Response(200, json={})
+
+    with httpx2.Client(transport=httpx2.MockTransport(note)) as http:
+        monkeypatch.setattr(google, "_client", lambda _: http)
+        model = Model(provider="gemini", model=name, base_url=base_url, stream=stream)
+        list(google.send(model, "a key", {}))
+        options = {"base_url": base_url, "httpx_client": http}
+        sdk = import_module("google.genai").Client(api_key="a key", http_options=options)
+        ask = sdk.models.generate_content_stream if stream else sdk.models.generate_content
+        list(ask(model=name, contents="Hello."))
+    ours, googles = asked
+    assert ours == googles
+
+
+def test_gemini_reports_a_failure_in_mid_stream_as_bare_json(outside):
+    begun = as_stream([{"candidates": [{"content": {"parts": [{"text": "{\n{"}]}}]}])
+    failure = {"error": {"code": 503, "message": "High demand.", "status": "UNAVAILABLE"}}
+    reply = Http(begun + json.dumps(failure, indent=2), headers=STREAM)
+    with pytest.raises(ModelError, match="High demand") as error:
+        play(outside, "gemini", reply, stream=True)
+    assert error.value.trouble == Trouble.OUTAGE
 
 
 def test_a_paused_turn_is_no_answer(outside):

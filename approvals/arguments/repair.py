@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from approvals.arguments.schemas import Schema, place
+from approvals.arguments.schemas import Schema, of_item, place
 from traces import payloads
 from traces.payloads import Json, JsonObject, Path
 from traces.text import clip
@@ -74,9 +74,8 @@ def _mend(value: Json, part: Json, path: Path, schema: Schema, fill: bool) -> Re
                 value[key] = copy.deepcopy(defaults[0])
                 notes.append(f"{place((*path, key))}: filled in the default {_quote(value[key])}")
     elif isinstance(value, list):
-        first, rest = part.get("prefixItems", []), part.get("items")
         value = [
-            take(_mend(item, first[i] if i < len(first) else rest, (*path, i), schema, fill))
+            take(_mend(item, of_item(part, i), (*path, i), schema, fill))
             for i, item in enumerate(value)
         ]
     return Repaired(value, tuple(notes))

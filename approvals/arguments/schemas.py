@@ -119,6 +119,14 @@ def matches(pattern: str, text: str) -> bool:
     return _regex(pattern).find(text.encode(errors="replace").decode()) is not None
 
 
+def of_item(part: JsonObject, index: int) -> Json:
+    """The schema that an array's schema gives for the item at this index, if any."""
+    first, rest = part.get("prefixItems", []), part.get("items")
+    if isinstance(rest, list):  # Drafts before 2020 wrote `prefixItems` this way.
+        first, rest = rest, part.get("additionalItems")
+    return first[index] if index < len(first) else rest
+
+
 def place(path: Sequence[str | int], root: str = "arguments") -> str:
     """Spell a path as people do, such as `items[0].name`."""
     spelled = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from approvals.arguments.schemas import Schema, matches, place
+from approvals.arguments.schemas import Schema, matches, of_item, place
 from traces import payloads
 from traces.payloads import Json, JsonObject, Path
 from traces.text import clip, one_line
@@ -41,7 +41,7 @@ def _walk(value: Json, parts: list[Json], path: Path, schema: Schema) -> Iterato
     shape = _shape(value, {"allOf": parts}, not path, schema)
     if isinstance(value, list):
         for index, item in enumerate(value):
-            inner = [_of_item(part, index) for part in shape.parts]
+            inner = [of_item(part, index) for part in shape.parts]
             yield from _walk(item, inner, (*path, index), schema)
         return
     is_opened = any(key in part for part in shape.parts for key in _ABOUT_OTHERS)
@@ -95,13 +95,6 @@ def _of_property(part: JsonObject, key: str) -> list[Json]:
     patterns = part.get("patternProperties", {})
     found += [each for pattern, each in patterns.items() if matches(pattern, key)]
     return found or ([part["additionalProperties"]] if "additionalProperties" in part else [])
-
-
-def _of_item(part: JsonObject, index: int) -> Json:
-    first, rest = part.get("prefixItems", []), part.get("items")
-    if isinstance(rest, list):  # Drafts before 2020 wrote `prefixItems` this way.
-        first, rest = rest, part.get("additionalItems")
-    return first[index] if index < len(first) else rest
 
 
 def _required(part: JsonObject) -> list[str]:

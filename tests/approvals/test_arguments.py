@@ -55,6 +55,19 @@ def test_what_has_one_reading_is_repaired_and_noted(part, given, repaired):
 
 
 @pytest.mark.parametrize(
+    ("draft", "first", "rest"),
+    [
+        ("http://json-schema.org/draft-07/schema#", "items", "additionalItems"),
+        ("https://json-schema.org/draft/2020-12/schema", "prefixItems", "items"),
+    ],
+)
+def test_a_tuple_is_repaired_item_by_item_in_either_draft(draft, first, rest):
+    pair = {"type": "array", first: [TEXT, INTEGER], rest: FLAG}
+    parameters = {"$schema": draft, "type": "object", "properties": {"v": pair}}
+    assert arguments.read('{"v": ["1", "2", "true"]}', parameters).value == {"v": ["1", 2, True]}
+
+
+@pytest.mark.parametrize(
     ("part", "given"),
     [
         (ACTION, "archive"),

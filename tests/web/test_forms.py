@@ -1,5 +1,8 @@
 """Forms pass on text as it was typed, and come back with it when they are refused."""
 
+import re
+from urllib.parse import unquote_plus
+
 import pytest
 
 from tests.harness.invitations import invite
@@ -12,6 +15,8 @@ REFUSALS = [
     ("/runs/new/", {"input": "Hi.", "context": "{100%s"}, "The context is not valid JSON: "),
     ("/runs/new/", {"input": "Hi.", "context": "[]"}, "The context must be a JSON object"),
     ("/runs/export/", {"format": "\0"}, "Choose a format: agentdesk, openai-chat."),
+    ("/searches/new/", {"name": "Busy", "limit": "1e3"}, "The limit must be a whole number"),
+    ("/searches/new/", {"name": "Busy", "is_shared": "on", "limit": "-1"}, "The limit must be"),
     ("{run}/review/", {}, "Mark the run as good or bad."),
     ("{run}/review/", {"verdict": "bad", "failure_class": "x"}, "no such failure_class"),
     ("{run}/replay/", {"mode": "imported"}, "Choose how to replay the run."),
@@ -73,3 +78,11 @@ def test_a_position_that_is_no_number_shows_the_run_from_its_start(desk, run):
     for text in ("", "-1", "two", "9" * 30):
         assert 'id="step-1"' in desk.page(f"{run.path}/?at={text}")
         assert 'id="step-1"' in desk.page(f"{run.path}/steps/?after={text}")
+
+
+@pytest.mark.parametrize(("name", "is_linked"), [("c 7, 100%", True), ('c" status:"x', False)])
+def test_an_end_users_name_leads_to_their_runs_or_nowhere(desk, name, is_linked):
+    made = desk.api("POST", "/calls", {"tool": "nothing", "user": name}, by="agent").json()
+    page = desk.page(f"/runs/{made['run']}/")
+    searches = [unquote_plus(each) for each in re.findall(r'href="/runs/\?q=(user[^"]*)"', page)]
+    assert [desk.search(each) for each in searches] == [[made["run"]]] * is_linked

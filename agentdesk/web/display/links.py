@@ -47,6 +47,11 @@ def search_url(query: str) -> str:
     return url("runs") + (f"?q={quote_plus(query, errors='replace')}" if query else "")
 
 
+def end_user_url(name: str) -> str | None:
+    """A search has no way to spell a quotation mark inside a name, so such a name gets no link."""
+    return None if set(name) & set('"“”„') else search_url(f'user:"{name}"')
+
+
 def failures_url(query: str) -> str:
     return f"{url('failures')}?q={quote_plus(query)}"
 

@@ -3,6 +3,7 @@
 from dataclasses import fields
 
 from django.contrib import messages
+from django.forms import IntegerField
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -23,7 +24,9 @@ class SearchForm(Form):
     q = Text()
     is_shared = Flag()
     tells_of_groups = Flag()
-    limit = Number()
+    limit = IntegerField(
+        required=False, error_messages={"invalid": "The limit must be a whole number of runs."}
+    )
     revision = Number(initial=0)
     remove = Flag()
 
@@ -47,9 +50,11 @@ def edit(request: PageRequest, search_id: str = "") -> HttpResponse:
     draft = Draft(q=request.GET.get("q", ""))
     if search:
         draft = Draft(**{each.name: getattr(search, each.name) for each in fields(Draft)})
+    if form.is_bound:  # A form that is refused comes back with what could be read of it.
+        form.full_clean()
+        draft = Draft(**{n: form.cleaned_data[n] for n in vars(draft) if n in form.cleaned_data})
     if form.is_valid():
         data = form.cleaned_data
-        draft = Draft(**{each.name: data[each.name] for each in fields(Draft)})
         if search:
             search.revision = data["revision"]
         with form.attempt():

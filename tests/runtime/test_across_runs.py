@@ -63,13 +63,19 @@ def back_test(desk):
 
 
 def test_the_guides_rule_holds_the_second_refund_and_its_card_says_why(desk):
-    desk.edit_settings('[agents.till]\ntools = ["pay*"]', "").start()
-    Guide(desk, "across-runs.md").follow()
-    first, second = (pay(desk, tool="pay_back") for _ in range(2))
-    assert (first["status"], second["status"]) == ("approved", "pending")
-    later = pay(desk, 100, tool="pay_back")
-    assert (later["status"], pay(desk, order="A-2", tool="pay_back")["status"]) == ("approved",) * 2
-    (request,) = Run(desk, second["run"]).pending()
+    desk.settings_file.unlink()
+    (desk.home / "tools.py").unlink()
+    assert desk.command("init").returncode == 0
+    Guide(desk.start(), "across-runs.md").follow()
+    (request,) = desk.list("/approvals")
+    (first,) = Run(desk, *desk.search("tool:pay_back call:succeeded")).calls
+
+    def pay_back(**arguments):
+        body = {"agent": "support", "tool": "pay_back", "arguments": arguments}
+        return desk.api("POST", "/calls", body).json()
+
+    later, other = pay_back(order="B456", amount=100), pay_back(order="A123", amount=400)
+    assert (later["status"], other["status"]) == ("approved", "approved")
     counted = desk.page(f"/approvals/{request['id']}/").split("What the rules counted")[1]
     assert (first["id"] in counted, later["id"] in counted) == (True, False)
     assert UNCHANGED in back_test(desk)

@@ -70,6 +70,15 @@ def test_the_run_completes_with_its_root_span_and_a_later_call_opens_it_again(de
     assert desk.get(path)["status"] == "waiting"
 
 
+def test_work_that_outlives_its_root_span_is_not_cut_into_rounds(desk):
+    run = post(desk, span(1))
+    call = submit(desk)
+    assert desk.decide(run.pending()[0], "reject").status_code == 200
+    post(desk, *BEFORE)
+    assert (call["run"], desk.get(run.path)["status"]) == (run.id, "running")
+    assert submit(desk)["error"]["type"] == "already_rejected"
+
+
 def test_the_card_shows_the_reported_conversation_and_says_when_more_has_come(desk):
     call = submit(desk)
     opened = card_of(desk, call)

@@ -26,7 +26,7 @@ class Event(StrEnum):
     RUN_PAUSED = "run.paused", "put off the next turn of {agent}: {cause}"
     RUN_RESUMED = "run.resumed", "retried a failed run of {agent}"
     RUN_COMPLETED = "run.completed", "recorded the answer of {agent}"
-    RUN_IDLED = "run.idled", "closed a run of {agent}, which had gone idle"
+    RUN_IDLED = "run.idled", "closed a run of {agent}, which was idle or whose trace had ended"
     RUN_FAILED = "run.failed", "stopped a run of {agent}: {stop_reason}"
     RUN_CANCELLED = "run.cancelled", "cancelled a run of {agent}"
     RUN_REPLAYED = "run.replayed", "replayed the run {origin}"

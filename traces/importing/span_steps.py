@@ -10,12 +10,14 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from traces import steps
+from traces.audit.events import Event
+from traces.expressions import unindexed
 from traces.importing import rewriting
 from traces.importing.readers import trace
 from traces.importing.readers.twins import Gated
 from traces.lifecycle.runs import complete_idle
 from traces.lifecycle.work import locked
-from traces.models import Run, TraceSpan, span, team
+from traces.models import AuditRecord, Run, TraceSpan, span, team
 from traces.models.run import UNREAD, in_lock_order
 from traces.recording import RecordedStep, Recording
 from traces.spans import Span
@@ -67,8 +69,9 @@ def _read(runs: list[Run], began: datetime) -> None:
         kept[run_id].append(span.unpack(deflated))
     rewriting.write([rewriting.Rewrite(run, _reading(run, kept[run.id])) for run in runs])
     for run in runs:
-        if run.is_joined and not run.ended_at and any(map(_is_root, kept[run.id])):
-            _complete_if_idle(run)
+        roots = [number for number, each in enumerate(kept[run.id], 1) if _is_root(each)]
+        if run.is_joined and not run.ended_at and roots:
+            _complete_if_over(run, roots[-1])
     # A long trace that keeps growing is left alone for as long as it took, to spare the processor.
     now = timezone.now()
     ours = Run.objects.filter(pk__in=[run.id for run in runs], reading_until=began + _LEASE)
@@ -79,11 +82,22 @@ def _is_root(each: Span) -> bool:
     return not each.parent and not each.is_event
 
 
-def _complete_if_idle(run: Run) -> None:
-    """A root span is sent when its job has ended, so the run need not wait for further calls."""
+def _complete_if_over(run: Run, root: int) -> None:
+    """A root span is sent when its job has ended, so the run need not wait for further calls.
+
+    A call that came after the root shows that the work has outlived it, as a background task does.
+    """
     with locked(run.id) as work:
-        if not work.run.ended_at and not work.open_calls:
+        if not (work.run.ended_at or work.open_calls) and _came_after_every_call(run, root):
             complete_idle(work)
+
+
+def _came_after_every_call(run: Run, number: int) -> bool:
+    """The log gives the order of a span and the calls, since the sender's clock may be off."""
+    records = AuditRecord.objects.alias(did=unindexed("action")).filter(run=run.id).order_by("seq")
+    last_call = records.filter(did=Event.CALL_PROPOSED).reverse().values("seq")[:1]
+    batch = records.filter(did=Event.SPANS_RECEIVED, seq__gt=last_call).first()
+    return batch is not None and batch.fields["first"] <= number
 
 
 def _reading(run: Run, kept: list[Span]) -> trace.Reading:

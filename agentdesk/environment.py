@@ -33,7 +33,7 @@ def redact(value: Json, named: Iterable[str]) -> Json:
 def _secrets(named: frozenset[str]) -> re.Pattern[str] | None:
     # A plain word, such as "postgres", would be blanked out of every innocent sentence too.
     likely = [n for n, v in os.environ.items() if _SECRET_NAME.search(n) and not _WORD.fullmatch(v)]
-    whole = {os.environ.get(name, "") for name in {*named, *DESK_SECRETS, *likely}}
+    whole = {os.environ.get(name, "").strip() for name in {*named, *DESK_SECRETS, *likely}}
     secrets = whole | {secret.removeprefix("Bearer ") for secret in whole}
     longest_first = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len)[::-1]
     return re.compile("|".join(map(re.escape, longest_first))) if longest_first else None

@@ -52,9 +52,10 @@ def complete(model: Model, conversation: Conversation, on_text: OnText) -> Reply
     asked = Wire(model.provider, model.model, model.options, model.stream)
     request = request_body(asked, conversation)
     asked = replace(asked, sha256=payloads.sha256(request))
-    if (variable := model.key_variable) and not os.environ.get(variable):
-        raise ModelError(f"The environment variable {variable} is not set.")
-    key = os.environ[variable] if variable else "none"
+    # A key that came from a file often ends in a line break, which no header may hold.
+    key = os.environ.get(model.key_variable, "").strip() if model.key_variable else "none"
+    if not key:
+        raise ModelError(f"The environment variable {model.key_variable} is not set.")
     sdk = _transport(model.provider)
     body: Json = None
     try:

@@ -9,7 +9,7 @@ from importlib import import_module
 import httpx2
 import pytest
 
-from agentdesk import providers
+from agentdesk import environment, providers
 from agentdesk.config import Model
 from agentdesk.providers import google
 from agentdesk.providers.errors import ModelError, Trouble
@@ -167,6 +167,17 @@ def test_gemini_reports_a_failure_in_mid_stream_as_bare_json(outside):
     with pytest.raises(ModelError, match="High demand") as error:
         play(outside, "gemini", reply, stream=True)
     assert error.value.trouble == Trouble.OUTAGE
+
+
+@pytest.mark.parametrize("provider", ["gemini", "openai-chat", "anthropic"])
+def test_a_key_that_was_read_from_a_file_loses_its_line_break(outside, monkeypatch, provider):
+    monkeypatch.setenv("PADDED", "key-0123456789\n")
+    script = outside.script(Http({"error": {"message": "key-0123456789 is revoked."}}, 401))
+    url = f"{outside.url}/v1" if provider.startswith("openai") else outside.url
+    model = Model(provider=provider, model="m", base_url=url, api_key_env="PADDED")
+    with pytest.raises(ModelError, match="is revoked") as error:
+        providers.complete(model, Conversation("", (), (UserMessage(script.key),)), print)
+    assert "0123456789" not in environment.redact(str(error.value), ["PADDED"])
 
 
 def test_a_paused_turn_is_no_answer(outside):

@@ -36,6 +36,8 @@ _COMMANDS = {
     "halt": ("halts", True, "Start nothing new, for a tool, an agent or everything."),
     "resume": ("halts", True, "Lift a halt."),
 }
+# These look for a desk that is there, so in a wrong folder they must not leave new keys behind.
+_MAKE_NO_KEYS = ("export", "suite", "erase", "backup", "halt", "resume")
 
 
 class Commands(click.Group):
@@ -47,7 +49,8 @@ class Commands(click.Group):
             return None
         module, needs_django, _ = _COMMANDS[cmd_name]
         if needs_django:
-            import_module("agentdesk.cli.startup").load_django()
+            startup = import_module("agentdesk.cli.startup")
+            startup.load_django(make_keys=cmd_name not in _MAKE_NO_KEYS)
         command: click.Command = getattr(import_module(f"agentdesk.cli.{module}"), f"{cmd_name}_")
         return command
 

@@ -17,7 +17,7 @@ from traces.refusals import Refusal
 @click.argument("folder", type=click.Path(path_type=Path))
 def backup_(folder: Path) -> None:
     """Copy an embedded desk, while it runs, into a new FOLDER that can serve as a home."""
-    startup.migrate()
+    startup.open_existing()
     files: tuple[Path, ...] = (reader.home_file(),)
     try:
         files = reader.load(files[0], Config()).files

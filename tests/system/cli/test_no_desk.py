@@ -6,9 +6,15 @@ import pytest
 from tests.harness.desk import command
 
 
-@pytest.mark.parametrize("name", ["verify", "export", "checkpoint", "key", "reconcile"])
-def test_audit_commands_fail_in_an_empty_folder_and_leave_it_empty(tmp_path, name):
-    refused = command(tmp_path, "audit", name)
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"audit {name}" for name in ("verify", "export", "checkpoint", "key", "reconcile")),
+        *("export", "suite export s", "erase run_x", "backup copy", "halt", "resume"),
+    ],
+)
+def test_a_command_fails_in_an_empty_folder_and_leaves_it_empty(tmp_path, line):
+    refused = command(tmp_path, *line.split())
     assert (refused.returncode, refused.stdout) == (2, "")
     assert f"There is no desk in {tmp_path}" in refused.stderr
     assert list(tmp_path.iterdir()) == []

@@ -40,6 +40,7 @@ def import_path(
             sources.in_path(path, name),
             name,
             agent=agent,
+            mask=privacy.mask_in_force(),
             on_run=on_run,
             on_progress=lambda _, done: bar.update(task, completed=done),
             actor=SHELL,

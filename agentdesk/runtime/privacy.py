@@ -26,8 +26,12 @@ from traces.vocabulary import Mode
 _LOOKED_THROUGH = 300_000  # A page waits for this many characters of a run to be read, at most.
 
 
+def mask_in_force() -> Mask | None:
+    return in_force.current().config.privacy.projection
+
+
 def masked() -> AbstractContextManager[None]:
-    return masking.applied(lambda: in_force.current().config.privacy.projection)
+    return masking.applied(mask_in_force)
 
 
 def refuse_masks(config: Config, **given: Json) -> None:
@@ -62,7 +66,8 @@ def hides_anything(run: Run) -> bool | None:
 def _contents(run: Run) -> Iterator[Json]:
     """The prompt of an agent of the desk's own is in the settings, which are not masked."""
     prompt = ["setup__system"] if run.mode == Mode.IMPORTED else []
-    yield from Run.objects.filter(pk=run.pk).values_list("context", "session", "user", *prompt)
+    columns = ["context", "source", "session", "user", *prompt]
+    yield from Run.objects.filter(pk=run.pk).values_list(*columns)
     yield from run.steps.values_list("body", flat=True).iterator(20)
     yield from run.calls.values_list("cwd", flat=True)
     beginning = Substr(stored_text("value"), 1, _LOOKED_THROUGH)  # A result may be huge.

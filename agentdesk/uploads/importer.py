@@ -14,7 +14,7 @@ from functools import partial
 from django.db import OperationalError
 from django.utils import timezone
 
-from agentdesk.runtime import side_jobs
+from agentdesk.runtime import privacy, side_jobs
 from agentdesk.uploads.models import Chunk, Upload
 from traces.actors import Actor, Channel
 from traces.importing import imports, sources
@@ -101,6 +101,7 @@ def _import(upload: Upload, number: int, actor: Actor) -> None:
             name,
             agent=upload.agent,
             upload=f"{upload.id}/{number}",
+            mask=privacy.mask_in_force(),
             on_progress=tell,
             actor=actor,
         )

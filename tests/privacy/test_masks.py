@@ -426,6 +426,35 @@ def test_no_hash_confirms_a_guess_and_a_masked_export_can_be_imported(desk):
     assert "seen_preview" in checked and payloads.sha256(f"Charges {CARD}.") not in checked
 
 
+def test_an_export_is_already_here_whatever_stands_for_its_private_values(blank_desk, tmp_path):
+    desk = declared(blank_desk).start()
+    planted(desk)
+    runs, true = desk.search(""), desk.export()
+    masked = desk.declare(PRIVACY).start().export()
+    guessed = masked.replace('"card":"[masked card]"', f'"card":"{OTHER}"')
+    assert guessed != masked
+    for file in (true, masked, guessed):
+        assert f"{len(runs)} already here" in desk.upload(file)
+    (file := tmp_path / "masked.jsonl").write_text(masked)
+    assert f"{len(runs)} already here" in desk.command("import", file).stdout
+    assert "imported 1 run" in desk.upload(masked.replace("xxx", "y", 1))
+
+
+def test_a_run_can_be_revealed_if_only_its_task_is_private(desk):
+    task = {"instruction": f"You are {EMAIL}."}
+    desk.upload([{"messages": [{"role": "user", "content": "Hi."}], "info": {"task": task}}])
+    (run,) = desk.search("")
+    assert "Private values are masked" in desk.page(f"/runs/{run}/")
+
+
+def test_a_private_end_user_has_no_link_to_a_search(desk):
+    run = desk.api("POST", "/calls", {"tool": "wire", "user": EMAIL}, by="agent").json()["run"]
+    masked = desk.page(f"/runs/{run}/")
+    desk.session("admin").submit(f"/runs/{run}/reveal/")
+    revealed = desk.page(f"/runs/{run}/")
+    assert "[masked email]" in masked and EMAIL in revealed and "?q=user" not in masked + revealed
+
+
 def test_no_id_of_a_failure_confirms_a_guess(blank_desk):
     desk, runs = blank_desk.start(), {}
     for said in ("No plan for Blue Harbour.", f"No card {CARD}."):

@@ -30,6 +30,13 @@ def test_an_outsiders_run_is_kept_apart_from_the_teams_and_from_other_outsiders(
     assert (listed(desk, "operator"), listed(desk, "viewer")) == (apart, {})
 
 
+def test_the_export_of_an_unverified_run_stays_the_teams_when_it_is_imported(desk):
+    desk.upload(CHAT, "operator", agent="payroll")
+    desk.upload(desk.export(by="member").replace("Pay me.", "Pay us."), "member")
+    assert listed(desk, "member") == dict.fromkeys(["operator", "member"], "payroll (unverified)")
+    assert listed(desk, "viewer") == {}
+
+
 def test_an_outsider_makes_nothing_of_their_own_trace_that_would_vanish(desk):
     run = spans.post(desk, TRACED, by="operator")
     refused = run.post("replay", {"mode": "recorded"})

@@ -82,6 +82,19 @@ def test_a_teams_id_in_a_form_or_a_query_answers_as_a_missing_one(desk):
     assert run.pending() == [request]
 
 
+def test_a_teams_call_tells_an_outsider_nothing_of_how_it_failed(desk):
+    def failing(**starter):
+        run = desk.run(call("lookup"), "Done.", answers={"lookup": ["Error: No plan."]}, **starter)
+        run.until("completed")
+        return run
+
+    open_run, closed = failing(), failing(agent="payroll", by="member")
+    alike = f"failure:{closed.calls[0]['id']}"
+    assert desk.search(alike, by="member") == [closed.id, open_run.id]
+    assert desk.search(alike, by="viewer") == []
+    assert desk.search(f"-{alike}", by="viewer") == [open_run.id]
+
+
 def test_the_gateway_takes_a_teams_handle_only_from_the_teams_program(desk):
     bot, outsider = (
         User.objects.get(username=name).as_actor(Channel.MCP) for name in ("wages-bot", "agent")

@@ -22,6 +22,7 @@ from traces.vocabulary import Mode
 
 Outcome = TypeVar("Outcome")
 PIECE = 150  # A transaction ends with the run that takes it past this many steps.
+_UNVERIFIED = " (unverified)"
 
 
 def key_of(identity: Json, actor: Actor) -> str:
@@ -68,11 +69,13 @@ def _key(identity: Json, owner: int | None) -> str:
 def listed_as(agent: str, sender: Actor) -> str:
     """An outsider cannot add to the runs of a team's agent, so theirs get a name beside it."""
     is_foreign = (agent := one_line(agent)) != sender.agent and agent in hidden_from(sender)
-    return f"{agent} (unverified)" if is_foreign else agent
+    return agent + _UNVERIFIED if is_foreign else agent
 
 
 def admit(pairs: Sequence[tuple[Run, Recording]], actor: Actor) -> None:
-    claimed = [(run, name) for run, each in pairs for name in (one_line(each.agent), actor.agent)]
+    """The export of an unverified run stays the team's, as the run itself is."""
+    claimed = [(run, one_line(each.agent).removesuffix(_UNVERIFIED)) for run, each in pairs]
+    claimed += [(run, actor.agent) for run, _ in pairs]
     names = {agent: listed_as(agent, actor) for agent in {each.agent for _, each in pairs}}
     pairs = [(run, replace(r, mode=Mode.IMPORTED, agent=names[r.agent])) for run, r in pairs]
     for run, recording in pairs:

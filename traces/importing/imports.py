@@ -17,6 +17,7 @@ from traces.importing.readers.found import MAX_RUN_DEPTH, Found, Tree, UnknownSh
 from traces.importing.readers.records import Record
 from traces.importing.reports import Report
 from traces.importing.sources import Source, Unread
+from traces.masks import Mask
 from traces.models import Run
 from traces.search import index
 from traces.text import one_line
@@ -32,13 +33,15 @@ def import_sources(
     *,
     agent: str = "",
     upload: str = "",
+    mask: Mask | None = None,
     on_run: Callable[[str], object] = lambda run_id: None,
     on_progress: Callable[[Report, float], object] = lambda report, done: None,
     actor: Actor,
 ) -> Report:
     """Return once the runs are searchable. `on_run` hears of each, new or met before.
 
-    The runs that an interrupted attempt made of the same `upload` are reported as new.
+    The runs that an interrupted attempt made of the same `upload` are reported as new. With
+    the desk's `mask`, a masked export is known for a copy of its run.
     """
     actor.require(Ability.IMPORT)
     report = Report(one_line(name))
@@ -47,7 +50,8 @@ def import_sources(
         scratch.execute("CREATE TABLE met (what TEXT PRIMARY KEY, times INTEGER)")
         for number, source in enumerate(found):
             if isinstance(source, Source):
-                batch = Batch(PurePath(one_line(source.name, 4000)).name, agent, upload, actor)
+                file = PurePath(one_line(source.name, 4000)).name
+                batch = Batch(file, agent, upload, actor, mask)
                 _Importer(source, number, report, batch, scratch, on_run, on_progress).read()
             elif source.problem:
                 report.refuse(source.name, source.problem)

@@ -13,6 +13,7 @@ from traces.importing.readers import trace
 from traces.importing.readers.found import Tree
 from traces.importing.readers.transcript import tallied
 from traces.importing.span_runs import Arrival
+from traces.masks import Mask
 from traces.models import Call, Run
 from traces.payloads import Json, JsonObject
 from traces.recording import Recording
@@ -29,6 +30,7 @@ class Batch:
     agent: str
     upload: str
     actor: Actor
+    mask: Mask | None  # The desk's exports are written under this.
     steps: int = 0  # The waiting recordings have this many.
     spans: list[Span] = field(default_factory=list)
     _recordings: list[tuple[Recording, dict[str, Json]]] = field(default_factory=list)
@@ -104,7 +106,7 @@ class Batch:
         exported = [each.id for each, _ in self._recordings if is_id("run", each.id)]
         visible = Run.objects.visible_to(self.actor).filter(pk__in=exported)
         erased = set(visible.exclude(erased_at=None).values_list("id", flat=True))
-        originals = {each.id: _content(each) for each in archive.load(visible, reported=True)}
+        originals = {r.id: _content(r, self.mask) for r in archive.load(visible, reported=True)}
         taken = set(Run.objects.filter(pk__in=exported).values_list("id", flat=True))
 
         landed, pairs = [], []
@@ -112,7 +114,9 @@ class Batch:
             original = originals.get(recording.id)
             if copy := earlier.copy_of(recording, list(keys)):
                 landed.append(Arrival(copy.id, is_new=False, is_erased=bool(copy.erased_at)))
-            elif recording.id in erased or (original and original == _content(recording)):
+            elif recording.id in erased or (
+                original and original == _content(recording, self.mask)
+            ):
                 landed.append(Arrival(recording.id, False, is_erased=recording.id in erased))
             else:
                 recording, key = self._as_imported(recording, taken), earlier.free(list(keys))
@@ -152,7 +156,10 @@ def _passed_over(omitted: Counter[str]) -> JsonObject:
     return {"passed_over": counts} if (counts := tallied(omitted)) else {}
 
 
-def _content(recording: Recording) -> str:
-    """The text that an export shares with its run. Older exports lack the fields left out."""
-    shared = replace(recording, inherited=0, requesters=[], session="", user="")
-    return payloads.dumps(native.write(shared))
+def _content(recording: Recording, mask: Mask | None) -> str:
+    """The text that an export shares with its run. Older exports lack the fields left out.
+
+    Private values are left out too. An export has masks for them, and a file must test no guess.
+    """
+    shared = native.write(replace(recording, inherited=0, requesters=[], session="", user=""))
+    return payloads.dumps(mask.record(mask.value(shared)) if mask else shared)

@@ -25,11 +25,12 @@ def among(key: str, runs: QuerySet[Run]) -> str:
     return of(key, example) if example else key
 
 
-def key_for(id: str) -> str | None:
-    """A key that readers are not shown names no group."""
-    if model := {"call": Call, "run": Run}.get(id.partition("_")[0]):
-        return QuerySet(model).filter(pk=id).values_list("failure", flat=True).first()
-    return id if among(id, Run.objects.all()) == id else None
+def key_for(id: str, visible: QuerySet[Run]) -> str | None:
+    """An id from outside the `visible` runs names no group, and nor does a key that is hidden."""
+    holders = {"call": Call.objects.filter(run__in=visible), "run": visible}
+    if (rows := holders.get(id.partition("_")[0])) is not None:
+        return rows.filter(pk=id).values_list("failure", flat=True).first()
+    return id if among(id, visible) == id else None
 
 
 def _example(key: str, runs: QuerySet[Run]) -> Step | None:

@@ -14,7 +14,7 @@ from traces.actors import Actor
 from traces.audit.events import Event
 from traces.expressions import LongList
 from traces.models import UNINDEXED, AuditRecord, Call, Passage, Run
-from traces.search import index
+from traces.search import failure_ids, index
 from traces.search.needles import Needle
 from traces.search.query import Condition, Query
 
@@ -97,9 +97,10 @@ class Narrowing:
 
 def meeting(runs: QuerySet[Run], query: Query) -> QuerySet[Run]:
     """Those of the runs that meet the query's filters. Its words are not looked at."""
+    met = runs
     for condition in query.conditions:
-        runs = (runs.exclude if condition.negated else runs.filter)(_meets(condition))
-    return runs
+        met = (met.exclude if condition.negated else met.filter)(_meets(condition, runs))
+    return met
 
 
 def _commonest(needles: Sequence[Needle]) -> tuple[float, list[Needle]]:
@@ -114,12 +115,15 @@ def _commonest(needles: Sequence[Needle]) -> tuple[float, list[Needle]]:
     return odds, chosen
 
 
-def _meets(condition: Condition) -> Q:
+def _meets(condition: Condition, visible: QuerySet[Run]) -> Q:
     ways = [condition.run] if condition.run else []
     if condition.run and condition.beside:
         ways = [condition.run & _having(Call.objects.filter(condition.beside))]
     if condition.call:
         ways.append(_having(Call.objects.filter(condition.call)))
+    if condition.failures:
+        keys = [key for id in condition.failures if (key := failure_ids.key_for(id, visible))]
+        ways += [Q(failure__in=keys), _having(Call.objects.filter(failure__in=keys))]
     if condition.people:
         acts = AuditRecord.objects.filter(actor__in=condition.people, action__in=_TAKING_PART)
         ways.append(_having(acts))

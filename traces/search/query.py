@@ -23,7 +23,6 @@ from traces.models.call import INFERRED
 from traces.models.run import BAD, GOOD
 from traces.payloads import Json
 from traces.refusals import Invalid
-from traces.search import failure_ids
 from traces.search.needles import Needle
 from traces.text import one_line
 from traces.vocabulary import (
@@ -42,7 +41,7 @@ MAX_LENGTH, MAX_PARTS = 500, 16
 _PART = re.compile(r'(-(?![->])|)(?:(context\.[^\s:"]+|[A-Za-z]+):(?!//))?(?:"([^"]*)"?|(\S*))')
 _QUOTES = str.maketrans("“”„", '"""')  # Phones type curly quotes.
 _MAY_HOLD_COMMAS = ("session", "user")
-_APART = ("failure", "uses")  # These speak of any call, and not of the one that others describe.
+_APART = "uses"  # This filter speaks of any call, and not of the one that others describe.
 _SPECIAL = re.compile('[%",*“”„]')
 _AGO = re.compile(r"([0-9]{1,4})([mhdw])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -57,6 +56,7 @@ class Condition:
     run: Q | None = None
     call: Q | None = None
     people: tuple[str, ...] = ()
+    failures: tuple[str, ...] = ()  # What these ids stand for depends on who searches.
     negated: bool = False
     beside: Q | None = None  # A run that passes by its own columns must have such a call too.
 
@@ -88,7 +88,7 @@ def parse(text: str) -> Query:
             needles.append(Needle.of(value.strip(), quoted=phrase is not None))
         elif key:
             condition = _condition(key, value, negated=bool(minus))
-            about_call = condition.call and not minus and key.lower() not in _APART
+            about_call = condition.call and not minus and key.lower() != _APART
             (of_calls[key.lower()] if about_call else query.conditions).append(condition)
     return replace(query, conditions=query.conditions + _of_one_call(of_calls.values()))
 
@@ -208,8 +208,7 @@ def _outcome(values: list[str]) -> Condition:
 
 
 def _failure(values: list[str]) -> Condition:
-    keys = list(filter(None, map(failure_ids.key_for, _given(values))))
-    return Condition(Q(failure__in=keys), Q(failure__in=keys))
+    return Condition(failures=tuple(_given(values)))
 
 
 def _named(column: str) -> Callable[[list[str]], Condition]:

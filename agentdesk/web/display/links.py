@@ -8,6 +8,9 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
+from agentdesk.runtime import privacy
+from traces.masks import holds_mask
+
 _ANY_PART = "1234567890"  # Every path converter accepts digits.
 
 
@@ -48,8 +51,12 @@ def search_url(query: str) -> str:
 
 
 def end_user_url(name: str) -> str | None:
-    """A search has no way to spell a quotation mark inside a name, so such a name gets no link."""
-    return None if set(name) & set('"“”„') else search_url(f'user:"{name}"')
+    """A name gets no link if a search could not find just that user's runs.
+
+    A search cannot spell a quotation mark. A private name finds nobody, and its mask finds others.
+    """
+    is_private = (mask := privacy.mask_in_force()) and holds_mask(mask.text(name))
+    return None if is_private or set(name) & set('"“”„') else search_url(f'user:"{name}"')
 
 
 def failures_url(query: str) -> str:

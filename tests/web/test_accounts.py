@@ -37,6 +37,7 @@ def test_strangers_cannot_flood_the_log_by_failing_to_sign_in(desk, monkeypatch)
     rest = AuditRecord.objects.get(action="access.refused_more").fields
     assert (rest["actor"]["name"], rest["number"]) == ("anonymous", 4)
     assert rest["which"][0].endswith("from 127.0.0.1 as viewer")
+    assert desk.list("/audit")[0]["summary"] == "anonymous made further sign-ins that failed: 4"
 
 
 def test_signing_in_leads_back_to_the_link_but_never_off_the_desk(desk):

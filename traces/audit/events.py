@@ -106,7 +106,7 @@ ENDINGS = (Event.CALL_ENDED, Event.CALL_REFUSED, Event.CALL_EXPIRED, Event.CALL_
 
 
 def is_for_end_user(fields: JsonObject) -> bool:
-    return isinstance(actor := fields.get("actor"), dict) and bool(actor.get("for_end_user"))
+    return bool(_actor(fields).get("for_end_user"))
 
 
 def sentence(fields: JsonObject, end_user: str = "") -> str:
@@ -123,6 +123,8 @@ def sentence(fields: JsonObject, end_user: str = "") -> str:
         words["tool"] = "a request for help"
     elif fields["action"] == Event.CALL_HELPED and "tool" in fields:
         template = "answered a question of {agent}"
+    if fields["action"] == Event.ACCESS_REFUSED_MORE and _actor(fields).get("kind") == "anonymous":
+        template = "made further sign-ins that failed: {number}"
     if "queued" in fields:
         template = "passed the message of step {queued} on to {agent}"
     if is_for_end_user(fields):
@@ -148,6 +150,10 @@ def sentence(fields: JsonObject, end_user: str = "") -> str:
     if fields.get("mode") in ("dry", "recorded") and "erased" not in template:
         template += " (a {mode} replay, in which no tool runs)"
     return template.format_map(defaultdict(lambda: "?", words))
+
+
+def _actor(fields: JsonObject) -> JsonObject:
+    return actor if isinstance(actor := fields.get("actor"), dict) else {}
 
 
 def _describe(changes: JsonObject) -> str:

@@ -90,6 +90,8 @@ def _names(read: Outline) -> Iterator[str]:
         yield f"there is no {name}. {choices(name, VARIABLES, 'variables')}"
     for name in sorted(read.functions.difference(functions.NAMES)):
         yield f"there is no {name}(). {choices(name, (FUNCTION, *functions.NAMES), 'functions')}"
+    if read.compares_list:
+        yield "a list of calls cannot be compared with a number. Add .size() or .sum() to it."
     for path in sorted(read.paths, key=lambda path: path.steps):
         match path.steps:
             case ("calls", name) if path.tools:

@@ -12,6 +12,7 @@ from approvals.conditions.syntax import Node
 EACH = "*"  # In a path, this means any item of a list or map.
 _CALL = ("calls", EACH)
 _PASSES_ON = ("_+_", "dyn")
+_ORDERS = ("_<_", "_<=_", "_>_", "_>=_")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Path:
         if self.lists:
             return replace(self, lists=self.lists - 1)
         return replace(self, steps=(*self.steps, step))
+
+    @property
+    def is_list_of_calls(self) -> bool:
+        """Whether the value is a list of calls, or a list of something that each of them has."""
+        return self.steps[0] == "calls" and (len(self.steps) == 1 or self.lists > 0)
 
 
 _Scope = Mapping[str, frozenset[Path]]
@@ -46,6 +52,7 @@ class Outline:
     patterns: frozenset[str] = frozenset()
     zones: frozenset[str] = frozenset()
     lookbacks: tuple[Lookback, ...] = ()
+    compares_list: bool = False  # A list of calls stands beside < or >, which never has an answer.
 
     def visit(self, node: Node, scope: _Scope) -> frozenset[Path]:
         """Note what the node reads, and return where its value may come from."""
@@ -98,6 +105,8 @@ class Outline:
                 self.visit(side, _narrowed(scope, other, outcome=function == "_&&_"))
             return frozenset()
         values = [self.visit(operand, scope) for operand in operands]
+        if function in _ORDERS:
+            self.compares_list |= any(path.is_list_of_calls for each in values for path in each)
         if function == "_[_]":
             key = syntax.text_of(operands[1])
             each = frozenset(path.into(EACH) for path in values[0])

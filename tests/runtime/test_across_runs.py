@@ -253,6 +253,8 @@ def test_an_erased_run_no_longer_counts(desk):
         ("recent('pay', '1h').map(c, c.args.amuont)", "no amuont"),
         ("recent('pay', '1h').map(c, c.amount)", "a call has no amount"),
         ("recent('pay', '1h').args", "recent() gives a list"),
+        ("[recent('pay', '1h') > 2]", "Add .size() or .sum()"),
+        ("[args.amount + recent('pay', '1h').map(c, c.args.amount) > 2]", "Add .size() or .sum()"),
         ("calls.map(args, recent('pay', '1h', args.order))", "rename the loop's"),
         ("recent('pay', '31d')", "erased after 30 days"),
     ],

@@ -123,7 +123,8 @@ class Tour:
             _passkey(sights.signed),
             Item(
                 "Find a team's agent hidden from others",
-                "That refund is the billing team's. Sign in as sample-approver, and choose this.",
+                "That refund is the billing team's. Sign in as sample-approver, and choose this. "
+                "The desk then answers as if the refund did not exist.",
                 limited,
                 lambda: limited in self._missed,
             ),

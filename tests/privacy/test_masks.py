@@ -534,7 +534,8 @@ def test_a_rule_counts_across_runs_by_the_true_value(desk):
         earlier = paying(desk)
         earlier.approve(arguments=ARGUMENTS | {"card": card})
     card = open_card(desk, paying(desk))
-    assert "with the same args.card: 1." in card.text and not leaks(card.html)
+    assert "1 call of pay in the 1h before, with the same args.card." in card.text
+    assert not leaks(card.html)
 
 
 def test_advisers_and_collectors_get_masks(desk, monkeypatch):

@@ -90,7 +90,7 @@ def test_another_teams_calls_count_but_a_card_does_not_show_them(desk):
     (denied,) = run.calls
     admins, outsiders = (desk.page(f"/calls/{denied['id']}/", by) for by in ("admin", "approver"))
     assert (theirs["id"] in admins, "<b>1</b>" in admins) == (True, True)
-    assert (theirs["id"] in outsiders, "<b>none</b>" in outsiders) == (False, True)
+    assert (theirs["id"] in outsiders, "<b>No</b>" in outsiders) == (False, True)
 
 
 def test_a_card_lists_several_counts_under_one_heading(desk):
@@ -105,7 +105,7 @@ def test_a_card_has_no_count_for_a_rule_whose_guard_left_the_call_out(desk):
     desk.declare('[[rules]]\nname = "all"\ntools = ["pay"]\napprovals = 1').start()
     guarded, counted = (pay(desk, context=context)["id"] for context in ({}, {"shop": "a"}))
     assert "What the rules counted" not in desk.page(f"/calls/{guarded}/")
-    assert "<b>none</b>" in desk.page(f"/calls/{counted}/")
+    assert "<b>No</b>" in desk.page(f"/calls/{counted}/")
 
 
 def test_check_warns_of_an_agent_whose_runs_are_erased_within_the_period(desk):

@@ -16,6 +16,7 @@ from agentdesk.runtime import in_force, leases, senders
 from agentdesk.runtime.in_force import Settings
 from agentdesk.runtime.models import Notice
 from approvals import actions as approvals
+from traces import masking
 from traces.actors import Actor
 from traces.audit import log
 from traces.fields import new_id
@@ -69,6 +70,7 @@ def tell(topic: Topic, run: Run, facts: JsonObject, agents: Collection[str]) -> 
 
 
 @receiver(passkeys.changed)
+@masking.unmasked
 def _tell_of_passkeys(event: str, facts: JsonObject, **_: object) -> None:
     _add(in_force.current().config.notify, Topic(event), None, {"run": None, "agent": None} | facts)
 

@@ -98,8 +98,9 @@ def test_removing_takes_a_passkey_and_ends_other_sessions(desk):
     assert logged("passkey.removed")[0]["passkeys"] == [removed]
 
 
-def test_changes_notify_and_an_admins_reset_counts_as_a_reset(blank_desk):
-    tables = '[notify.security]\nurl_env = "MODEL_CREDENTIAL"'
+@pytest.mark.parametrize("privacy", ["", '[privacy]\nmask = ["card"]'], ids=["plain", "masked"])
+def test_changes_notify_and_an_admins_reset_counts_as_a_reset(blank_desk, privacy):
+    tables = f'[notify.security]\nurl_env = "MODEL_CREDENTIAL"\n{privacy}'
     desk = blank_desk.declare(tables).start()
     person, admin = Person(desk, "approver").enrolled(), Person(desk, "admin").enrolled()
     first = Passkey.objects.get(user__username="approver").id

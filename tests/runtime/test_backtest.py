@@ -38,6 +38,12 @@ def back_test(desk):
     return desk.command("policy", "test").stdout
 
 
+def test_the_page_gives_no_all_clear_to_a_draft_that_met_no_call(desk):
+    page = desk.start().session("admin").submit("/backtest/", draft="", q="").text
+    assert "There were no calls to test" in page
+    assert "would pass unasked" not in page and "treated otherwise" not in page
+
+
 def test_a_turns_other_calls_have_the_status_that_they_had(desk):
     desk.declare(rule("calls.exists(c, c.status == 'pending')", "deny = 'Wait.'", "look")).start()
     run = desk.run([call("send"), call("look")])

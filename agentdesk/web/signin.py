@@ -28,12 +28,17 @@ from agentdesk.web.pages import SHOWED_PASSKEY, PageRequest, error_page, page
 from traces.actors import ANONYMOUS, Channel
 from traces.audit import log
 from traces.audit.events import Event
-from traces.refusals import Forbidden, Refusal
+from traces.refusals import Forbidden, Refusal, Unavailable
 from traces.text import one_line
 
 # The provider reports a person's groups only at sign-in, so the session must end. As a timedelta
 # the end is fixed; as seconds, each later write to the session would put it off.
 SSO_SESSION = timedelta(hours=12)
+# People bring these errors about themselves, so each gets a sentence in place of its code.
+_SSO_ERRORS = {
+    "access_denied": "The sign-in was cancelled or refused at the identity provider.",
+    "mismatching_state": "This sign-in is out of date, or began in another browser. Start again.",
+}
 
 
 class SignIn(LoginView):
@@ -125,9 +130,15 @@ def _provider(sso: SingleSignOn) -> Iterator[Any]:
             server_metadata_url=f"{sso.issuer.rstrip('/')}/.well-known/openid-configuration",
             client_kwargs=options,
         )
-    except Exception as error:  # Authlib, its JOSE library and requests share no base class.
+    except OSError as error:  # Every error of requests is one of these.
+        raise Unavailable(
+            f"The desk got no usable answer from the identity provider ({type(error).__name__}). "
+            "If this lasts, ask an admin to check the provider and sso.issuer in the settings."
+        ) from None
+    except Exception as error:  # Authlib and its JOSE library share no base class.
         why = one_line(getattr(error, "error", None) or type(error).__name__, 80)
-        raise Forbidden(f"The identity provider's answer was not accepted: {why}.") from None
+        otherwise = f"The identity provider's answer was not accepted: {why}."
+        raise Forbidden(_SSO_ERRORS.get(why, otherwise)) from None
 
 
 def _record_failure(request: HttpRequest, name: str) -> None:

@@ -99,6 +99,15 @@ def test_what_the_provider_did_not_vouch_for_signs_nobody_in(sso, wrong):
     assert visitor.get("/").status_code == 302
 
 
+def test_a_sign_in_that_was_stale_or_cancelled_or_found_no_provider_says_which(sso, outside):
+    desk, sign_in = sso
+    assert "This sign-in is out of date" in sign_in(state="x")[0].text
+    assert "was cancelled" in desk.visitor().get("/login/sso/?state=x&error=access_denied").text
+    outside.handlers["/idp/.well-known/openid-configuration"] = lambda *_: Http(status=None)
+    down = desk.visitor().get("/login/sso/")
+    assert (down.status_code, "no usable answer" in down.text) == (503, True)
+
+
 def test_a_passkey_comes_on_top_of_single_sign_on(sso):
     desk, sign_in = sso
     desk.apply("[server]", "[server]\nrequire_passkeys = true")

@@ -6,9 +6,10 @@ from django.core.exceptions import DisallowedHost
 from django.db import OperationalError, connection
 from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
+from django.views.decorators.cache import never_cache
 
 from agentdesk.api.responses import problem
-from agentdesk.web.pages import error_page
+from agentdesk.web.pages import PageRequest, error_page, keep_sidebar
 from traces import refusals
 
 logger = logging.getLogger(__name__)
@@ -21,7 +22,9 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     return _answer(request, 400, "bad_request", message)
 
 
-def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+@never_cache
+def not_found(request: PageRequest, exception: Exception) -> HttpResponse:
+    keep_sidebar(request)
     return _answer(request, 404, "not_found", "There is nothing at this address.")
 
 

@@ -74,6 +74,14 @@ def owes_passkey(request: PageRequest) -> bool:
     return config_for(request).server.require_passkeys
 
 
+def keep_sidebar(request: PageRequest) -> None:
+    """Give the sidebar to an error page that no view has admitted, if its reader is signed in."""
+    if request.user.is_authenticated:
+        request.actor = request.user.as_actor(Channel.WEB)
+        if owes_passkey(request):
+            del request.actor
+
+
 def render_form(
     request: HttpRequest, template: str, error: Refusal | None, **context: object
 ) -> HttpResponse:
@@ -108,8 +116,9 @@ def _zone(request: HttpRequest) -> ZoneInfo | None:
         return None
 
 
-def _wrong_method(request: HttpRequest, allowed: list[str]) -> HttpResponse:
+def _wrong_method(request: PageRequest, allowed: list[str]) -> HttpResponse:
     """Django's own answer is blank, and a browser that reopens a form's address would show it."""
+    keep_sidebar(request)
     purpose = "shows a page" if "GET" in allowed else "receives a form"
     response = error_page(request, 405, f"This address only {purpose}. Nothing was changed.")
     response["Allow"] = ", ".join(allowed)

@@ -203,6 +203,9 @@ def test_error_pages_have_a_sidebar_only_for_a_known_reader(desk):
     assert (refused.status_code, "Sign out" in refused.text) == (403, True)
     assert (lost.status_code, "Sign out" in lost.text) == (404, False)
     assert "There is nothing at this address." in lost.text
+    for path, status in (("/nowhere/", 404), ("/logout/", 405)):
+        known = desk.session("viewer").get(path)
+        assert (known.status_code, "Sign out" in known.text) == (status, True)
 
 
 def test_the_address_of_a_form_explains_itself_when_it_is_opened(desk):

@@ -90,6 +90,8 @@ def test_the_model_is_told_what_remains_and_then_a_person_is_asked(desk):
     remaining = run.script.heard[0]["recovery"][0].partition("remain:")[2]
     assert "refund" in remaining and "lookup" not in remaining and "hidden" not in remaining
     assert "needs help" in desk.page("/approvals/")
+    card = desk.page(f"/approvals/{request['id']}/").partition("The call that failed")[2]
+    assert card.index(">lookup<") < card.index("HTTP 503") < card.index("What the user")
     assert desk.decide(request).status_code == 409
 
     path = f"/approvals/{request['id']}/help"

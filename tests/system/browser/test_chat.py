@@ -59,11 +59,11 @@ def test_a_conversation_outlives_approvals_a_restart_a_cancellation_and_a_reload
     say("Refund order A123.")
     expect(log).to_contain_text("Waiting for our team.")
     say("Then refund order B7.")
-    assert page.get_by_role("button").all_inner_texts() == ["Send", "New chat"]
+    assert page.get_by_role("button").all_inner_texts() == ["New chat", "Send"]
     desk.kill()
     (request,) = desk.start().list("/approvals", status="pending")
     desk.decide(request)
-    expect(log).to_contain_text('B7"}')
+    expect(log).to_contain_text('order: "B7"')
 
     desk.api("POST", f"/runs/{request['run']}/cancel")
     expect(page.get_by_role("status")).to_contain_text("Stopped.")

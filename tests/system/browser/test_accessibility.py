@@ -65,7 +65,16 @@ def test_a_menu_opens_within_the_screen_of_a_phone(page, desk):
 
 def test_an_error_page_leads_back_to_the_form_that_was_refused(page):
     page.goto("/audit/?since=2020-01-01T00:00")
+    page.get_by_text("Filters since").click()
     page.get_by_label("From").fill("yesterday evening")
     page.get_by_role("button", name="Filter").click()
     page.get_by_role("button", name="Go back").click()
-    expect(page.get_by_label("From")).to_be_visible()
+    expect(page.get_by_text("Filters since")).to_be_visible()
+
+
+def test_the_audit_filters_are_folded_only_on_a_phone(page):
+    page.goto("/audit/")
+    expect(page.locator("[data-row]").first).to_be_in_viewport()
+    expect(page.get_by_label("Person")).to_be_hidden()
+    page.set_viewport_size({"width": 1200, "height": 720})
+    expect(page.get_by_label("Person")).to_be_visible()

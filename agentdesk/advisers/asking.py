@@ -73,7 +73,7 @@ def ask(settings: Settings, adviser: Adviser, asked: Step, overflows: int = 0) -
     policy = f"\n\nThe team's policy:\n{adviser.instructions}" if adviser.instructions else ""
     room = int((model.context_tokens or _USUAL_WINDOW) * _CHARACTERS_PER_TOKEN)
     with masking.applied(lambda: settings.config.privacy.projection):
-        asked = Step.objects.get(pk=asked.pk) if masking.current() else asked
+        asked = Step.objects.get(pk=asked.pk)  # It is read again, since masks apply as rows load.
         shown = dossier.gather(asked, room - len(_BRIEF + policy))
         if overflows:
             shown = dossier.gather(asked, len(shown.text) >> overflows)

@@ -13,6 +13,7 @@ from agentdesk.advisers.models import Consultation
 from agentdesk.providers.errors import ModelError, Trouble
 from agentdesk.runtime import in_force, side_jobs
 from traces import steps
+from traces.models import Step
 
 _AT_ONCE, _ATTEMPTS = 4, 3
 
@@ -53,6 +54,8 @@ def answer(consultation: Consultation) -> None:
         if consultation.attempts > _ATTEMPTS:
             raise ModelError("The desk lost track of each attempt to ask it.")
         advice = asking.ask(settings, adviser, consultation.asked, consultation.overflows)
+    except Step.DoesNotExist:  # The run has been erased, and the consultation with it.
+        return
     except ModelError as error:
         if _put_off(consultation, error):
             return

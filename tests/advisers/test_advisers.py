@@ -182,7 +182,9 @@ def test_advice_and_trials_are_erased_with_their_run(desk, judge):
     desk.session("admin").submit("/trials/new/", model="judge", most=1)
     desk.advise()
     assert desk.command("erase", done.id, late.id).returncode == 0
+    asked = len(judge.requests)
     consultant.answer(second)
+    assert len(judge.requests) == asked
     assert not Consultation.objects.exists() and desk.sql("SELECT id FROM traces_step") == []
 
 

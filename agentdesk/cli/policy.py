@@ -36,6 +36,8 @@ def test(draft: Path | None, text: str) -> None:
     click.echo(f"{'through':>8}{'held':>8}{'denied':>8}  of {count(counts['calls'], 'call')}")
     for tool, numbers in report.table:
         click.echo("".join(f"{number:8,}" for number in numbers) + f"  {tool}")
+    if not counts["calls"]:
+        click.echo("There was no past call to try it on, so this says nothing of the draft.")
     if unknown := ", ".join(report.unknown):
         click.echo(one_line(f"Left out, as the draft has no such tool: {unknown}", 600))
     raise SystemExit(bool(report.alarms))

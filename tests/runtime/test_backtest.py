@@ -122,3 +122,10 @@ def test_a_dry_replay_in_another_order_is_judged_in_that_order(desk):
     dry.until("completed")
     seen = [(each["arguments"], bool(each["needs"]), each["status"]) for each in dry.calls[1:]]
     assert seen == [({"n": 350}, False, "succeeded"), ({"n": 200}, True, "succeeded")]
+
+
+def test_a_back_test_without_calls_says_that_it_shows_nothing(blank_desk):
+    desk, words = blank_desk.start(), "There was no past call"
+    assert words in desk.command("policy", "test").stdout
+    desk.run(call("lookup")).until("completed")
+    assert words not in desk.command("policy", "test").stdout

@@ -1,6 +1,5 @@
 """Who is in a team, what becomes of its runs as people and settings change, and who is told."""
 
-import re
 from html import unescape
 from importlib import import_module
 
@@ -18,6 +17,7 @@ from approvals.policy import Rule
 from tests.harness import spans
 from tests.harness.manual import Guide
 from tests.harness.outside import call
+from tests.harness.real_forms import open_form
 from tests.teams.conftest import PAYROLL
 from traces.actors import Channel
 from traces.models import AuditRecord
@@ -243,8 +243,7 @@ def test_an_outsider_is_shown_rules_that_judge_alike_without_the_agents_name(bla
     assert all(when in inside for when in conditions.values())
     assert "theirs" not in outside and "agent in ['…', 'support']" in outside
     assert conditions["by-context"] in outside
-    draft = re.search(r"<textarea.*?>(.*?)</textarea>", outside, re.DOTALL)[1]
-    assert "No call would be" in desk.session("approver").submit("/backtest/", draft=draft).text
+    assert "No call would be" in open_form(desk.session("approver"), "/backtest/").send().text
 
 
 def test_a_card_names_no_other_teams_agent_than_its_own(blank_desk):

@@ -22,7 +22,8 @@ test: .venv/.installed-dev $(if $(shell command -v npm),tests/node/node_modules)
 	TEST_DATABASE=postgres $(QUICK) $(ARGS) || [ $$? = 5 ]
 
 faults: .venv/.installed-dev
-	STORM_CALLS=1000 STORM_FAULTS=100 $(BIN)/pytest -s tests/system/faults/test_storm.py $(ARGS)
+	STORM_CALLS=1000 STORM_FAULTS=100 $(BIN)/pytest -s -o faulthandler_timeout=0 \
+		tests/system/faults/test_storm.py $(ARGS)
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.versus $(ARGS)

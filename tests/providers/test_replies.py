@@ -426,11 +426,11 @@ def slowly(loader, module):
 
 import openai
 importlib.machinery.SourceFileLoader.exec_module = slowly
-threading.Thread(target=ask, args=["gemini", sys.argv[1]], daemon=True).start()
-half_loaded.wait()
+threading.Thread(target=importlib.import_module, args=["httpx"], daemon=True).start()
+assert half_loaded.wait(60)
 print(ask("openai-chat", sys.argv[1] + "/v1"))
 """
 
 
-def test_loading_one_providers_sdk_does_not_fail_a_request_to_another(outside):
+def test_a_library_that_another_thread_is_loading_does_not_fail_a_request(outside):
     assert subprocess.check_output([sys.executable, "-c", RACE, outside.url]) == b"Done.\n"

@@ -26,7 +26,7 @@ from traces.fields import new_id
 from traces.lifecycle import calls
 from traces.lifecycle.work import Work, locked
 from traces.messages import Failure
-from traces.models import Call, Run
+from traces.models import Call, Run, statements
 from traces.models.team import Teams
 from traces.payloads import Json, JsonObject
 from traces.refusals import Conflict, Forbidden, Invalid
@@ -47,7 +47,7 @@ def cannot_sign(_: Subject) -> Assertion:
 def request_of(call: Call) -> Request | None:
     if not call.needs:  # The policy has never asked for anyone.
         return None
-    for request in Request.objects.filter(call=call.id).select_related("asked"):
+    for request in statements.select(Request, along="asked", call_id=call.id):
         request.call = call
         return request
     return None

@@ -1,7 +1,7 @@
 """Who may decide a request, and whether enough of them have. It counts people, not tokens."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from django.db.models import F, QuerySet
 
@@ -9,7 +9,7 @@ from approvals import independence
 from approvals.models import Approval, Request
 from approvals.policy import Quorum
 from traces.actors import Ability, Actor
-from traces.models import Call, Run
+from traces.models import Call, Run, statements
 from traces.models.scope import in_team
 from traces.models.team import Teams
 from traces.refusals import Forbidden
@@ -18,18 +18,18 @@ from traces.vocabulary import Risk
 
 def approvers(request: Request, *, signed: bool = False) -> list[Actor]:
     """Everyone who approved the current digest and can see the run, with their present groups."""
-    given = Approval.objects.filter(request=request, digest=request.digest)
-    given = given.exclude(passkey="") if signed else given
-    return _givers(given).get(request.id, [])
+    given = statements.select(Approval, along="user", request_id=request.id, digest=request.digest)
+    return _givers([each for each in given if each.passkey or not signed]).get(request.id, [])
 
 
 def approvers_of(requests: QuerySet[Request] | Sequence[Request]) -> dict[str, list[Actor]]:
     """This is `approvers` for many requests at once, by their ids."""
-    return _givers(Approval.objects.filter(request__in=requests, digest=F("request__digest")))
+    given = Approval.objects.filter(request__in=requests, digest=F("request__digest"))
+    return _givers(given.select_related("user"))
 
 
-def _givers(given: QuerySet[Approval]) -> dict[str, list[Actor]]:
-    found = list(given.filter(user__is_active=True).select_related("user").order_by("id"))
+def _givers(given: Iterable[Approval]) -> dict[str, list[Actor]]:
+    found = sorted((each for each in given if each.user.is_active), key=lambda each: each.id)
     has_teams, people = bool(found and Teams.now().groups), defaultdict[str, list[Actor]](list)
     for each in found:
         giver = [each.giver]

@@ -7,7 +7,6 @@ build one as the database takes to run it. Everything else uses querysets.
 import json
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import product
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
@@ -19,18 +18,32 @@ Row = TypeVar("Row", bound=models.Model)
 _ROWS_AT_ONCE = 200  # This keeps a statement within every database's limit on values.
 
 
-def select(model: type[Row], *, lock: bool = False, **columns: Any) -> list[Row]:
-    """Load the rows whose columns have these values. SQLite's transactions need no row lock."""
-    database, (everything, converters) = connections[DEFAULT_DB_ALIAS], _layout(model)
-    tests = [f"{name} {'IS NULL' if value is None else '= %s'}" for name, value in columns.items()]
+def select(model: type[Row], *, along: str = "", lock: bool = False, **columns: Any) -> list[Row]:
+    """Load the rows whose columns have these values. SQLite's transactions need no row lock.
+
+    Each row comes with the one that its foreign key `along` points at, as by `select_related`.
+    """
+    database, table = connections[DEFAULT_DB_ALIAS], model._meta.db_table
+    wanted, source = _columns(model), table
+    if along:
+        key: Any = model._meta.get_field(along)
+        other = key.related_model._meta
+        wanted += f", {_columns(other.model)}"
+        source += f" JOIN {other.db_table} ON {other.db_table}.id = {table}.{key.column}"
+    tests = [f"{table}.{k} {'IS NULL' if v is None else '= %s'}" for k, v in columns.items()]
     locking = " FOR NO KEY UPDATE" if lock and database.features.has_select_for_update else ""
     with _cursor() as cursor:
-        values = [value for value in columns.values() if value is not None]
-        cursor.execute(f"{everything} WHERE {' AND '.join(tests) or 'TRUE'}{locking}", values)
-        rows = list(map(list, cursor.fetchall()))
-    for row, (place, column, convert) in product(rows, converters):
-        row[place] = convert(row[place], column, database)
-    return [model.from_db(database.alias, (), row) for row in rows]
+        cursor.execute(
+            f"SELECT {wanted} FROM {source} WHERE {' AND '.join(tests) or 'TRUE'}{locking}",
+            [value for value in columns.values() if value is not None],
+        )
+        found = cursor.fetchall()
+    width, rows = len(model._meta.concrete_fields), []
+    for values in found:
+        rows.append(row := _loaded(model, values[:width], database))
+        if along:
+            setattr(row, along, _loaded(other.model, values[width:], database))
+    return rows
 
 
 def newest(model: type[models.Model], column: str) -> Any:
@@ -92,15 +105,27 @@ def _cursor() -> Any:
 
 
 @cache
-def _layout(model: type[models.Model]) -> tuple[str, list[tuple[int, Any, Any]]]:
-    """A query for whole rows, and the functions by which Django turns columns into values."""
+def _columns(model: type[models.Model]) -> str:
+    meta = model._meta
+    return ", ".join(f'{meta.db_table}."{field.column}"' for field in meta.concrete_fields)
+
+
+@cache
+def _converters(model: type[models.Model]) -> list[tuple[int, Any, Any]]:
+    """The functions by which Django turns columns into values, each with its column's place."""
     table, fields = model._meta.db_table, model._meta.concrete_fields
-    names = ", ".join(f'"{field.column}"' for field in fields)
-    return f"SELECT {names} FROM {table}", [
+    return [
         (place, each, convert)
         for place, each in enumerate(field.get_col(table) for field in fields)
         for convert in connection.ops.get_db_converters(each) + each.get_db_converters(connection)
     ]
+
+
+def _loaded(model: type[Row], stored: Sequence[Any], database: Any) -> Row:
+    values = list(stored)
+    for place, column, convert in _converters(model):
+        values[place] = convert(values[place], column, database)
+    return model.from_db(database.alias, (), values)
 
 
 def _values(row: models.Model, fields: Iterable[Any]) -> list[Any]:

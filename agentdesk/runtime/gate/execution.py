@@ -25,7 +25,7 @@ from traces.actors import Actor
 from traces.lifecycle import calls
 from traces.lifecycle.work import Work, locked
 from traces.messages import Failure
-from traces.models import Call
+from traces.models import Call, statements
 from traces.priority import Priority
 from traces.vocabulary import CallStatus, ErrorType, Risk
 
@@ -48,7 +48,7 @@ def begin(call_id: str, cleanup: ExitStack) -> Attempt | None:
     If the call is claimed, `run_and_record` must follow before `cleanup` lets go of its executor.
     """
     with priority.of(Priority.GATE):
-        seen = next(iter(Call.objects.filter(pk=call_id).select_related("run")), None)
+        seen = next(iter(statements.select(Call, along="run", id=call_id)), None)
     if seen is None or seen.due_at is None or seen.due_at > timezone.now():
         return None
     logs.about(run=seen.run_id, call=seen.id)

@@ -36,8 +36,9 @@ _COMMANDS = {
     "halt": ("halts", True, "Start nothing new, for a tool, an agent or everything."),
     "resume": ("halts", True, "Lift a halt."),
 }
-# These look for a desk that is there, so in a wrong folder they must not leave new keys behind.
-_MAKE_NO_KEYS = ("export", "suite", "erase", "backup", "halt", "resume")
+# These can begin a desk, whose keys Django must find as it loads. The others look for a desk that
+# is there, so in a wrong folder they must not leave new keys behind.
+_MAKE_KEYS = ("apply", "serve", "worker", "import", "replay", "experiment")
 
 
 class Commands(click.Group):
@@ -50,7 +51,7 @@ class Commands(click.Group):
         module, needs_django, _ = _COMMANDS[cmd_name]
         if needs_django:
             startup = import_module("agentdesk.cli.startup")
-            startup.load_django(make_keys=cmd_name not in _MAKE_NO_KEYS)
+            startup.load_django(make_keys=cmd_name in _MAKE_KEYS)
         command: click.Command = getattr(import_module(f"agentdesk.cli.{module}"), f"{cmd_name}_")
         return command
 

@@ -26,7 +26,7 @@ _ROLES = click.Choice([role.value for role in Role])
 def add(name: str, role: str, groups: tuple[str, ...], agent: str, password_stdin: bool) -> None:
     """Add an account. Without a password or a terminal, it can only use tokens."""
     password = _password(password_stdin, ask=sys.stdin.isatty() and role != Role.AGENT)
-    startup.migrate()
+    startup.open_or_begin()
     actions.add_user(name, Role(role), groups=groups, agent=agent, password=password, actor=SHELL)
     click.echo(f"Added {name} as {role}.")
     if agent and (agents := in_force.current().config.agents) and agent not in agents:
@@ -52,7 +52,7 @@ def change(
 ) -> None:
     """Change an account's role, groups or password, or disable it."""
     password = _password(password_stdin, ask=ask)
-    startup.migrate()
+    startup.open_existing()
     actions.change_user(
         user := actions.find_user(name),
         role=Role(role) if role else None,
@@ -74,7 +74,7 @@ def change(
 @click.argument("name")
 def confirm(name: str) -> None:
     """Vouch that no admin who made, reset or promoted the account is behind it."""
-    startup.migrate()
+    startup.open_existing()
     actions.confirm(actions.find_user(name), actor=SHELL)
     click.echo(f"{name} is confirmed, and counts as a person of their own.")
 
@@ -83,7 +83,7 @@ def confirm(name: str) -> None:
 @click.argument("name")
 def reset_passkeys(name: str) -> None:
     """Remove all of an account's passkeys, so that its owner can add a new one."""
-    startup.migrate()
+    startup.open_existing()
     passkeys.reset(actions.find_user(name), actor=SHELL)
     click.echo(f"{name} now has no passkey, and can add one after signing in again.")
 
@@ -95,7 +95,7 @@ def reset_passkeys(name: str) -> None:
 @click.option("--read-only", is_flag=True, help="Limit it to reading.")
 def create(name: str, label: str, days: int | None, read_only: bool) -> None:
     """Print a new token for the account NAME. It cannot be shown again."""
-    startup.migrate()
+    startup.open_existing()
     user = actions.find_user(name)
     token, secret = tokens.create(user, label, days=days, read_only=read_only, actor=SHELL)
     click.echo(secret)
@@ -107,7 +107,7 @@ def create(name: str, label: str, days: int | None, read_only: bool) -> None:
 @click.argument("name", required=False)
 def list_(name: str | None) -> None:
     """List the tokens of the account NAME, or everyone's. Times are in UTC."""
-    startup.migrate()
+    startup.open_existing()
     listed = actions.find_user(name).tokens.all() if name else Token.objects.all()
     rows = [("ID", "ACCOUNT", "STATE", "ACCESS", "EXPIRES", "LAST USED", "LABEL")]
     rows += map(_row, listed.select_related("user").order_by("created_at"))
@@ -120,7 +120,7 @@ def list_(name: str | None) -> None:
 @click.argument("token_id", metavar="ID")
 def revoke(token_id: str) -> None:
     """Revoke the token with the ID that `agentdesk token list` shows."""
-    startup.migrate()
+    startup.open_existing()
     tokens.revoke(token_id, actor=SHELL)
     click.echo(f"The token {token_id} is revoked.")
 

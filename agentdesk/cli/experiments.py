@@ -51,8 +51,7 @@ def export(name: str) -> None:
 @click.option("--name", help="In place of the name in the file.")
 def load(file: IO[bytes], name: str | None) -> None:
     """Add a file's cases to a suite. Each takes the place of the case that has its id."""
-    startup.load_django(make_keys=True)  # Of the suites' commands, only this one may begin a desk.
-    startup.migrate()
+    startup.open_or_begin()
     found = files.read(file, getattr(file, "name", "The input"))
     click.echo(suites.add(name or found.name, found.cases, actor=SHELL).summary)
 

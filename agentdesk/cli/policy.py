@@ -24,7 +24,7 @@ def test(draft: Path | None, text: str) -> None:
 
     Exits 1 if a call that people rejected or edited would pass without anyone being asked.
     """
-    startup.migrate()
+    startup.open_existing()
     loaded = reader.load(draft or reader.home_file(), in_force.current().config)
     with privacy.masked():
         report = backtest.on_true_values(

@@ -35,6 +35,12 @@ def load_django(*, make_keys: bool = True) -> None:
         raise click.ClickException(str(error)) from None
 
 
+def open_or_begin() -> None:
+    """Open the desk, and make its keys and tables if there is none yet."""
+    load_django()
+    migrate()
+
+
 def open_existing() -> None:
     """Open the desk, and create nothing if there is none."""
     load_django(make_keys=False)

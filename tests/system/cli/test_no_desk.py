@@ -11,6 +11,8 @@ from tests.harness.desk import command
     [
         *(f"audit {name}" for name in ("verify", "export", "checkpoint", "key", "reconcile")),
         *("export", "suite export s", "erase run_x", "backup copy", "halt", "resume"),
+        *("policy test", "token list", "token create admin", "token revoke tok_x"),
+        *("user change admin --disable", "user confirm admin", "user reset-passkeys admin"),
     ],
 )
 def test_a_command_fails_in_an_empty_folder_and_leaves_it_empty(tmp_path, line):
@@ -21,7 +23,7 @@ def test_a_command_fails_in_an_empty_folder_and_leaves_it_empty(tmp_path, line):
 
 
 def test_tables_that_a_stray_command_left_are_no_desk(tmp_path):
-    assert command(tmp_path, "token", "create", "nobody").returncode == 1
+    assert command(tmp_path, "user", "add", "system", "--role", "admin").returncode == 1
     for arguments in (["audit", "verify"], ["export"], ["halt"], ["resume"], ["erase", "run_x"]):
         refused = command(tmp_path, *arguments)
         assert (refused.returncode, "There is no desk" in refused.stderr) == (2, True)

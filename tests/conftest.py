@@ -3,6 +3,7 @@
 The database is SQLite, in a file; with TEST_DATABASE=postgres it is PostgreSQL.
 """
 
+import gc
 import os
 import shutil
 from contextlib import ExitStack
@@ -49,6 +50,10 @@ def pytest_collection_modifyitems(config, items):
         without = [item for item in items if "blank_desk" not in item.fixturenames]
         config.hook.pytest_deselected(items=without)
         items[:] = [item for item in items if item not in without]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise every full collection scans all the libraries that the tests import.
 
 
 @pytest.fixture(scope="session")

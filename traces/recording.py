@@ -93,6 +93,8 @@ class Recording:
     reported: list[int] = field(default_factory=list)
     session: str = ""
     user: str = ""  # This is the end user, who is not one of the desk's accounts.
+    # An export names the teams' agents whose content it holds, so that an import stays theirs.
+    belongs_to: list[str] = field(default_factory=list)
 
     @property
     def first_mode(self) -> str:

@@ -37,6 +37,18 @@ def test_the_export_of_an_unverified_run_stays_the_teams_when_it_is_imported(des
     assert listed(desk, "viewer") == {}
 
 
+@pytest.mark.parametrize("agent", ["", "ops"])
+def test_an_export_stays_the_teams_if_only_an_inner_span_named_it(desk, agent):
+    outer = spans.span(1, gen_ai__agent__name="router")
+    inner = spans.chat(2, "Pay me.", "Done.", gen_ai__agent__name="payroll")
+    spans.post(desk, outer, inner, by="member")
+    assert listed(desk, "member") == {"member": "router"}
+    exported = desk.export(by="member")
+    assert "1 already here" in desk.upload(exported, "member")
+    desk.upload(exported.replace("Pay me.", "Pay us."), "member", agent=agent)
+    assert (len(desk.search("", by="member")), listed(desk, "viewer")) == (2, {})
+
+
 def test_an_outsider_makes_nothing_of_their_own_trace_that_would_vanish(desk):
     run = spans.post(desk, TRACED, by="operator")
     refused = run.post("replay", {"mode": "recorded"})

@@ -153,6 +153,7 @@ def _check_ranges(recording: Recording) -> None:
     times += [step.at for step in recorded] + [call.started_at for call in calls]
     bounded = [(n, 2**40) for n in numbers] + [(call.attempts, 2**24) for call in calls]
     bounded += [(step.duration_ms or 0, 10**13) for step in recorded]  # That is 300 years.
+    bounded += [(len(recording.belongs_to), 1000)]
     if not all(0 <= n < limit for n, limit in bounded):
         raise ValueError("one of its counts or durations is out of range")
     if not all(time.tzinfo and moment(time.isoformat()) for time in times if time):

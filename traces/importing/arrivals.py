@@ -73,8 +73,9 @@ def listed_as(agent: str, sender: Actor) -> str:
 
 
 def admit(pairs: Sequence[tuple[Run, Recording]], actor: Actor) -> None:
-    """The export of an unverified run stays the team's, as the run itself is."""
+    """The export of a team's run stays the team's, whatever agent it is listed under."""
     claimed = [(run, one_line(each.agent).removesuffix(_UNVERIFIED)) for run, each in pairs]
+    claimed += [(run, one_line(name)) for run, each in pairs for name in each.belongs_to]
     claimed += [(run, actor.agent) for run, _ in pairs]
     names = {agent: listed_as(agent, actor) for agent in {each.agent for _, each in pairs}}
     pairs = [(run, replace(r, mode=Mode.IMPORTED, agent=names[r.agent])) for run, r in pairs]

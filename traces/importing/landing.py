@@ -161,5 +161,6 @@ def _content(recording: Recording, mask: Mask | None) -> str:
 
     Private values are left out too. An export has masks for them, and a file must test no guess.
     """
-    shared = native.write(replace(recording, inherited=0, requesters=[], session="", user=""))
+    bare = replace(recording, inherited=0, requesters=[], session="", user="", belongs_to=[])
+    shared = native.write(bare)
     return payloads.dumps(mask.record(mask.value(shared)) if mask else shared)

@@ -12,6 +12,7 @@ from traces.audit import log
 from traces.audit.events import Event
 from traces.formats import native, openai_chat
 from traces.models import Run
+from traces.models.team import Teams
 from traces.recording import Recording
 from traces.replay import archive
 
@@ -31,6 +32,9 @@ def export(run_ids: Iterable[str], format: Format, *, actor: Actor) -> Iterator[
         loaded = sorted(
             archive.load(runs, reported=True), key=lambda recording: ids.index(recording.id)
         )
+        teams = Teams.now()
+        for recording in loaded:
+            recording.belongs_to = sorted(teams.owning(recording.id, recording.agent))
         with transaction.atomic():
             exported = [recording.id for recording in loaded]
             log.append(Event.RUNS_EXPORTED, actor=actor, format=format, runs=exported)

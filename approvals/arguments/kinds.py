@@ -27,6 +27,7 @@ _STATEMENT = re.compile(
     re.I | re.S,
 )
 _CURRENCIES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|MXN|KRW|NZD|SGD|HKD"
+CURRENCY_FIELDS = ("currency", "currency_code")  # These give the amounts beside them their unit.
 _MINOR = re.compile(r"\b(cents|pence|minor units?|smallest (currency )?unit)\b", re.I)
 _MAJOR = re.compile(r"\b(dollars|euros|pounds|major units?|not (in )?(cents|pence))\b", re.I)
 _AMOUNTS = {"amount", "price", "total", "cost", "fee", "balance", "refund", "payment"}
@@ -142,7 +143,7 @@ def _unit(words: list[str], said: str, fields: JsonObject, schema: JsonObject) -
     if not (is_amount or "cents" in words or (named and named[-1].lower() == words[-1])):
         return ""
     stated = {*re.findall(rf"\b(?:{_CURRENCIES})\b", said)}
-    given = str(fields.get("currency", fields.get("currency_code", "")))
+    given = str(next((fields[name] for name in CURRENCY_FIELDS if name in fields), ""))
     beside = given if is_amount and not named and re.fullmatch("[A-Za-z]{3}", given) else ""
     currency = beside or next(iter(named), "") or (stated.pop() if len(stated) == 1 else "")
     minor = _MINOR.search(f"{said} {' '.join(words)}")

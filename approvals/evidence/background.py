@@ -8,6 +8,7 @@ from operator import attrgetter
 from django.db.models import Q
 
 from approvals.evidence import provenance, records
+from approvals.evidence.layout import Layout
 from approvals.evidence.provenance import Origin
 from approvals.evidence.records import Record
 from traces import masking, payloads
@@ -31,6 +32,7 @@ class Exchange:
 @dataclass
 class Background:
     call: Call
+    layout: Layout  # This knows the units of the call's arguments.
 
     @property
     def _before(self) -> Q:
@@ -138,8 +140,9 @@ class Background:
         if self.call.is_the_desks:
             return []
         if not (mask := masking.current()):
-            return provenance.trace(self.call, self.earlier)
-        true, steps = Background(masking.true(self.call)), {step.pk: step for step in self.earlier}
+            return provenance.trace(self.call, self.earlier, self.layout)
+        true = replace(self, call=masking.true(self.call))
+        steps = {step.pk: step for step in self.earlier}
         with masking.lifted():
             found = true.origins
         return [

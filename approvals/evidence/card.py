@@ -1,7 +1,7 @@
 """Everything that one call's page shows, gathered for one reader."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from django.contrib.auth import get_user_model
@@ -9,10 +9,11 @@ from django.db.models import Max
 from django.urls import reverse
 
 from approvals import halts, quorum, waiters
+from approvals.arguments.schemas import place
 from approvals.evidence import oddities, passages
 from approvals.evidence.background import Background
 from approvals.evidence.clock import Clock
-from approvals.evidence.layout import Field, Layout
+from approvals.evidence.layout import Field, Layout, amounts
 from approvals.evidence.oddities import Comparison
 from approvals.models import Request
 from approvals.policy import Quorum
@@ -21,7 +22,7 @@ from traces.actors import Ability, Actor, Role
 from traces.masks import holds_mask
 from traces.models import Call, Run, Step
 from traces.models.scope import in_team
-from traces.payloads import JsonObject
+from traces.payloads import Json, JsonObject
 from traces.refusals import Forbidden
 from traces.steps import Asking, Decision
 from traces.vocabulary import CallStatus, Mode, Risk, StepKind
@@ -88,8 +89,12 @@ class Card:
     @cached_property
     def arguments(self) -> tuple[Field, ...]:
         given = self.call.arguments
-        layout = Layout(self.parameters, self.show, self.clock if self.pending else None)
+        layout = replace(self._layout, clock=self.clock) if self.pending else self._layout
         return layout.fields(given) if isinstance(given, dict) else ()
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self.parameters, self.show)
 
     @cached_property
     def clock(self) -> Clock:
@@ -97,6 +102,18 @@ class Card:
 
     def laid_out(self, record: JsonObject) -> tuple[Field, ...]:
         return Layout({}, {}, self.clock).fields(record)
+
+    def in_brief(self, other: Call) -> JsonObject:
+        """Another call's arguments for one line. Those of this tool have the card's units."""
+        given = other.arguments
+        is_alike = other.tool == self.call.tool and isinstance(given, dict)
+        return self._layout.in_brief(given) if is_alike else given
+
+    def changed_amounts(self, edited: JsonObject) -> dict[str, str]:
+        """The amounts that an edit changes, in their units. An editor may have to type cents."""
+        before = {path: field.gloss for path, field in amounts(self.arguments)}
+        after = amounts(self._layout.fields(edited))
+        return {place(path): new.gloss for path, new in after if new.gloss != before.get(path)}
 
     @property
     def passages(self) -> list[str]:
@@ -213,7 +230,7 @@ class Card:
 
     @cached_property
     def background(self) -> Background:
-        return Background(self.call)
+        return Background(self.call, self._layout)
 
     @property
     def has_all_that_the_model_heard(self) -> bool:
@@ -222,7 +239,7 @@ class Card:
 
     @cached_property
     def comparison(self) -> Comparison:
-        return oddities.compare(self.call, self.reader)
+        return oddities.compare(self.call, dict(amounts(self.arguments)), self.reader)
 
     @property
     def precedent(self) -> list[Step]:
@@ -286,6 +303,15 @@ class Card:
         return any(
             (d.decision, d.by, d.digest) == (decision, self.reader.name, digest) for d in made
         )
+
+    def has_own_answer(self, kind: str, said: Json) -> bool:
+        """Whether the reader has already given this very "guidance" or "result"."""
+        if not (self.call.outcome and self.has_own("answer" if self.call.is_question else kind)):
+            return False
+        heard, said = self.call.outcome.ending, masking.shown(said)
+        if kind == "guidance":  # The model hears it as an error, after a few words and a colon.
+            return bool(heard.complaint.partition(": ")[2] == said.strip())
+        return payloads.same(heard.result, said)
 
     def has_own_edit(self, digest: str, arguments: JsonObject, reason: str) -> bool:
         """Whether the reader has already made this very edit of the call as it was at `digest`."""

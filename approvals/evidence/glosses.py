@@ -17,18 +17,23 @@ _NUMBER = re.compile(r"-?[0-9]{1,24}(\.[0-9]{1,24})?")
 def of(value: Json, kind: Kind) -> str:
     """Returns "" for a value that is not what its kind says."""
     if kind.name == "money" and _NUMBER.fullmatch(str(value)):
-        return _money(str(value), kind.detail.upper())
+        amount, currency = in_currency(value, kind), _currency(kind)
+        places = max(_PLACES.get(currency, 2), -int(amount.as_tuple().exponent))
+        return f"{amount:,.{places}f} {currency}".strip()
     try:
         return _moment(value, kind.detail) if kind.name == "date" else ""
     except (ValueError, OverflowError, TypeError):
         return ""
 
 
-def _money(digits: str, unit: str) -> str:
-    currency = unit.removesuffix("CENTS").removesuffix("-")
-    places = _PLACES.get(currency, 2)
-    amount = Decimal(f"{digits}e-{places if unit.endswith('CENTS') else 0}")
-    return f"{amount:,.{max(places, -int(amount.as_tuple().exponent))}f} {currency}".strip()
+def in_currency(money: Json, kind: Kind) -> Decimal:
+    """An amount as people write it, so that 1999 cents are 19.99."""
+    is_in_cents = kind.detail.upper().endswith("CENTS")
+    return Decimal(f"{money}e-{_PLACES.get(_currency(kind), 2) if is_in_cents else 0}")
+
+
+def _currency(kind: Kind) -> str:
+    return kind.detail.upper().removesuffix("CENTS").removesuffix("-")
 
 
 def _moment(value: Json, unit: str) -> str:

@@ -1,6 +1,6 @@
 """Lays arguments and records out for reading. Every value appears once, and whole."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import islice, takewhile
@@ -96,6 +96,15 @@ class Layout:
 
     def _resolved(self, part: Json) -> JsonObject:
         return schemas.resolved(self.schema, part)
+
+
+def amounts(fields: Iterable[Field], above: Path = ()) -> Iterator[tuple[Path, Field]]:
+    """Yield each amount of money whose unit is known, at any depth, with its path."""
+    for index, field in enumerate(fields):
+        path = (*above, field.name or index)
+        if field.kind.name == "money" and field.gloss:
+            yield path, field
+        yield from amounts(field.inner, path)
 
 
 def key_of(path: Path) -> str:

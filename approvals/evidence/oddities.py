@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from statistics import median_low
@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from django.db.models.functions import Substr
 
-from approvals.arguments.kinds import words_of
+from approvals.arguments.kinds import CURRENCY_FIELDS, words_of
 from approvals.arguments.schemas import place
-from approvals.evidence.layout import key_of
+from approvals.evidence import glosses
+from approvals.evidence.layout import Field, key_of
 from traces import masking, payloads
 from traces.actors import Actor
 from traces.expressions import stored_text
@@ -61,9 +62,12 @@ class Comparison:
     twins: list[Other]  # These calls of other runs have the very same arguments.
 
 
-def compare(call: Call, reader: Actor) -> Comparison:
-    """True values are compared, since a new recipient has the same mask as a known one."""
-    found = _compare(call, reader)
+def compare(call: Call, money: Mapping[Path, Field], reader: Actor) -> Comparison:
+    """True values are compared, since a new recipient has the same mask as a known one.
+
+    `money` has the call's amounts as the reader sees them, so that a flag uses the card's units.
+    """
+    found = _compare(call, money, reader)
     if not (mask := masking.current()):
         return found
     twins = [each._replace(arguments=mask.value(each.arguments)) for each in found.twins]
@@ -78,7 +82,7 @@ def _masked(oddity: Oddity, mask: Mask) -> Oddity:
 
 
 @masking.unmasked
-def _compare(call: Call, reader: Actor) -> Comparison:
+def _compare(call: Call, money: Mapping[Path, Field], reader: Actor) -> Comparison:
     own = payloads.dumps(call.arguments)
     calls = Call.objects.visible_to(reader).filter(WRITES, tool=call.tool, run__mode__in=REAL_MODES)
     written = Substr(stored_text("arguments"), 1, max(_LONGEST, len(own)))
@@ -96,7 +100,7 @@ def _compare(call: Call, reader: Actor) -> Comparison:
         and each.arguments == call.arguments
     ]
     is_all = len(readable) == len(others) < LATEST and len(past) == len(succeeded)
-    found = chain(_uneven(call.arguments), _oddities(call.arguments, past, is_all))
+    found = chain(_uneven(call.arguments), _oddities(call.arguments, money, past, is_all))
     return Comparison(list(islice(found, _MAX_LISTED)), twins)
 
 
@@ -119,7 +123,9 @@ def _uneven(arguments: Json) -> Iterator[Oddity]:
             yield Oddity(other, new, f"has {count(len(new), 'item')}, and {name} has {len(old):,}.")
 
 
-def _oddities(arguments: Json, past: Sequence[Json], is_all: bool) -> Iterator[Oddity]:
+def _oddities(
+    arguments: Json, money: Mapping[Path, Field], past: Sequence[Json], is_all: bool
+) -> Iterator[Oddity]:
     amounts, recipients = defaultdict(list), set[str]()
     for path, value in (leaf for each in past for leaf in leaves(each)):
         if (amount := _amount(path, value)) is not None:
@@ -133,12 +139,24 @@ def _oddities(arguments: Json, past: Sequence[Json], is_all: bool) -> Iterator[O
         amount, seen = _amount(path, value), amounts[_column(path)]
         if amount is not None and len(seen) >= _ENOUGH and (side := _side(amount, seen)):
             usual = (min(seen), max(seen), median_low(seen))
-            was = "from {:,} to {:,}, with a median of {:,}".format(*usual)
+            field = money.get(path) if _share_a_currency(arguments, past) else None
+            written = ((field and glosses.of(n, field.kind)) or f"{n:,}" for n in usual)
+            was = "from {} to {}, with a median of {}".format(*written)
             why = f"is far {side} the usual. In {among}, it was {was}."
-            yield Oddity(place(path), value, why, usual)
+            yield Oddity(place(path), field.gloss if field else value, why, usual)
         for each in _recipients(path, value):
             if past and each.lower() not in recipients:
                 yield Oddity(place(path), each, f"is a new recipient. It is in none of {among}.")
+
+
+def _share_a_currency(arguments: Json, past: Sequence[Json]) -> bool:
+    """Other calls' amounts may be put in this call's unit only if none names another currency."""
+
+    def named(each: Json) -> set[str]:
+        return {str(v).upper() for path, v in leaves(each) if key_of(path) in CURRENCY_FIELDS}
+
+    own = named(arguments)
+    return len(own) <= 1 and all(named(each) == own for each in past)
 
 
 def _column(path: Path) -> Path:

@@ -7,6 +7,8 @@ from datetime import date
 from itertools import islice
 
 from approvals.arguments.schemas import place
+from approvals.evidence import glosses
+from approvals.evidence.layout import Layout, amounts
 from traces.models import Call, Step
 from traces.payloads import Json, Path, leaves
 from traces.search import words
@@ -32,7 +34,7 @@ class Origin:
         return self.kind in ("result", "nowhere", "unchecked")
 
 
-def trace(call: Call, earlier: Sequence[Step]) -> list[Origin]:
+def trace(call: Call, earlier: Sequence[Step], layout: Layout) -> list[Origin]:
     """Find each proposed value's origin. `earlier` has the steps before the call, latest first."""
     # `said` is what the user wrote, and `told` is what the agent wrote before their last message.
     run, said, told, results = call.run, [], [], []
@@ -46,11 +48,16 @@ def trace(call: Call, earlier: Sequence[Step]) -> list[Origin]:
                 heard = error.message if error else words.flatten(shown)
                 results.append((step, heard, words.flatten(step.call.arguments)))
     by_argument = [list(_values(v, (k,))) for k, v in islice(call.proposed_arguments.items(), 100)]
+    # A user who asks for 520 dollars never writes the 52000 cents that the tool takes.
+    as_written = {
+        place(path): float(glosses.in_currency(field.value, field.kind))
+        for path, field in amounts(layout.fields(call.proposed_arguments))
+    }
     origins = []
     for name, value in (each for argument in by_argument for each in argument[:_MAX_VALUES]):
         if any(repair.startswith(f"{name}: filled in") for repair in call.repairs):
             continue
-        found = _finder(value)
+        found = _finder(value, as_written.get(name))
         # A tool that was given the value only echoes it, so the value did not come from there.
         holding = [(step, bool(found(given))) for step, text, given in results if found(text)]
         if message := next((step for step, text in said if found(text)), None):
@@ -80,11 +87,12 @@ def _values(value: Json, path: Path) -> Iterator[tuple[str, Json]]:
             yield place(own), leaf
 
 
-def _finder(value: Json) -> Callable[[str], object]:
+def _finder(value: Json, amount: float | None) -> Callable[[str], object]:
     if isinstance(value, str) and len(value) > _LONGEST_PATTERN:
         whole = value.strip().casefold()
         return lambda text: whole in text.casefold()
-    return re.compile(pattern(value), re.IGNORECASE).search
+    spellings = [value] if amount is None or amount in range(10) else [value, amount]
+    return re.compile("|".join(map(pattern, spellings)), re.IGNORECASE).search
 
 
 def pattern(value: Json) -> str:

@@ -134,6 +134,40 @@ def test_show_says_what_the_schema_does_not(blank_desk):
     assert '<div class="value">ls | wc</div>' in card.html
 
 
+def test_a_card_gives_every_amount_of_its_tool_in_one_unit(blank_desk):
+    show = '[tools.undeclared]\nshow = { n = "money:usd-cents" }'
+    rule = "[[rules]]\nname = 'few'\nwhen = \"recent('undeclared', '1h').size() > 9\"\nrisk = 'L3'"
+    desk = blank_desk.edit_settings("[tools.undeclared]", show).declare(rule).start()
+    for cents in range(1000, 1005):
+        desk.run(call("undeclared", n=cents)).approve().until("completed")
+    card = open_card(desk, desk.run(call("undeclared", n=990000)))
+    assert "n 9,900.00 USD is far above the usual" in card.text
+    assert "from 10.00 USD to 10.04 USD, with a median of 10.02 USD." in card.text
+    counted, _, precedent = card.text.partition("The last decisions")
+    assert 'n="10.04 USD"' in counted and 'n="10.04 USD"' in precedent
+    checked = card.set(as_raw="on", raw='{"n": 99}').post(card.path + "try/")
+    assert "<code>n</code> is then <b>0.99 USD</b>" in checked.text
+
+
+def test_an_amount_in_cents_is_found_where_the_user_wrote_it_in_dollars(desk):
+    made = call("undeclared", price_cents=152050, fee_cents=700, tip_cents=1200)
+    text = open_card(desk, desk.run(made, input="Pay $1,520.50 for the 7 chairs.")).text
+    assert "price_cents 152050 in the user's message" in text
+    assert "Nowhere before the model wrote it: fee_cents, tip_cents." in text
+
+
+@pytest.mark.parametrize(
+    ("currency", "usual"), [("usd", "10.00 USD to 10.04 USD"), ("jpy", "1,000 to 1,004")]
+)
+def test_a_flag_never_puts_other_calls_in_a_currency_that_was_not_theirs(desk, currency, usual):
+    def pay(cents, currency):
+        return desk.run(call("undeclared", lines=[{"amount_cents": cents, "currency": currency}]))
+
+    for cents in range(1000, 1005):
+        pay(cents, "USD").approve().until("completed")
+    assert f"it was from {usual}," in open_card(desk, pay(990000, currency)).text
+
+
 @pytest.mark.parametrize(
     ("show", "mistake"),
     [

@@ -4,6 +4,7 @@ import pytest
 
 from agentdesk.runtime import backups, senders
 from agentdesk.runtime.models import Notice
+from tests.harness.cards import OpenCard
 from tests.harness.outside import call
 from tests.harness.real_forms import open_form
 
@@ -77,6 +78,21 @@ def test_an_answer_is_never_an_approval(desk, key):
 @pytest.mark.parametrize("by", ["viewer", "auditor", "agent", "operator"])
 def test_neither_a_bystander_nor_the_token_that_started_the_run_may_answer(desk, by):
     assert answer(desk, question(desk.run(ASK)), {"result": "A1"}, by).status_code == 403
+
+
+@pytest.mark.parametrize("button", [{}, {"decline": ""}])
+def test_a_second_tap_is_the_same_answer_but_another_answer_is_refused(desk, button):
+    run = desk.run(ASK)
+    path = f"/approvals/{question(run)['id']}/"
+    own, other = (OpenCard.at(desk.session(by), path) for by in ("approver", "admin"))
+    for card in (own, other):
+        card.set(choice="1", text="The newer one.")
+    own.post(own.action, **button)
+    again = own.post(own.action, **button)
+    assert (again.status_code, "Your first tap had already" in again.text) == (200, True)
+    for late in (other.post(other.action, **button), own.post(own.action, text="The older.")):
+        assert (late.status_code, "What you typed" in late.text) == (409, True)
+    assert len([step for step in run.steps if "decision" in step]) == 1
 
 
 def test_a_question_can_be_declined_on_its_card(desk):

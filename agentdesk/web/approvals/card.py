@@ -175,7 +175,7 @@ def try_edit(request: PageRequest, request_id: str) -> HttpResponse:
     card, draft = find_card(request.actor, request_id), Draft.posted(request)
     posted = Answer(card, draft).editor_as_posted
     editor = posted.with_raw_following()
-    context = {"editor": editor, "raw_is_new": editor.raw != posted.raw}
+    context = {"card": card, "editor": editor, "raw_is_new": editor.raw != posted.raw}
     trial = _trial(card, editor, draft.text("digest"))
     return render(request, "approvals/edit_checked.html", context | trial)
 
@@ -221,17 +221,34 @@ def give_help(request: PageRequest, card: Card) -> HttpResponse:
     assert card.request
     data = HelpForm.of(request).cleaned()
     if data["decline"]:
-        asked = {"digest": card.request.digest, "reason": data["text"]}
-        decisions.decide(card.request, approve=False, **asked, actor=request.actor)
-    elif card.call.is_question:
+        return _decline(request, card, data["text"])
+    kind, said = "guidance", data["text"]
+    if card.call.is_question:
         choices = masking.true(card.call).arguments.get("choices", ())
         chosen = dict(enumerate(choices)).get(data["choice"], "")
-        answer = f"{chosen}\n\n{data['text']}".strip()
-        decisions.help_run(card.request, result=answer, actor=request.actor)
-    elif data["as_result"] and data["text"].strip():
-        decisions.help_run(card.request, result=_result(data["text"]), actor=request.actor)
-    else:
-        decisions.help_run(card.request, guidance=data["text"], actor=request.actor)
+        kind, said = "result", f"{chosen}\n\n{said}".strip()
+    elif data["as_result"] and said.strip():
+        kind, said = "result", _result(said)
+    try:
+        decisions.help_run(card.request, **{kind: said}, actor=request.actor)
+    except Conflict:
+        if not find_card(card.reader, call_id=card.call.id).has_own_answer(kind, said):
+            raise
+        return lead_on(request, card, _SECOND_TAP)
+    return lead_on(request, card)
+
+
+def _decline(request: PageRequest, card: Card, reason: str) -> HttpResponse:
+    assert card.request
+    digest = card.request.digest
+    try:
+        decisions.decide(
+            card.request, approve=False, digest=digest, reason=reason, actor=request.actor
+        )
+    except Conflict:
+        if not _is_second_tap(card, False, digest):
+            raise
+        return lead_on(request, card, _SECOND_TAP)
     return lead_on(request, card)
 
 

@@ -13,7 +13,7 @@ from traces.actors import Actor
 from traces.models import Call, Run
 from traces.vocabulary import CallStatus, Mode, Pause
 
-_UNDER_WAY, _IN_LINE = "under way", "in line for a worker"
+_UNDER_WAY, _IN_LINE = "under way", "in line until there is room"
 _HALTED, _NO_WORKER = "held by a halt", "waiting, as no worker is running"
 
 

@@ -29,6 +29,8 @@ def overview(request: PageRequest) -> HttpResponse:
     unsent = Notice.objects.visible_to(request.actor).exclude(due_at=None)
     outcomes, tokens = figures.over_time()
     amounts = [amount for column in outcomes for amount in column.amounts]
+    # Where no model has reported its tokens, an empty chart would claim that none were used.
+    has_tokens = any(amount.value for column in tokens for amount in column.amounts)
     context = {
         "untold": unsent.exclude(error="").count(),
         "pending_count": pending.count(),
@@ -40,7 +42,7 @@ def overview(request: PageRequest) -> HttpResponse:
         "period": period,
         "periods": statistics.PERIODS,
         "outcomes": outcomes,
-        "tokens": tokens,
+        "tokens": tokens if has_tokens else [],
         "failures": figures.failures(),
         "classes": figures.classes(),
         "decisions": _time_to_decision(figures),

@@ -36,7 +36,7 @@ BACKTEST_RUNS = 2_000
 _PAGE_SIZE = 100
 _CHANGES_AT_ONCE = 50
 _RECORD = {
-    "All": "",
+    "All calls": "",
     "Invalid arguments": "call:invalid",
     "Failed": "call:failed",
     "Rejected": "call:rejected",
@@ -68,7 +68,7 @@ def tool_list(request: PageRequest) -> HttpResponse:
         "page": Page(tools, next(iter(names[start + _PAGE_SIZE :]), None)),
         "left_out": {name: why for name, why in config.left_out.items() if matches(name, why)},
         "change_count": len(held),
-        "changes": [_change(config, holds[name], 3) for name in held[:_CHANGES_AT_ONCE]],
+        "changes": [_change(config, holds[name]) for name in held[:_CHANGES_AT_ONCE]],
     }
     return render(request, "tools/found.html" if request.htmx else "tools/list.html", context)
 
@@ -98,7 +98,7 @@ def tool_page(request: PageRequest, name: str) -> HttpResponse:
         "record": list(_record(name, calls)),
         "latency": statistics.latency(calls.filter(run__mode__in=REAL_MODES)),
         "declarations": declarations,
-        "change": _change(config, halt, 10_000) if (halt := halts.changes().get(name)) else None,
+        "change": _change(config, halt) if (halt := halts.changes().get(name)) else None,
         "suggestions": [
             (each, writer.rules([each.rule]), writer.rules([*config.rules, each.rule]))
             for each in suggestions.for_tool(name, tool.risk, config.rules, request.actor)
@@ -163,10 +163,10 @@ def _counts(calls: QuerySet[Call]) -> dict[str, Counter[str]]:
     return counts
 
 
-def _change(config: Config, halt: Halt, around: int) -> JsonObject:
-    """Each line that differs has the sign + or -, and the `around` lines beside those a space."""
+def _change(config: Config, halt: Halt) -> JsonObject:
+    """Each line that differs has the sign + or -, and the few lines beside those have a space."""
     old, new = config.tools[halt.tool].served, Served.model_validate(halt.change)
-    lines = list(unified_diff(_lines(old) if old else [], _lines(new), n=around))[3:]
+    lines = list(unified_diff(_lines(old) if old else [], _lines(new)))[3:]
     signed = [(" ", "…") if line[0] == "@" else (line[0], line[1:]) for line in lines]
     return {"name": halt.tool, "lines": signed, "seen": payloads.sha256(halt.change)}
 

@@ -141,7 +141,9 @@ def test_a_changed_request_is_held_and_then_asked_again(shop):
     run.approve()
     shop.work()
     assert (run.statuses, run.script.effects) == (["approved"], [])
-    assert "<ins>+ DELETE http" in shop.page("/tools/shop__changeOrder/")
+    difference = shop.page("/tools/shop__changeOrder/").partition("Accept the change")[0]
+    assert "<ins>+ DELETE http" in difference
+    assert "count" not in difference.partition("<main")[2]
     assert accept_all(shop, "approver").status_code == 403
     assert accept_all(shop).status_code == 302
     shop.eventually(lambda: run.statuses == ["pending"])

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from agentdesk.runtime import backups
+from tests.harness.cards import open_card
 from tests.harness.outside import Http, call
 
 MORE = """
@@ -162,6 +163,23 @@ def test_placeholders_cannot_leave_their_place(desk):
         "GET /tools/fetch/..%2Fa%3Fb%23c%20%C3%A9?v=1&tag=x%26y&tag=2"
     ]
     assert run.statuses == ["succeeded", "invalid"]
+
+
+@pytest.mark.parametrize(
+    ("button", "other"), [({}, {"as_result": ""}), ({"as_result": ""}, {"text": "Wait."})]
+)
+def test_a_second_tap_gives_no_help_again_and_other_help_is_refused(desk, button, other):
+    run = desk.run(call("lookup"), answers={"lookup": [DOWN]}, agent="needy")
+    card = open_card(desk, run).set(text='{"stock": 3} ')
+    card.post(card.action, **button)
+    assert "Your first tap had already" in card.post(card.action, **button).text
+    assert card.post(card.action, **other).status_code == 409
+
+
+def test_a_tools_page_promises_only_the_retries_that_are_made(desk):
+    assert "up to 1 more attempt" in desk.page("/tools/retried_read/")
+    assert "up to 1 more attempt" in desk.page("/tools/idempotent_write/")
+    assert "more attempt" not in desk.page("/tools/refund/")
 
 
 def test_the_catalogue_shows_a_tools_real_record(desk):

@@ -35,7 +35,7 @@ def test_the_queue_says_what_waits_and_why(desk):
     assert "undeclared for support 1 held by a halt." in said
     assert "ticket for support 1 waiting for a person." in said
     vars(worker)["_beat"]("worker_1")
-    assert "2 in line for a worker" in text_of(desk.page("/queue/"))
+    assert "2 in line until there is room" in text_of(desk.page("/queue/"))
     assert desk.search("agent:support tool:ticket call:pending,approved,running,unknown") == [
         waiting.id
     ]

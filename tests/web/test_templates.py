@@ -228,6 +228,13 @@ def test_no_role_is_offered_a_link_that_refuses_it(desk, by):
     assert ("/audit/" in pages) == (by == "auditor")
 
 
+def test_the_overview_charts_tokens_only_if_a_model_has_reported_some(desk):
+    desk.api("POST", "/calls", {"tool": "echo"}, by="agent")
+    assert "Runs by outcome" in desk.page("/") and "<h2>Tokens" not in desk.page("/")
+    desk.run("Done.").until("completed")
+    assert "100 input" in desk.page("/").partition("<h2>Tokens")[2]
+
+
 def test_a_rule_that_held_a_call_is_named_before_the_buttons(desk):
     (request,) = desk.run(call("refund", amount=2000)).pending()
     card = desk.page(f"/approvals/{request['id']}/")

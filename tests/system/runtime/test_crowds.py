@@ -46,7 +46,7 @@ def test_calls_that_hang_take_only_their_share_and_all_run_in_the_end(own_desk):
     eventually(lambda: sum(len(run.script.effects) for run in runs) == 32)
     desk.run(call("refund", amount=1), call("echo")).approve().completes()
     assert sum(len(run.script.effects) for run in runs) == 32
-    assert "128 in line for a worker" in desk.page("/queue/")
+    assert "128 in line until there is room" in desk.page("/queue/")
     release.set()
     assert [run.until("completed") and len(run.script.effects) for run in runs] == [120, 20, 20]
 

@@ -31,7 +31,7 @@ def test_only_a_fresh_signature_over_this_request_approves_it(desk, approver):
     (request,), (other,) = run.pending(), desk.run(call("refund", amount=500)).pending()
     assert "signed with a passkey" in open_card(desk, run).text
     assert "To approve, you sign with your passkey." in open_card(desk, run).text
-    assert "you have none. Rejecting does not. Add a passkey" in open_card(desk, run, "admin").text
+    assert "you have none yet. Add a passkey" in open_card(desk, run, "admin").text
     assert "passkey signs" in desk.decide(request).text
     path, fields = f"/approvals/{request['id']}/decide/", {"digest": request["digest"]}
     keyless = Person(desk, "admin").with_password().visitor

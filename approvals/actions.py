@@ -139,7 +139,9 @@ def require_open(request: Request, digest: str) -> None:
     if request.status == RequestStatus.EXPIRED or (pending and request.overdue):
         raise Conflict("This request has expired, so the call will not run.")
     if not pending:
-        raise Conflict(f"This request was already {request.status} by {request.closer}.")
+        is_answered = request.status == RequestStatus.APPROVED and request.call.is_the_desks
+        ended = "answered" if is_answered else request.status  # An answer approves nothing.
+        raise Conflict(f"This request was already {ended} by {request.closer}.")
     if digest != request.digest:
         raise Conflict("The call has changed since you saw it. Read it again before you decide.")
 

@@ -92,6 +92,7 @@ def test_a_second_tap_is_the_same_answer_but_another_answer_is_refused(desk, but
     assert (again.status_code, "Your first tap had already" in again.text) == (200, True)
     for late in (other.post(other.action, **button), own.post(own.action, text="The older.")):
         assert (late.status_code, "What you typed" in late.text) == (409, True)
+        assert f"already {'rejected' if button else 'answered'} by approver" in late.text
     assert len([step for step in run.steps if "decision" in step]) == 1
 
 

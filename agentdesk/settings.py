@@ -123,8 +123,6 @@ TEMPLATES = [
             "context_processors": ["agentdesk.web.frame.context"],
         },
     },
-    # django-ninja renders the API reference with Django's own templates.
-    {"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True},
 ]
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [PACKAGE_DIR / "web" / "static"]

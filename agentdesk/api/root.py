@@ -22,6 +22,10 @@ class StrictParser(Parser):
         return body
 
 
+class Reference(Swagger):
+    template = "api_reference.html"
+
+
 def _unreadable(_: HttpRequest, error: HttpError) -> HttpResponse:
     return problem(400, "bad_request", f"The body cannot be read: {error.__cause__}")
 
@@ -42,7 +46,7 @@ api = NinjaAPI(
     urls_namespace="api",
     auth=TokenAuth(),
     parser=StrictParser(),
-    docs=Swagger({"validatorUrl": None, "defaultModelsExpandDepth": 0}),
+    docs=Reference({"validatorUrl": None, "defaultModelsExpandDepth": 0}),
 )
 for module in (runs, calls, external, reveals, experiments, audit):
     api.add_router("", module.router)

@@ -49,7 +49,7 @@ def test_refusals_of_known_accounts_are_recorded(desk):
     assert said() == [
         f"viewer was refused the run {run.id}",
         "viewer was refused GET /audit/ (403)",
-        "operator was refused GET /api/v1/runs/<slug:id> (401)",
+        "operator was refused GET /api/v1/runs/… (401)",
         "agent was refused POST /mcp (401)",
     ]
 

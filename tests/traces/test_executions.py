@@ -86,7 +86,7 @@ def test_a_receipt_tells_the_rules_of_the_asking_from_those_of_the_start(desk, a
 
     page, summary, _ = auditor.receipt(run)
     assert summary["policy"]["rules"] == {}
-    assert "and then needed: 2 approvers (rule large)" in page
+    assert "under which it needed: 2 approvers (rule large)" in page
 
 
 # Who asked

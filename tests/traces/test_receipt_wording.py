@@ -1,6 +1,6 @@
-"""A receipt says of rules and edits only what happened."""
+"""A receipt says of rules, edits, masks and outcomes only what happened."""
 
-from tests.harness.outside import call
+from tests.harness.outside import Http, call
 
 
 def receipt(desk, run):
@@ -18,3 +18,19 @@ def test_only_an_edit_that_did_not_run_is_said_to_be_superseded(desk):
     run = desk.run(call("refund", amount=3000)).approve(arguments={"amount": 2000})
     page = receipt(desk, run.approve(arguments={"amount": 5}, by="admin"))
     assert (page.count("edited again later"), page.count("an earlier version")) == (1, 1)
+
+
+def test_a_masked_receipt_says_that_its_signed_file_is_not(blank_desk):
+    desk = blank_desk.declare('[privacy]\nmask = ["email"]').start()
+    private, plain = (desk.run(call("lookup", q=q)) for q in ("buyer@example.com", "A1"))
+    assert "The signed file has the true ones" in receipt(desk, private)
+    assert "The signed file has the true ones" not in receipt(desk, plain)
+
+
+def test_an_unknown_outcome_is_said_to_be_open_until_it_is_settled(desk):
+    run = desk.run(call("refund", amount=1), answers={"refund": [Http(status=None)]}).approve()
+    run.until("waiting")
+    (made,) = run.calls
+    assert "nobody has settled that" in desk.page(f"/audit/receipts/{run.id}/{made['id']}/")
+    desk.settle(made, "failed")
+    assert "nobody has settled that" not in receipt(desk, run)

@@ -1,11 +1,12 @@
 """Every kind of audit record, and the sentence that it reads as."""
 
+import re
 from collections import defaultdict
 from enum import StrEnum
 from typing import Self
 
 from traces import payloads
-from traces.payloads import JsonObject
+from traces.payloads import Json, JsonObject
 from traces.vocabulary import HELP_TOOL
 
 
@@ -61,8 +62,8 @@ class Event(StrEnum):
 
     SUITE_CREATED = "suite.created", "made the suite {suite}"
     CASES_ADDED = "suite.cases_added", "added cases to the suite {suite}: {cases}"
-    CASE_EDITED = "suite.case_edited", "edited {case} in the suite {suite}"
-    CASE_REMOVED = "suite.case_removed", "removed {case} from the suite {suite}"
+    CASE_EDITED = "suite.case_edited", "edited the case {case} in the suite {suite}"
+    CASE_REMOVED = "suite.case_removed", "removed the case {case} from the suite {suite}"
     SUITE_EXPORTED = "suite.exported", "exported the suite {suite}"
     SUITE_REMOVED = "suite.removed", "removed the suite {suite}, with its experiments"
     EXPERIMENT_STARTED = "experiment.started", "started {experiment} on the suite {suite}"
@@ -103,6 +104,15 @@ class Event(StrEnum):
 
 
 ENDINGS = (Event.CALL_ENDED, Event.CALL_REFUSED, Event.CALL_EXPIRED, Event.CALL_CANCELLED)
+# A sentence gains each of these clauses if its record has a value in that field.
+_CLAUSES = {
+    "tied_to": ", tied to {tied_to}",
+    "read_only": ", for reading only",
+    "days": ", to last {days} d",
+    "shared": ", and shared it",
+    "reported_by_caller": ", as its caller reports",
+    "sandbox": ", as its sandbox answered",
+}
 
 
 def is_for_end_user(fields: JsonObject) -> bool:
@@ -119,6 +129,8 @@ def sentence(fields: JsonObject, end_user: str = "") -> str:
     words |= {key: str(value) for key, value in fields.items()}
     if isinstance(changes := fields.get("changes"), dict):
         words["changes"] = _describe(changes)
+    if fields["action"] == Event.ACCESS_REFUSED:  # A route has placeholders such as <slug:run_id>.
+        words["what"] = re.sub(r"<[\w:]+>", "…", words.get("what", "?"))
     if words["tool"] == HELP_TOOL:
         words["tool"] = "a request for help"
     elif fields["action"] == Event.CALL_HELPED and "tool" in fields:
@@ -130,16 +142,16 @@ def sentence(fields: JsonObject, end_user: str = "") -> str:
     if is_for_end_user(fields):
         template += ", on the word of its end user" + " {end_user}" * bool(end_user)
         words["end_user"] = end_user
+    if fields["action"] == Event.USER_ADDED and isinstance(groups := fields.get("groups"), list):
+        template += ", in {groups}" * bool(groups)
+        words["groups"] = " and ".join(map(str, groups))
+    template += "".join(clause for key, clause in _CLAUSES.items() if fields.get(key))
     if fields.get("address"):
         template += " from {address}"
     if isinstance(passkeys := fields.get("passkeys"), list):
         words["passkeys"] = ", ".join(map(str, passkeys))
     if "passkey" in fields:
         template += ", signed with a passkey"
-    if fields.get("reported_by_caller"):
-        template += ", as its caller reports"
-    if fields.get("sandbox"):
-        template += ", as its sandbox answered"
     if fields.get("approvers"):
         template += ", on the word of {approvers}"
         words["approvers"] = " and ".join(fields["approvers"])
@@ -158,12 +170,15 @@ def _actor(fields: JsonObject) -> JsonObject:
 
 def _describe(changes: JsonObject) -> str:
     """Each change is a pair of the value before and the value after."""
-    said = [
-        f"{key} {'added' if before is None else 'removed'}"
-        if isinstance(before, dict) or isinstance(after, dict)
-        else f"{key} {payloads.as_text('unset' if before is None else before)} → "
-        + payloads.as_text("unset" if after is None else after)
-        for key, (before, after) in changes.items()
-    ]
+    said = [_change(key, before, after) for key, (before, after) in changes.items()]
     more = f" and {len(said) - 4} more" if len(said) > 4 else ""
     return ", ".join(said[:4]) + more or "no change"
+
+
+def _change(key: str, before: Json, after: Json) -> str:
+    if key == "password":  # The record has two placeholders, which would read as the passwords.
+        return "a new password"
+    if isinstance(before, dict) or isinstance(after, dict):
+        return f"{key} {'added' if before is None else 'removed'}"
+    old, new = (payloads.as_text("unset" if each is None else each) for each in (before, after))
+    return f"{key} {old} → {new}"

@@ -7,6 +7,7 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from agentdesk.runtime import in_force, upkeep
+from agentdesk.web.audit import subjects
 from agentdesk.web.forms import Choice, Form
 from agentdesk.web.pages import PageRequest, attachment, page
 from traces import masking
@@ -34,7 +35,8 @@ _DOWNLOADS = {
 def audit_log(request: PageRequest) -> HttpResponse:
     filters = _filters(request)
     found = page_of(selection.records(filters), ["-seq"], request.GET.get("cursor"), ROWS_PER_PAGE)
-    return _render(request, "log", filters, page=found, actions=sorted(Event))
+    linked = subjects.of(found.items, request.actor)
+    return _render(request, "log", filters, page=found, actions=sorted(Event), subjects=linked)
 
 
 @page("GET", needs=Ability.AUDIT)

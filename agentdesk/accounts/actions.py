@@ -149,10 +149,14 @@ def why_not_confirm(user: User, actor: Actor) -> str:
     if Link.objects.filter(user=user, expires_at__gt=timezone.now()).exists():
         return f"{user.username} must use the one-time link before anyone confirms the account."
     if actor.hands.issuperset(user.sponsors):
+        why = (
+            "you made, reset or promoted it"
+            if actor.name in user.sponsors
+            else f"the desk cannot tell either of you from {' or '.join(user.sponsors)}"
+        )
         return (
-            f"You cannot confirm {user.username}, because the desk cannot tell either of you from "
-            f"{' or '.join(user.sponsors)}. Ask another admin, or run this on the server: "
-            f"agentdesk user confirm {user.username}"
+            f"You cannot confirm {user.username}, because {why}. Ask another admin, "
+            f"or run this on the server: agentdesk user confirm {user.username}"
         )
     return ""
 

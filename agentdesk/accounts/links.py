@@ -4,7 +4,6 @@ import secrets
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from agentdesk.accounts import actions, passkeys, tokens
@@ -53,15 +52,13 @@ def why_not_reset(user: User, actor: Actor) -> str:
     return "" if user.is_active else f"{user.username} is disabled. Enable the account first."
 
 
-def unexpired() -> QuerySet[Link]:
-    return Link.objects.filter(expires_at__gt=timezone.now())
-
-
 def find(secret: str) -> Link:
-    if link := unexpired().filter(hash=tokens.hashed(secret)).first():
+    link = Link.objects.filter(hash=tokens.hashed(secret)).first()
+    if link and not link.has_expired:
         return link
     raise NotFound(
-        "This link has been used, has expired or was replaced. Ask an admin for another."
+        "This link has been used, has expired, was replaced or was not copied whole. "
+        "If you have not set your password yet, ask an admin for another."
     )
 
 

@@ -97,6 +97,10 @@ class Link(models.Model):
     hash = models.CharField(max_length=64, unique=True)
     expires_at = models.DateTimeField()
 
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at <= timezone.now()
+
 
 class SignIn(models.Model):
     """Whose a session is, and where it began. Pages name it by this id, as its key is a secret."""

@@ -34,8 +34,14 @@ def server_error(request: HttpRequest) -> HttpResponse:
     return _answer(request, 500, "server_error", "The desk failed. Its log has the details.")
 
 
-def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
-    message = f"The form was not accepted, and nothing changed. Reload it and try again. {reason}"
+@never_cache
+def csrf_failure(request: PageRequest, reason: str = "") -> HttpResponse:
+    """Django's reason stays on the page, since it is how an admin finds a wrongly set proxy."""
+    keep_sidebar(request)
+    message = (
+        "The form is out of date, or did not come from this desk, so nothing was changed. "
+        f"Open its page again, and send it from there. ({reason})"
+    )
     return _answer(request, 403, "forbidden", message)
 
 

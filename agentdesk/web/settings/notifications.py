@@ -25,6 +25,7 @@ def outbox(request: PageRequest) -> HttpResponse:
     ]
     context = {
         "channels": in_force.seen_by(request.actor).notify,
+        "left_out": max(visible.count() - len(notices), 0),
         "failing": unsent.exclude(error="").count(),
         "notices": [(notice, senders.sentence(notice), senders.path(notice)) for notice in notices],
     }

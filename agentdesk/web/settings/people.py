@@ -11,7 +11,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from agentdesk.accounts import actions, links, sessions, tokens
-from agentdesk.accounts.models import User
+from agentdesk.accounts.models import Link, User
 from agentdesk.runtime import in_force
 from agentdesk.web.display.links import desk_url
 from agentdesk.web.forms import Choice, Flag, Form, Number, Text
@@ -45,12 +45,13 @@ def people(request: PageRequest) -> HttpResponse:
         with form.attempt(), transaction.atomic():
             user = actions.add_user(**form.cleaned_data, actor=request.actor)
             if user.role == Role.AGENT:
-                return redirect("people")
+                messages.success(request, f"{user.username} is added, and now needs a token.")
+                return redirect(reverse("tokens", query={"user": user.username}))
             return _show_link(request, user, links.invite(user, actor=request.actor))
-    users = User.objects.order_by("-is_active", "username")
+    users = User.objects.prefetch_related("passkeys").order_by("-is_active", "username")
     suspended = {user.pk for user in users if tokens.why_all_suspended(user, config.sso)}
     shown = {"users": users, "agents": config.agents, "suspended": suspended, "typed": form.data}
-    invited = set(links.unexpired().values_list("user", flat=True))
+    invited = {link.user_id: link for link in Link.objects.all()}
     return _render(form, "settings/people.html", **shown, invited=invited)
 
 
@@ -70,11 +71,12 @@ def person(request: PageRequest, name: str) -> HttpResponse:
                     raise Conflict("This account is disabled. To enable it, use the form below.")
                 data = data | {"seen": user.revision}
             actions.change_user(user, **data, actor=request.actor)
+            messages.success(request, f"{user.username} is saved.")
             return redirect("people")
     # The values of a stale form are dropped, or saving again would undo the newer change.
     typed = form.data if form["seen"].value() == str(user.revision) else {}
     suspension = tokens.why_all_suspended(user, in_force.current().config.sso)
-    link = links.unexpired().filter(user=user).first()
+    link = Link.objects.filter(user=user).first()
     secret = link and shown_once.take(request, link.hash)
     # The link keeps to the admin's host name, which may be the only one where passkeys work.
     desk = desk_url(request)
@@ -152,7 +154,8 @@ def password(request: PageRequest) -> HttpResponse:
 
 
 def _render(form: Form, template: str, **context: object) -> HttpResponse:
-    rules = in_force.current().config.rules
-    named = sorted({group for rule in rules for group in (*rule.groups, *rule.escalate_to)})
-    context |= {"roles": list(Role), "named_groups": named}
+    config = in_force.current().config
+    named = {group for rule in config.rules for group in (*rule.groups, *rule.escalate_to)}
+    teams = {group for agent in config.agents.values() for group in agent.groups}
+    context |= {"roles": list(Role), "named_groups": sorted(named), "teams": sorted(teams)}
     return render_form(form.request, template, form.error, **context)

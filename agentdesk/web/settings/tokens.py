@@ -51,6 +51,7 @@ def token_list(request: PageRequest) -> HttpResponse:
         "users": [user for user in users if user.pk == actor.id or not user.may_approve],
         "suspended": {token.id: tokens.why_suspended(token, config) for token in listed},
         "grace": tokens.grace(config.sso),
+        "typed": form.data,
         "made": made,
         "secret": made and shown_once.take(request, made.id),
     }

@@ -12,8 +12,14 @@ from traces.steps import Outcome
 from traces.text import one_line
 from traces.vocabulary import CallStatus, ErrorType, FailureClass
 
+# A status code is the one number that tells causes apart, since a 404 is not a 401.
+_STATUS = (
+    r'(?i:\b(?:HTTP(?:/[\d.]+)? |error |(?:status|(?:status|error)[ _]?code|code")"?[:= ]{1,3}))'
+    r"[345]\d\d(?![-.:,/]?\w)"
+)
 # An address, a path, or a word with a digit in it tells one occurrence from another.
 _PARTICULAR = re.compile(
+    rf"(?P<status>{_STATUS})|"
     r"\w+://\S+|[\w.+-]+@[\w.-]+\w|(?<![\w/])(?:/[\w.-]+){2,}"
     r"|(?<![\w#$])[#$-]?(?:\w+[-.:,/])*\w*\d(?:[-.:,/]?\w)*"
 )
@@ -42,7 +48,8 @@ class Cause:
             return None
         if said.startswith("Traceback"):
             said = said.strip().rpartition("\n")[2]
-        return cls(tool, str(type), one_line(_PARTICULAR.sub("…", said[:_CHARACTERS_READ])))
+        general = _PARTICULAR.sub(lambda found: found["status"] or "…", said[:_CHARACTERS_READ])
+        return cls(tool, str(type), one_line(general))
 
     @property
     def key(self) -> str:

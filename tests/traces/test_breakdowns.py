@@ -5,15 +5,18 @@ import json
 import random
 import re
 from datetime import UTC, datetime, timedelta
+from importlib import import_module
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from django.apps import apps
 
 from tests.harness.basics import shared_data
 from tests.harness.cards import OpenCard
 from tests.harness.outside import Http, call
 from traces.analysis import breakdowns
 from traces.causes import Cause
+from traces.models import Call
 from traces.steps import Result
 
 NAMES = ["plain", "a,b", 'say "hi"', "star*", "100%2C", "two words", "ünï", "//x"]
@@ -128,7 +131,7 @@ def test_a_task_that_is_listed_apart_from_its_run_is_kept(desk):
         ("Error: no order #W-1234 for ann@example.com", "Error: no order … for …"),
         ("ERROR: GET https://a.example/x?y=1 took 1.5s", "ERROR: GET … took …"),
         ("KeyError: 'k9' in /srv/app/main.py", "KeyError: '…' in …"),
-        ({"error": {"code": 404}}, '{"code":…}'),
+        ({"error": {"code": 404}}, '{"code":404}'),
         ("Traceback (most recent call last):\n  File x\nValueError: bad", "ValueError: bad"),
         ("Errors found: none", None),
         ("The last error: none", None),
@@ -140,7 +143,11 @@ def test_a_task_that_is_listed_apart_from_its_run_is_kept(desk):
         ("Error: none of the seats is free", "Error: none of the seats is free"),
         ({"error": True, "message": "No seat 4A"}, "No seat …"),
         ({"error": True, "why": "Shut"}, '{"error":true,"why":"Shut"}'),
-        ("Error 404: gone", "Error …: gone"),
+        ("Error 404: gone", "Error 404: gone"),
+        ("Error: HTTP/1.1 503 for order 503", "Error: HTTP/1.1 503 for order …"),
+        ("APIError: status_code=429, wait 300 s", "APIError: status_code=429, wait … s"),
+        ("Error: 450 is too much for area code 415", "Error: … is too much for area code …"),
+        ("Error: HTTP 4041, status 404-b", "Error: HTTP …, status …"),
         ("Error executing tool look: shut", "Error executing tool look: shut"),
         ("An error occurred while running the tool.", "An error occurred while running the tool."),
     ],
@@ -148,6 +155,19 @@ def test_a_task_that_is_listed_apart_from_its_run_is_kept(desk):
 def test_a_result_that_plainly_is_an_error_has_a_cause_without_its_particulars(result, message):
     cause = Cause.of("look", Result.of("succeeded", result))
     assert (cause and cause.message) == message
+
+
+def test_status_codes_tell_groups_apart_also_in_what_was_stored_without_them(desk):
+    for status in (404, 404, 410):
+        desk.run(call("lookup"), "Sorry.", answers={"lookup": [Http(status=status)]}).until()
+    before = break_down(desk, by="failure")["items"]
+    assert [(re.search(r"HTTP \d+", item["key"])[0], item["runs"]) for item in before] == [
+        ("HTTP 404", 2),
+        ("HTTP 410", 1),
+    ]
+    Call.objects.update(failure="0" * 12)
+    import_module("traces.migrations.0020_status_codes_in_causes").make_again(apps, None)
+    assert break_down(desk, by="failure")["items"] == before
 
 
 def test_rejections_group_by_tool_with_their_reasons(desk):

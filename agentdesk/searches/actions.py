@@ -1,9 +1,11 @@
 """Saving, changing and removing a search."""
 
+import re
 from dataclasses import dataclass
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
+from django.dispatch import receiver
 from django.utils import timezone
 
 from agentdesk.searches import watch
@@ -11,8 +13,12 @@ from agentdesk.searches.models import SavedSearch
 from traces.actors import Ability, Actor
 from traces.audit import log
 from traces.audit.events import Event
+from traces.erasure import erasing
+from traces.expressions import stored_text
 from traces.fields import new_id
+from traces.models import Run
 from traces.refusals import Conflict, Forbidden, Invalid
+from traces.search import failure_ids
 from traces.text import one_line
 
 MAX_PER_PERSON = 50
@@ -60,9 +66,26 @@ def remove(seen: SavedSearch, *, actor: Actor) -> None:
     log.append(Event.SEARCH_REMOVED, actor=actor, search=seen.id)
 
 
-def _own(seen: SavedSearch, actor: Actor) -> QuerySet[SavedSearch]:
+@receiver(erasing)
+def keep_groups(run: Run, **_: object) -> None:
+    """A search that names a group of failures by way of this run takes another run of the group."""
+    searches = SavedSearch.objects.alias(text=stored_text("q"))
+    for search in searches.filter(text__iregex=r"failure:\S*(call|run)_"):
+        others = Run.objects.visible_to(search.owner.as_actor()).filter(agent=run.agent)
+        q = search.q
+        for id in re.findall(r"(?:call|run)_\w+", search.q):
+            q = q.replace(id, failure_ids.successor(id, run, others) or id)
+        if q != search.q:
+            SavedSearch.objects.filter(pk=search.pk).update(q=q, revision=F("revision") + 1)
+
+
+def require_may_change(seen: SavedSearch, actor: Actor) -> None:
     if seen.owner_id != actor.id and not actor.can(Ability.MANAGE):
         raise Forbidden("Only whoever saved a search, or an admin, may change it.")
+
+
+def _own(seen: SavedSearch, actor: Actor) -> QuerySet[SavedSearch]:
+    require_may_change(seen, actor)
     return SavedSearch.objects.filter(pk=seen.pk, revision=seen.revision)
 
 

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db import models
 from django.db.models import Q
 
-from traces.actors import Actor
+from traces.actors import Ability, Actor
 from traces.fields import PayloadField
 from traces.models.team import hidden_from
 
@@ -14,6 +14,8 @@ from traces.models.team import hidden_from
 class SavedSearchQuerySet(models.QuerySet["SavedSearch"]):
     def visible_to(self, actor: Actor) -> Self:
         """A shared search that names a team's agent is shared with that team alone."""
+        if not actor.can(Ability.READ_ALL):  # A search's words may be taken from anyone's runs.
+            return self.none()
         shared = Q(is_shared=True)
         if hidden := hidden_from(actor):
             shared &= ~Q(pk__in=[each.pk for each in self.filter(shared) if each.named(hidden)])

@@ -56,7 +56,7 @@ ALLOWED = {
     "GET /searches/": READERS,
     "POST /searches/new/": READERS,
     "GET /searches/{search}/": READERS,
-    "GET /searches/{search}/edit/": READERS,
+    "GET /searches/{search}/edit/": {"admin"},
     "GET /api/v1/breakdown": ROLES,
     "GET /runs/{traced}/spans/": READERS,
     "GET /runs/{traced}/spans/{span}/download/": READERS,

@@ -7,6 +7,7 @@ import pytest
 from agentdesk.runtime import senders
 from agentdesk.runtime.models import Notice
 from agentdesk.searches import watch
+from agentdesk.searches.models import SavedSearch
 from tests.harness.outside import call
 
 
@@ -38,7 +39,9 @@ def test_a_search_is_private_unless_shared_and_only_its_owner_changes_it(desk):
         "/runs/", "viewer"
     )
     assert "Mine" not in desk.page("/searches/", "admin")
+    assert "Lookups" not in desk.page("/runs/", "agent")
     (path,) = re.findall(r'href="(/searches/\w+/edit/)"', desk.page("/searches/", "operator"))
+    assert desk.session("approver").get(path).status_code == 403
     assert save(desk, "approver", path, revision=1, remove="yes").status_code == 403
     assert save(desk, path=path, revision=1, name="Renamed").status_code == 302
     assert save(desk, path=path, revision=1, remove="yes").status_code == 409
@@ -60,6 +63,19 @@ def test_a_bad_one_is_refused_with_what_was_typed(desk, by, fields, words):
     answer = save(desk, by, **fields)
     assert answer.status_code in (403, 422) and words in answer.text
     assert f'value="{fields.get("q", "tool:lookup")}"' in answer.text
+
+
+def test_a_search_for_a_group_outlasts_the_run_that_it_names_the_group_by(desk):
+    for message in ("gone", "gone", "shut"):
+        fail(desk, message)
+    _, second, first = desk.search("")
+    (made,) = desk.list(f"/runs/{first}/calls")
+    save(desk, q=f"failure:{made['id']} tool:lookup")
+    desk.session("admin").submit(f"/runs/{first}/erase/")
+    q = SavedSearch.objects.get().q
+    assert desk.search(q) == [second] and q.endswith(" tool:lookup")
+    desk.session("admin").submit(f"/runs/{second}/erase/")
+    assert "Choose the group again" in desk.page(f"/runs/?q={SavedSearch.objects.get().q}")
 
 
 def test_channels_hear_once_of_a_new_group_and_of_passing_the_limit(desk):

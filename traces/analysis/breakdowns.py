@@ -12,6 +12,7 @@ from django.db.models.functions import TruncDate
 
 from traces.actors import Actor
 from traces.analysis import failures
+from traces.causes import Cause
 from traces.expressions import LongList
 from traces.models import Call, Run
 from traces.refusals import Invalid
@@ -30,21 +31,22 @@ class Item:
     runs: int
     calls: int  # For a tool or a failure these are its own calls, and otherwise all in the runs.
     q: str
+    cause: Cause | None = None  # Only a group of failures has one.
 
 
 class Selection:
     """The runs of a search. Of too many, only the latest are counted, and `exact` is then false."""
 
     def __init__(self, text: str, actor: Actor) -> None:
-        self.text, self._query = text.strip(), query.parse(text)
+        self.text, self.query = text.strip(), query.parse(text)
         self.runs: QuerySet[Run]
-        if self._query.wanted or self._query.unwanted:  # Only reading a run shows if it has words.
-            ids = list(islice(finder.every_id(self._query, actor), MAX_READ + 1))
+        if self.query.wanted or self.query.unwanted:  # Only reading a run shows if it has words.
+            ids = list(islice(finder.every_id(self.query, actor), MAX_READ + 1))
             self.runs = Run.objects.filter(pk__in=LongList(ids[:MAX_READ]))
             self.total = self.counted = min(len(ids), MAX_READ)
             self.exact = self.has_whole_total = len(ids) <= MAX_READ
             return
-        self.runs = Narrowing(self._query, actor).runs()
+        self.runs = Narrowing(self.query, actor).runs()
         self.total, self.has_whole_total = self.runs.count(), True
         self.counted, self.exact = min(self.total, MAX_COUNTED), self.total <= MAX_COUNTED
         if not self.exact:
@@ -54,7 +56,7 @@ class Selection:
     @property
     def most_in_total(self) -> int:
         """The largest total that could be told from a larger one."""
-        return MAX_READ if self._query.wanted or self._query.unwanted else 1_000_000_000
+        return MAX_READ if self.query.wanted or self.query.unwanted else 1_000_000_000
 
     def narrowed(self, more: str) -> str:
         return query.joined(self.text, more)
@@ -62,8 +64,10 @@ class Selection:
     def by(self, what: str) -> list[Item]:
         """The largest come first. A run that lacks what is asked for is in no group."""
         if what == "failure":
-            groups = failures.groups(self.runs, MAX_ITEMS)
-            return [Item(str(g.cause), g.runs, g.calls, self.narrowed(g.filter)) for g in groups]
+            return [
+                Item(str(g.cause), g.runs, g.calls, self.narrowed(g.filter), g.cause)
+                for g in failures.groups(self.runs, MAX_ITEMS)
+            ]
         items = [
             Item(key, runs, calls, self.narrowed(q)) for key, runs, calls, q in self._count(what)
         ]
@@ -72,7 +76,7 @@ class Selection:
     def tool_filter(self, tool: str) -> str:
         """Beside another filter on calls, `tool:` would speak of that same call."""
         return filter_for(
-            "uses" if any(each.call for each in self._query.conditions) else "tool", tool
+            "uses" if any(each.call for each in self.query.conditions) else "tool", tool
         )
 
     def _count(self, what: str) -> Iterator[tuple[str, int, int, str]]:

@@ -43,6 +43,10 @@ class Timeline:
     shortened: bool  # A long pause is drawn shorter than it was.
     steps_left_out: int
 
+    def draws(self, *kinds: str) -> bool:
+        """A recording may time only its model, and the tools' total is then unknown, not zero."""
+        return any(bar.kind in kinds for lane in self.lanes for bar in lane.bars)
+
 
 def timeline(run: Run) -> Timeline:
     lanes = _lanes(run)

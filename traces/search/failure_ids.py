@@ -33,6 +33,17 @@ def key_for(id: str, visible: QuerySet[Run]) -> str | None:
     return id if among(id, visible) == id else None
 
 
+def successor(id: str, run: Run, others: QuerySet[Run]) -> str | None:
+    """If the group's id is that of the run or one of its calls, its id in the latest other run."""
+    latest = others.exclude(pk=run.pk).order_by("-created_at")
+    if id == run.id and run.failure:
+        return latest.filter(failure=run.failure).values_list("id", flat=True).first()
+    if key := run.calls.filter(pk=id).values_list("failure", flat=True).first():
+        alike = Call.objects.filter(failure=key, run__in=latest).order_by("-run__created_at")
+        return alike.values_list("id", flat=True).first()
+    return None
+
+
 def _example(key: str, runs: QuerySet[Run]) -> Step | None:
     calls = Call.objects.filter(failure=key, run__in=runs).values("outcome")[:1]
     failed = runs.filter(failure=key).values("id")[:1]

@@ -14,6 +14,7 @@ from traces import payloads
 from traces.actors import Ability
 from traces.models import Run
 from traces.refusals import Invalid
+from traces.vocabulary import StepKind
 
 
 class AddForm(Form):
@@ -30,6 +31,7 @@ def add_cases(request: PageRequest, run_id: str) -> HttpResponse:
             return to_suite(request, added)
     names = [suite.name for suite in Suite.objects.visible_to(request.actor).order_by("-at")]
     context = {"run": run, "labels": suites.labels_of(run).offered(), "names": names}
+    context["has_turn"] = run.steps.filter(kind=StepKind.TURN, position__gt=run.inherited).exists()
     return render_form(request, "experiments/add.html", form.error, **context)
 
 

@@ -20,6 +20,8 @@ class ErasureForm(staleness.RunForm):
 def erase(request: PageRequest, run_id: str) -> HttpResponse:
     run = Run.objects.find(run_id, request.actor)
     form, replays = ErasureForm.of(request), erasure.replays_of(run)
+    if run.erased_at and not replays:
+        return redirect("run", run.id)
     with form.attempt():
         erasure.require_erasable(run)
         if form.is_valid():

@@ -9,6 +9,7 @@ from agentdesk.web.forms import Choice, Form, Text, as_typed
 from agentdesk.web.pages import PageRequest, page, render_form
 from traces import payloads, steps
 from traces.actors import Ability, Actor
+from traces.lifecycle.runs import require_content
 from traces.models import Call, Run
 from traces.payloads import JsonObject
 from traces.replay import archive, lineage
@@ -49,6 +50,7 @@ def replay(request: PageRequest, run_id: str) -> HttpResponse:
 
 
 def _describe(run: Run, from_step: str | None, actor: Actor) -> JsonObject:
+    require_content(run)
     config, old = in_force.seen_by(actor), archive.load_one(run.id)
     point = lineage.fork_point(old, lineage.position_of(run, from_step))
     before = (step.content for step in old.steps[: point - 1])
@@ -64,5 +66,6 @@ def _describe(run: Run, from_step: str | None, actor: Actor) -> JsonObject:
         "needs_agent": not agent and replays.lacks_declarations(old),
         "system": agent.system if agent else old.system,
         "input": said[-1] if said else "",
+        "has_message": bool(said),
         "effects": effects.order_by("started_at"),
     }

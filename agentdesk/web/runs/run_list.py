@@ -15,7 +15,7 @@ from traces.search import finder, query
 from traces.text import count
 
 RUNS_PER_PAGE, HITS_PER_PAGE = 20, 15  # With its snippets, a hit takes up to four lines.
-_SAVED_TABS = 8
+SAVED_TABS = 8
 _PRESETS = {
     "All": "",
     "Waiting": "status:waiting",
@@ -32,14 +32,14 @@ def run_list(request: PageRequest) -> HttpResponse:
     text, status = request.GET.get("q", "").strip(), 200
     context: dict[str, object] = {"q": text, "page": None, "error": None}
     try:
-        parsed = query.parse(text)
+        context["parsed"] = parsed = query.parse(text)
         context["words"] = " ".join(needle.text for needle in parsed.wanted)
         limit = HITS_PER_PAGE if parsed.wanted else RUNS_PER_PAGE
         context["page"] = finder.search(parsed, request.actor, request.GET.get("cursor"), limit)
     except Invalid as error:  # Live search expects half-typed filters, so it still gets a 200.
         context["error"], status = error, 200 if request.htmx else error.status
     context |= {"presets": _PRESETS, "filters": query.FILTERS}
-    context["saved"] = SavedSearch.objects.visible_to(request.actor)[:_SAVED_TABS]
+    context["saved"] = SavedSearch.objects.visible_to(request.actor)[:SAVED_TABS]
     template = "runs/runs_found.html" if request.htmx else "runs/runs.html"
     return render(request, template, context, status=status)
 

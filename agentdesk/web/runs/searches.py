@@ -14,6 +14,7 @@ from agentdesk.searches.models import SavedSearch
 from agentdesk.web.display.links import failures_url, search_url
 from agentdesk.web.forms import Flag, Form, Number, Text
 from agentdesk.web.pages import PageRequest, page, render_form
+from agentdesk.web.runs.run_list import SAVED_TABS
 from traces.actors import Ability
 from traces.refusals import NotFound
 from traces.vocabulary import Topic
@@ -34,7 +35,7 @@ class SearchForm(Form):
 @page("GET", needs=Ability.READ_ALL)
 def search_list(request: PageRequest) -> HttpResponse:
     saved = SavedSearch.objects.visible_to(request.actor).select_related("owner")
-    return render(request, "runs/searches.html", {"saved": saved})
+    return render(request, "runs/searches.html", {"saved": saved, "tabs": SAVED_TABS})
 
 
 @page("GET", needs=Ability.READ_ALL)
@@ -49,6 +50,7 @@ def edit(request: PageRequest, search_id: str = "") -> HttpResponse:
     search, form = _find(request, search_id) if search_id else None, SearchForm.of(request)
     draft = Draft(q=request.GET.get("q", ""))
     if search:
+        actions.require_may_change(search, request.actor)
         draft = Draft(**{each.name: getattr(search, each.name) for each in fields(Draft)})
     if form.is_bound:  # A form that is refused comes back with what could be read of it.
         form.full_clean()

@@ -48,4 +48,5 @@ def session(request: PageRequest, run_id: str) -> HttpResponse:
         parts.append(Part(each, steps[repeated:], len(steps) == len(so_far) + _STEPS))
         so_far += [pair for pair in said[repeated:] if pair[1]]
     context = {"run": run, "parts": parts, "page": found, "total": runs.count()}
+    context["has_one_user"] = runs.values("user").distinct().count() == 1
     return render(request, "runs/session.html", context)

@@ -4,6 +4,7 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
+from agentdesk.config import Config
 from agentdesk.runtime import actions, in_force
 from agentdesk.web.forms import Form, Lines, Text
 from agentdesk.web.pages import PageRequest, page, render_form
@@ -38,4 +39,16 @@ def start(request: PageRequest) -> HttpResponse:
     config = in_force.seen_by(actor)
     usable = {name: each for name, each in config.agents.items() if each.model in config.models}
     agents = {name: each for name, each in usable.items() if actor.agent in ("", name)}
-    return render_form(request, "runs/start.html", form.error, agents=agents, config=config)
+    examples = {name: _examples(config, name) for name in agents}
+    context = {"agents": agents, "config": config, "examples": examples}
+    return render_form(request, "runs/start.html", form.error, **context)
+
+
+def _examples(config: Config, agent: str) -> list[str]:
+    """Agents may share a scripted model, so scenes that call another's tools are left out."""
+    others = config.tools.keys() - config.tools_of(agent).keys()
+    return [
+        scene.example
+        for scene in config.models[config.agents[agent].model or ""].scenes
+        if scene.example and not any(c.tool in others for turn in scene.turns for c in turn.calls)
+    ]

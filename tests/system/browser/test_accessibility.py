@@ -51,6 +51,23 @@ def test_every_page(page, desk):
     assert faults == []
 
 
+def test_the_widest_table_fits_beside_the_sidebar_of_a_tablet(page, desk):
+    desk.run(call("lookup", q="A1"), "Done.").until("completed")
+    page.set_viewport_size({"width": 768, "height": 1024})
+    page.goto("/audit/executions/")
+    expect(page.locator(".table .badge").first).to_be_in_viewport(ratio=1)
+
+
+def test_the_api_reference_follows_the_colour_scheme_and_leads_back(page):
+    page.emulate_media(color_scheme="dark")
+    page.goto("/api/v1/docs")
+    expect(page.locator("html")).to_have_css("background-color", "rgb(28, 32, 34)")
+    page.emulate_media(color_scheme="light")
+    expect(page.locator("html")).not_to_have_class("dark-mode")
+    page.get_by_role("link", name="Back to the desk").click()
+    expect(page.get_by_role("heading", name="Connect")).to_be_visible()
+
+
 def test_the_current_tab_is_in_view_on_a_phone(page):
     page.goto("/settings/notifications/")
     expect(page.locator(".tabs [aria-current]")).to_be_in_viewport(ratio=0.95)

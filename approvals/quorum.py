@@ -122,7 +122,9 @@ def require_may_reject(actor: Actor, request: Request, run: Run) -> None:
                 "call that no rule sends to them, and that cannot repeat a doubtful one."
             )
         return
-    actor.require(Ability.CONFIRM)
+    if not actor.can(Ability.CONFIRM):  # The refusal then names the roles that this call takes.
+        is_for_operators = request.is_plain or request.call.is_question
+        actor.require(Ability.CONFIRM if is_for_operators else Ability.DECIDE)
     _require_independence(actor, run)
     if request.groups and actor.groups.isdisjoint(request.groups):
         raise Forbidden(f"Only members of {' or '.join(request.groups)} may decide this call.")

@@ -22,6 +22,14 @@ def test_the_calls_own_folder_is_on_its_card_and_its_row(desk):
     Call.objects.update(cwd="")  # The audit log has sealed the folder that the call came with.
 
 
+def test_a_viewer_is_told_which_roles_this_very_call_takes(desk):
+    run = desk.run([call("refund", amount=1), call("ticket", title="Late")])
+    viewer = desk.session("viewer")
+    risky, plain = (OpenCard.at(viewer, f"/approvals/{r['id']}/").text for r in run.pending())
+    assert "That takes the approver or admin role." in risky
+    assert "That takes the operator, approver or admin role." in plain
+
+
 def test_all_who_wrote_to_the_run_are_named(desk):
     run = desk.run("Yes?", call("refund", amount=1))
     run.until("completed")

@@ -2,7 +2,7 @@
 
 from ipaddress import ip_address
 
-from django.contrib.auth import HASH_SESSION_KEY, update_session_auth_hash
+from django.contrib.auth import HASH_SESSION_KEY, authenticate, update_session_auth_hash
 from django.contrib.sessions.models import Session
 from django.db import transaction
 from django.http import HttpRequest
@@ -36,6 +36,15 @@ def note(request: HttpRequest, user: User, through: str) -> SignIn:
         "browser": one_line(request.headers.get("User-Agent", ""), 200),
     }
     return SignIn.objects.update_or_create(about, session_id=request.session.session_key)[0]
+
+
+def is_password(request: HttpRequest, user: User, password: str) -> bool:
+    """Django's check may store a stronger hash of the password, which the session must outlast."""
+    checked = authenticate(request, username=user.username, password=password)
+    if checked and checked.password != user.password:
+        user.password = checked.password
+        keep(request, user)
+    return checked is not None
 
 
 def keep(request: HttpRequest, user: User) -> None:

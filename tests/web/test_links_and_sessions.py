@@ -3,9 +3,10 @@
 import re
 
 import pytest
+from django.contrib.auth import authenticate
 
-from agentdesk.accounts import actions, links
-from agentdesk.web.settings import people, tokens
+from agentdesk.accounts import actions, links, sessions
+from agentdesk.web.settings import tokens
 from approvals.models import Grant
 from tests.harness.accounts import PASSWORD
 from tests.harness.cards import open_card
@@ -87,10 +88,12 @@ def test_either_reset_revokes_grants_and_tokens(desk, kind):
 
 
 def test_a_change_of_password_does_not_undo_a_reset_that_came_meanwhile(desk, monkeypatch):
-    def reset_after_the_check(*_, username, **__):
-        return links.reset(actions.find_user(username), actor=SHELL)
+    def reset_after_the_check(request, **given):
+        checked = authenticate(request, **given)
+        links.reset(actions.find_user(given["username"]), actor=SHELL)
+        return checked
 
-    monkeypatch.setattr(people, "authenticate", reset_after_the_check)
+    monkeypatch.setattr(sessions, "authenticate", reset_after_the_check)
     holder = desk.session("approver")
     assert holder.submit("/settings/password/", current=PASSWORD, **CHOSEN).status_code == 409
     assert desk.visitor().sign_in("approver").status_code == 200

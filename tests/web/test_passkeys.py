@@ -1,6 +1,7 @@
 """Adding and removing passkeys, signing in with one, and a desk that requires that."""
 
 import pytest
+from django.contrib.auth.hashers import PBKDF2PasswordHasher
 
 from agentdesk.accounts.models import Passkey, User
 from agentdesk.runtime import senders
@@ -35,6 +36,17 @@ def test_a_passkey_signs_its_owner_in_once_for_each_answer(desk):
     assert "already been used" in other.submit("/login/", **prompt.fields).text
     assert other.get("/runs/").status_code == 302
     assert logged("user.sign_in_failed")
+
+
+def test_a_session_outlasts_a_check_that_strengthens_the_passwords_hash(desk, monkeypatch):
+    person = Person(desk, "viewer").with_password()
+    monkeypatch.setattr(PBKDF2PasswordHasher, "iterations", 2)
+    mistyped = {"current": PASSWORD, "new": "one long password", "again": "another"}
+    assert person.visitor.submit("/settings/password/", **mistyped).status_code == 422
+    monkeypatch.setattr(PBKDF2PasswordHasher, "iterations", 3)
+    assert person.do(PAGE, password=PASSWORD).headers["Location"] == PAGE
+    assert "The passkey is added" in person.visitor.get(PAGE).text
+    assert "$3$" in User.objects.get(username="viewer").password
 
 
 def test_bad_answers_sign_nobody_in(desk):

@@ -3,7 +3,6 @@
 from typing import NoReturn
 
 from django.contrib import messages
-from django.contrib.auth import authenticate
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
@@ -77,7 +76,7 @@ def _act(request: PageRequest, user: User, form: PasskeyForm) -> HttpResponse:
 
 def _begin_adding(request: PageRequest, user: User, password: str) -> NoReturn:
     """An open session is not enough: the owner gives the strongest proof that the account has."""
-    site, subject = ceremony.site(request), passkeys.of_adding(user)
+    site = ceremony.site(request)
     if user.passkeys.exists():
         ceremony.signature(request, user, ("agentdesk owner", user.username))
     elif user.subject:
@@ -87,7 +86,7 @@ def _begin_adding(request: PageRequest, user: User, password: str) -> NoReturn:
                 "Sign out, sign in again with single sign-on, and add your first passkey within "
                 f"{passkeys.FRESH.seconds // 60} minutes."
             )
-    elif not authenticate(request, username=user.username, password=password):
+    elif not sessions.is_password(request, user, password):
         raise Forbidden("That is not your current password.")
-    nonce = passkeys.new_nonce(subject)
+    nonce = passkeys.new_nonce(passkeys.of_adding(user))
     raise Prompt(nonce, passkeys.options_to_add(user, nonce, site))

@@ -4,7 +4,6 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.contrib.auth import authenticate
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -132,8 +131,8 @@ class PasswordForm(NewPasswordForm):
     current = Text()
 
     def clean(self) -> None:
-        data, name = self.cleaned_data, self.request.actor.name
-        if not authenticate(self.request, username=name, password=data["current"]):
+        user = actions.find_user(self.request.actor.name)
+        if not sessions.is_password(self.request, user, self.cleaned_data["current"]):
             raise forms.ValidationError("That is not your current password.")
         super().clean()
 

@@ -22,7 +22,7 @@ from traces.actors import Ability, Actor, Role
 from traces.masks import holds_mask
 from traces.models import Call, Run, Step
 from traces.models.scope import in_team
-from traces.payloads import Json, JsonObject
+from traces.payloads import Json, JsonObject, leaves
 from traces.refusals import Forbidden
 from traces.steps import Asking, Decision
 from traces.vocabulary import CallStatus, Mode, Risk, StepKind
@@ -308,17 +308,18 @@ class Card:
         """Whether the reader has already given this very "guidance" or "result"."""
         if not (self.call.outcome and self.has_own("answer" if self.call.is_question else kind)):
             return False
-        heard, said = self.call.outcome.ending, masking.shown(said)
+        heard = masking.true(self.call.outcome).ending  # Two answers may have the same mask.
         if kind == "guidance":  # The model hears it as an error, after a few words and a colon.
             return bool(heard.complaint.partition(": ")[2] == said.strip())
         return payloads.same(heard.result, said)
 
     def has_own_edit(self, digest: str, arguments: JsonObject, reason: str) -> bool:
         """Whether the reader has already made this very edit of the call as it was at `digest`."""
-        edit = ["edit", self.reader.name, digest, *masking.shown([arguments, reason])]
-        made = (step.holding(Decision) for step in self.decisions)
+        made = ((step, step.holding(Decision)) for step in self.decisions)
         return any(
-            payloads.same(edit, [d.decision, d.by, d.digest, d.arguments, d.reason]) for d in made
+            _repeats(step, arguments, reason)
+            for step, d in made
+            if (d.decision, d.by, d.digest) == ("edit", self.reader.name, digest)
         )
 
     @property
@@ -343,3 +344,18 @@ def _objection(require: Callable[..., None], *given: object) -> str:
     except Forbidden as refusal:
         return str(refusal)
     return ""
+
+
+def _repeats(edit: Step, arguments: JsonObject, reason: str) -> bool:
+    """What the edit changed is compared by its true value, since two values may have one mask.
+
+    The rest is compared as it is shown, so that a guess at a masked value is not confirmed.
+    """
+    shown, true = edit.holding(Decision), masking.true(edit).holding(Decision)
+    before = dict(leaves(true.before))
+    typed = {path: value for path, value in leaves(true.arguments) if value != before.get(path)}
+    return (
+        payloads.same(masking.shown(arguments), shown.arguments)
+        and dict(leaves(arguments)) == dict(leaves(shown.arguments)) | typed
+        and reason == true.reason
+    )

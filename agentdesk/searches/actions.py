@@ -73,8 +73,8 @@ def keep_groups(run: Run, **_: object) -> None:
     for search in searches.filter(text__iregex=r"failure:\S*(call|run)_"):
         others = Run.objects.visible_to(search.owner.as_actor()).filter(agent=run.agent)
         q = search.q
-        for id in re.findall(r"(?:call|run)_\w+", search.q):
-            q = q.replace(id, failure_ids.successor(id, run, others) or id)
+        for groups in re.findall(r"(?i)failure:\S+", search.q):
+            q = q.replace(groups, failure_ids.outlasting(groups, run, others))
         if q != search.q:
             SavedSearch.objects.filter(pk=search.pk).update(q=q, revision=F("revision") + 1)
 

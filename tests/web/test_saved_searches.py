@@ -8,7 +8,7 @@ from agentdesk.runtime import senders
 from agentdesk.runtime.models import Notice
 from agentdesk.searches import watch
 from agentdesk.searches.models import SavedSearch
-from tests.harness.outside import call
+from tests.harness.outside import Http, call
 
 
 @pytest.fixture
@@ -76,6 +76,16 @@ def test_a_search_for_a_group_outlasts_the_run_that_it_names_the_group_by(desk):
     assert desk.search(q) == [second] and q.endswith(" tool:lookup")
     desk.session("admin").submit(f"/runs/{second}/erase/")
     assert "Choose the group again" in desk.page(f"/runs/?q={SavedSearch.objects.get().q}")
+
+
+def test_only_the_group_follows_an_erased_run_and_no_other_filter(desk):
+    runs = [desk.run(Http(status=400)) for _ in range(2)]
+    for run in runs:
+        run.until("failed")
+    erased, other = (run.id for run in runs)
+    save(desk, q=f"failure:{erased} -{erased}")
+    desk.session("admin").submit(f"/runs/{erased}/erase/")
+    assert SavedSearch.objects.get().q == f"failure:{other} -{erased}"
 
 
 def test_channels_hear_once_of_a_new_group_and_of_passing_the_limit(desk):

@@ -33,7 +33,12 @@ def key_for(id: str, visible: QuerySet[Run]) -> str | None:
     return id if among(id, visible) == id else None
 
 
-def successor(id: str, run: Run, others: QuerySet[Run]) -> str | None:
+def outlasting(ids: str, run: Run, others: QuerySet[Run]) -> str:
+    """Rewrite a filter's ids so that they do without the run, where another has their group."""
+    return re.sub(r"(?:call|run)_\w+", lambda id: _successor(id[0], run, others) or id[0], ids)
+
+
+def _successor(id: str, run: Run, others: QuerySet[Run]) -> str | None:
     """If the group's id is that of the run or one of its calls, its id in the latest other run."""
     latest = others.exclude(pk=run.pk).order_by("-created_at")
     if id == run.id and run.failure:

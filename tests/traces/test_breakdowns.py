@@ -211,6 +211,12 @@ def test_every_line_of_a_contexts_breakdown_can_be_searched_for(desk):
     assert "context.tier" in page and "context.cart" not in page
 
 
+def test_a_breakdown_says_how_many_lines_it_leaves_out(desk):
+    for tier in range(13):
+        desk.api("POST", "/runs", {"agent": "support", "input": "Hi.", "context": {"tier": tier}})
+    assert "This list leaves out 1 more." in desk.page("/runs/breakdown/?by=context.tier")
+
+
 def test_a_session_and_an_end_user_are_found_as_their_caller_wrote_them(desk):
     names = {"session": "chat%2F1", "user": "ann%40example.com"}
     run = desk.api("POST", "/runs", {"agent": "support", "input": "Hi."} | names).json()

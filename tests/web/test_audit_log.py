@@ -45,7 +45,7 @@ def test_the_sentences_about_accounts_say_what_was_given(desk):
     said = "\n".join(record["summary"] for record in desk.list("/audit"))
     assert "admin added the account new as viewer, in finance and on-call\n" in said
     assert "new changed the account new: a new password\n" in said
-    assert "for admin, for reading only, to last 7 d\n" in said
+    assert "for admin, for reading only, to last 7 days\n" in said
 
 
 def test_a_refused_address_reads_without_the_syntax_of_its_route(desk):

@@ -7,6 +7,7 @@ from typing import Self
 
 from traces import payloads
 from traces.payloads import Json, JsonObject
+from traces.text import count
 from traces.vocabulary import HELP_TOOL
 
 
@@ -108,7 +109,7 @@ ENDINGS = (Event.CALL_ENDED, Event.CALL_REFUSED, Event.CALL_EXPIRED, Event.CALL_
 _CLAUSES = {
     "tied_to": ", tied to {tied_to}",
     "read_only": ", for reading only",
-    "days": ", to last {days} d",
+    "days": ", to last {days}",
     "shared": ", and shared it",
     "reported_by_caller": ", as its caller reports",
     "sandbox": ", as its sandbox answered",
@@ -145,6 +146,8 @@ def sentence(fields: JsonObject, end_user: str = "") -> str:
     if fields["action"] == Event.USER_ADDED and isinstance(groups := fields.get("groups"), list):
         template += ", in {groups}" * bool(groups)
         words["groups"] = " and ".join(map(str, groups))
+    if isinstance(days := fields.get("days"), int):
+        words["days"] = count(days, "day")
     template += "".join(clause for key, clause in _CLAUSES.items() if fields.get(key))
     if fields.get("address"):
         template += " from {address}"

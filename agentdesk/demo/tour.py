@@ -44,7 +44,7 @@ class Item:
     title: str
     text: str
     url: str
-    check: Callable[[], bool]  # Only the checklist asks, so other pages are spared its queries.
+    check: Callable[[], bool]  # Pages call this only for the items that they show.
 
     @property
     def is_done(self) -> bool:
@@ -165,7 +165,7 @@ def _passkey(request: Request) -> Item:
     text = "Add a passkey, which takes the demo's password. Then choose this item again."
     url = reverse("passkeys")
     if Passkey.objects.exists():
-        text = "A rule demands a signature for this index. Approve it, and your device signs."
+        text = "Choose this item, and approve the call that it opens. Your device signs that."
         url = reverse("request", args=[request.id])
     approvals = AuditRecord.objects.filter(action=Event.CALL_APPROVED.value, call=request.call_id)
     return Item("Sign an approval with a passkey", text, url, approvals.exists)

@@ -5,6 +5,8 @@ import json
 import pytest
 
 from tests.harness.outside import call
+from traces.audit import events
+from traces.vocabulary import ErrorType, Pause, StopReason
 
 TABLE = "traces_auditrecord"
 
@@ -33,8 +35,15 @@ def test_an_approved_call_is_on_record_with_true_actors_and_no_content(desk):
 def test_a_made_up_tool_name_stays_out_of_the_chain(desk):
     run = desk.run(call("private name"))
     run.until("completed")
-    assert "system refused an unknown tool: unknown_tool" in [r["summary"] for r in run.audit]
+    said = [record["summary"] for record in run.audit]
+    assert "system refused an unknown tool: the agent has no such tool" in said
     assert "private" not in json.dumps(run.audit)
+
+
+def test_a_sentence_has_no_machine_word_but_keeps_the_tools_name():
+    for code in (*ErrorType, *StopReason, *Pause):
+        said = events.sentence({"action": "call.refused", "tool": "bad_json", "error": code})
+        assert said.startswith("refused bad_json: ") and said.count("_") == 1
 
 
 @pytest.mark.parametrize("change", ["UPDATE {} SET actor = 'x'", "DELETE FROM {} WHERE seq = 1"])

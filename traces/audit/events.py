@@ -53,7 +53,7 @@ class Event(StrEnum):
     CALL_CANCELLED = "call.cancelled", "cancelled {tool}"
     CALL_STARTED = "call.started", "started {tool}"
     CALL_RESTARTED = "call.restarted", "started attempt {attempt} of {tool}"
-    CALL_RETRIED = "call.retried", "will try {tool} again after {error}"
+    CALL_RETRIED = "call.retried", "will try {tool} again: {error}"
     CALL_RECOVERING = "call.recovering", "went on to {rung} after {tool} failed"
     CALL_HELPED = "call.helped", "answered a run's request for help: {help}"
     CALL_UNKNOWN = "call.unknown", "got no answer from {tool}, whose outcome is unknown"
@@ -114,6 +114,26 @@ _CLAUSES = {
     "reported_by_caller": ", as its caller reports",
     "sandbox": ", as its sandbox answered",
 }
+# These fields hold a word of the desk's vocabulary, never a name that someone chose.
+_CODED = ("error", "stop_reason", "cause", "rung")
+# Any other such word reads well enough with spaces for its underscores.
+_PHRASES = {
+    "unknown_tool": "the agent has no such tool",
+    "bad_json": "its arguments were not a JSON object",
+    "schema_violation": "its arguments did not fit the schema",
+    "business_rule": "the tool's check refused its arguments",
+    "desk_mark": "it would have written one of the desk's marks",
+    "max_steps": "the limit on steps was reached",
+    "max_calls": "the limit on calls was reached",
+    "max_tokens": "the limit on tokens was reached",
+    "max_cost": "the limit on cost was reached",
+    "max_active_time": "the limit on active time was reached",
+    "max_recoveries": "the limit on recoveries was reached",
+    "daily_cost": "the limit on a day's cost was reached",
+    "escalate": "a request for help",
+    "fallback": "a fallback",
+    "switch": "the other tools",
+}
 
 
 def is_for_end_user(fields: JsonObject) -> bool:
@@ -128,6 +148,8 @@ def sentence(fields: JsonObject, end_user: str = "") -> str:
         return "left a record that cannot be read"
     words = {"tool": "an unknown tool", "agent": "an outside agent"}
     words |= {key: str(value) for key, value in fields.items()}
+    for key in words.keys() & _CODED:
+        words[key] = _PHRASES.get(words[key], words[key].replace("_", " "))
     if isinstance(changes := fields.get("changes"), dict):
         words["changes"] = _describe(changes)
     if fields["action"] == Event.ACCESS_REFUSED:  # A route has placeholders such as <slug:run_id>.

@@ -43,6 +43,8 @@ def sentence(card: Card) -> str:
     if request.status == RequestStatus.EXPIRED:
         return "This request expired before it was decided."
     if request.status == RequestStatus.CANCELLED:
+        if call.status == CallStatus.UNKNOWN and not call.attempts:
+            return "This request was open in a backup that was restored."
         by_hand = call.error_type == ErrorType.CANCELLED and request.closed_by != SYSTEM.name
         return f"{closer} cancelled {what}." if by_hand else "This request was withdrawn."
     if call.is_the_desks:

@@ -1,5 +1,6 @@
 """A receipt says of rules, edits, masks and outcomes only what happened."""
 
+from agentdesk.runtime import backups
 from tests.harness.outside import Http, call
 
 
@@ -34,3 +35,19 @@ def test_an_unknown_outcome_is_said_to_be_open_until_it_is_settled(desk):
     assert "nobody has settled that" in desk.page(f"/audit/receipts/{run.id}/{made['id']}/")
     desk.settle(made, "failed")
     assert "nobody has settled that" not in receipt(desk, run)
+
+
+def test_a_receipt_says_what_the_reconciliation_holds_against_its_call(desk):
+    run = desk.run(call("refund", amount=1)).approve()
+    assert "an exception" not in receipt(desk, run)
+    desk.unguard_audit()
+    desk.sql("DELETE FROM traces_auditrecord WHERE action = 'call.approved'")
+    page = receipt(desk, run)
+    assert "It had 0 of the 1 approval demanded." in page and "None is on record." in page
+
+
+def test_a_request_that_a_restore_closed_is_not_said_to_be_withdrawn(desk):
+    (request,) = desk.run(call("refund", amount=1)).pending()
+    backups.take_up()
+    page = desk.page(f"/approvals/{request['id']}/")
+    assert "was open in a backup" in page and "was withdrawn" not in page

@@ -15,6 +15,7 @@ from traces.audit.events import ENDINGS, Event, is_for_end_user
 from traces.audit.filters import Filters
 from traces.audit.signers import Forged, Signers
 from traces.payloads import JsonObject
+from traces.text import count
 
 _DECIDING_ROLES = ("approver", "admin")
 _MAX_LISTED = 1_000
@@ -178,7 +179,9 @@ def _fault(call: _OpenCall, started: JsonObject) -> str:
         ]
         if (people := _people(counting, quorum["approvals"])) < quorum["approvals"]:
             rule = f" by the rule {quorum['rule']}" if quorum.get("rule") else ""
-            return f"It had {people} of the {quorum['approvals']} approvals demanded{rule}."
+            return (
+                f"It had {people} of the {count(quorum['approvals'], 'approval')} demanded{rule}."
+            )
     return ""
 
 

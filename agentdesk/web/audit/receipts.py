@@ -17,6 +17,7 @@ from traces.audit import contents, executions, exports, offline, signing
 from traces.audit.events import Event
 from traces.audit.filters import Filters
 from traces.audit.ledger import ASKINGS, BEGINNINGS, DECISIONS, Entry
+from traces.audit.reconciliation import Reconciliation
 from traces.audit.signers import KEY_EVENTS, Forged, Signers
 from traces.models import AuditRecord, Call, Step
 from traces.payloads import JsonObject, finite
@@ -39,6 +40,7 @@ def receipt(request: PageRequest, run_id: str, call_id: str) -> HttpResponseBase
     context = {
         "receipt": summary,
         "execution": entry.execution,
+        "exceptions": _exceptions(call_id, records),
         "records": records,
         "key_id": signing.key_id(signing.public_key(exports.own_key())),
     }
@@ -64,6 +66,14 @@ def _checked(run_id: str, call_id: str) -> tuple[Entry, list[AuditRecord]]:
         signers.add(record.fields)
     check_settings()
     return entry, records
+
+
+def _exceptions(call_id: str, records: list[AuditRecord]) -> list[str]:
+    """What the reconciliation holds against the call, so that its receipt does not look sound."""
+    found = Reconciliation(Filters())
+    for record in records:
+        found.add(record.fields)
+    return [each.why for each in found.exceptions if each.record["call"] == call_id]
 
 
 def _enrolments(records: QuerySet[AuditRecord]) -> list[int]:

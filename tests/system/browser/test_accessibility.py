@@ -95,3 +95,12 @@ def test_the_audit_filters_are_folded_only_on_a_phone(page):
     expect(page.get_by_label("Person")).to_be_hidden()
     page.set_viewport_size({"width": 1200, "height": 720})
     expect(page.get_by_label("Person")).to_be_visible()
+
+
+def test_the_longest_action_fits_the_audit_filter(page):
+    page.set_viewport_size({"width": 1100, "height": 720})
+    page.goto("/audit/")
+    action = page.locator("select[name=action]")
+    shown = action.bounding_box()["width"]
+    action.evaluate("select => select.style.width = 'max-content'")
+    assert shown >= action.bounding_box()["width"] - 1

@@ -92,7 +92,7 @@ def read_the_trace(visitor, page):
     visitor.press("Next", "link")
     visitor.sees("a traced run", "read_errors", "roll_back", "sample-approver", "completed")
     page.goto("/connect/")  # The sample history is not the visitor's own first call.
-    visitor.sees("No call has arrived yet", "No span has arrived yet")
+    visitor.sees("No call has arrived yet", "No span has arrived yet", "the demo's sample history")
 
 
 def open_the_group(visitor, page):

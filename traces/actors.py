@@ -92,6 +92,9 @@ class Actor:
     def can(self, ability: Ability) -> bool:
         return self.role is not None and ability in _ABILITIES[self.role]
 
+    def may_run(self, agent: str) -> bool:
+        return self.can(Ability.RUN) and self.agent in ("", agent)
+
     def require(self, ability: Ability) -> None:
         if not self.can(ability):
             *others, last = (role for role in Role if ability in _ABILITIES[role])

@@ -180,7 +180,7 @@ def halt(agent: str, tool: str, reason: str, *, actor: Actor) -> Halt:
 
 def require_may_run(actor: Actor, agent: str) -> None:
     actor.require(Ability.RUN)
-    if actor.agent and actor.agent != agent:
+    if not actor.may_run(agent):
         raise Forbidden(f"This account is tied to the agent {actor.agent}.")
 
 

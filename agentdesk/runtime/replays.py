@@ -35,6 +35,14 @@ class Changes:
     input: str | None = None
 
 
+def is_on_offer(run: Run, actor: Actor) -> bool:
+    """Pages replay a run as its own agent, or as a chosen one if the settings lack that."""
+    if actor.may_run(run.agent):
+        return True
+    declared = in_force.current().config.agents
+    return run.agent not in declared and any(map(actor.may_run, declared))
+
+
 @masking.unmasked
 def replay(
     origin: Run, mode: Mode, from_step: str | None, changes: Changes, *, actor: Actor

@@ -13,6 +13,7 @@ from agentdesk.runtime import in_force
 from agentdesk.runtime.dispatch import worker
 from agentdesk.web import handler
 from tests.harness.outside import Http, call
+from traces.vocabulary import HELP_TOOL
 
 
 def text_of(page):
@@ -83,3 +84,12 @@ def test_a_download_that_cannot_go_on_is_left_unfinished_and_says_why(monkeypatc
     with mock.patch.object(handler.logger, "warning") as warning:
         asyncio.run(handler.Handler().send_response(StreamingHttpResponse(chunks()), send))
     assert sent[-1]["more_body"] and why in warning.call_args.args[0]
+
+
+def test_a_request_for_help_is_never_shown_under_its_stored_name(blank_desk):
+    desk = blank_desk.edit_settings("max_steps = 8", "escalate_after = 1")
+    run = desk.start().run(call("lookup"), answers={"lookup": [Http(status=500)]})
+    (request,) = run.pending()
+    for path in ("/queue/", "/approvals/", f"/approvals/{request['id']}/", f"{run.path}/"):
+        said = text_of(desk.page(path))
+        assert "help request" in said and HELP_TOOL not in said, path

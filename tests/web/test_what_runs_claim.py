@@ -1,7 +1,10 @@
 """The pages of runs say only what the desk knows."""
 
+from tests.harness import spans
+from tests.harness.accounts import PASSWORD
 from tests.harness.cards import OpenCard
 from tests.harness.outside import Http, call
+from tests.harness.real_forms import open_form
 
 
 def text(desk, path):
@@ -51,3 +54,31 @@ def test_a_mark_is_not_suggested_where_it_would_give_no_case(desk):
     said = [text(desk, f"/cases/from-run/{run.id}/") for run in (answered, failed)]
 
     assert ["Mark it as good or bad" in each for each in said] == [True, False]
+
+
+def test_an_account_that_is_tied_to_an_agent_is_offered_only_what_it_may_do(desk):
+    options = ("--role", "approver", "--agent", "support", "--password-stdin")
+    desk.command("user", "add", "tied", *options, input=PASSWORD)
+    tied = desk.visitor()
+    tied.sign_in("tied")
+    own, other = desk.run(call("ticket")), desk.run(Http("Away.", 503), agent="other")
+    desk.work()
+    desk.upload([{"messages": [{"role": "user", "content": "Hello."}]}])
+    (imported,) = desk.search("mode:imported")
+
+    offered, withheld = (tied.get(f"{run.path}/").text for run in (own, other))
+    for action in ("replay", "cancel", "message"):
+        assert f"{own.path}/{action}/" in offered and f"{other.path}/{action}/" not in withheld
+    assert "Your account is tied to the agent support" in withheld
+    assert f"/runs/{imported}/replay/" in tied.get(f"/runs/{imported}/").text
+    assert open_form(tied, f"/runs/{imported}/replay/").send().status_code == 302
+
+
+def test_a_traced_run_with_a_gated_call_lasts_as_long_as_its_root_span(desk):
+    desk.api("POST", "/calls", {"tool": "ticket"}, by="agent", headers=spans.traceparent(2))
+    run = spans.post(desk, spans.span(2, parent=1))
+    assert "Duration —" in text(desk, f"{run.path}/")
+    spans.post(desk, spans.span(1, lasting=42))
+    run.post("cancel", by="agent")
+    assert "Duration, as reported 42 s" in text(desk, f"{run.path}/")
+    assert "took " not in text(desk, "/runs/")

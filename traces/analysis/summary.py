@@ -7,7 +7,7 @@ from django.db.models import Count, Min, Q
 from traces.actors import Actor
 from traces.analysis.timeline import timeline
 from traces.formats.fields import objects, word
-from traces.models import REPORTED, Call, Run, Step
+from traces.models import REPORTED, Call, Run, Step, span
 from traces.models.call import THE_DESKS
 from traces.payloads import JsonObject
 from traces.vocabulary import NEVER_RAN, CallStatus, FailureClass, RunStatus, StepKind
@@ -46,9 +46,19 @@ class Summary:
         replays = Run.objects.visible_to(reader).filter(origin=run)
         self.replays = list(replays.order_by("-created_at")[:_REPLAYS_SHOWN])
         self.timeline = timeline(run)
+        self.reported_ms = _reported_ms(run) if run.is_joined else None
         task = run.source.get("task")
         self.task = task if isinstance(task, dict) else {}
         self.expected = _expected(run, objects(self.task.get("actions")))
+
+
+def _reported_ms(run: Run) -> float | None:
+    """How long the trace's first root span lasted. The gate sees only a part of that time."""
+    root = run.spans.filter(parent="", is_event=False).order_by("started_at").first()
+    if root is None:
+        return None
+    told = span.unpack(root.deflated)
+    return 1000 * (told.end - told.start)
 
 
 def _expected(run: Run, actions: list[JsonObject]) -> list[tuple[JsonObject, bool | None]]:

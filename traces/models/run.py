@@ -212,6 +212,11 @@ class Run(models.Model):
         return self.due_at if self.paused_for else None
 
     @property
+    def is_timed(self) -> bool:
+        """Whether `duration_ms` is all the time it took. A joined run may begin before its row."""
+        return bool(self.ended_at and self.duration_ms and not self.is_joined)
+
+    @property
     def duration_ms(self) -> int:
         return int(((self.ended_at or timezone.now()) - self.created_at).total_seconds() * 1000)
 

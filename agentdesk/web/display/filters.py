@@ -11,7 +11,7 @@ from traces import masking, payloads
 from traces.models import Run
 from traces.payloads import Json
 from traces.text import clip
-from traces.vocabulary import FailureClass, StopReason
+from traces.vocabulary import HELP_TOOL, FailureClass, StopReason
 
 
 def visible(text: object, limit: int | None = None) -> SafeString:
@@ -30,6 +30,11 @@ def code(text: object) -> SafeString:
 
 def words(name: str) -> str:
     return name.replace("_", " ")
+
+
+def tool_label(name: str) -> str:
+    """A request for help is stored as a call, under a name that no tool has."""
+    return "help request" if name == HELP_TOOL else name
 
 
 def grouped(number: int) -> str:

@@ -62,6 +62,7 @@ def _describe(run: Run, from_step: str | None, actor: Actor) -> JsonObject:
         "run": run,
         "point": point if from_step else None,
         "agent": agent,
+        "agents": list(filter(actor.may_run, config.agents)),
         "config": config,
         "needs_agent": not agent and replays.lacks_declarations(old),
         "system": agent.system if agent else old.system,

@@ -38,7 +38,7 @@ def start(request: PageRequest) -> HttpResponse:
             return redirect("run", run.id)
     config = in_force.seen_by(actor)
     usable = {name: each for name, each in config.agents.items() if each.model in config.models}
-    agents = {name: each for name, each in usable.items() if actor.agent in ("", name)}
+    agents = {name: each for name, each in usable.items() if actor.may_run(name)}
     examples = {name: _examples(config, name) for name in agents}
     context = {"agents": agents, "config": config, "examples": examples}
     return render_form(request, "runs/start.html", form.error, **context)

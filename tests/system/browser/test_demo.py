@@ -79,8 +79,10 @@ def decide(visitor, page):
     visitor.begins("advice on its card")
     visitor.sees("Sessions are kept for 90 days, but this deletes those older than 30 days.")
     visitor.begins("advice on its card")  # To look is not yet to decide.
+    expect(page.locator("#following")).not_to_contain_text("Done")
     visitor.press("Reject this call")
     expect(page.locator("#decided")).to_be_visible()
+    expect(page.locator("#following")).to_contain_text("Done")
 
 
 def read_the_receipt(visitor, page):

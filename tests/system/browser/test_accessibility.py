@@ -58,6 +58,14 @@ def test_the_widest_table_fits_beside_the_sidebar_of_a_tablet(page, desk):
     expect(page.locator(".table .badge").first).to_be_in_viewport(ratio=1)
 
 
+def test_the_inbox_cuts_off_no_amount_beside_the_sidebar_of_a_tablet(page, desk):
+    desk.run(call("undeclared", order="A123-B456-C789", amount=4000)).pending()
+    page.set_viewport_size({"width": 768, "height": 1024})
+    page.goto("/approvals/")
+    line = page.locator(".row-main > .one-line", has_text="amount=4000").first
+    assert line.evaluate("line => line.scrollWidth <= line.clientWidth")
+
+
 def test_the_api_reference_follows_the_colour_scheme_and_leads_back(page):
     page.emulate_media(color_scheme="dark")
     page.goto("/api/v1/docs")

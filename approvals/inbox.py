@@ -5,18 +5,19 @@ Requests are many, but their demands are few. So each distinct demand is read on
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 from typing import Any, TypeVar
 
-from django.db.models import Count, Q, QuerySet, Value
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Coalesce, Upper
+from django.db.models.lookups import In, Regex
 from django.utils import timezone
 
 from approvals import independence, quorum
-from approvals.models import Request, RequestQuerySet
+from approvals.models import Approval, Request, RequestQuerySet
 from approvals.policy import Quorum
 from traces import desk_tools, masking, payloads
 from traces.actors import Ability, Actor
@@ -32,22 +33,20 @@ FACETS = (*_COLUMNS, "group")
 Rows = TypeVar("Rows", bound=QuerySet[Any])
 
 
-def mine(actor: Actor) -> RequestQuerySet:
+def mine(actor: Actor, among: Sequence[Request] | None = None) -> RequestQuerySet:
     """The requests that the actor can still approve, or answer if they ask for help."""
     pending = Request.objects.visible_to(actor).pending()
+    if among is not None:
+        pending = pending.filter(pk__in=[each.id for each in among])
     if not actor.can(Ability.CONFIRM):
         return pending.none()
     tests = (same & _may_answer(actor, like) for like, same in _demands(pending))
     own = _independent(pending.filter(expires_at__gt=timezone.now()), actor, "call__run__")
-    own = own.alias(
-        requesters=stored_text("call__run__requesters"),
-        requester_tokens=stored_text("call__run__requester_tokens"),
-        end_user_name=Upper(Coalesce("call__run__user", Value(""))),
-    )
     # Few requests have some of their approvals, so those are looked at one by one.
-    begun = quorum.approvers_of(pending)
-    partial = pending.filter(pk__in=list(begun)).select_related("call__run")
-    done = [each.id for each in partial if not quorum.is_needed(actor, each, begun[each.id])]
+    approved = Approval.objects.filter(request=OuterRef("pk"), digest=OuterRef("digest"))
+    begun = list(pending.filter(Exists(approved)).select_related("call__run"))
+    people = quorum.approvers_of(begun) if begun else {}
+    done = [r.id for r in begun if r.id in people and not quorum.is_needed(actor, r, people[r.id])]
     return own.filter(reduce(or_, tests, _NONE)).exclude(pk__in=done)
 
 
@@ -118,12 +117,12 @@ class Filters:
         for facet, column in _COLUMNS.items():
             if value := getattr(self, facet):
                 rows = rows.filter(**{to_call + column.removeprefix("call__"): one_line(value)})
-        rows = rows.alias(written=stored_text(f"{to_call}arguments"))
+        written = stored_text(f"{to_call}arguments")
         labels = [to_call + name for name in ("tool", "run__agent", "run__title")]
         for word in (words := self.q.split()[:_MAX_WORDS]):
             tests = [Q((f"{label}__regex", _in_any_case(one_line(word)))) for label in labels]
             stored = payloads.dumps(word[:200])[1:-1]
-            rows = rows.filter(reduce(or_, tests, Q(written__regex=_in_any_case(stored))))
+            rows = rows.filter(reduce(or_, tests, Q(Regex(written, _in_any_case(stored)))))
         if words and masking.current():  # The database has matched the true values.
             shown = rows.values_list("pk", f"{to_call}arguments", *labels)
             found = (pk for pk, *texts in shown if _has_all(texts, words))
@@ -175,10 +174,12 @@ def _counts(actor: Actor, demand: Quorum) -> Q:
 
 def _asked_for(actor: Actor) -> Q:
     accounts = independence.akin(actor)
-    wrote = Q(requesters__regex=f"[^0-9]({'|'.join(str(each.id) for each in accounts)})[^0-9]")
-    if tokens := independence.tokens_made_by(accounts):
-        wrote |= Q(requester_tokens__regex="|".join(map(payloads.dumps, tokens)))
-    return wrote | Q(end_user_name__in=[each.name.upper() for each in accounts])
+    ids = "|".join(str(each.id) for each in accounts)
+    wrote = Q(Regex(stored_text("call__run__requesters"), f"[^0-9]({ids})[^0-9]"))
+    if tokens := "|".join(map(payloads.dumps, independence.tokens_made_by(accounts))):
+        wrote |= Q(Regex(stored_text("call__run__requester_tokens"), tokens))
+    end_user = Upper(Coalesce("call__run__user", Value("")))
+    return wrote | Q(In(end_user, [each.name.upper() for each in accounts]))
 
 
 def _independent(rows: Rows, actor: Actor, to_run: str) -> Rows:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from django.db.models import F, QuerySet
+from django.db.models import F
 
 from approvals import independence
 from approvals.models import Approval, Request
@@ -22,7 +22,7 @@ def approvers(request: Request, *, signed: bool = False) -> list[Actor]:
     return _givers([each for each in given if each.passkey or not signed]).get(request.id, [])
 
 
-def approvers_of(requests: QuerySet[Request] | Sequence[Request]) -> dict[str, list[Actor]]:
+def approvers_of(requests: Sequence[Request]) -> dict[str, list[Actor]]:
     """This is `approvers` for many requests at once, by their ids."""
     given = Approval.objects.filter(request__in=requests, digest=F("request__digest"))
     return _givers(given.select_related("user"))

@@ -31,9 +31,7 @@ def of(requests: Sequence[Request], reader: Actor, unknown: Sequence[Call] = ())
     config, advice = in_force.current().config, advisers.of_requests(requests)
     pending = [each for each in requests if each.status == RequestStatus.PENDING]
     approvers = quorum.approvers_of(pending)
-    mine = set(
-        inbox.mine(reader).filter(pk__in=[r.id for r in pending]).values_list("id", flat=True)
-    )
+    mine = set(inbox.mine(reader, pending).values_list("id", flat=True))
     covering = cache(halts.covering)
     rows = [Row(call, _in_brief(call, config)) for call in unknown]
     for each in requests:

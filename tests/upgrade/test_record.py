@@ -98,7 +98,8 @@ def test_every_page_renders(desk, runs):
     assert {f"{run.path}/" for run in vars(runs).values()} <= set(pages)
     for run in vars(runs).values():
         for made in run.calls:
-            assert made["tool"].removeprefix("agentdesk.") in desk.page(f"/calls/{made['id']}/")
+            named = made["tool"].replace("agentdesk.escalation", "help request")
+            assert named.removeprefix("agentdesk.") in desk.page(f"/calls/{made['id']}/")
         for step in run.steps:
             assert desk.page(f"{run.path}/steps/{step['id'].rpartition('-')[2]}/")
 

@@ -28,9 +28,15 @@ class Lane:
             raise Unavailable("The desk has too many requests of this kind, so nothing was done.")
 
     async def run(self, work: Callable[[], Result]) -> Result:
+        """If the client hangs up, work that has begun is waited for: it may yet read the body."""
+        submitted = self._threads.submit(self.work_on, work)
         self._inside += 1
         try:
-            return await asyncio.wrap_future(self._threads.submit(self.work_on, work))
+            return await asyncio.wrap_future(submitted)
+        except asyncio.CancelledError:
+            if not submitted.cancel():
+                await asyncio.gather(asyncio.wrap_future(submitted), return_exceptions=True)
+            raise
         finally:
             self._inside -= 1
 
